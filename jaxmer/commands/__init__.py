@@ -1,0 +1,1 @@
+"""One module a command, each with its own flags and a `run` function."""

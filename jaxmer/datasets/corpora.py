@@ -1,0 +1,141 @@
+"""The public corpora: where each comes from, its terms, and how it reaches this machine."""
+
+import concurrent.futures
+import dataclasses
+import hashlib
+import os
+import urllib.parse
+from importlib import resources
+from pathlib import Path
+
+import pooch
+import tqdm
+
+from jaxmer.errors import FileError, JaxmerError
+
+HOST = "https://raw.githubusercontent.com"
+_RESEARCH_ONLY = "None stated. The songs are under copyright: use them for research only."
+
+
+@dataclasses.dataclass(frozen=True)
+class Corpus:
+    """Files in a GitHub repository at one commit. `checksums/<name>.sha256` lists them."""
+
+    name: str
+    repository: str
+    commit: str
+    description: str
+    license: str
+    citation: str
+
+    @property
+    def homepage(self) -> str:
+        return f"https://github.com/{self.repository}"
+
+    def url(self, path: str) -> str:
+        return f"{HOST}/{self.repository}/{self.commit}/{urllib.parse.quote(path)}"
+
+    def checksums(self) -> dict[str, str]:
+        listing = resources.files(__package__).joinpath("checksums", f"{self.name}.sha256")
+        rows = (row.split("  ", 1) for row in listing.read_text("utf-8").splitlines())
+        return {path: digest for digest, path in rows}
+
+
+CORPORA = {
+    corpus.name: corpus
+    for corpus in (
+        Corpus(
+            "greer",
+            "timothydgreer/chord_lyric_reps",
+            "b4a36e08ba61903cb62b01944ea5ce7704aafb56",
+            "Lines of chords and lyrics, and 1,000 clips rated by the authors' annotators.",
+            _RESEARCH_ONLY,
+            "T. Greer, K. Singla, B. Ma and S. Narayanan. Learning Shared Vector Representations "
+            "of Lyrics and Chords in Music. ICASSP 2019.",
+        ),
+        Corpus(
+            "tuesday_ukes",
+            "TuesdayUkes/TUG",
+            "3b6b3bf9b03a2423ccc8e101ac05e31cf5e5eab7",
+            "ChordPro sheets as a ukulele club typed them.",
+            _RESEARCH_ONLY,
+            "The Tuesday Ukes song archive, github.com/TuesdayUkes/TUG.",
+        ),
+        Corpus(
+            "musicparsed",
+            "elainewlin/MusicParsed",
+            "16a693dc01fd004d3ad58532d66b53478cc77a79",
+            "Sheets with chords over lyrics.",
+            _RESEARCH_ONLY,
+            "MusicParsed, github.com/elainewlin/MusicParsed.",
+        ),
+        Corpus(
+            "worshipcommons",
+            "ChurchApps/WorshipCommonsContent",
+            "15165bde2588a42448b3b6e7113dd69dce5ad672",
+            "Hymns in ChordPro, with keys.",
+            "The hymns are in the public domain.",
+            "WorshipCommons, github.com/ChurchApps/WorshipCommonsContent.",
+        ),
+        Corpus(
+            "billboard",
+            "boomerr1/The-McGill-Billboard-Project",
+            "2234489f96e3cc69d4c000572011c7a717ed1ac5",
+            "Experts' chord transcriptions of chart songs, with tonics and without lyrics.",
+            "CC0.",
+            "J. A. Burgoyne, J. Wild and I. Fujinaga. An Expert Ground Truth Set for Audio Chord "
+            "Recognition and Music Analysis. ISMIR 2011.",
+        ),
+    )
+}
+
+
+def cache_folder() -> Path:
+    """Holds downloads and prepared datasets. All of it can be deleted."""
+    return Path(os.environ.get("JAXMER_CACHE") or pooch.os_cache("jaxmer")).expanduser()
+
+
+def locate(corpus: Corpus) -> Path:
+    """The corpus's folder, verified: under `$JAXMER_CORPORA` if it is there, or else downloaded."""
+    mirror = os.environ.get("JAXMER_CORPORA")
+    if mirror and (folder := Path(mirror, corpus.name).expanduser()).is_dir():
+        for path in _faulty_files(corpus, folder):
+            reason = "checksum differs" if (folder / path).exists() else "missing"
+            raise FileError(folder / path, reason, f"it should be a copy of {corpus.url(path)}")
+        return folder
+    folder = cache_folder() / "corpora" / corpus.name
+    if needed := _faulty_files(corpus, folder):
+        _download(corpus, needed, folder)
+    return folder
+
+
+def _faulty_files(corpus: Corpus, folder: Path) -> dict[str, str]:
+    return {
+        path: digest
+        for path, digest in corpus.checksums().items()
+        if not (folder / path).is_file() or hashlib.sha256((folder / path).read_bytes()).hexdigest() != digest
+    }
+
+
+def _download(corpus: Corpus, checksums: dict[str, str], folder: Path) -> None:
+    def fetch(path: str) -> None:
+        target = folder / path
+        target.parent.mkdir(parents=True, exist_ok=True)
+        pooch.retrieve(corpus.url(path), checksums[path], fname=target.name, path=target.parent)
+
+    pooch.get_logger().setLevel("WARNING")
+    first, *rest = checksums
+    pool = concurrent.futures.ThreadPoolExecutor(8)
+    try:
+        fetch(first)  # Alone, so that a machine with no network makes one attempt.
+        for _ in tqdm.tqdm(pool.map(fetch, rest), f"Downloading {corpus.name}", len(rest), disable=None):
+            pass
+    except (OSError, ValueError) as error:
+        cause = "a checksum differs" if isinstance(error, ValueError) else type(error).__name__
+        raise JaxmerError(
+            f"cannot download the corpus {corpus.name} ({cause}). Put the files of "
+            f"{corpus.homepage} at commit {corpus.commit} into $JAXMER_CORPORA/{corpus.name}/, "
+            f"keeping their paths. {len(checksums):,} are needed, such as {first}"
+        ) from error
+    finally:
+        pool.shutdown(cancel_futures=True)

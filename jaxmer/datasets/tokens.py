@@ -1,0 +1,50 @@
+"""The one tokeniser of words and of chords, for training lines and labelled clips alike."""
+
+import functools
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+import spellchecker
+
+from jaxmer.music.chords import Chord
+from jaxmer.music.keys import Key
+
+_APOSTROPHES = str.maketrans(dict.fromkeys("’‘`´ʼ", "'"))
+_WORD = re.compile(r"[^\W_]+(?:'[^\W_]+)*")
+_CANNOT = re.compile(r"\bcannot\b")
+_VOCABLE = re.compile(r"(?:[lndbphyw]?[aeo]+h*|m+|hm+|w?h?oa+h*|y+e+a+h*|u+h+|hu+h)")
+
+
+def words(text: str) -> list[str]:
+    """Lower-cased words without punctuation. `don't` is one word; `cannot` is two, as `can not`."""
+    text = unicodedata.normalize("NFKC", text.translate(_APOSTROPHES)).lower()
+    return _WORD.findall(_CANNOT.sub("can not", text))
+
+
+def chords(cast: Iterable[Chord], key: Key) -> list[str]:
+    """Chords in Harte syntax, moved so that the key's signature is C. No word holds a colon."""
+    shift = -key.signature.tonic
+    return [str(chord.transpose(shift)) for chord in cast]
+
+
+def is_chord(token: str) -> bool:
+    return ":" in token
+
+
+def english_share(song_words: Sequence[str]) -> float:
+    """The share of words in an English dictionary. `la`, `ooh` and their like are not counted."""
+    verdicts = [verdict for verdict in map(_is_english, song_words) if verdict is not None]
+    return sum(verdicts) / len(verdicts) if verdicts else 1.0
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def _is_english(word: str) -> bool | None:
+    if _VOCABLE.fullmatch(word) and word not in ("a", "be", "do", "he", "no", "we", "bee"):
+        return None
+    return word in _dictionary() or word + "g" in _dictionary()  # lovin'
+
+
+@functools.cache
+def _dictionary() -> frozenset[str]:
+    return frozenset(spellchecker.SpellChecker(language="en").word_frequency.dictionary)

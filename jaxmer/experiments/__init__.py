@@ -1,0 +1,1 @@
+"""What each config does: data, model, training and evaluation, wired together."""

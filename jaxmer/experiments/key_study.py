@@ -1,0 +1,83 @@
+"""Scores both key estimators on the corpora that declare keys, never on what they were fitted to."""
+
+import zlib
+from collections.abc import Sequence
+
+import numpy as np
+import scipy.stats
+
+from jaxmer.datasets import builders, tokens
+from jaxmer.datasets.duplicates import SongIndex, name_key
+from jaxmer.models import key_model
+from jaxmer.music import keys, tonic
+from jaxmer.music.songs import Song
+
+CORPORA = ("billboard", "tuesday_ukes", "worshipcommons")
+
+Example = tuple[Song, keys.Key]
+
+
+def load(corpus: str) -> list[Example]:
+    """The distinct songs that declare one key."""
+    index = SongIndex()
+    examples = []
+    for song in builders.public_songs(corpus).songs():
+        if song.declared_key and song.progression:
+            words = [word for line in song.lines for word in tokens.words(line.text)]
+            if index.find_or_add(words or [name_key(song.title), name_key(song.artist)], song.title if words else None)[1]:
+                examples.append((song, song.declared_key))
+    return examples
+
+
+def fit(examples: Sequence[Example]) -> np.ndarray:
+    features = np.stack([tonic.features(song.progression) for song, _ in examples])
+    targets = np.array([2 * key.tonic + keys.MODES.index(key.mode) for _, key in examples])
+    return key_model.fit(features, targets)
+
+
+def study(corpora: dict[str, list[Example]]) -> list[dict[str, str | float]]:
+    """For each corpus, a row of scores for each baseline and for each choice of training data."""
+    rows: list[dict[str, str | float]] = []
+    for name, test in corpora.items():
+        progressions = [song.progression for song, _ in test]
+        truth = [key for _, key in test]
+        guesses = {
+            "most common key": [max(truth, key=truth.count)] * len(test),
+            "first chord": [_key_of_first_chord(p) for p in progressions],
+            "paper": [keys.signature(p) for p in progressions],
+        }
+        others = [other for other in corpora if other != name]
+        for sources in (*([other] for other in others), others):
+            weights = fit(_apart_from(test, [e for source in sources for e in corpora[source]]))
+            guesses[f"fitted on {' + '.join(sources)}"] = [tonic.estimate(p, weights) for p in progressions]
+        rows += [{"corpus": name, "method": method, **_score(test, guess)} for method, guess in guesses.items()]
+    return rows
+
+
+def _key_of_first_chord(progression: keys.Progression) -> keys.Key:
+    first = progression[0][0]
+    return keys.Key(first.root, "min" if first.quality == "min" else "maj")
+
+
+def _apart_from(test: list[Example], train: list[Example]) -> list[Example]:
+    """Drops the training songs that share a title or an artist with a test song."""
+    titles = {name_key(song.title) for song, _ in test} - {""}
+    artists = {name_key(song.artist) for song, _ in test} - {""}
+    return [e for e in train if name_key(e[0].title) not in titles and name_key(e[0].artist) not in artists]
+
+
+def _score(test: list[Example], guesses: list[keys.Key]) -> dict[str, float]:
+    pairs = [(key, guess) for (_, key), guess in zip(test, guesses, strict=True)]
+    right = np.array([key.tonic == guess.tonic for key, guess in pairs])
+    # The features and the penalty were chosen on the songs whose titles hash to an even number.
+    held_back = np.array([zlib.crc32(name_key(song.title).encode()) % 2 == 1 for song, _ in test])
+    interval = scipy.stats.binomtest(int(right.sum()), len(right)).proportion_ci(method="wilson")
+    return {
+        "songs": len(test),
+        "tonic": right.mean(),
+        "low": interval.low,
+        "high": interval.high,
+        "tonic_held_back": right[held_back].mean(),
+        "tonic_and_mode": float(np.mean([key == guess for key, guess in pairs])),
+        "signature": float(np.mean([key.signature == guess.signature for key, guess in pairs])),
+    }

@@ -1,0 +1,1 @@
+"""Trained models in use, apart from their training."""

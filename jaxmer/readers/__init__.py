@@ -1,0 +1,1 @@
+"""Files in, songs and labelled clips out."""

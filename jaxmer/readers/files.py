@@ -1,0 +1,54 @@
+"""Finding a user's files and reading them as text."""
+
+import os
+import re
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+import charset_normalizer
+
+from jaxmer.errors import FileError
+
+MAX_BYTES = 10_000_000
+
+
+def walk(path: Path) -> Iterator[Path]:
+    """Yields a file, or every file under a folder in a fixed order. Hidden names are left out."""
+    if not path.is_dir():
+        yield path
+        return
+    seen = set()
+    unreadable: list[OSError] = []
+    for folder, folders, names in os.walk(path, onerror=unreadable.append, followlinks=True):
+        seen.add(os.path.realpath(folder))
+        folders[:] = sorted(
+            name
+            for name in folders
+            if not name.startswith(".") and os.path.realpath(Path(folder, name)) not in seen
+        )
+        yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))
+    yield from (Path(error.filename) for error in unreadable)  # Reading these reports the cause.
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise FileError(path, "not a readable file")
+        if status.st_size > MAX_BYTES:
+            detail = f"{status.st_size / 1e6:.1f} MB, and the limit is {MAX_BYTES / 1e6:.0f} MB"
+            raise FileError(path, "file too large", detail)
+        return path.read_bytes()
+    except OSError as error:
+        raise FileError(path, (error.strerror or "cannot be read").lower()) from error
+
+
+def read_text(path: Path) -> str:
+    """Reads a UTF-8, UTF-16 or Windows-1252 file. Every line end becomes a line feed."""
+    match = charset_normalizer.from_bytes(
+        read_bytes(path), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0
+    ).best()
+    if match is None or re.search("[\x00-\x08]", text := str(match)):
+        raise FileError(path, "binary file", "expected text in UTF-8, UTF-16 or Windows-1252")
+    return re.sub("\r*\n|[\r\x0b\x85\u2028\u2029]", "\n", text.replace("\ufeff", ""))

@@ -1,0 +1,103 @@
+"""Reads a table of labelled clips. docs/labels.md lists the columns."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from jaxmer.errors import FileError
+from jaxmer.music import chords, keys
+from jaxmer.music.songs import LabelledClip, Line
+from jaxmer.readers import chord_lines, tables
+
+COLUMNS: tables.Columns = {
+    "text": ("text", "lyrics", "lyric", "lyric_line", "words", "line"),
+    "chords": ("chords", "chord", "chord_line"),
+    "label": ("label", "polarity", "sentiment", "emotion", "class", "mood"),
+    "id": ("id", "clip_id"),
+    "song": ("song", "title", "song_title", "song_id", "track", "track_id"),
+    "artist": ("artist", "singer"),
+    "key": ("key",),
+    "fold": ("fold",),
+    "split": ("split",),
+    "annotator_1": ("annotator_1", "annotator1", "rater_1"),
+    "annotator_2": ("annotator_2", "annotator2", "rater_2"),
+}
+POLARITIES = {
+    **dict.fromkeys(("-1", "neg"), "negative"),
+    **dict.fromkeys(("0", "neu", "neither"), "neutral"),
+    **dict.fromkeys(("1", "+1", "pos"), "positive"),
+}
+_SPLITS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+
+def read_labels(path: Path, classes: Sequence[str], *, column: str = "") -> list[LabelledClip]:
+    """Reads clips whose labels are among `classes`, or empty. `column` names the label column."""
+    columns = {**COLUMNS, "label": (column,)} if column else COLUMNS
+    records = tables.read_table(path, columns, required=("text", "chords", "label"))
+    labelled = [(number, cells) for number, cells in records if cells["label"]]
+    if not labelled:
+        raise FileError(path, "no labelled rows")
+    for name in ("fold", "split"):
+        gaps = [number for number, cells in labelled if not cells[name]]
+        if 0 < len(gaps) < len(labelled):
+            raise FileError(path, f"no {name}", "other rows have one", line=gaps[0])
+    names = {short: name for short, name in POLARITIES.items() if name in classes}
+    if not any(_plain(cells["label"]) == "-1" for _, cells in labelled):
+        names = {k: v for k, v in names.items() if k.isalpha()}  # 0 and 1 alone could mean anything.
+    names |= {_plain(name): name for name in classes} | {"": ""}
+    clips = []
+    for number, cells in records:
+        try:
+            clips.append(_read_clip(number, cells, names, classes))
+        except _CellError as error:
+            raise FileError(path, *error.args, line=number) from None
+    return clips
+
+
+class _CellError(Exception):
+    """Holds the reason and detail of a `FileError`."""
+
+
+def _plain(cell: str) -> str:
+    """A name or whole number, without what spreadsheets add to it."""
+    return re.sub(r"(?<=\d)[.,]0+$", "", cell.casefold().replace("−", "-"))
+
+
+def _read_clip(
+    number: int, cells: dict[str, str], names: dict[str, str], classes: Sequence[str]
+) -> LabelledClip:
+    def label(column: str) -> str:
+        if _plain(cells[column]) not in names:
+            detail = f"{cells[column]!r} is not one of {', '.join(classes)}"
+            raise _CellError("unknown label", f"{detail} (see --config.data.classes)")
+        return names[_plain(cells[column])]
+
+    symbols: tuple[str, ...] | None = ()
+    if any(letter.isalnum() for letter in cells["chords"]):
+        row = re.sub(r"(?<=.)[\"']", " ", cells["chords"])
+        symbols = chord_lines.read_chord_row(f"[{row}]")
+    if symbols is None:
+        raise _CellError("unreadable chords", repr(cells["chords"]))
+    key = keys.parse_key(cells["key"])
+    if cells["key"] and not key:
+        raise _CellError("unreadable key", f"{cells['key']!r}; write it as G, F#m or Bb major")
+    split = _SPLITS.get(cells["split"].lower(), "")
+    if cells["split"] and not split:
+        raise _CellError("unknown split", f"{cells['split']!r} is not train, validation or test")
+    cast = chords.cast_all(symbols, german=chords.is_german(set(symbols)))
+    ratings = (label("annotator_1"), label("annotator_2"))
+    return LabelledClip(
+        id=cells["id"] or str(number),
+        line=Line(" ".join(cells["text"].split()), symbols, cast),
+        label=label("label"),
+        song=cells["song"],
+        artist=cells["artist"],
+        key=key,
+        fold=_plain(cells["fold"]),
+        split=split,
+        ratings=ratings if all(ratings) else (),
+    )

@@ -1,0 +1,134 @@
+"""Reads chord sheets: chords over lyrics, ChordPro and OnSong. docs/sheets.md states the rules."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from jaxmer.errors import FileError
+from jaxmer.music import chords, keys
+from jaxmer.music.songs import Line, Song
+from jaxmer.readers import files, form
+from jaxmer.readers.rows import Kind, Row, read_rows
+
+MAX_LINE_LENGTH = 2_000
+MAX_LINES = 500_000
+
+
+def read_sheet(path: Path) -> list[Song]:
+    """The songs of one file. Raises `FileError` if it holds none."""
+    return parse_sheet(files.read_text(path), str(path))
+
+
+def read_sheets(path: Path) -> Iterator[Song | FileError]:
+    """The songs of a file or folder, and an error in place of each file that cannot be read."""
+    empty = True
+    for file in files.walk(path):
+        empty = False
+        try:
+            yield from read_sheet(file)
+        except FileError as error:
+            yield error
+    if empty:
+        yield FileError(path, "empty folder", "it holds no sheets")
+
+
+def parse_sheet(text: str, path: str = "<text>") -> list[Song]:
+    """The songs in the text of a sheet. `path` names it in errors."""
+    if not text.strip():
+        raise FileError(path, "empty file")
+    too_many = FileError(path, "too many lines", f"the limit is {MAX_LINES:,}, repeats included")
+    lines = text.split("\n")
+    if len(lines) > MAX_LINES:
+        raise too_many
+    for number, line in enumerate(lines, 1):
+        if len(line) > MAX_LINE_LENGTH:
+            detail = f"the limit is {MAX_LINE_LENGTH:,} characters"
+            raise FileError(path, "line too long", detail, line=number)
+    songs = []
+    performed = 0
+    for rows in _split_songs(list(read_rows(lines))):
+        songs.append(_read_song(rows, path))
+        if (performed := performed + len(songs[-1].lines)) > MAX_LINES:
+            raise too_many
+    if not any(song.progression for song in songs):
+        raise FileError(path, "no chords found", "expected chords above the lyrics or in [brackets]")
+    return [song for song in songs if song.lines]
+
+
+def _split_songs(rows: list[Row]) -> Iterator[list[Row]]:
+    """Cuts at `{new_song}`, and wherever a header follows music."""
+    start = 0
+    has_music = False
+    for index, row in enumerate(rows):
+        if row.kind is Kind.NEW_SONG:
+            yield [*rows[start:index], Row(Kind.FIELD, row.number, row.text, name="title")]
+            start, has_music = index + 1, False
+        elif has_music and _starts_header(rows, index):
+            yield rows[start:index]
+            start, has_music = index, False
+        has_music |= bool(row.chords)
+    yield rows[start:]
+
+
+def _starts_header(rows: list[Row], index: int) -> bool:
+    """Whether a title is here: a field, or one or two bare lines above `Key:` or `Artist:`."""
+    ahead = list(itertools.takewhile(lambda row: row.kind is not Kind.BLANK, rows[index : index + 4]))
+    fields = list(itertools.takewhile(lambda row: row.kind is Kind.FIELD, ahead))
+    if any(row.name == "title" for row in fields):
+        return True
+    if rows[index - 1].kind is not Kind.BLANK or any(row.kind is Kind.NEW_SONG for row in ahead):
+        return False
+    bare = len(list(itertools.takewhile(lambda row: row.kind is Kind.LYRIC, ahead)))
+    return bare in (1, 2) and any(row.name in ("key", "artist") for row in ahead[bare : bare + 2])
+
+
+def _read_song(rows: list[Row], path: str) -> Song:
+    fields: dict[str, Row] = {}
+    for row in rows:
+        if row.kind is Kind.FIELD and row.text:
+            fields.setdefault(row.name, row)
+    named = {name: row.text for name, row in fields.items()}
+    header = _bare_header(rows, titled="title" in named)
+    if header:
+        named.setdefault("title", header[0].text)
+    if len(header) > 1:
+        named.setdefault("subtitle", header[1].text)
+    performed, warnings = form.perform(
+        [row for row in rows if row.kind is not Kind.FIELD and row not in header], path
+    )
+    key = keys.parse_key(named.get("key", ""))
+    if "key" in named and not key:
+        warnings.append(f"line {fields['key'].number}: cannot read the key {named['key']!r}")
+    german = chords.is_german({symbol for row in performed for symbol in row.chords})
+    lines = tuple(
+        Line(row.text, row.chords, chords.cast_all(row.chords, german=german))
+        for row in performed
+        if row.text or row.chords
+    )
+    if not any(line.is_clip for line in lines):
+        warnings.append("no line has both chords and lyrics")
+    artist = named.get("artist") or _artist_in(named.get("subtitle", ""))
+    return Song(lines, named.get("title"), artist, key, path, tuple(warnings))
+
+
+def _bare_header(rows: list[Row], *, titled: bool) -> list[Row]:
+    """The unmarked title and artist lines at the top of a song, as OnSong and plain text have."""
+    if titled:
+        return []
+    top = list(itertools.dropwhile(lambda row: row.kind is Kind.BLANK, rows))
+    bare = list(itertools.takewhile(lambda row: row.kind is Kind.LYRIC, top))
+    if not bare or len(bare) == len(top):
+        return []
+    after = top[len(bare)].kind
+    if after in (Kind.CHORDS, Kind.COMPLETE):  # A sung line, unless it is capitalised as a title.
+        titled_words = all(word[0].isupper() for word in bare[0].text.split() if len(word) > 3)
+        return bare if len(bare) <= 2 and titled_words else []
+    return bare if len(bare) <= 2 or after is Kind.FIELD else []
+
+
+def _artist_in(subtitle: str) -> str | None:
+    """The name in a subtitle such as `Written by Someone, 1958` or `artist: Someone; key: C`."""
+    name = re.sub(r"^.*?(?:\bby\b|artist:)\s*", "", subtitle, flags=re.IGNORECASE)
+    name = re.split(r"[,;()]|\s-\s?|\b\d{4}\b|\bwriters?:", name.lstrip("( "))[0].strip()
+    return name if name and ":" not in name else None

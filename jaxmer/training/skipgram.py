@@ -1,0 +1,133 @@
+"""Trains the skip-gram under `jax.pmap`, many steps a call."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable, Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array
+
+from jaxmer.models import pairs, skipgram
+from jaxmer.models.pairs import Noise, Pairs
+from jaxmer.models.skipgram import Table
+
+BLOCKS = 4  # A batch has one block for each of the paper's terms.
+REDUCTIONS = ("capped", "sum", "mean")
+_PROBE_BLOCKS = 128  # The fixed sample on which a term's loss is measured.
+_AXIS = "replicas"
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """The paper's, where it gives them."""
+
+    dim: int = 200
+    negatives: int = 64
+    batch_size: int = 256
+    learning_rate: float = 0.01
+    decay: float = 0.98
+    decay_steps: int = 10_000
+    reduction: str = "capped"  # One of `REDUCTIONS`: how a row's gradients in a batch combine.
+    row_limit: float = 4.0  # For "capped": see `skipgram.row_weights`.
+    steps_per_call: int = 250
+
+
+class SkipGramTask:
+    """The skip-gram for some of the four terms, as the training loop sees it. Its state is the table.
+
+    The terms share the batch's blocks in turn, so a one-term model fills all four, and each of its
+    steps is as large, and draws as many negatives, as a step of the joint model.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        terms: Sequence[str],
+        splits: dict[str, Pairs],
+        noise: Noise,
+        *,
+        seed: int,
+        devices: Sequence[jax.Device] | None = None,
+    ) -> None:
+        """`splits` holds the `train` pairs, and any others on which to measure the loss."""
+        self.steps_per_call = settings.steps_per_call
+        self._settings, self._splits, self._noise = settings, splits, noise
+        self._terms = [pairs.TERMS.index(term) for term in terms]
+        self._init_key, self._step_key = jax.random.split(jax.random.key(seed))
+        available = devices or jax.local_devices()
+        self._devices = tuple(available[: math.gcd(len(available), settings.batch_size // BLOCKS)])
+        self._block_terms = jnp.asarray(np.resize(self._terms, BLOCKS))
+        self._weights = self._row_weights()
+
+    def _row_weights(self) -> Array:
+        settings, vocabulary = self._settings, len(self._noise.before)
+        if settings.reduction != "capped":
+            return jnp.full(2 * vocabulary, 1.0 if settings.reduction == "sum" else 1 / settings.batch_size)
+        samples = _draw_batches(settings, jax.random.key(0), 0, self._block_terms, self._splits["train"], self._noise)
+        return skipgram.row_weights(samples, vocabulary, settings.row_limit)
+
+    def init(self) -> Table:
+        return skipgram.init(self._init_key, len(self._noise.before), self._settings.dim)
+
+    def advance(self, state: Table, start: int, count: int) -> tuple[Table, dict[str, Array]]:
+        """Takes `count` steps, at most `steps_per_call`. The old table is donated."""
+        return _compile(self._settings, self._devices)(
+            np.arange(len(self._devices)),
+            state,
+            self._step_key,
+            start,
+            count,
+            self._weights,
+            self._block_terms,
+            self._splits["train"],
+            self._noise,
+        )
+
+    def evaluate(self, state: Table) -> dict[str, float]:
+        """The mean loss a pair, for each split and term that has pairs."""
+        scores = {
+            f"{split}/{pairs.TERMS[term]}": _probe(state, index, self._noise, term, self._settings.negatives)
+            for split, index in self._splits.items()
+            for term in self._terms
+            if index.bounds[term + 1] > index.bounds[term]
+        }
+        return {name: float(score) for name, score in scores.items()}
+
+
+@functools.partial(jax.jit, static_argnames="settings")
+def _draw_batches(settings: Settings, key: Array, start: Array, terms: Array, index: Pairs, noise: Noise) -> pairs.Batch:
+    """One call's batches. Each depends on the key and its step alone, whatever the devices."""
+
+    def draw(step: Array) -> pairs.Batch:
+        size = settings.batch_size // BLOCKS
+        return pairs.draw(jax.random.fold_in(key, step), index, noise, terms, size=size, negatives=settings.negatives)
+
+    return jax.vmap(draw)(start + jnp.arange(settings.steps_per_call))
+
+
+@functools.cache
+def _compile(settings: Settings, devices: tuple[jax.Device, ...]) -> Callable[..., tuple[Table, dict[str, Array]]]:
+    schedule = optax.exponential_decay(settings.learning_rate, settings.decay_steps, settings.decay, staircase=True)
+
+    def advance(
+        _replica: Array, table: Table, key: Array, start: Array, count: Array, weights: Array, terms: Array, index: Pairs, noise: Noise
+    ) -> tuple[Table, dict[str, Array]]:
+        batches = _draw_batches(settings, key, start, terms, index, noise)
+
+        def step(i: Array, table: Table) -> Table:
+            batch = jax.tree.map(lambda ids: ids[i], batches)
+            return skipgram.sgd_step(table, batch, jnp.asarray(schedule(start + i)), weights, _AXIS)
+
+        return jax.lax.fori_loop(0, count, step, table), {"learning_rate": jnp.asarray(schedule(start + count - 1))}
+
+    return jax.pmap(advance, _AXIS, in_axes=(0, *[None] * 8), out_axes=None, donate_argnums=1, devices=devices)
+
+
+@functools.partial(jax.jit, static_argnames="negatives")
+def _probe(table: Table, index: Pairs, noise: Noise, term: int, negatives: int) -> Array:
+    batch = pairs.draw(jax.random.key(0), index, noise, jnp.full(_PROBE_BLOCKS, term), size=64, negatives=negatives)
+    return skipgram.losses(table, batch).mean()
