@@ -1,0 +1,18 @@
+"""Music emotion recognition in JAX. docs/python.md describes these functions."""
+
+from jaxmer.api import compare, describe, evaluate, export, load_config, load_vectors, read, train
+from jaxmer.errors import JaxmerError
+from jaxmer.version import __version__
+
+__all__ = [
+    "JaxmerError",
+    "__version__",
+    "compare",
+    "describe",
+    "evaluate",
+    "export",
+    "load_config",
+    "load_vectors",
+    "read",
+    "train",
+]

@@ -33,7 +33,9 @@ class _Builder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
     VERSION = tfds.core.Version("1.0.0")
     FIELDS: tuple[str, ...]
 
-    def __init__(self, folder: Path, read: Callable[[Path], Iterable[Any]], corpus: corpora.Corpus | None) -> None:
+    def __init__(
+        self, folder: Path, read: Callable[[Path], Iterable[Any]], corpus: corpora.Corpus | None
+    ) -> None:
         self._folder, self._read, self._corpus = folder, read, corpus
         name = f"{corpus.name if corpus else 'own'}_{_fingerprint(folder, corpus)}"
         super().__init__(
@@ -46,7 +48,9 @@ class _Builder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
         credit = ("description", "homepage", "license", "citation") if self._corpus else ()
         return tfds.core.DatasetInfo(
             builder=self,
-            features=tfds.features.FeaturesDict({name: tfds.features.Text() for name in self.FIELDS}),
+            features=tfds.features.FeaturesDict(
+                {name: tfds.features.Text() for name in self.FIELDS}
+            ),
             metadata=tfds.core.MetadataDict(),
             disable_shuffling=True,
             **{name: getattr(self._corpus, name) for name in credit},
@@ -58,10 +62,12 @@ class _Builder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
     def _generate_examples(self) -> Iterator[tuple[int, Example]]:
         self.info.metadata["unreadable"] = unreadable = []
         count = 0
-        items = tqdm.tqdm(self._read(self._folder), f"Reading {self._folder.name}", leave=False, disable=None)
+        items = tqdm.tqdm(
+            self._read(self._folder), f"Reading {self._folder.name}", leave=False, disable=None
+        )
         for count, item in enumerate(items, 1):
             if isinstance(item, FileError):
-                unreadable.append({"reason": item.reason, "message": str(item)})
+                unreadable.append({"path": item.path, "reason": item.reason, "message": str(item)})
             else:
                 yield count, self._encode(item)
         if count == len(unreadable):
@@ -73,7 +79,9 @@ class _Builder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
     def _records(self) -> Iterator[dict[str, str]]:
         tfds.disable_progress_bar()
         with contextlib.redirect_stdout(io.StringIO()):  # Standard output is for results.
-            self.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
+            self.download_and_prepare(
+                download_config=tfds.download.DownloadConfig(try_download_gcs=False)
+            )
         for record in self.as_data_source("train"):
             yield {name: value.decode() for name, value in record.items()}
 
@@ -106,7 +114,7 @@ class Songs(_Builder, skip_registration=True):
 
     @property
     def unreadable(self) -> list[dict[str, str]]:
-        """The reason and message for each file that was skipped. Call `songs` first."""
+        """The path, reason and message of each file that was skipped. Call `songs` first."""
         return list(self.info.metadata["unreadable"])
 
 
@@ -128,7 +136,13 @@ class Clips(_Builder, skip_registration=True):
             line = _decode_line(record.pop("text"), record.pop("chords"), record.pop("cast"))
             key, ratings = keys.parse_key(record["key"]), tuple(record["ratings"].split())
             yield LabelledClip(
-                record["id"], line, record["label"], record["song"], record["artist"], key, ratings=ratings
+                record["id"],
+                line,
+                record["label"],
+                record["song"],
+                record["artist"],
+                key,
+                ratings=ratings,
             )
 
 
@@ -167,11 +181,17 @@ def _nothing_read(folder: Path, unreadable: list[dict[str, str]]) -> Exception:
     first = unreadable[0]["message"]
     if len(unreadable) == 1:
         return JaxmerError(first)
-    return FileError(folder, f"none of its {len(unreadable):,} files is a sheet", f"the first: {first}")
+    return FileError(
+        folder, f"none of its {len(unreadable):,} files is a sheet", f"the first: {first}"
+    )
 
 
 def _encode_line(line: Line) -> dict[str, str]:
-    return {"text": line.text, "chords": " ".join(line.chords), "cast": " ".join(map(str, line.cast))}
+    return {
+        "text": line.text,
+        "chords": " ".join(line.chords),
+        "cast": " ".join(map(str, line.cast)),
+    }
 
 
 def _decode_line(text: str, symbols: str, cast: str) -> Line:

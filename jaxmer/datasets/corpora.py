@@ -113,7 +113,8 @@ def _faulty_files(corpus: Corpus, folder: Path) -> dict[str, str]:
     return {
         path: digest
         for path, digest in corpus.checksums().items()
-        if not (folder / path).is_file() or hashlib.sha256((folder / path).read_bytes()).hexdigest() != digest
+        if not (folder / path).is_file()
+        or hashlib.sha256((folder / path).read_bytes()).hexdigest() != digest
     }
 
 
@@ -128,7 +129,9 @@ def _download(corpus: Corpus, checksums: dict[str, str], folder: Path) -> None:
     pool = concurrent.futures.ThreadPoolExecutor(8)
     try:
         fetch(first)  # Alone, so that a machine with no network makes one attempt.
-        for _ in tqdm.tqdm(pool.map(fetch, rest), f"Downloading {corpus.name}", len(rest), disable=None):
+        for _ in tqdm.tqdm(
+            pool.map(fetch, rest), f"Downloading {corpus.name}", len(rest), disable=None
+        ):
             pass
     except (OSError, ValueError) as error:
         cause = "a checksum differs" if isinstance(error, ValueError) else type(error).__name__

@@ -16,7 +16,10 @@ _MAX_CANDIDATES = 32
 
 def name_key(name: str | None) -> str:
     """A title or artist without its case, punctuation and leading article."""
-    return " ".join(tokens.words(name or "")).replace("'", "").removeprefix("the ") or (name or "").strip()
+    return (
+        " ".join(tokens.words(name or "")).replace("'", "").removeprefix("the ")
+        or (name or "").strip()
+    )
 
 
 class SongIndex:
@@ -35,14 +38,19 @@ class SongIndex:
         """Returns the song's number among the distinct songs, and whether it is new."""
         phrases = np.unique(
             np.array(
-                [zlib.crc32(" ".join(words[i : i + 3]).encode()) for i in range(max(1, len(words) - 2))],
+                [
+                    zlib.crc32(" ".join(words[i : i + 3]).encode())
+                    for i in range(max(1, len(words) - 2))
+                ],
                 np.uint32,
             )
         )
         name = name_key(title)
         namesakes = self._songs_with[name][:_MAX_CANDIDATES] if name else []
         sketch = phrases[:_SKETCH_SIZE].tolist()
-        hits = collections.Counter(n for hashed in sketch for n in self._songs_with[hashed][:_MAX_CANDIDATES])
+        hits = collections.Counter(
+            n for hashed in sketch for n in self._songs_with[hashed][:_MAX_CANDIDATES]
+        )
         for number in [*(n for n, _ in hits.most_common(_MAX_CANDIDATES)), *namesakes]:
             other = self._phrases[number]
             shared = len(np.intersect1d(phrases, other, assume_unique=True))

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import scipy.stats
@@ -24,7 +25,10 @@ def load(corpus: str) -> list[Example]:
     for song in builders.public_songs(corpus).songs():
         if song.declared_key and song.progression:
             words = [word for line in song.lines for word in tokens.words(line.text)]
-            if index.find_or_add(words or [name_key(song.title), name_key(song.artist)], song.title if words else None)[1]:
+            # Billboard has no lyrics, so there a song is known by its title and artist.
+            if index.find_or_add(
+                words or [name_key(song.title), name_key(song.artist)], song.title
+            )[1]:
                 examples.append((song, song.declared_key))
     return examples
 
@@ -35,9 +39,9 @@ def fit(examples: Sequence[Example]) -> np.ndarray:
     return key_model.fit(features, targets)
 
 
-def study(corpora: dict[str, list[Example]]) -> list[dict[str, str | float]]:
+def study(corpora: dict[str, list[Example]]) -> list[dict[str, Any]]:
     """For each corpus, a row of scores for each baseline and for each choice of training data."""
-    rows: list[dict[str, str | float]] = []
+    rows: list[dict[str, Any]] = []
     for name, test in corpora.items():
         progressions = [song.progression for song, _ in test]
         truth = [key for _, key in test]
@@ -49,8 +53,13 @@ def study(corpora: dict[str, list[Example]]) -> list[dict[str, str | float]]:
         others = [other for other in corpora if other != name]
         for sources in (*([other] for other in others), others):
             weights = fit(_apart_from(test, [e for source in sources for e in corpora[source]]))
-            guesses[f"fitted on {' + '.join(sources)}"] = [tonic.estimate(p, weights) for p in progressions]
-        rows += [{"corpus": name, "method": method, **_score(test, guess)} for method, guess in guesses.items()]
+            guesses[f"fitted on {' + '.join(sources)}"] = [
+                tonic.estimate(p, weights) for p in progressions
+            ]
+        rows += [
+            {"corpus": name, "method": method, **_score(test, guess)}
+            for method, guess in guesses.items()
+        ]
     return rows
 
 
@@ -63,10 +72,14 @@ def _apart_from(test: list[Example], train: list[Example]) -> list[Example]:
     """Drops the training songs that share a title or an artist with a test song."""
     titles = {name_key(song.title) for song, _ in test} - {""}
     artists = {name_key(song.artist) for song, _ in test} - {""}
-    return [e for e in train if name_key(e[0].title) not in titles and name_key(e[0].artist) not in artists]
+    return [
+        e
+        for e in train
+        if name_key(e[0].title) not in titles and name_key(e[0].artist) not in artists
+    ]
 
 
-def _score(test: list[Example], guesses: list[keys.Key]) -> dict[str, float]:
+def _score(test: list[Example], guesses: list[keys.Key]) -> dict[str, Any]:
     pairs = [(key, guess) for (_, key), guess in zip(test, guesses, strict=True)]
     right = np.array([key.tonic == guess.tonic for key, guess in pairs])
     # The features and the penalty were chosen on the songs whose titles hash to an even number.
@@ -75,8 +88,7 @@ def _score(test: list[Example], guesses: list[keys.Key]) -> dict[str, float]:
     return {
         "songs": len(test),
         "tonic": right.mean(),
-        "low": interval.low,
-        "high": interval.high,
+        "tonic_ci95": [interval.low, interval.high],
         "tonic_held_back": right[held_back].mean(),
         "tonic_and_mode": float(np.mean([key == guess for key, guess in pairs])),
         "signature": float(np.mean([key.signature == guess.signature for key, guess in pairs])),

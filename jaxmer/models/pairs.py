@@ -89,16 +89,22 @@ def _windows(
     aligned = (np.arange(len(clip)) - source.offsets[clip]) * length // source.lengths[clip]
     low = np.maximum(aligned - window, 0)
     high = np.minimum(aligned + window + 1, length)
-    return (shift + target.offsets[clip] + low).astype(np.int32), (high - low - own).astype(np.int32)
+    return (shift + target.offsets[clip] + low).astype(np.int32), (high - low - own).astype(
+        np.int32
+    )
 
 
 def index_noise(counts: np.ndarray, num_chords: int, power: float = 0.75) -> Noise:
     """Unigram counts to the given power. The vocabulary's first `num_chords` entries are chords."""
     languages = np.split(counts.astype(np.float64) ** power, [num_chords])
-    weights = np.concatenate([np.ceil(w * (2**29 / w.sum())) for w in languages if len(w)]).astype(np.int64)
+    weights = np.concatenate([np.ceil(w * (2**29 / w.sum())) for w in languages if len(w)]).astype(
+        np.int64
+    )
     chords_end, end = weights[:num_chords].sum(), weights.sum()
     bounds = np.where(_PREDICTS_WORDS[:, None], [chords_end, end], [0, chords_end])
-    return Noise(jnp.asarray(np.cumsum(weights) - weights, jnp.int32), jnp.asarray(bounds, jnp.int32))
+    return Noise(
+        jnp.asarray(np.cumsum(weights) - weights, jnp.int32), jnp.asarray(bounds, jnp.int32)
+    )
 
 
 def look_up(pairs: Pairs, numbers: Int[Array, "*n"]) -> tuple[Int[Array, "*n"], Int[Array, "*n"]]:
@@ -119,11 +125,21 @@ class Batch(NamedTuple):
 
 
 def draw(
-    key: Array, pairs: Pairs, noise: Noise, terms: Int[Array, " blocks"], *, size: int, negatives: int
+    key: Array,
+    pairs: Pairs,
+    noise: Noise,
+    terms: Int[Array, " blocks"],
+    *,
+    size: int,
+    negatives: int,
 ) -> Batch:
     """Draws a block of `size` pairs, with replacement, for each entry of `terms`."""
     pair_key, noise_key = jax.random.split(key)
     terms = terms[:, None]
-    numbers = jax.random.randint(pair_key, (len(terms), size), pairs.bounds[terms], pairs.bounds[terms + 1])
-    points = jax.random.randint(noise_key, (len(terms), negatives), noise.bounds[terms, 0], noise.bounds[terms, 1])
+    numbers = jax.random.randint(
+        pair_key, (len(terms), size), pairs.bounds[terms], pairs.bounds[terms + 1]
+    )
+    points = jax.random.randint(
+        noise_key, (len(terms), negatives), noise.bounds[terms, 0], noise.bounds[terms, 1]
+    )
     return Batch(*look_up(pairs, numbers), jnp.searchsorted(noise.before, points, side="right") - 1)

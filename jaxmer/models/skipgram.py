@@ -50,7 +50,11 @@ def row_weights(samples: Batch, vocabulary: int, limit: float) -> Float[Array, "
 
 
 def sgd_step(
-    table: Table, batch: Batch, rate: Float[Array, ""], weights: Float[Array, " rows"], axis: str | None = None
+    table: Table,
+    batch: Batch,
+    rate: Float[Array, ""],
+    weights: Float[Array, " rows"],
+    axis: str | None = None,
 ) -> Table:
     """Subtracts `rate * weights` times the gradient of the summed `losses`, in the batch's rows only.
 
@@ -61,11 +65,14 @@ def sgd_step(
     if axis is not None:
         size = batch.centres.shape[1] // jax.lax.axis_size(axis)
         centres, contexts = (
-            jax.lax.dynamic_slice_in_dim(ids, jax.lax.axis_index(axis) * size, size, axis=1) for ids in batch[:2]
+            jax.lax.dynamic_slice_in_dim(ids, jax.lax.axis_index(axis) * size, size, axis=1)
+            for ids in batch[:2]
         )
         share = Batch(centres, contexts, batch.negatives)
 
-    u, v, z = (table.at[rows].get(mode="promise_in_bounds") for rows in _rows(len(table) // 2, share))
+    u, v, z = (
+        table.at[rows].get(mode="promise_in_bounds") for rows in _rows(len(table) // 2, share)
+    )
     pull = rate * jax.nn.sigmoid(-jnp.sum(u * v, -1, keepdims=True))
     push = -rate * jax.nn.sigmoid(jnp.einsum("bpd,bnd->bpn", u, z)) * _is_miss(share)
     du = pull * v + jnp.einsum("bpn,bnd->bpd", push, z)

@@ -31,7 +31,9 @@ ALL_CHORDS = tuple(Chord(root, quality) for root in range(12) for quality in QUA
 
 _NATURALS = {"C": 0, "D": 2, "E": 4, "F": 5, "G": 7, "A": 9, "B": 11, "H": 11}
 _ACCIDENTALS = {"": 0, "#": 1, "is": 1, "b": -1, "es": -1, "s": -1}
-_SIGNS = str.maketrans({"♭": "b", "♯": "#", "♮": "", "–": "-", "−": "-", "º": "°", "△": "Δ", "∆": "Δ"})
+_SIGNS = str.maketrans(
+    {"♭": "b", "♯": "#", "♮": "", "–": "-", "−": "-", "º": "°", "△": "Δ", "∆": "Δ"}
+)
 
 # German spelling adds H, Fis, Des and As.
 NOTE = r"(?:[ACDFG]is|[DG]es|[AE]s(?!us)|[A-H][#b]?)"

@@ -39,7 +39,16 @@ def features(progression: keys.Progression) -> np.ndarray:
     starts = np.array([line[0].root for line in progression])
     ends = np.array([line[-1].root for line in progression])
     cadences = [arrivals[(arrivals - origins) % 12 == interval] for interval in (5, 7, 2)]
-    places = [roots[:1], roots[-1:], starts, ends, ends[:1], starts[-1:], roots[1:][~moved], *cadences]
+    places = [
+        roots[:1],
+        roots[-1:],
+        starts,
+        ends,
+        ends[:1],
+        starts[-1:],
+        roots[1:][~moved],
+        *cadences,
+    ]
     edges = [roots[:4], roots[-4:], starts[:4], ends[-4:]]
 
     # The paper's evidence, for the tonic as a major key and for its relative major.

@@ -26,5 +26,7 @@ def read_song(path: Path) -> Song:
         (tonic,) = tonics
         minor = [c.quality == "min" for line in lines for c in line.cast if c.root == tonic]
         key = keys.Key(tonic, "min" if 2 * sum(minor) > len(minor) else "maj")
-    title, artist = (re.findall(rf"# {name}: *(.*)", text)[0].strip() for name in ("title", "artist"))
+    title, artist = (
+        re.findall(rf"# {name}: *(.*)", text)[0].strip() for name in ("title", "artist")
+    )
     return Song(tuple(lines), title, artist, key, str(path))

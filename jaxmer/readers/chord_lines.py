@@ -28,9 +28,24 @@ _BRACKETS = re.compile(r"(?:\[[^\[\]]*\]\s*)*\[[^\[\]]*\]")
 _BRACKET = re.compile(r"\[([^\[\]]*)\]")
 _ROUND = re.compile(r"\(([A-G][^\s()]*)\)")
 _MARK = "\0"
-_SYLLABLE_BREAK = re.compile(rf"(?<=\w)(?:-+ ?{_MARK} *-*|{_MARK} ?-+| -+ {_MARK}(?=[a-z])|[-_]{{3,}}|_+)(?=\w)")
+_SYLLABLE_BREAK = re.compile(
+    rf"(?<=\w)(?:-+ ?{_MARK} *-*|{_MARK} ?-+| -+ {_MARK}(?=[a-z])|[-_]{{3,}}|_+)(?=\w)"
+)
 _STRUMS = re.compile(r"(?<!\w)/+|/+(?!\w)|/{2,}|[|‖*~_↓↑·•\\\[\]]|(?<!\S)[._…]+(?!\S)|\([\W\d]*\)")
-_WORDS_THAT_SPELL_CHORDS = {"a", "am", "as", "ab", "es", "em", "h", "hm", "dis", "des", "ami", "emi"}
+_WORDS_THAT_SPELL_CHORDS = {
+    "a",
+    "am",
+    "as",
+    "ab",
+    "es",
+    "em",
+    "h",
+    "hm",
+    "dis",
+    "des",
+    "ami",
+    "emi",
+}
 
 
 @functools.lru_cache(maxsize=1 << 14)
@@ -76,7 +91,11 @@ def read_chord_row(text: str, *, shouted: bool = False) -> tuple[str, ...] | Non
         return () if silent else None
     # "a", "am" and "As" are words, unless a sure chord stands beside them.
     doubtful = [t for t in typed if t.lower() in _WORDS_THAT_SPELL_CHORDS]
-    if "[" not in text and len(doubtful) == len(typed) and not all(t in ("A", "Am", "AM", "Ab", "Em", "EM", "H", "Hm") for t in typed):
+    if (
+        "[" not in text
+        and len(doubtful) == len(typed)
+        and not all(t in ("A", "Am", "AM", "Ab", "Em", "EM", "H", "Hm") for t in typed)
+    ):
         return None
     return tuple(symbols)
 

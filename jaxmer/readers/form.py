@@ -27,19 +27,23 @@ def perform(rows: list[Row], path: str) -> tuple[list[Row], list[str]]:
 
 def _single_spaced(rows: list[Row]) -> list[Row]:
     """Drops surplus blank rows, and those that a double-spaced sheet has after every line."""
-    runs = [(kind, list(run)) for kind, run in itertools.groupby(rows, lambda r: r.kind is Kind.BLANK)]
+    runs = [
+        (kind, list(run)) for kind, run in itertools.groupby(rows, lambda r: r.kind is Kind.BLANK)
+    ]
     touching = sum(len(run) - 1 for blank, run in runs if not blank)
     gaps = [len(run) for blank, run in runs[1:-1] if blank]
     spacing = min(gaps) if len(gaps) > 2 and not touching else 0
-    return [
-        row for blank, run in runs for row in (run[spacing : spacing + 1] if blank else run)
-    ]
+    return [row for blank, run in runs for row in (run[spacing : spacing + 1] if blank else run)]
 
 
 def _pair(rows: list[Row]) -> Iterator[Row]:
     """Joins each lyric to the chord row above it. Where a sheet does so as a rule, across a blank."""
-    shape = "".join({Kind.CHORDS: "c", Kind.LYRIC: "w", Kind.BLANK: " "}.get(r.kind, "-") for r in rows)
-    gapped = shape.count("c w") > shape.count("cw") + sum(r.kind is Kind.COMPLETE and bool(r.text) for r in rows)
+    shape = "".join(
+        {Kind.CHORDS: "c", Kind.LYRIC: "w", Kind.BLANK: " "}.get(r.kind, "-") for r in rows
+    )
+    gapped = shape.count("c w") > shape.count("cw") + sum(
+        r.kind is Kind.COMPLETE and bool(r.text) for r in rows
+    )
     index = 0
     while index < len(rows):
         row = rows[index]
@@ -76,7 +80,11 @@ class _Performance:
             if body and body[0].kind is Kind.REPEAT:
                 times, body = max(times, body[0].times), body[1:]
             following = rows[end] if end < len(rows) and not body else None
-            if following and following.kind is Kind.OPEN and heading.name.startswith(following.name):
+            if (
+                following
+                and following.kind is Kind.OPEN
+                and heading.name.startswith(following.name)
+            ):
                 carried = times  # `{c: Chorus}` above `{soc}`: one heading, said twice.
             else:
                 self._play_section(dataclasses.replace(heading, times=times), body)
@@ -93,7 +101,9 @@ class _Performance:
         elif heading.kind is Kind.RECALL:
             recall = spaced or not written_out
         else:
-            recall = not music or (spaced and bool(known) and not (self.spaced_headings or written_out))
+            recall = not music or (
+                spaced and bool(known) and not (self.spaced_headings or written_out)
+            )
         if recall:
             if not known and (heading.kind is Kind.RECALL or heading.name.startswith("chorus")):
                 self.warnings.append(f"line {heading.number}: no earlier {heading.name} to repeat")
@@ -153,4 +163,6 @@ class _Performance:
 
 
 def _words(row: Row) -> list[str]:
-    return "".join(c for c in row.text.lower() if c.isalnum() or c == " ").split()[:3] or list(row.chords)
+    return "".join(c for c in row.text.lower() if c.isalnum() or c == " ").split()[:3] or list(
+        row.chords
+    )

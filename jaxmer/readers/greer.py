@@ -33,7 +33,9 @@ def read_songs(folder: Path) -> Iterator[Song]:
         for text, row in zip(lyrics.split("\n"), rows.split("\n"), strict=True):
             if row.strip().lower() == "song over":
                 artist, title = next(names)
-                yield Song(tuple(lines), title.strip(), artist, path=f"data/lyrics_separated_{genre}.txt")
+                yield Song(
+                    tuple(lines), title.strip(), artist, path=f"data/lyrics_separated_{genre}.txt"
+                )
                 lines = []
             else:
                 lines.append(_line(text, row))

@@ -47,7 +47,9 @@ def read_labels(path: Path, classes: Sequence[str], *, column: str = "") -> list
             raise FileError(path, f"no {name}", "other rows have one", line=gaps[0])
     names = {short: name for short, name in POLARITIES.items() if name in classes}
     if not any(_plain(cells["label"]) == "-1" for _, cells in labelled):
-        names = {k: v for k, v in names.items() if k.isalpha()}  # 0 and 1 alone could mean anything.
+        names = {
+            k: v for k, v in names.items() if k.isalpha()
+        }  # 0 and 1 alone could mean anything.
     names |= {_plain(name): name for name in classes} | {"": ""}
     clips = []
     for number, cells in records:

@@ -158,7 +158,9 @@ def _read_line(line: str, number: int, shouted: bool) -> Iterator[Row]:
         music = _read_music(label[2], number, shouted)
         if music and music.chords and not music.text:
             yield dataclasses.replace(heading, kind=Kind.OPEN, times=1)
-            yield dataclasses.replace(music, kind=Kind.COMPLETE, times=max(music.times, heading.times))
+            yield dataclasses.replace(
+                music, kind=Kind.COMPLETE, times=max(music.times, heading.times)
+            )
             yield Row(Kind.CLOSE, number)
         elif label[1][-1] in ":]":
             yield heading
@@ -217,7 +219,9 @@ def _read_heading(line: str, number: int, *, marked: bool = False) -> Row | None
     count = (match["number"] or "").lower() or next(iter(before.split()), "")
     count = _ORDINALS.get(count, count if match["number"] else re.sub(r"\D", "", count))
     name = "instrumental" if "instrumental" in before else f"{section} {count}".strip()
-    again = re.search(r"repeat|back to|go to", before) or re.fullmatch(r"\W*(?:repeat|again)", after)
+    again = re.search(r"repeat|back to|go to", before) or re.fullmatch(
+        r"\W*(?:repeat|again)", after
+    )
     return Row(Kind.RECALL if again else Kind.HEADING, number, name=name, times=max(times, inner))
 
 

@@ -52,7 +52,9 @@ def parse_sheet(text: str, path: str = "<text>") -> list[Song]:
         if (performed := performed + len(songs[-1].lines)) > MAX_LINES:
             raise too_many
     if not any(song.progression for song in songs):
-        raise FileError(path, "no chords found", "expected chords above the lyrics or in [brackets]")
+        raise FileError(
+            path, "no chords found", "expected chords above the lyrics or in [brackets]"
+        )
     return [song for song in songs if song.lines]
 
 
@@ -73,7 +75,9 @@ def _split_songs(rows: list[Row]) -> Iterator[list[Row]]:
 
 def _starts_header(rows: list[Row], index: int) -> bool:
     """Whether a title is here: a field, or one or two bare lines above `Key:` or `Artist:`."""
-    ahead = list(itertools.takewhile(lambda row: row.kind is not Kind.BLANK, rows[index : index + 4]))
+    ahead = list(
+        itertools.takewhile(lambda row: row.kind is not Kind.BLANK, rows[index : index + 4])
+    )
     fields = list(itertools.takewhile(lambda row: row.kind is Kind.FIELD, ahead))
     if any(row.name == "title" for row in fields):
         return True

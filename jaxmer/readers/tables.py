@@ -70,7 +70,9 @@ def _records(
             raise FileError(path, "column occurs twice", titles[place], line=header_number)
     for number, cells in rows:
         if any(cells[len(titles) :]):
-            detail = f"{len(cells)} under {len(titles)} headings; quote text that holds the separator"
+            detail = (
+                f"{len(cells)} under {len(titles)} headings; quote text that holds the separator"
+            )
             raise FileError(path, "too many cells", detail, line=number)
         if cells != titles:  # Files that were joined repeat their header.
             found = {name: cells[place] for name, place in places.items() if place < len(cells)}
@@ -142,8 +144,13 @@ def read_workbook(path: Path) -> list[list[tuple[int, list[str]]]]:
 
     data = files.read_bytes(path)
     try:
-        if sum(e.file_size for e in zipfile.ZipFile(io.BytesIO(data)).infolist()) > MAX_UNZIPPED_BYTES:
-            raise FileError(path, "file too large", f"over {MAX_UNZIPPED_BYTES / 1e6:.0f} MB unzipped")
+        if (
+            sum(e.file_size for e in zipfile.ZipFile(io.BytesIO(data)).infolist())
+            > MAX_UNZIPPED_BYTES
+        ):
+            raise FileError(
+                path, "file too large", f"over {MAX_UNZIPPED_BYTES / 1e6:.0f} MB unzipped"
+            )
         with warnings.catch_warnings(action="ignore"):  # About styles, which are not read.
             values, formulas = (
                 [_sheet_cells(sheet) for sheet in book.worksheets]
@@ -158,10 +165,15 @@ def read_workbook(path: Path) -> list[list[tuple[int, list[str]]]]:
     for stored, typed in zip(values, formulas, strict=True):
         width = max(map(len, stored), default=0)
         rows = (
-            [_cell(formula if value is None else value) for value, formula in zip(*pair, strict=True)]
+            [
+                _cell(formula if value is None else value)
+                for value, formula in zip(*pair, strict=True)
+            ]
             for pair in zip(stored, typed, strict=True)
         )
-        sheets.append([(n, row + [""] * (width - len(row))) for n, row in enumerate(rows, 1) if any(row)])
+        sheets.append(
+            [(n, row + [""] * (width - len(row))) for n, row in enumerate(rows, 1) if any(row)]
+        )
     return sheets
 
 

@@ -66,8 +66,12 @@ class SkipGramTask:
     def _row_weights(self) -> Array:
         settings, vocabulary = self._settings, len(self._noise.before)
         if settings.reduction != "capped":
-            return jnp.full(2 * vocabulary, 1.0 if settings.reduction == "sum" else 1 / settings.batch_size)
-        samples = _draw_batches(settings, jax.random.key(0), 0, self._block_terms, self._splits["train"], self._noise)
+            return jnp.full(
+                2 * vocabulary, 1.0 if settings.reduction == "sum" else 1 / settings.batch_size
+            )
+        samples = _draw_batches(
+            settings, jax.random.key(0), 0, self._block_terms, self._splits["train"], self._noise
+        )
         return skipgram.row_weights(samples, vocabulary, settings.row_limit)
 
     def init(self) -> Table:
@@ -90,7 +94,9 @@ class SkipGramTask:
     def evaluate(self, state: Table) -> dict[str, float]:
         """The mean loss a pair, for each split and term that has pairs."""
         scores = {
-            f"{split}/{pairs.TERMS[term]}": _probe(state, index, self._noise, term, self._settings.negatives)
+            f"{split}/{pairs.TERMS[term]}": _probe(
+                state, index, self._noise, term, self._settings.negatives
+            )
             for split, index in self._splits.items()
             for term in self._terms
             if index.bounds[term + 1] > index.bounds[term]
@@ -99,22 +105,43 @@ class SkipGramTask:
 
 
 @functools.partial(jax.jit, static_argnames="settings")
-def _draw_batches(settings: Settings, key: Array, start: Array, terms: Array, index: Pairs, noise: Noise) -> pairs.Batch:
+def _draw_batches(
+    settings: Settings, key: Array, start: Array, terms: Array, index: Pairs, noise: Noise
+) -> pairs.Batch:
     """One call's batches. Each depends on the key and its step alone, whatever the devices."""
 
     def draw(step: Array) -> pairs.Batch:
         size = settings.batch_size // BLOCKS
-        return pairs.draw(jax.random.fold_in(key, step), index, noise, terms, size=size, negatives=settings.negatives)
+        return pairs.draw(
+            jax.random.fold_in(key, step),
+            index,
+            noise,
+            terms,
+            size=size,
+            negatives=settings.negatives,
+        )
 
     return jax.vmap(draw)(start + jnp.arange(settings.steps_per_call))
 
 
 @functools.cache
-def _compile(settings: Settings, devices: tuple[jax.Device, ...]) -> Callable[..., tuple[Table, dict[str, Array]]]:
-    schedule = optax.exponential_decay(settings.learning_rate, settings.decay_steps, settings.decay, staircase=True)
+def _compile(
+    settings: Settings, devices: tuple[jax.Device, ...]
+) -> Callable[..., tuple[Table, dict[str, Array]]]:
+    schedule = optax.exponential_decay(
+        settings.learning_rate, settings.decay_steps, settings.decay, staircase=True
+    )
 
     def advance(
-        _replica: Array, table: Table, key: Array, start: Array, count: Array, weights: Array, terms: Array, index: Pairs, noise: Noise
+        _replica: Array,
+        table: Table,
+        key: Array,
+        start: Array,
+        count: Array,
+        weights: Array,
+        terms: Array,
+        index: Pairs,
+        noise: Noise,
     ) -> tuple[Table, dict[str, Array]]:
         batches = _draw_batches(settings, key, start, terms, index, noise)
 
@@ -122,12 +149,18 @@ def _compile(settings: Settings, devices: tuple[jax.Device, ...]) -> Callable[..
             batch = jax.tree.map(lambda ids: ids[i], batches)
             return skipgram.sgd_step(table, batch, jnp.asarray(schedule(start + i)), weights, _AXIS)
 
-        return jax.lax.fori_loop(0, count, step, table), {"learning_rate": jnp.asarray(schedule(start + count - 1))}
+        return jax.lax.fori_loop(0, count, step, table), {
+            "learning_rate": jnp.asarray(schedule(start + count - 1))
+        }
 
-    return jax.pmap(advance, _AXIS, in_axes=(0, *[None] * 8), out_axes=None, donate_argnums=1, devices=devices)
+    return jax.pmap(
+        advance, _AXIS, in_axes=(0, *[None] * 8), out_axes=None, donate_argnums=1, devices=devices
+    )
 
 
 @functools.partial(jax.jit, static_argnames="negatives")
 def _probe(table: Table, index: Pairs, noise: Noise, term: int, negatives: int) -> Array:
-    batch = pairs.draw(jax.random.key(0), index, noise, jnp.full(_PROBE_BLOCKS, term), size=64, negatives=negatives)
+    batch = pairs.draw(
+        jax.random.key(0), index, noise, jnp.full(_PROBE_BLOCKS, term), size=64, negatives=negatives
+    )
     return skipgram.losses(table, batch).mean()

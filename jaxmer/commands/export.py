@@ -1,0 +1,19 @@
+"""jaxmer export --workdir=W --out=DIR
+
+Writes a run's model, with its card, into a folder that needs nothing else.
+"""
+
+from absl import flags
+
+from jaxmer import api
+from jaxmer.commands import console
+
+
+def run(args: list[str]) -> int:
+    values = flags.FlagValues()
+    flags.DEFINE_string("workdir", None, "The run's folder.", flag_values=values)
+    flags.DEFINE_string("out", None, "A new or empty folder.", flag_values=values)
+    console.parse(values, args, __doc__, required=["workdir", "out"])
+    api.export(values.workdir, values.out)
+    print(f"Wrote {values.out}; its README.md describes the files.")
+    return 0

@@ -1,0 +1,159 @@
+"""Gives each labelled clip a key, a song and an artist, with the help of the sheets."""
+
+import collections
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from jaxmer.datasets import tokens
+from jaxmer.datasets.duplicates import name_key
+from jaxmer.music import keys
+from jaxmer.music.chords import Chord
+from jaxmer.music.songs import LabelledClip, Song
+
+
+@dataclasses.dataclass(frozen=True)
+class Example:
+    """A labelled clip, in the tokens of the training lines. `song` and `artist` name its groups."""
+
+    id: str
+    text: str
+    words: list[str]
+    chords: list[str]
+    label: str
+    song: str
+    artist: str
+    fold: str
+    split: str
+
+
+@dataclasses.dataclass(frozen=True)
+class _Sheet:
+    name: str  # Shared by the copies of a song, and by no other.
+    artist: str
+    key: keys.Key
+    chords: frozenset[Chord]
+
+
+class Linker:
+    """Watches the songs go by, and remembers those that a clip names or quotes."""
+
+    def __init__(self, clips: Sequence[LabelledClip]) -> None:
+        self._clips = [clip for clip in clips if clip.label]
+        self._titled: dict[str, list[_Sheet]] = {
+            name_key(c.song): [] for c in self._clips if c.song
+        }
+        self._quoted: dict[str, list[tuple[_Sheet, tuple[Chord, ...]]]] = {
+            words: [] for clip in self._clips if (words := _words(clip.line.text))
+        }
+        self._names: dict[int, str] = {}
+
+    def see(self, song: Song, number: int) -> None:
+        if not self._clips:
+            return
+        stem = Path(song.path).stem
+        name = self._names.setdefault(number, f"{song.title or stem} #{number + 1}")
+        played = frozenset(chord for line in song.progression for chord in line)
+        sheet = _Sheet(name, name_key(song.artist), keys.signature(song.progression), played)
+        for title in {
+            name_key(song.title),
+            name_key(stem),
+            name_key(Path(song.path).name),
+        } & self._titled.keys():
+            self._titled[title].append(sheet)
+        for line in dict.fromkeys(song.lines):
+            if (words := _words(line.text)) in self._quoted:
+                self._quoted[words].append((sheet, line.cast))
+
+    def finish(self) -> tuple[list[Example], dict[str, Any]]:
+        """Returns the examples, and counts of how they were linked."""
+        artists_of = collections.defaultdict(set)
+        for clip in self._clips:
+            artists_of[name_key(clip.song)] |= {name_key(clip.artist)} - {""}
+        groups = [self._group(clip, artists_of[name_key(clip.song)]) for clip in self._clips]
+        played = collections.defaultdict(list)
+        artists: dict[str, str] = {}
+        for clip, (song, artist) in zip(self._clips, groups, strict=True):
+            played[song] += [clip.line.cast] if clip.line.cast else []
+            artists[song] = artists.get(song) or artist
+
+        examples = []
+        sources: collections.Counter[str] = collections.Counter()
+        for clip, (song, _) in zip(self._clips, groups, strict=True):
+            chords = []
+            if clip.line.cast:
+                key, source = self._key(clip) or (
+                    keys.signature(played[song]),
+                    "the song's labelled clips",
+                )
+                sources[source] += 1
+                chords = tokens.chords(clip.line.cast, key)
+            words = tokens.words(clip.line.text)
+            examples.append(
+                Example(
+                    clip.id,
+                    clip.line.text,
+                    words,
+                    chords,
+                    clip.label,
+                    song,
+                    artists[song],
+                    clip.fold,
+                    clip.split,
+                )
+            )
+        return examples, {
+            "key_from": dict(sources.most_common()),
+            "found_in_sheets": sum(bool(self._same_line(clip)) for clip in self._clips),
+            "without_song": sum(not clip.song and not self._quotes(clip) for clip in self._clips),
+        }
+
+    def _named(self, clip: LabelledClip) -> list[_Sheet]:
+        artist = name_key(clip.artist)
+        sheets = self._titled.get(name_key(clip.song), [])
+        return [sheet for sheet in sheets if not artist or sheet.artist in (artist, "")]
+
+    def _quotes(self, clip: LabelledClip) -> list[tuple[_Sheet, tuple[Chord, ...]]]:
+        return self._quoted.get(_words(clip.line.text), [])
+
+    def _same_line(self, clip: LabelledClip) -> list[tuple[_Sheet, int]]:
+        """The sheets with the clip's words and chords at any pitch, each with the clip's shift."""
+        cast = clip.line.cast
+        found = [
+            (sheet, shift)
+            for sheet, line in self._quotes(clip)
+            if cast and line
+            for shift in [(cast[0].root - line[0].root) % 12]
+            if tuple(chord.transpose(shift) for chord in line) == cast
+        ]
+        named = self._named(clip)
+        return sorted(
+            (pair for pair in found if not named or pair[0] in named), key=lambda pair: pair[1] != 0
+        )
+
+    def _group(self, clip: LabelledClip, artists: set[str]) -> tuple[str, str]:
+        """The clip's song and artist. `artists` are all those given with its song's title."""
+        if not clip.song:
+            sheets = [sheet for sheet, _ in self._same_line(clip) or self._quotes(clip)]
+            if not sheets:
+                return f"line: {_words(clip.line.text) or clip.id}", name_key(clip.artist)
+            return sheets[0].name, name_key(clip.artist) or sheets[0].artist
+        artist = name_key(clip.artist) or min(artists, default="")
+        if sheets := self._named(dataclasses.replace(clip, artist=artist)):
+            return sheets[0].name, artist or sheets[0].artist
+        return " - ".join(filter(None, (artist, name_key(clip.song)))), artist
+
+    def _key(self, clip: LabelledClip) -> tuple[keys.Key, str] | None:
+        if clip.key:
+            return clip.key, "the label file"
+        for sheet, shift in self._same_line(clip):
+            return keys.Key((sheet.key.tonic + shift) % 12, "maj"), "the song's sheet"
+        for sheet in self._named(clip):
+            if sheet.chords.issuperset(clip.line.cast):
+                return sheet.key, "the song's sheet"
+        return None
+
+
+def _words(text: str) -> str:
+    return " ".join(tokens.words(text))

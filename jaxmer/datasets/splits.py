@@ -1,0 +1,52 @@
+"""Folds of labelled examples. Each function returns, for each example, the name of its test fold."""
+
+import collections
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+from sklearn import model_selection
+
+
+def shuffled_folds(size: int, folds: int, seed: int) -> np.ndarray:
+    """The paper's folds: neither stratified nor grouped."""
+    splitter = model_selection.KFold(folds, shuffle=True, random_state=seed)
+    return _name_folds(size, [test for _, test in splitter.split(np.zeros(size))])
+
+
+def grouped_folds(labels: np.ndarray, groups: np.ndarray, folds: int, seed: int) -> np.ndarray:
+    """Folds that keep each group whole, and each class about even. Needs `folds` groups."""
+    splitter = model_selection.StratifiedGroupKFold(folds, shuffle=True, random_state=seed)
+    with warnings.catch_warnings(
+        action="ignore", category=UserWarning
+    ):  # A small class; see `shortfall`.
+        return _name_folds(
+            len(labels), [test for _, test in splitter.split(labels, labels, groups)]
+        )
+
+
+def _name_folds(size: int, tests: list[np.ndarray]) -> np.ndarray:
+    folds = np.zeros(size, int)
+    for fold, test in enumerate(tests):
+        folds[test] = fold
+    return folds.astype(str)
+
+
+def shortfall(labels: Sequence[str], groups: Sequence[str], folds: int, unit: str) -> str | None:
+    """Says why these examples cannot fill `folds` grouped folds, if they cannot."""
+    for label, count in sorted(collections.Counter(labels).items(), key=lambda item: item[1]):
+        if count < folds:
+            return f"the class {label!r} has {count} examples, too few for {folds} folds"
+        if len({group for other, group in zip(labels, groups, strict=True) if other == label}) < 2:
+            return f"the class {label!r} occurs in one {unit} only, so no fold can both learn and test it"
+    if len(set(groups)) < folds:
+        return f"the examples come from {len(set(groups))} {unit}s, too few for {folds} folds"
+    return None
+
+
+def straddling(groups: Sequence[str], parts: Sequence[str]) -> int:
+    """How many groups have examples in more than one part."""
+    spread = collections.Counter(
+        group for group, _ in set(zip(groups, parts, strict=True)) if group
+    )
+    return sum(count > 1 for count in spread.values())

@@ -1,0 +1,172 @@
+"""Greer et al. 2019: trains chord, lyric and joint vectors, then scores and exports them."""
+
+import dataclasses
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from jaxmer import settings, storage
+from jaxmer.datasets import joint as joint_data
+from jaxmer.datasets import tokens
+from jaxmer.datasets.examples import Example
+from jaxmer.datasets.parallel import Clips
+from jaxmer.errors import FileError, JaxmerError
+from jaxmer.experiments import joint_results, protocols
+from jaxmer.inference import vectors
+from jaxmer.log import logger
+from jaxmer.models import pairs, skipgram
+from jaxmer.reports import joint as joint_report
+from jaxmer.training import loop
+from jaxmer.training.checkpoints import Checkpoints
+from jaxmer.training.skipgram import BLOCKS, REDUCTIONS, Settings, SkipGramTask
+from jaxmer.training.workdir import Workdir
+
+STAGES = {"chords": ("mono_c",), "lyrics": ("mono_w",), "joint": pairs.TERMS}
+MIN_STEPS = 2_000  # Whatever the corpus, the loss takes about this long to settle.
+_LOG_POINTS = 20
+_LIMITS = {
+    **dict.fromkeys(("seed", "eval.seed"), (0, 2**31 - 1)),
+    "data.held_out": (0, 0.5),
+    "data.min_count": (1, math.inf),
+    "model.dim": (2, 4_096),
+    "model.negatives": (1, 1_024),
+    **dict.fromkeys(("model.word_window", "model.chord_window"), (1, 100)),
+    "train.batch_size": (BLOCKS, 65_536),
+    "train.learning_rate": (1e-9, math.inf),
+    "train.decay": (1e-9, 1),
+    "train.reduction": REDUCTIONS,
+    **dict.fromkeys(("train.row_limit", "train.decay_steps", "train.keep"), (1, 10**9)),
+    **dict.fromkeys(("train.steps", "train.log_every", "train.save_seconds"), (0, 10**9)),
+    "train.passes": (0, 10_000),
+    "eval.folds": (2, 1_000),
+    "eval.select": ("macro_f1", "accuracy"),
+}
+
+
+def train(config: ConfigDict, workdir: Workdir) -> dict[str, Any]:
+    settings.require(config, _LIMITS)
+    if config.train.batch_size % BLOCKS:
+        raise JaxmerError(f"--config.train.batch_size must be a multiple of {BLOCKS}")
+    workdir.check(config)
+    data = joint_data.load(config.data)
+    protocols.plan(data.examples, config.eval)  # Labels that cannot be scored fail before training.
+    corpus = data.corpus
+    logger.info("%s", joint_report.describe_data(data.summary))
+    splits = {
+        "train": _index(corpus.train, config.model),
+        "held_out": _index(corpus.held_out, config.model),
+    }
+    noise = pairs.index_noise(np.array(list(corpus.vocabulary.values())), corpus.num_chords)
+    sizes = dict(zip(pairs.TERMS, np.diff(splits["train"].bounds).tolist(), strict=True))
+    options = Settings(
+        dim=config.model.dim,
+        negatives=config.model.negatives,
+        **{
+            name: config.train[name]
+            for name in (
+                "batch_size",
+                "learning_rate",
+                "decay",
+                "decay_steps",
+                "reduction",
+                "row_limit",
+            )
+        },
+    )
+    # A term can lack pairs: MONO_C does if no line has two chords.
+    stages = {
+        stage: kept
+        for stage, terms in STAGES.items()
+        if (kept := [term for term in terms if sizes[term]])
+    }
+
+    with workdir.claim(config, data.fingerprints()):
+        storage.write_json(workdir.path / "vocabulary.json", corpus.vocabulary)
+        examples = [dataclasses.asdict(example) for example in data.examples]
+        storage.write_json(
+            workdir.path / "data.json",
+            {"summary": data.summary, "stages": stages, "examples": examples},
+        )
+        for stage, terms in stages.items():
+            passes = config.train.passes * sum(sizes[term] for term in terms) / options.batch_size
+            steps = config.train.steps or max(MIN_STEPS, 1_000 * math.ceil(passes / 1_000))
+            log_every = config.train.log_every or math.ceil(steps / _LOG_POINTS)
+            loop.train(
+                SkipGramTask(options, terms, splits, noise, seed=config.seed),
+                loop.Schedule(steps, log_every, config.train.save_seconds, config.train.keep),
+                name=stage,
+                checkpoints=workdir.checkpoints(stage),
+                events=workdir.events(stage),
+            )
+        return evaluate(workdir)
+
+
+def _index(clips: Clips, model: ConfigDict) -> pairs.Pairs:
+    try:
+        return pairs.index_pairs(
+            clips.words,
+            clips.chords,
+            word_window=model.word_window,
+            chord_window=model.chord_window,
+            songs=clips.songs if model.chords_cross_lines else None,
+        )
+    except OverflowError as error:
+        raise JaxmerError(f"the corpus is too large: {error}") from error
+
+
+def evaluate(workdir: Workdir, stage: str | None = None, step: int | None = None) -> dict[str, Any]:
+    """Scores the latest checkpoints, or one `stage` at `step`, apart from the run's own scores."""
+    run = _restore(workdir, stage, step)
+    out = (
+        workdir.path / "evaluations" / f"{stage}-{run.stages[stage]['step']}"
+        if stage
+        else workdir.path
+    )
+    return joint_results.write(run, out)
+
+
+def export(workdir: Workdir, out: Path) -> None:
+    run = _restore(workdir)
+    steps = {stage: entry["step"] for stage, entry in run.stages.items()}
+    about = {
+        "model": "vectors",
+        "data": run.summary["name"],
+        "demonstration": run.summary["demonstration"],
+        "steps": steps,
+    }
+    vectors.save(
+        out, run.spaces, about, joint_report.model_card(run.summary, run.config, run.stages)
+    )
+
+
+def _restore(
+    workdir: Workdir, only: str | None = None, step: int | None = None
+) -> joint_results.Run:
+    config = workdir.config()
+    vocabulary, data = (
+        storage.read_json(workdir.path / name) for name in ("vocabulary.json", "data.json")
+    )
+    if only and only not in data["stages"]:
+        raise FileError(workdir.path, f"no stage {only!r}", f"it has: {', '.join(data['stages'])}")
+    spaces, stages = {}, {}
+    for stage in [only] if only else data["stages"]:
+        found, table, history = Checkpoints(workdir.checkpoints(stage)).restore(step)
+        # A one-language stage leaves the other language's rows untrained.
+        rows = {
+            token: row
+            for row, token in enumerate(vocabulary)
+            if stage == "joint" or tokens.is_chord(token) == (stage == "chords")
+        }
+        spaces[stage] = vectors.Vectors(
+            list(rows), np.asarray(skipgram.vectors(table))[list(rows.values())]
+        )
+        stages[stage] = {"step": found, "terms": data["stages"][stage], "history": history}
+    examples = [Example(**example) for example in data["examples"]]
+    return joint_results.Run(config, data["summary"], vocabulary, examples, spaces, stages)
+
+
+def describe(metrics: dict[str, Any]) -> str:
+    return joint_report.text(metrics)

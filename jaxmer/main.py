@@ -1,0 +1,50 @@
+"""jaxmer: music emotion recognition from chords and lyrics.
+
+  jaxmer --config=configs/joint.py[:preset]   train or resume, evaluate, and write the report
+  jaxmer read PATH...                         show how files are understood
+  jaxmer eval --workdir=W                     evaluate a run from its checkpoints
+  jaxmer compare W1 W2...                     put runs and seeds side by side
+  jaxmer export --workdir=W --out=DIR         write a run's model
+  jaxmer keys                                 score the key estimators
+
+`jaxmer COMMAND --help` lists a command's flags. The first form is the command `train`.
+"""
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from jaxmer.commands import console
+from jaxmer.errors import JaxmerError
+from jaxmer.version import __version__
+
+COMMANDS = ("train", "read", "eval", "compare", "export", "keys")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = list(sys.argv[1:] if argv is None else argv)
+    if args in ([], ["-h"], ["--help"], ["help"], ["--version"]):
+        print(__version__ if args == ["--version"] else __doc__)
+        return 0
+    command = "train" if args[0].startswith("-") else args.pop(0)
+    console.set_up()
+    try:
+        if command not in COMMANDS:
+            raise JaxmerError(f"unknown command {command!r}; known: {', '.join(COMMANDS)}")
+        status: int = importlib.import_module(f"jaxmer.commands.{command}").run(args)
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:  # The reader, `head` say, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (JaxmerError, OSError) as error:
+        console.report(error)
+        return 1
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 130
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,103 @@
+"""Scores and their intervals.
+
+A score is a function of confusion matrices `[..., true, predicted]`, so that thousands of
+resamples are scored at once.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from sklearn import metrics
+
+from jaxmer.metrics.predictions import Predictions
+
+RESAMPLES = 2_000
+
+Score = Callable[[np.ndarray], np.ndarray]
+
+
+def _ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    return np.asarray(part / np.where(whole > 0, whole, 1))
+
+
+def _hits(confusion: np.ndarray) -> np.ndarray:
+    return np.diagonal(confusion, axis1=-2, axis2=-1)
+
+
+def _macro(per_class: np.ndarray, confusion: np.ndarray) -> np.ndarray:
+    """The mean over the classes that occur or are predicted, as scikit-learn takes it."""
+    return np.asarray(per_class.mean(-1, where=confusion.sum(-1) + confusion.sum(-2) > 0))
+
+
+def accuracy(confusion: np.ndarray) -> np.ndarray:
+    return _ratio(_hits(confusion).sum(-1), confusion.sum((-2, -1)))
+
+
+def macro_precision(confusion: np.ndarray) -> np.ndarray:
+    return _macro(_ratio(_hits(confusion), confusion.sum(-2)), confusion)
+
+
+def macro_recall(confusion: np.ndarray) -> np.ndarray:
+    return _macro(_ratio(_hits(confusion), confusion.sum(-1)), confusion)
+
+
+def macro_f1(confusion: np.ndarray) -> np.ndarray:
+    return _macro(_ratio(2 * _hits(confusion), confusion.sum(-2) + confusion.sum(-1)), confusion)
+
+
+def kappa(confusion: np.ndarray) -> np.ndarray:
+    """Cohen's kappa between the labels and the predictions."""
+    chance = (confusion.sum(-1) * confusion.sum(-2)).sum(-1) / confusion.sum((-2, -1)) ** 2
+    return _ratio(accuracy(confusion) - chance, 1 - chance)
+
+
+SCORES: dict[str, Score] = {
+    score.__name__: score for score in (accuracy, macro_precision, macro_recall, macro_f1, kappa)
+}
+
+
+def resample(predictions: Predictions) -> np.ndarray:
+    """Confusion matrices of a bootstrap over groups, `[RESAMPLES, true, predicted]`.
+
+    The draws depend only on the groups, so those of two models on the same examples are paired.
+    """
+    by_group = predictions.confusions(predictions.groups)
+    size = len(by_group)
+    rng = np.random.default_rng(0)
+    flat = by_group.reshape(size, -1)
+    draws = [
+        np.bincount(rng.integers(size, size=size), minlength=size) @ flat for _ in range(RESAMPLES)
+    ]
+    return np.reshape(draws, (RESAMPLES, *by_group.shape[1:]))
+
+
+def interval(samples: np.ndarray) -> list[float]:
+    return [float(bound) for bound in np.quantile(samples, [0.025, 0.975])]
+
+
+def summarise(predictions: Predictions) -> dict[str, Any]:
+    """Every score over all folds' predictions, each with its 95% interval."""
+    confusion = predictions.confusions(predictions.groups).sum(0)
+    samples = resample(predictions)
+    summary: dict[str, Any] = {}
+    for name, score in SCORES.items():
+        summary |= {name: float(score(confusion)), f"{name}_ci95": interval(score(samples))}
+    return summary | {"confusion": confusion.astype(int).tolist()}
+
+
+def agreement(ratings: Sequence[Sequence[str]], classes: Sequence[str]) -> dict[str, float] | None:
+    """Cohen's kappa between two annotators. The weighted forms take `classes` as ordered."""
+    if len({rating for pair in ratings for rating in pair}) < 2:
+        return None
+    first, second = zip(*ratings, strict=True)
+    return {
+        "rated": len(ratings),
+        "disagreements": sum(a != b for a, b in ratings),
+        **{
+            weights or "unweighted": float(
+                metrics.cohen_kappa_score(first, second, labels=classes, weights=weights)
+            )
+            for weights in (None, "linear", "quadratic")
+        },
+    }

@@ -1,0 +1,53 @@
+"""Tests of whether one model beats another."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import scipy.stats
+
+from jaxmer.metrics import scores
+from jaxmer.metrics.predictions import Predictions
+
+
+def fold_t_test(model: Predictions, baseline: Predictions) -> float | None:
+    """The paper's test: one-sided and two-sample, on fold accuracies. None if it is undefined."""
+    samples = (scores.accuracy(each.confusions(each.folds)) for each in (model, baseline))
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # Constant samples.
+        p = scipy.stats.ttest_ind(*samples, alternative="greater").pvalue
+    return None if np.isnan(p) else float(p)
+
+
+def same_examples(a: Predictions, b: Predictions) -> bool:
+    return all(
+        np.array_equal(getattr(a, name), getattr(b, name)) for name in ("ids", "groups", "labels")
+    )
+
+
+def paired_test(
+    model: Sequence[Predictions], baseline: Sequence[Predictions]
+) -> dict[str, dict[str, Any]]:
+    """A paired bootstrap over groups, for accuracy and macro-F1. Each side is a mean over its runs.
+
+    The two-sided p-value is the share of resampled differences that lie at least as far from the
+    observed difference as zero does.
+    """
+    if not all(same_examples(model[0], other) for other in (*model, *baseline)):
+        raise ValueError("A paired test needs the same examples on both sides.")
+    # For each run, the observed confusion matrix and then the resampled ones.
+    sides = [
+        np.array([[run.confusions(run.groups).sum(0), *scores.resample(run)] for run in runs])
+        for runs in (model, baseline)
+    ]
+    results = {}
+    for score in (scores.accuracy, scores.macro_f1):
+        differences = score(sides[0]).mean(0) - score(sides[1]).mean(0)
+        observed, samples = differences[0], differences[1:]
+        extreme = np.sum(np.abs(samples - observed) >= abs(observed) - 1e-12)
+        results[score.__name__] = {
+            "difference": float(observed),
+            "ci95": scores.interval(samples),
+            "p": float((1 + extreme) / (1 + len(samples))),
+        }
+    return results

@@ -1,0 +1,115 @@
+"""Logistic regression on fixed features: as the paper fits it, and tuned on inner folds."""
+
+import itertools
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+from sklearn import base, exceptions, linear_model, metrics, multiclass
+from sklearn.feature_extraction.text import CountVectorizer
+
+STRENGTHS = (1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0)  # scikit-learn's C: the smaller, the stronger.
+WEIGHTINGS = (None, "balanced")
+
+
+class Features(NamedTuple):
+    """A row for each example, and the scaling, if any, to be fitted on the training rows."""
+
+    matrix: Any
+    scaler: base.TransformerMixin | None = None
+
+    def split(self, train: np.ndarray, test: np.ndarray) -> tuple[Any, Any]:
+        if self.scaler is None:
+            return self.matrix[train], self.matrix[test]
+        scaler = base.clone(self.scaler)
+        return scaler.fit_transform(self.matrix[train]), scaler.transform(self.matrix[test])
+
+
+def ngram_counts(documents: Sequence[Sequence[str]], longest: int) -> scipy.sparse.csr_matrix:
+    """Counts of each run of up to `longest` tokens. One that no training row has gets no weight."""
+    if not any(documents):
+        return scipy.sparse.csr_matrix((len(documents), 1))
+    vectorizer = CountVectorizer(
+        tokenizer=list, preprocessor=list, token_pattern=None, ngram_range=(1, longest)
+    )
+    return vectorizer.fit_transform(documents).astype(np.float64)
+
+
+def class_shares(labels: np.ndarray, classes: int, rows: int) -> np.ndarray:
+    """The majority baseline: the training labels' shares, for each of `rows` test examples."""
+    return np.tile(np.bincount(labels, minlength=classes) / len(labels), (rows, 1))
+
+
+def unregularised(
+    features: Features, labels: np.ndarray, train: np.ndarray, test: np.ndarray
+) -> np.ndarray:
+    """The paper's classifier: one against the rest, on the raw features. Returns probabilities."""
+    model = multiclass.OneVsRestClassifier(
+        linear_model.LogisticRegression(C=np.inf, max_iter=1_000)
+    )
+    return _fit_predict(
+        model, features.matrix[train], labels[train], features.matrix[test], labels.max() + 1
+    )
+
+
+def tuned(
+    features: Features,
+    labels: np.ndarray,
+    train: np.ndarray,
+    test: np.ndarray,
+    *,
+    inner: Sequence[tuple[np.ndarray, np.ndarray]],
+    select: str,
+) -> np.ndarray:
+    """Multinomial regression with the penalty and class weights that score best on `inner` splits.
+
+    `select` is "macro_f1" or "accuracy". A tie goes to the stronger penalty.
+    """
+    classes = labels.max() + 1
+    grid = list(itertools.product(WEIGHTINGS, STRENGTHS))
+    weighting, strength = None, 1.0  # With too few groups for inner splits, scikit-learn's default.
+    if inner:
+        truth = np.concatenate([labels[rows] for _, rows in inner])
+        guesses = np.concatenate(
+            [list(_path(*features.split(a, b), labels[a], classes)) for a, b in inner], axis=1
+        )
+        merits = [
+            metrics.accuracy_score(truth, guess)
+            if select == "accuracy"
+            else metrics.f1_score(truth, guess, average="macro")
+            for guess in guesses
+        ]
+        _, (weighting, strength) = max(
+            zip(merits, grid, strict=True), key=lambda pair: (pair[0], -pair[1][1])
+        )
+    model = linear_model.LogisticRegression(C=strength, class_weight=weighting, max_iter=1_000)
+    known, unknown = features.split(train, test)
+    return _fit_predict(model, known, labels[train], unknown, classes)
+
+
+def _path(known: Any, unknown: Any, labels: np.ndarray, classes: int) -> Iterator[np.ndarray]:
+    """Predicted classes along the grid. Each fit starts from the one before."""
+    for weighting in WEIGHTINGS:
+        model = linear_model.LogisticRegression(class_weight=weighting, warm_start=True, tol=1e-3)
+        for strength in STRENGTHS:
+            model.C = strength
+            yield _fit_predict(model, known, labels, unknown, classes).argmax(1)
+
+
+def _fit_predict(
+    model: Any, known: Any, labels: np.ndarray, unknown: Any, classes: int
+) -> np.ndarray:
+    if len(np.unique(labels)) < 2:
+        return class_shares(labels, classes, unknown.shape[0])
+    # With no penalty, separable data has no optimum to converge to.
+    with warnings.catch_warnings(action="ignore", category=exceptions.ConvergenceWarning):
+        model.fit(known, labels)
+    probabilities = np.zeros((unknown.shape[0], classes))
+    with np.errstate(invalid="ignore"):
+        probabilities[:, model.classes_] = model.predict_proba(unknown)
+    # Where every class's own model is sure that it is absent, take the least sure.
+    if (lost := np.flatnonzero(~np.isclose(probabilities.sum(1), 1))).size:
+        probabilities[lost] = np.eye(classes)[model.predict(unknown[lost])]
+    return probabilities

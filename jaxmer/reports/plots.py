@@ -1,0 +1,179 @@
+"""The report's pictures, each returned as a data URI, so that a page is one file."""
+
+import base64
+import contextlib
+import io
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+from sklearn.manifold import TSNE
+
+from jaxmer.music import keys
+from jaxmer.music.chords import Chord
+
+# Okabe and Ito's colours, which the colour-blind can tell apart.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7")
+_GREY = "#6b7280"
+_QUALITIES = {"maj": "major", "min": "minor", "7": "dominant seventh"}
+_STYLE = {
+    "font.size": 9.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": _GREY,
+    "axes.titlesize": 10,
+    "legend.frameon": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "jaxmer",
+    "text.parse_math": False,  # A label with a dollar sign is text.
+}
+
+
+@contextlib.contextmanager
+def _figure(width: float, height: float) -> Iterator[Figure]:
+    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
+        yield Figure(figsize=(width, height), layout="constrained")
+
+
+def _uri(figure: Figure) -> str:
+    out = io.BytesIO()
+    figure.savefig(out, format="svg", metadata={"Date": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(out.getvalue()).decode()
+
+
+def score_intervals(results: Mapping[str, Mapping[str, Any]], classes: int) -> str:
+    """Each model's scores with their intervals. The first model is the majority."""
+    rows = range(len(results))
+    majority = next(iter(results.values()))
+    with _figure(9, 0.9 + 0.3 * len(results)) as figure:
+        panels = (
+            ("macro_f1", "Macro-F1", 1 / classes, "guessing"),
+            ("accuracy", "Accuracy", majority["accuracy"], "majority"),
+        )
+        for axes, (score, title, level, name) in zip(
+            figure.subplots(1, 2, sharey=True), panels, strict=True
+        ):
+            low, high = 100 * np.array([result[f"{score}_ci95"] for result in results.values()]).T
+            axes.hlines(rows, low, high, color=COLOURS[0], alpha=0.45, linewidth=4)
+            axes.plot(
+                [100 * result[score] for result in results.values()], rows, "o", color=COLOURS[0]
+            )
+            axes.axvline(100 * level, color=_GREY, linestyle=":")
+            axes.set(xlabel=f"{title}, % (dotted: {name})", ylim=(len(results) - 0.5, -0.5))
+            axes.set_yticks(rows, list(results))
+        return _uri(figure)
+
+
+def confusions(matrices: Mapping[str, Sequence[Sequence[int]]], classes: Sequence[str]) -> str:
+    """Counts, shaded by their share of the true class."""
+    columns = min(len(matrices), 3)
+    rows = math.ceil(len(matrices) / columns)
+    with _figure(9, (2.1 + 0.15 * len(classes)) * rows) as figure:
+        for index, (name, matrix) in enumerate(matrices.items()):
+            axes = figure.add_subplot(rows, columns, index + 1)
+            counts = np.array(matrix)
+            shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
+            axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1)
+            for (y, x), count in np.ndenumerate(counts):
+                axes.text(
+                    x + 0.5,
+                    y + 0.5,
+                    str(count),
+                    ha="center",
+                    va="center",
+                    color="white" if shares[y, x] > 0.6 else "black",
+                )
+            ticks = np.arange(len(classes)) + 0.5
+            axes.set_xticks(ticks, classes, rotation=30 if len(classes) > 3 else 0)
+            axes.set_yticks(ticks, classes if index % columns == 0 else [""] * len(classes))
+            axes.set(title=name, ylim=(len(classes), 0))
+            axes.tick_params(length=0)
+            axes.spines[:].set_visible(False)
+        figure.supxlabel("Predicted", size=9.5)
+        figure.supylabel("True", size=9.5)
+        return _uri(figure)
+
+
+def loss_curves(
+    histories: Mapping[str, Sequence[Mapping[str, float]]], terms: Sequence[str]
+) -> str:
+    """A panel for each stage: solid lines for held-out songs, dashed for training songs."""
+    with _figure(9, 3.2) as figure:
+        panels = figure.subplots(1, len(histories), squeeze=False)[0]
+        for axes, (stage, history) in zip(panels, histories.items(), strict=True):
+            late = []
+            for term, colour in zip(terms, COLOURS, strict=True):
+                for split, style in (("held_out", "-"), ("train", "--")):
+                    points = [
+                        (entry["step"], entry[key])
+                        for entry in history
+                        if (key := f"{split}/{term}") in entry
+                    ]
+                    if points:
+                        label = (
+                            term.upper()
+                            if split == "held_out" or f"held_out/{term}" not in history[0]
+                            else None
+                        )
+                        axes.plot(
+                            *zip(*points, strict=True),
+                            style,
+                            color=colour,
+                            linewidth=1.3,
+                            label=label,
+                            marker="." if len(points) == 1 else "",
+                        )
+                        late += [loss for _, loss in points[len(points) // 5 :]]
+            if (
+                late
+            ):  # The first steps' loss is several times the last's, and would flatten the rest.
+                margin = 0.25 * np.ptp(late) + 0.01
+                axes.set_ylim(min(late) - margin, max(late) + 2 * margin)
+                axes.legend(fontsize=8, loc="upper right")
+            axes.set(title=stage, xlabel="Step")
+            axes.locator_params(axis="x", nbins=4)
+        panels[0].set_ylabel("Loss a pair")
+        return _uri(figure)
+
+
+def chord_map(vectors: Mapping[Chord, np.ndarray], title: str) -> str:
+    """t-SNE of chord vectors by cosine distance, coloured by type. Needs two chords or more."""
+    matrix = np.array(list(vectors.values()), np.float64)
+    perplexity = min(8.0, max(1.0, (len(matrix) - 1) / 3))
+    tsne = TSNE(
+        perplexity=perplexity,
+        metric="cosine",
+        method="exact",
+        init="random",
+        learning_rate=20.0,
+        random_state=0,
+    )
+    points = tsne.fit_transform(matrix - matrix.mean(0))
+    with _figure(4.6, 4.6) as figure:
+        axes = figure.subplots()
+        for (quality, name), colour in zip(_QUALITIES.items(), COLOURS, strict=False):
+            axes.plot([], [], "o", color=colour, label=name)
+            for chord, point in zip(vectors, points, strict=True):
+                if chord.quality == quality:
+                    inside = chord in keys.SCALE_CHORDS
+                    axes.plot(
+                        *point, "o", color=colour, markerfacecolor=colour if inside else "white"
+                    )
+                    axes.annotate(
+                        chord.symbol,
+                        point,
+                        (0, 5),
+                        textcoords="offset points",
+                        ha="center",
+                        size=8.5,
+                        color=colour,
+                        weight="bold" if inside else "normal",
+                    )
+        axes.set(title=title, xticks=[], yticks=[])
+        axes.margins(0.08)
+        axes.spines[:].set(visible=True, color="#d1d5db")
+        figure.legend(loc="outside lower center", ncols=3, handletextpad=0.1)
+        return _uri(figure)

@@ -1,0 +1,96 @@
+"""A table of text cells, and its forms for a terminal, CSV and LaTeX."""
+
+import csv
+import dataclasses
+import io
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+_LATEX = {
+    **{char: f"\\{char}" for char in "&%$#_{}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": "$<$",
+    ">": "$>$",
+    "|": "$|$",
+    "±": r"$\pm$",
+}
+_NUMBER = re.compile(r"[+-]?\d+(?:\.\d+)?(?:e[+-]?\d+)?")
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    names: int = 1  # How many leading columns hold text. The rest hold figures.
+
+    def text(self) -> str:
+        rows = [[printable(cell) for cell in row] for row in (self.header, *self.rows)]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        rows.insert(1, ["-" * width for width in widths])
+        lines = (
+            "  ".join(
+                cell.ljust(width) if index < self.names else cell.rjust(width)
+                for index, (cell, width) in enumerate(zip(row, widths, strict=True))
+            ).rstrip()
+            for row in rows
+        )
+        return "\n".join([self.title, *lines])
+
+    def csv(self) -> str:
+        out = io.StringIO()
+        csv.writer(out, lineterminator="\n").writerows(
+            map(inert, row) for row in (self.header, *self.rows)
+        )
+        return out.getvalue().removesuffix("\n")
+
+    def latex(self) -> str:
+        head, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in (self.header, *self.rows))
+        columns = "l" * self.names + "r" * (len(self.header) - self.names)
+        top = [
+            f"% {printable(self.title)}",
+            rf"\begin{{tabular}}{{{columns}}}",
+            r"\hline",
+            head,
+            r"\hline",
+        ]
+        return "\n".join([*top, *rows, r"\hline", r"\end{tabular}"])
+
+
+def _latex(cell: str) -> str:
+    escaped = "".join(_LATEX.get(char, char) for char in printable(cell))
+    return (
+        "{}" + escaped if escaped.startswith(("[", "*")) else escaped
+    )  # Else `\\` above takes it.
+
+
+def inert(cell: str) -> str:
+    """Keeps a spreadsheet from running a cell as a formula, by a leading apostrophe."""
+    risky = cell.lstrip().startswith(("=", "+", "-", "@", "'")) and not _NUMBER.fullmatch(cell)
+    return f"'{cell}" if risky else cell
+
+
+def printable(text: str) -> str:
+    """Keeps control characters in a user's text from reaching the terminal."""
+    return re.sub("[\x00-\x1f\x7f-\x9f\ud800-\udfff]", "\ufffd", text)
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.1f}"
+
+
+def with_interval(result: Mapping[str, Any], score: str) -> str:
+    low, high = result[f"{score}_ci95"]
+    return f"{percent(result[score])} [{percent(low)}, {percent(high)}]"
+
+
+def difference(test: Mapping[str, Any]) -> str:
+    low, high = test["ci95"]
+    return f"{100 * test['difference']:+.1f} [{100 * low:+.1f}, {100 * high:+.1f}]"
+
+
+def p_value(p: float | None) -> str:
+    return "" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"

@@ -1,0 +1,132 @@
+"""Loads a config file with its presets, changes its settings, and names a run for them."""
+
+import difflib
+import hashlib
+import math
+import re
+import runpy
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from jaxmer.errors import FileError, JaxmerError
+
+PATHS = ("data.path", "data.labels")
+RESUMABLE = ("train.steps", "train.passes", "train.log_every", "train.save_seconds", "train.keep")
+"""The settings that may change when a run continues."""
+
+_PACKAGE = Path(__file__).parent
+
+
+def load_config(
+    name: str = "configs/joint.py", overrides: Mapping[str, Any] | None = None
+) -> ConfigDict:
+    """Loads `file[:preset,preset]`. `overrides` maps names such as `data.path` to values."""
+    file, presets = re.fullmatch(r"(.*?)(?::([^/\\]*))?", name, re.DOTALL).groups("")  # type: ignore[union-attr]
+    path = _find(Path(file))
+    try:
+        config: ConfigDict = runpy.run_path(str(path))["get_config"](
+            *([presets] if presets else [])
+        )
+    except JaxmerError:
+        raise
+    except Exception as error:  # A config is the user's own code.
+        raise FileError(
+            path, "not a config", f"calling its get_config failed with {error!r}"
+        ) from error
+    config.lock()
+    for key, value in (overrides or {}).items():
+        require_setting(config, key)
+        try:
+            config[key] = str(value) if isinstance(value, Path) else value
+        except TypeError as error:
+            raise JaxmerError(
+                f"{key} must be of type {type(config[key]).__name__}, not {value!r}"
+            ) from error
+    return config
+
+
+def _find(path: Path) -> Path:
+    """`configs/...` means the packaged config, unless the working folder has its own."""
+    packaged = [
+        root / "configs" for root in (_PACKAGE, _PACKAGE.parent) if (root / "configs").is_dir()
+    ][:1]
+    for candidate in (
+        path,
+        *(folder / path.name for folder in packaged if path.parent == Path("configs")),
+    ):
+        if candidate.is_file():
+            return candidate
+    known = ", ".join(
+        f"configs/{file.name}" for folder in packaged for file in sorted(folder.glob("*.py"))
+    )
+    raise FileError(path, "no such config", f"jaxmer has {known}")
+
+
+def apply_presets(
+    config: ConfigDict, names: str, presets: Mapping[str, Callable[[ConfigDict], None]]
+) -> ConfigDict:
+    """Applies comma-separated presets in the order of `presets`, so that their own order is free."""
+    chosen = set(filter(None, map(str.strip, names.split(","))))
+    if unknown := sorted(chosen - presets.keys()):
+        raise JaxmerError(f"unknown preset {unknown[0]!r}; known: {', '.join(presets)}")
+    for name, preset in presets.items():
+        if name in chosen:
+            preset(config)
+    return config
+
+
+def flatten(config: ConfigDict | Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in config.items():
+        nested = isinstance(value, ConfigDict | Mapping)
+        flat |= flatten(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
+    return flat
+
+
+def require_setting(config: ConfigDict, key: str) -> None:
+    known = list(flatten(config))
+    if key not in known:
+        close = [
+            name for name in known if name.endswith("." + key.split(".")[-1])
+        ] or difflib.get_close_matches(key, known, 1)
+        hint = f"did you mean --config.{close[0]}?" if close else f"known: {', '.join(known)}"
+        raise JaxmerError(f"unknown option --config.{key}; {hint}")
+
+
+def require(config: ConfigDict, limits: Mapping[str, tuple[Any, ...]]) -> None:
+    """Checks settings against `(lowest, highest)`, or for text, against a tuple of choices."""
+    for key, allowed in limits.items():
+        value = config[key]
+        if isinstance(value, str):
+            if value not in allowed:
+                raise JaxmerError(
+                    f"--config.{key} must be one of {', '.join(allowed)}, not {value!r}"
+                )
+        elif not (math.isfinite(value) and allowed[0] <= value <= allowed[1]):
+            span = (
+                f"at least {allowed[0]}"
+                if allowed[1] == math.inf
+                else f"from {allowed[0]} to {allowed[1]:,}"
+            )
+            raise JaxmerError(f"--config.{key} must be {span}, not {value}")
+
+
+def run_name(name: str, config: ConfigDict) -> str:
+    """Names a run for its config, presets and overrides, as in `joint-greer-seed=1`."""
+    file, _, presets = Path(name).name.partition(":")
+    parts = [Path(file).stem, *sorted(set(filter(None, presets.split(","))))]
+    base = flatten(load_config(name))
+    exact = []
+    for key, value in flatten(config).items():
+        if value != base[key] and key not in RESUMABLE:
+            exact.append(f"{key}={Path(value).resolve() if key in PATHS else value}")
+            parts.append(
+                f"{key.split('.')[-1]}={Path(value).resolve().name if key in PATHS else value}"
+            )
+    plain = re.sub(r"[^\w.=-]+", "_", "-".join(parts))[:80]
+    # A name that lost something, a folder's place say, gets a hash of it.
+    whole = plain.endswith("-".join(exact))
+    return plain if whole else f"{plain}-{hashlib.sha256(ascii(exact).encode()).hexdigest()[:6]}"

@@ -1,0 +1,9 @@
+#!/usr/bin/env bash
+# Installs jaxmer into .venv and runs it. Arguments pass through; without a --config or a command,
+# they apply to configs/joint.py.
+set -euo pipefail
+source "$(dirname "$0")/environment.sh"
+prepare ""
+
+[[ $# -gt 0 ]] || set -- --config=configs/joint.py
+exec "$venv/bin/python" -m jaxmer.main "$@"
