@@ -16,6 +16,9 @@ def get_config(presets: str = "") -> ConfigDict:
     config.experiment = "joint"
     config.seed = 0  # Of the vectors' start and of the batches. Splits do not depend on it.
 
+    # A step is so small that handing it between CPU threads costs more than it saves. 0 uses all.
+    config.cpu_threads = 1
+
     config.data = data = ConfigDict()
     data.corpora = ""  # Public corpora, separated by commas. Presets set this.
     data.path = ""  # A folder or file of your own sheets.

@@ -14,7 +14,10 @@ from ml_collections import ConfigDict
 from jaxmer.errors import FileError, JaxmerError
 
 PATHS = ("data.path", "data.labels")
-RESUMABLE = ("train.steps", "train.passes", "train.log_every", "train.save_seconds", "train.keep")
+RESUMABLE = (
+    "cpu_threads",
+    *(f"train.{name}" for name in ("steps", "passes", "log_every", "save_seconds", "keep")),
+)
 """The settings that may change when a run continues."""
 
 _PACKAGE = Path(__file__).parent
@@ -40,7 +43,9 @@ def load_config(
     for key, value in (overrides or {}).items():
         require_setting(config, key)
         try:
-            config[key] = str(value) if isinstance(value, Path) else value
+            config.update_from_flattened_dict(
+                {key: str(value) if isinstance(value, Path) else value}
+            )
         except TypeError as error:
             raise JaxmerError(
                 f"{key} must be of type {type(config[key]).__name__}, not {value!r}"
@@ -68,7 +73,7 @@ def _find(path: Path) -> Path:
 def apply_presets(
     config: ConfigDict, names: str, presets: Mapping[str, Callable[[ConfigDict], None]]
 ) -> ConfigDict:
-    """Applies comma-separated presets in the order of `presets`, so that their own order is free."""
+    """Applies comma-separated presets in the order of `presets`, whatever their own order."""
     chosen = set(filter(None, map(str.strip, names.split(","))))
     if unknown := sorted(chosen - presets.keys()):
         raise JaxmerError(f"unknown preset {unknown[0]!r}; known: {', '.join(presets)}")
@@ -79,7 +84,7 @@ def apply_presets(
 
 
 def flatten(config: ConfigDict | Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in config.items():
         nested = isinstance(value, ConfigDict | Mapping)
         flat |= flatten(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}

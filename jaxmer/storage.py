@@ -50,13 +50,13 @@ def read_versioned(path: Path, kind: str, newest: int) -> dict[str, Any]:
     ):
         raise FileError(path.parent, f"not a jaxmer {kind}", f"its {path.name} is something else's")
     if record["format"] > newest:
-        detail = f"its format is {record['format']}, and this jaxmer reads up to {newest}; upgrade jaxmer"
+        detail = f"its format is {record['format']}, and this jaxmer reads up to {newest}"
         raise FileError(path.parent, f"{kind} from a newer jaxmer", detail)
     return record
 
 
 def require_unused(folder: Path, advice: str) -> None:
-    """Refuses a folder with anything visible in it, so that nothing of the user's is overwritten."""
+    """Refuses a folder with anything visible in it, so that nothing is overwritten."""
     if folder.exists() and (
         not folder.is_dir() or any(not p.name.startswith(".") for p in folder.iterdir())
     ):

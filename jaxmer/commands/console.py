@@ -40,7 +40,7 @@ def parse(
     required: Sequence[str] = (),
     paths: bool = False,
 ) -> list[str]:
-    """Parses a command's flags, or prints its help and exits. Returns its `paths`, if it takes any."""
+    """Parses a command's flags, or prints its help and exits. Returns its `paths`, if any."""
     if "--help" in args or "-h" in args:
         print(usage)
         for name in values:

@@ -14,6 +14,7 @@ from ml_collections import ConfigDict, config_flags
 from jaxmer import api, settings
 from jaxmer.commands import console
 from jaxmer.errors import JaxmerError
+from jaxmer.training import devices
 
 
 def run(args: list[str]) -> int:
@@ -30,6 +31,7 @@ def run(args: list[str]) -> int:
     overrides, rest = _split_overrides(args)
     console.parse(values, rest, __doc__)
     config = _override(settings.load_config(name.value), overrides)
+    devices.limit_cpu_threads(config.get("cpu_threads", 0))
     metrics = api.train(
         config, workdir.value or Path("runs", settings.run_name(name.value, config))
     )

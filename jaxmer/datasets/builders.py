@@ -23,7 +23,7 @@ from jaxmer.readers import billboard, files, greer, sheets
 Example = dict[str, Any]
 
 
-class _Builder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+class _Builder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     """One split of records, read from `folder`. Files that could not be read go in the metadata.
 
     TFDS keys its cache by name and version alone, so the config's name holds a fingerprint of the
@@ -86,7 +86,7 @@ class _Builder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
             yield {name: value.decode() for name, value in record.items()}
 
 
-class Songs(_Builder, skip_registration=True):
+class Songs(_Builder, skip_registration=True):  # type: ignore[call-arg]
     """Songs as performed. `text`, `chords` and `cast` each hold one row for each line."""
 
     FIELDS = ("title", "artist", "key", "path", "text", "chords", "cast")
@@ -118,7 +118,7 @@ class Songs(_Builder, skip_registration=True):
         return list(self.info.metadata["unreadable"])
 
 
-class Clips(_Builder, skip_registration=True):
+class Clips(_Builder, skip_registration=True):  # type: ignore[call-arg]
     """Labelled lines."""
 
     FIELDS = ("id", "label", "song", "artist", "key", "ratings", "text", "chords", "cast")

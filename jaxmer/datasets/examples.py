@@ -68,11 +68,11 @@ class Linker:
 
     def finish(self) -> tuple[list[Example], dict[str, Any]]:
         """Returns the examples, and counts of how they were linked."""
-        artists_of = collections.defaultdict(set)
+        artists_of: dict[str, set[str]] = collections.defaultdict(set)
         for clip in self._clips:
             artists_of[name_key(clip.song)] |= {name_key(clip.artist)} - {""}
         groups = [self._group(clip, artists_of[name_key(clip.song)]) for clip in self._clips]
-        played = collections.defaultdict(list)
+        played: dict[str, list[tuple[Chord, ...]]] = collections.defaultdict(list)
         artists: dict[str, str] = {}
         for clip, (song, artist) in zip(self._clips, groups, strict=True):
             played[song] += [clip.line.cast] if clip.line.cast else []

@@ -34,9 +34,9 @@ class JointData:
     def fingerprints(self) -> dict[str, str]:
         """What a run's results depend on, each named so that a difference can be reported."""
         rows = [dataclasses.astuple(example) for example in self.examples]
-        counts = self.corpus.summary
+        size = "{songs} songs, {clips} clips".format(**self.corpus.summary)
         return {
-            "sheets": f"{counts['songs']} songs, {counts['clips']} clips, {self.corpus.fingerprint()[:16]}",
+            "sheets": f"{size}, {self.corpus.fingerprint()[:16]}",
             "labels": f"{len(self.examples)} clips, {_digest(rows)}",
         }
 

@@ -1,4 +1,4 @@
-"""Folds of labelled examples. Each function returns, for each example, the name of its test fold."""
+"""Folds of labelled examples. A set of folds is the name of each example's test fold."""
 
 import collections
 import warnings
@@ -38,7 +38,7 @@ def shortfall(labels: Sequence[str], groups: Sequence[str], folds: int, unit: st
         if count < folds:
             return f"the class {label!r} has {count} examples, too few for {folds} folds"
         if len({group for other, group in zip(labels, groups, strict=True) if other == label}) < 2:
-            return f"the class {label!r} occurs in one {unit} only, so no fold can both learn and test it"
+            return f"the class {label!r} occurs in one {unit} only, too few to learn and test it"
     if len(set(groups)) < folds:
         return f"the examples come from {len(set(groups))} {unit}s, too few for {folds} folds"
     return None

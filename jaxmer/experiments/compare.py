@@ -61,7 +61,7 @@ def compare(workdirs: Sequence[str | Path]) -> tables.Table:
         *(title for score in _HEADER for title in (score, "SD", "95% interval")),
     ]
     header += [title for score in _HEADER for title in (f"{score} gain", "p")] if others else []
-    title = "Percentages: mean and standard deviation over seeds, interval over examples; gains are over the first run"
+    title = "Scores in %: mean and SD over seeds, interval over examples, gain over the first run"
     return tables.Table(title, header, rows, names=2)
 
 

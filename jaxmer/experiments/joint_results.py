@@ -56,7 +56,7 @@ def write(run: Run, out: Path) -> dict[str, Any]:
         prediction_files.write(out / name, predictions, classes, run.summary)
         scored[protocol.name] = protocols.summarise(protocol, predictions)
 
-    pictured = {
+    pictured: dict[str, dict[chords.Chord, np.ndarray]] = {
         stage: {
             chord: run.spaces[stage][str(chord)]
             for chord in chords.ALL_CHORDS

@@ -1,4 +1,4 @@
-"""Scores both key estimators on the corpora that declare keys, never on what they were fitted to."""
+"""Scores both key estimators where keys are declared, never on what they were fitted to."""
 
 import zlib
 from collections.abc import Sequence

@@ -104,7 +104,7 @@ def _given(
     for train in trains:
         if absent := sorted(set(labels.tolist()) - set(labels[train].tolist())):
             raise JaxmerError(
-                f"your {protocol.name} column leaves no example of the class {absent[0]!r} to train on"
+                f"your {protocol.name} column leaves no {absent[0]!r} example to train on"
             )
     return protocol
 

@@ -56,7 +56,7 @@ class Vectors:
 
 
 def save(folder: Path, spaces: Mapping[str, Vectors], about: Mapping[str, Any], card: str) -> None:
-    """Writes safetensors, a word2vec text file for each space, a model card, and model.json last."""
+    """Writes safetensors, word2vec text for each space, a model card, and model.json last."""
     storage.require_unused(folder, "give --out a new or empty folder")
     folder.mkdir(parents=True, exist_ok=True)
     arrays = {name: space.matrix for name, space in spaces.items()}

@@ -14,20 +14,19 @@ PERMUTATIONS = 9_999
 def measure(vectors: Mapping[Chord, np.ndarray]) -> dict[str, dict[str, Any] | None]:
     """Scores each claim about chords in the key of C. A claim with too few chords gets None.
 
-    A claim names some pairs of chords, and its statistic is their mean cosine similarity, after
-    the mean vector is taken away. Chance is the same statistic when the names are shuffled: for
-    relatives, among the minor chords; for a cluster, among all chords.
+    A claim names some pairs of chords, and its statistic is their mean cosine similarity. Chance
+    is the same statistic when the names are shuffled: for relatives, among the minor chords; for
+    a cluster, among all chords.
     """
     chords = list(vectors)
     if len(chords) < 2:
         return dict.fromkeys(("relatives", "sevenths", "outside", "inside"))
     unit = np.array([vectors[chord] for chord in chords], np.float64)
-    unit -= unit.mean(0)
     unit /= np.maximum(np.linalg.norm(unit, axis=1, keepdims=True), 1e-12)
     similarity = unit @ unit.T
 
     def cluster(members: list[bool]) -> dict[str, Any] | None:
-        index = np.flatnonzero(members)
+        index = np.flatnonzero(members).tolist()
         pairs = [(a, b) for a in index for b in index if a < b]
         return (
             _permutation_test(similarity, pairs, list(range(len(chords))))

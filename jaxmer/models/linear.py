@@ -92,7 +92,7 @@ def tuned(
 def _path(known: Any, unknown: Any, labels: np.ndarray, classes: int) -> Iterator[np.ndarray]:
     """Predicted classes along the grid. Each fit starts from the one before."""
     for weighting in WEIGHTINGS:
-        model = linear_model.LogisticRegression(class_weight=weighting, warm_start=True, tol=1e-3)
+        model = linear_model.LogisticRegression(class_weight=weighting, warm_start=True)
         for strength in STRENGTHS:
             model.C = strength
             yield _fit_predict(model, known, labels, unknown, classes).argmax(1)

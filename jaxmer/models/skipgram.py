@@ -5,8 +5,7 @@ For a centre u, its context v and negatives z, the loss is
     -log sigmoid(u . v) - sum over z of log sigmoid(-u . z),
 
 leaving out any negative that happens to be the context. The table's first half holds the vectors
-proper, which centres use, and its second half the context vectors. One table means one gather
-and one scatter a step.
+proper, which centres use, and its second half the context vectors.
 """
 
 import jax
@@ -56,8 +55,9 @@ def sgd_step(
     weights: Float[Array, " rows"],
     axis: str | None = None,
 ) -> Table:
-    """Subtracts `rate * weights` times the gradient of the summed `losses`, in the batch's rows only.
+    """Subtracts `rate * weights` times the gradient of the summed `losses`.
 
+    Only the batch's rows are read or written, so a step costs the same for any vocabulary.
     Under `pmap`, name its `axis` and give every replica the whole batch. Each works on its share
     of the pairs, and they exchange the changes to those rows, never the table.
     """
@@ -82,9 +82,9 @@ def sgd_step(
     if axis is not None:
         du, dv = jax.lax.all_gather((du, dv), axis, axis=1, tiled=True)
         dz = jax.lax.psum(dz, axis)
-    rows = jnp.concatenate(_rows(len(table) // 2, batch), axis=1)
-    changes = jnp.concatenate([du, dv, dz], axis=1) * weights[rows, None]
-    return table.at[rows].add(changes, mode="promise_in_bounds")
+    for rows, change in zip(_rows(len(table) // 2, batch), (du, dv, dz), strict=True):
+        table = table.at[rows].add(change * weights[rows, None], mode="promise_in_bounds")
+    return table
 
 
 def _rows(vocabulary: int, batch: Batch) -> tuple[Int[Array, "..."], ...]:

@@ -34,7 +34,8 @@ class Key(NamedTuple):
 
 
 _KEY = re.compile(
-    r"([a-h](?:[#b](?![a-ln-z])|[ -]?(?:sharp|flat))?)[\s:-]*(major|maj|dur|minor|min|moll|mi|m)?(?![\w#])",
+    r"([a-h](?:[#b](?![a-ln-z])|[ -]?(?:sharp|flat))?)"
+    r"[\s:-]*(major|maj|dur|minor|min|moll|mi|m)?(?![\w#])",
     re.IGNORECASE,
 )
 

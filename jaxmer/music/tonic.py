@@ -25,7 +25,8 @@ def features(progression: keys.Progression) -> np.ndarray:
     played = [chord for line in progression for chord in line]
     roots = np.array([chord.root for chord in played])
     counts = np.zeros((12, len(chords.QUALITIES)))
-    np.add.at(counts, (roots, [chords.QUALITIES.index(chord.quality) for chord in played]), 1)
+    qualities = np.array([chords.QUALITIES.index(chord.quality) for chord in played])
+    np.add.at(counts, (roots, qualities), 1)
     shares = counts[_DEGREES] / len(played)
     by_third = (shares[..., :2] + shares[..., 2:]).reshape(12, -1)  # maj with 7, min with dim
     shares = shares.reshape(12, -1)

@@ -12,7 +12,7 @@ _DIRECTION = (
     r"|let ring|ring|break|bars?|beats?|times|repeat|barre|no chords?|instrumental|rit"
 )
 _DIRECTION_IN_BRACKETS = re.compile(
-    rf"\(\W*(?:(?:{_DIRECTION}|\d+|out|down|and|for|key change)\b\W*?)++\)", re.IGNORECASE
+    rf"(?<!\w)\(\W*(?:(?:{_DIRECTION}|\d+|out|down|and|for|key change)\b\W*?)++\)", re.IGNORECASE
 )
 _DIRECTION_ALONE = re.compile(rf"-?\b(?:{_DIRECTION}|out)\b", re.IGNORECASE)
 _NO_CHORD = re.compile(r"n[./]?c\.?|[x%]|\d{1,2}|[\dx]{4,6}", re.IGNORECASE)
@@ -31,7 +31,9 @@ _MARK = "\0"
 _SYLLABLE_BREAK = re.compile(
     rf"(?<=\w)(?:-+ ?{_MARK} *-*|{_MARK} ?-+| -+ {_MARK}(?=[a-z])|[-_]{{3,}}|_+)(?=\w)"
 )
-_STRUMS = re.compile(r"(?<!\w)/+|/+(?!\w)|/{2,}|[|‖*~_↓↑·•\\\[\]]|(?<!\S)[._…]+(?!\S)|\([\W\d]*\)")
+_STRUMS = re.compile(
+    r"(?<!\S)/+|/+(?!\w)|/{2,}|[|‖*~_↓↑·•\\\[\]]|(?<!\S)[._…]+(?!\S)|(?<!\w)\([\W\d]*\)"
+)
 _WORDS_THAT_SPELL_CHORDS = {
     "a",
     "am",

@@ -3,6 +3,7 @@
 import os
 import re
 import stat
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -51,4 +52,5 @@ def read_text(path: Path) -> str:
     ).best()
     if match is None or re.search("[\x00-\x08]", text := str(match)):
         raise FileError(path, "binary file", "expected text in UTF-8, UTF-16 or Windows-1252")
-    return re.sub("\r*\n|[\r\x0b\x85\u2028\u2029]", "\n", text.replace("\ufeff", ""))
+    text = unicodedata.normalize("NFC", text.replace("\ufeff", ""))
+    return re.sub("\r*\n|[\r\x0b\x85\u2028\u2029]", "\n", text)

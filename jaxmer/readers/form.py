@@ -1,4 +1,4 @@
-"""Turns the rows of one song into its performance: chords meet their words, repeats are written out."""
+"""Performs the rows of one song: chords meet their words, and repeats are written out."""
 
 import dataclasses
 import itertools
@@ -37,7 +37,7 @@ def _single_spaced(rows: list[Row]) -> list[Row]:
 
 
 def _pair(rows: list[Row]) -> Iterator[Row]:
-    """Joins each lyric to the chord row above it. Where a sheet does so as a rule, across a blank."""
+    """Joins each lyric to the chords above it; across a blank row, if that is the sheet's habit."""
     shape = "".join(
         {Kind.CHORDS: "c", Kind.LYRIC: "w", Kind.BLANK: " "}.get(r.kind, "-") for r in rows
     )
@@ -145,14 +145,15 @@ class _Performance:
 
     def _add_lines(self, rows: list[Row]) -> None:
         """Plays rows in turn. A repeat mark on its own line repeats the paragraph above it."""
-        start = len(self.lines)
-        for previous, row in itertools.pairwise([None, *rows]):
+        start, previous = len(self.lines), Kind.BLANK
+        for row in rows:
             if row.kind in _MUSIC:
-                if previous and previous.kind in (Kind.BLANK, Kind.REPEAT):
+                if previous in (Kind.BLANK, Kind.REPEAT):
                     start = len(self.lines)
                 self._add([row], row)
-            elif row.kind is Kind.REPEAT:
+            elif row.kind is Kind.REPEAT and row.times > 1:
                 self._add(self.lines[start:], row, times=row.times - 1)
+            previous = row.kind
 
     def _add(self, lines: list[Row], cause: Row, *, times: int | None = None) -> None:
         times = cause.times if times is None else times

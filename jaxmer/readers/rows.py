@@ -182,10 +182,9 @@ def _read_music(line: str, number: int, shouted: bool) -> Row | None:
     text, symbols = chord_lines.read_inline(bare, shouted=shouted)
     if symbols and (mark := _split_repeat(text))[1] > 1:  # The mark stood before the last chord.
         text, times = mark
-    if text.endswith(":") and len(text.split()) <= 3 and not re.match(r"\W*\[", bare):
-        # A label such as "Kazoo:", alone or before chords.
-        if re.search(r":\W*(?:\[.*)?$", bare) and "[" not in bare.partition(":")[0]:
-            return Row(Kind.COMPLETE, number, chords=symbols, times=times) if symbols else None
+    label, colon, _ = bare.partition(":")
+    if colon and text == f"{label.strip(' *(')}:" and len(text.split()) <= 3:  # Such as "Kazoo:".
+        return Row(Kind.COMPLETE, number, chords=symbols, times=times) if symbols else None
     if not text and not symbols:
         return None
     kind = Kind.COMPLETE if text and symbols else Kind.LYRIC if text else Kind.CHORDS

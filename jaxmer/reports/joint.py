@@ -17,7 +17,8 @@ def describe_data(data: Metrics) -> str:
     corpus = data["corpus"]
     skipped = ", ".join(f"{count:,} ({reason})" for reason, count in corpus["skipped"].items())
     return tables.printable(
-        f"Data: {data['name']}; {corpus['songs']:,} songs, {corpus['clips']:,} clips, {data['examples']:,} labelled."
+        f"Data: {data['name']}; {corpus['songs']:,} songs, "
+        f"{corpus['clips']:,} clips, {data['examples']:,} labelled."
         + (f" Skipped: {skipped}." if skipped else "")
     )
 
@@ -31,8 +32,9 @@ def findings(metrics: Metrics) -> list[str]:
     said = [headline["warning"]] if headline["warning"] else []
     if data["without_song"]:
         said.append(
-            f"{data['without_song']:,} labelled clips name no song and are in no sheet. Each distinct line counts as "
-            "a song, so lines of one real song may lie on both sides of a split: add a song column."
+            f"{data['without_song']:,} labelled clips name no song and are in no sheet. "
+            "Each distinct line counts as a song, so lines of one real song may lie on both sides "
+            "of a split: add a song column."
         )
     for test in headline["comparisons"]:
         if test["model"] == "joint" and test["baseline"] in ("majority", "tfidf"):
@@ -61,8 +63,9 @@ def findings(metrics: Metrics) -> list[str]:
             else "is within reach of this run"
         )
         said.append(
-            f"By the paper's protocol they reach {tables.percent(joint['accuracy'])}%: the published {published}% "
-            f"{verdict}. The authors released the lyrics of about a fifth of their songs."
+            f"By the paper's protocol they reach {tables.percent(joint['accuracy'])}%: "
+            f"the published {published}% {verdict}. "
+            "The authors released the lyrics of about a fifth of their songs."
         )
     return said
 

@@ -113,7 +113,8 @@ def corpus(data: Metrics) -> Table:
 
 def skipped(data: Metrics) -> Table:
     rows = [
-        [reason.capitalize(), f"{count:,}"] for reason, count in data["corpus"]["skipped"].items()
+        [reason[0].upper() + reason[1:], f"{count:,}"]
+        for reason, count in data["corpus"]["skipped"].items()
     ]
     return Table("Files and songs left out", ["Reason", "Count"], rows)
 

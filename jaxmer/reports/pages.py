@@ -5,8 +5,8 @@ from typing import Any
 import jinja2
 
 DEMONSTRATION = (
-    "This is a demonstration on the starter songbook, whose songs are model-written and model-labelled. "
-    "Its scores only show that the pipeline works."
+    "This is a demonstration on the starter songbook, whose songs are model-written and "
+    "model-labelled. Its scores only show that the pipeline works."
 )
 
 _TEMPLATES = jinja2.Environment(

@@ -151,7 +151,7 @@ def chord_map(vectors: Mapping[Chord, np.ndarray], title: str) -> str:
         learning_rate=20.0,
         random_state=0,
     )
-    points = tsne.fit_transform(matrix - matrix.mean(0))
+    points = tsne.fit_transform(matrix)
     with _figure(4.6, 4.6) as figure:
         axes = figure.subplots()
         for (quality, name), colour in zip(_QUALITIES.items(), COLOURS, strict=False):

@@ -26,7 +26,7 @@ class Task(Protocol):
     def init(self) -> Any: ...
 
     def advance(self, state: Any, start: int, count: int) -> tuple[Any, Mapping[str, jax.Array]]:
-        """Takes steps `start` to `start + count`. The result must not depend on how they are cut."""
+        """Takes steps `start` to `start + count`. How a run is cut into calls must not matter."""
 
     def evaluate(self, state: Any) -> dict[str, float]: ...
 
@@ -84,6 +84,6 @@ def train(task: Task, schedule: Schedule, *, name: str, checkpoints: Path, event
 def _stop_unless(finite: bool, name: str, step: int) -> None:
     if not finite:
         raise JaxmerError(
-            f"the stage {name!r} diverged: it reached NaN or infinity by step {step:,}, and that state was not saved. "
-            "Start a new run with a lower learning rate or a smaller batch"
+            f"the stage {name!r} diverged: it reached NaN or infinity by step {step:,}, "
+            "and that state was not saved. Start a new run with a lower learning rate"
         )

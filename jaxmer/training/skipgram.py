@@ -37,7 +37,7 @@ class Settings:
 
 
 class SkipGramTask:
-    """The skip-gram for some of the four terms, as the training loop sees it. Its state is the table.
+    """The skip-gram for some of the four terms, as the loop sees it. Its state is the table.
 
     The terms share the batch's blocks in turn, so a one-term model fills all four, and each of its
     steps is as large, and draws as many negatives, as a step of the joint model.
@@ -131,6 +131,7 @@ def _compile(
     schedule = optax.exponential_decay(
         settings.learning_rate, settings.decay_steps, settings.decay, staircase=True
     )
+    axis = _AXIS if len(devices) > 1 else None  # Alone, a collective is only a copy.
 
     def advance(
         _replica: Array,
@@ -147,7 +148,7 @@ def _compile(
 
         def step(i: Array, table: Table) -> Table:
             batch = jax.tree.map(lambda ids: ids[i], batches)
-            return skipgram.sgd_step(table, batch, jnp.asarray(schedule(start + i)), weights, _AXIS)
+            return skipgram.sgd_step(table, batch, jnp.asarray(schedule(start + i)), weights, axis)
 
         return jax.lax.fori_loop(0, count, step, table), {
             "learning_rate": jnp.asarray(schedule(start + count - 1))

@@ -1,0 +1,93 @@
+import csv
+import os
+import shutil
+import socket
+from pathlib import Path
+
+import hypothesis
+import jax
+import pytest
+
+import jaxmer
+from jaxmer import main
+from jaxmer.datasets.joint import SONGBOOK
+
+jax.config.update("jax_platforms", os.environ.get("JAX_PLATFORMS", "cpu"))
+jax.config.update("jax_num_cpu_devices", 4)
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=150
+)
+hypothesis.settings.load_profile("seeded")
+
+QUICK = {"model.dim": 16, "train.steps": 60, "train.log_every": 20, "eval.folds": 3}
+QUICK_FLAGS = [f"--config.{key}={value}" for key, value in QUICK.items()]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _isolated(tmp_path_factory):
+    """Gives the tests a cache of their own, and fails any that looks up a host beyond loopback."""
+    look_up = socket.getaddrinfo
+
+    def loopback_only(host, *args, **kwargs):
+        if host not in ("127.0.0.1", "localhost"):
+            pytest.fail(f"a test tried to reach {host}")
+        return look_up(host, *args, **kwargs)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JAXMER_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("no_proxy", "127.0.0.1")
+        patch.setattr(socket, "getaddrinfo", loopback_only)
+        yield
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    """Returns the folder of a public corpus, or skips the test."""
+
+    def find(name):
+        root = os.environ.get("JAXMER_CORPORA")
+        if not root or not Path(root, name).is_dir():
+            pytest.skip(f"needs the corpus {name} in $JAXMER_CORPORA")
+        return Path(root, name)
+
+    return find
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command line in this process. Returns its status, output and errors."""
+
+    def run(*args):
+        capsys.readouterr()
+        status = main.main([str(arg) for arg in args])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def own_data(tmp_path_factory):
+    """A dozen of the starter songs and their labels, laid out as a user's own files."""
+    folder = tmp_path_factory.mktemp("own")
+    (folder / "sheets").mkdir()
+    for path in sorted((SONGBOOK / "sheets").iterdir())[:12]:
+        shutil.copy(path, folder / "sheets")
+    titles = {song.title for song in jaxmer.read(folder / "sheets")}
+    with (SONGBOOK / "lines.csv").open(encoding="utf-8") as file:
+        write_csv(
+            folder / "labels.csv", [row for row in csv.DictReader(file) if row["song"] in titles]
+        )
+    return folder
+
+
+def write_csv(path, rows):
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(rows)
+    return path
+
+
+def read_csv(path):
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))

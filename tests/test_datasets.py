@@ -1,0 +1,158 @@
+import dataclasses
+
+import numpy as np
+import pytest
+from conftest import read_csv
+
+import jaxmer
+from jaxmer.datasets import builders, joint, tokens
+from jaxmer.datasets.examples import Linker
+from jaxmer.datasets.parallel import Collector
+from jaxmer.errors import JaxmerError
+from jaxmer.music import chords, keys
+from jaxmer.music.songs import LabelledClip, Line
+from jaxmer.readers import sheets
+
+HARBOUR = "{title: Harbour}\n[G]Lamps along the [D]harbour wall\n[Em]Every boat has [C]gone to sleep\n[Am]Carry me the [D7]long way [G]home\n"
+
+
+def song(text):
+    (found,) = sheets.parse_sheet(text)
+    return found
+
+
+def decoded(corpus, stream):
+    names = list(corpus.vocabulary)
+    return [" ".join(names[i] for i in ids) for ids in np.split(stream.ids, stream.offsets[1:-1])]
+
+
+def test_words():
+    assert tokens.words("I’m SURE—we cannot, won't go... 'cause it's ﬁne") == [
+        "i'm",
+        "sure",
+        "we",
+        "can",
+        "not",
+        "won't",
+        "go",
+        "cause",
+        "it's",
+        "fine",
+    ]
+
+
+def test_songs_are_moved_to_c_and_counted_once():
+    collector = Collector(english_only=True)
+    in_a = (
+        HARBOUR.replace("[G]", "[A]")
+        .replace("[D", "[E")
+        .replace("Harbour", "Harbour (in A)")
+        .replace("home", "home, oh")
+    )
+    spanish = "[C]Las luces del puerto se [G]apagan despacio cuando llega la noche\n"
+    numbers = [collector.add(song(text)) for text in (HARBOUR, in_a, spanish, "C G Am F\n")]
+    corpus = collector.finish(held_out=0.1, min_count=1)
+    assert numbers == [0, 0, 1, None]
+    assert decoded(corpus, corpus.train.chords) == ["C:maj G:maj", "A:min F:maj", "D:min G:7 C:maj"]
+    assert decoded(corpus, corpus.train.words)[0] == "lamps along the harbour wall"
+    assert corpus.summary["skipped"] == {
+        "duplicate song": 1,
+        "under half English": 1,
+        "no line has both chords and lyrics": 1,
+    }
+    assert (corpus.summary["chords_per_clip"], corpus.summary["words_per_clip"]) == (7 / 3, 17 / 3)
+
+    strict, lenient = Collector(english_only=True), Collector(english_only=False)
+    strict.add(song(spanish))
+    lenient.add(song(spanish))
+    assert "puerto" in lenient.finish(held_out=0, min_count=1).vocabulary
+    with pytest.raises(JaxmerError, match="under half English"):
+        strict.finish(held_out=0, min_count=1)
+
+
+def test_whole_artists_are_held_out_and_lend_no_words():
+    collector = Collector(english_only=True)
+    for number, each in enumerate(jaxmer.read(joint.SONGBOOK / "sheets")):
+        collector.add(dataclasses.replace(each, artist=f"band {number // 2}"))
+    corpus = collector.finish(held_out=0.2, min_count=2)
+    assert not set(corpus.train.songs // 2) & set(corpus.held_out.songs // 2)
+    assert 0.2 <= len(corpus.held_out.songs) / corpus.summary["clips"] < 0.27
+    counts = np.bincount(np.concatenate([corpus.train.words.ids, corpus.train.chords.ids]))
+    assert counts.tolist() == list(corpus.vocabulary.values())
+    assert counts[corpus.num_chords :].min() == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "played", "given", "expected", "source"),
+    [
+        (
+            "Every boat has gone to sleep",
+            "Em C",
+            {"key": keys.Key(0, "maj")},
+            "E:min C:maj",
+            "the label file",
+        ),
+        ("Some other line", "Em C", {"key": keys.Key(4, "min")}, "A:min F:maj", "the label file"),
+        ("every boat, has gone to sleep!", "Em C", {}, "A:min F:maj", "the song's sheet"),
+        ("Every boat has gone to sleep", "F#m D", {}, "A:min F:maj", "the song's sheet"),
+        ("Some other line", "C", {"song": "HARBOUR"}, "F:maj", "the song's sheet"),
+        (
+            "Some other line",
+            "F# B C#",
+            {"song": "Harbour"},
+            "C:maj F:maj G:maj",
+            "the song's labelled clips",
+        ),
+    ],
+)
+def test_a_clip_gets_the_key_of_its_training_lines(text, played, given, expected, source):
+    line = Line(text, (), chords.cast_all(tuple(played.split())))
+    linker = Linker([LabelledClip("1", line, "neutral", **given)])
+    linker.see(song(HARBOUR), 0)
+    (example,), links = linker.finish()
+    assert (" ".join(example.chords), links["key_from"]) == (expected, {source: 1})
+
+
+def test_clips_of_one_song_share_a_group_however_it_is_named():
+    named = [
+        ("Carry me the long way home", "", ""),
+        ("la", "the harbour", ""),
+        ("lo", "Other", "Band"),
+        ("li", "OTHER", ""),
+        ("lu", "Other", "Choir"),
+        ("Hey!", "", ""),
+        ("hey", "", ""),
+    ]
+    linker = Linker(
+        [LabelledClip("1", Line(text), "neutral", title, artist) for text, title, artist in named]
+    )
+    linker.see(song(HARBOUR), 0)
+    examples, links = linker.finish()
+    groups = [example.song for example in examples]
+    assert [groups.index(group) for group in groups] == [0, 0, 2, 2, 4, 5, 5]
+    assert links["without_song"] == 2
+
+
+def test_tfds_returns_what_was_read_and_notices_edits(tmp_path):
+    (tmp_path / "a.cho").write_text("{key: Em}\n" + HARBOUR + "no chords\nC G\n")
+    (tmp_path / "b.png").write_bytes(b"\x89PNG\0\0\1")
+    builder = builders.own_songs(tmp_path)
+    assert list(builder.songs()) == sheets.read_sheet(tmp_path / "a.cho")
+    cached = builders.own_songs(tmp_path)
+    assert cached.is_prepared()
+    assert (len(list(cached.songs())), cached.unreadable[0]["reason"]) == (1, "binary file")
+    (tmp_path / "a.cho").write_text(HARBOUR.replace("Lamps", "Limps"))
+    assert next(builders.own_songs(tmp_path).songs()).lines[0].text.startswith("Limps")
+
+
+def test_the_songbook_and_its_labels_agree():
+    rows = read_csv(joint.SONGBOOK / "lines.csv")
+    songs = jaxmer.read(joint.SONGBOOK / "sheets")
+    sung = [
+        (s.title, line.text, " ".join(line.chords)) for s in songs for line in s.lines if line.text
+    ]
+    assert sorted(sung) == sorted((row["song"], row["text"], row["chords"]) for row in rows)
+    assert all(float(row["start"]) < float(row["end"]) for row in rows)
+    assert {row["emotion"] for row in rows} == {"sadness", "joy", "fear", "anger", "disgust"}
+    summary = joint.load(jaxmer.load_config().data).summary
+    assert (summary["groups"], summary["key_from"]) == (40, {"the song's sheet": len(rows)})

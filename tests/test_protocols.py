@@ -1,0 +1,113 @@
+import dataclasses
+
+import numpy as np
+import pytest
+from ml_collections import ConfigDict
+from sklearn import linear_model, model_selection, pipeline, preprocessing
+
+from jaxmer.datasets import splits
+from jaxmer.datasets.examples import Example
+from jaxmer.errors import JaxmerError
+from jaxmer.experiments import protocols
+from jaxmer.models import linear
+
+OPTIONS = ConfigDict({"folds": 4, "seed": 0, "select": "macro_f1"})
+CLASSES = ["a", "b", "c"]
+
+
+def examples(size=120, **columns):
+    """Five clips a song, two songs an artist, and one label a song."""
+    plain = [
+        Example(str(i), "", [], [], CLASSES[i // 5 % 3], f"s{i // 5}", f"a{i // 10}", "", "")
+        for i in range(size)
+    ]
+    return [
+        dataclasses.replace(e, **{name: make(i) for name, make in columns.items()})
+        for i, e in enumerate(plain)
+    ]
+
+
+def accuracy(protocol, matrix, data):
+    found = protocols.cross_validate(
+        protocol, {"m": linear.Features(matrix)}, data, CLASSES, OPTIONS
+    )["m"]
+    return (found.labels == found.predicted).mean()
+
+
+def test_no_song_or_artist_is_on_both_sides():
+    data = examples()
+    song, artist, paper = protocols.plan(data, OPTIONS)
+    assert splits.straddling([e.song for e in data], song.folds) == 0
+    assert splits.straddling([e.artist for e in data], artist.folds) == 0
+    names_the_song = np.eye(24)[np.arange(120) // 5]
+    assert accuracy(paper, names_the_song, data) > 0.9
+    assert accuracy(song, names_the_song, data) < 0.4
+
+
+def test_a_fold_column_is_honoured_and_a_leak_in_it_is_reported():
+    given, *_ = protocols.plan(examples(fold=lambda i: f"f{i // 30}"), OPTIONS)
+    assert (given.name, given.folds[::30].tolist(), given.warning) == (
+        "fold",
+        ["f0", "f1", "f2", "f3"],
+        "",
+    )
+    leaky, check, *_ = protocols.plan(examples(fold=lambda i: str(i % 2)), OPTIONS)
+    assert leaky.warning.startswith("24 songs lie on both sides")
+    assert check.name == "song"
+
+
+def test_a_split_column_tests_only_its_test_rows_and_never_learns_from_them():
+    data = examples(split=lambda i: ("train", "train", "validation", "test")[i // 30])
+    (protocol,) = protocols.plan(data, OPTIONS)
+    models = {"m": linear.Features(np.random.default_rng(0).normal(size=(120, 5)))}
+    found = protocols.cross_validate(protocol, models, data, CLASSES, OPTIONS)["m"]
+    assert found.ids.tolist() == [str(i) for i in range(90, 120)]
+    relabelled = data[:90] + [dataclasses.replace(e, label="a") for e in data[90:]]
+    again = protocols.cross_validate(protocol, models, relabelled, CLASSES, OPTIONS)["m"]
+    np.testing.assert_array_equal(again.probabilities, found.probabilities)
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        (
+            {"label": lambda i: "c" if i < 3 else "a"},
+            "the class 'c' has 3 examples, too few for 4 folds",
+        ),
+        ({"label": lambda i: "c" if i < 5 else "a"}, "the class 'c' occurs in one song only"),
+        ({"song": lambda i: str(i % 2)}, "from 2 songs, too few for 4 folds"),
+        ({"label": lambda i: "a"}, "at least two classes"),
+        ({"split": lambda i: "train"}, "no row as test"),
+        ({"fold": lambda i: CLASSES[i // 5 % 3]}, "leaves no 'a' example to train on"),
+    ],
+)
+def test_labels_that_cannot_be_scored(columns, message):
+    with pytest.raises(JaxmerError, match=message):
+        protocols.plan(examples(**columns), OPTIONS)
+
+
+def test_tuning_agrees_with_a_grid_search():
+    rng = np.random.default_rng(0)
+    labels = rng.choice(3, 300, p=[0.7, 0.2, 0.1])
+    matrix = rng.normal(size=(300, 20)) + np.eye(20)[labels]
+    train, test, inner = (
+        np.arange(200),
+        np.arange(200, 300),
+        [(np.arange(120), np.arange(120, 200))],
+    )
+    search = model_selection.GridSearchCV(
+        pipeline.Pipeline(
+            [("scale", preprocessing.StandardScaler()), ("fit", linear_model.LogisticRegression())]
+        ),
+        {"fit__C": linear.STRENGTHS, "fit__class_weight": linear.WEIGHTINGS},
+        scoring="f1_macro",
+        cv=inner,
+    ).fit(matrix[train], labels[train])
+    features = linear.Features(matrix, preprocessing.StandardScaler())
+    found = linear.tuned(features, labels, train, test, inner=inner, select="macro_f1")
+    np.testing.assert_allclose(found, search.predict_proba(matrix[test]), atol=1e-6)
+
+
+def test_ngrams_up_to_three():
+    counts = linear.ngram_counts([["C", "G", "C", "G"], []], 3).toarray()
+    assert counts.tolist() == [[2, 2, 1, 2, 1, 1], [0] * 6]  # C, C G, C G C, G, G C, G C G
