@@ -1,6 +1,16 @@
 """Music emotion recognition in JAX. docs/python.md describes these functions."""
 
-from jaxmer.api import compare, describe, evaluate, export, load_config, load_vectors, read, train
+from jaxmer.api import (
+    compare,
+    describe,
+    evaluate,
+    export,
+    load_config,
+    load_model,
+    load_vectors,
+    read,
+    train,
+)
 from jaxmer.errors import JaxmerError
 from jaxmer.version import __version__
 
@@ -12,6 +22,7 @@ __all__ = [
     "evaluate",
     "export",
     "load_config",
+    "load_model",
     "load_vectors",
     "read",
     "train",

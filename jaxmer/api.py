@@ -11,19 +11,21 @@ from jaxmer.errors import JaxmerError
 if TYPE_CHECKING:
     from ml_collections import ConfigDict
 
+    from jaxmer.inference.text_models import TrainedModel
     from jaxmer.inference.vectors import Vectors
+    from jaxmer.music.lyrics import Lyrics
     from jaxmer.music.songs import Song
     from jaxmer.reports.tables import Table
 
-_EXPERIMENTS = ("joint",)
+_EXPERIMENTS = ("joint", "lyrics")
 
 
-def read(path: str | Path) -> "list[Song]":
-    """The songs in a sheet, or in a folder of sheets. Raises on the first file that is no sheet."""
-    from jaxmer.readers import sheets
+def read(path: str | Path) -> "list[Song | Lyrics]":
+    """The sheets and lyrics in a file or folder. Raises on the first file that cannot be read."""
+    from jaxmer.readers import lyric_files
 
     songs = []
-    for song in sheets.read_sheets(Path(path)):
+    for song in lyric_files.read_any(Path(path)):
         if isinstance(song, JaxmerError):
             raise song
         songs.append(song)
@@ -73,12 +75,12 @@ def compare(workdirs: Sequence[str | Path]) -> "Table":
     return comparison.compare(workdirs)
 
 
-def export(workdir: str | Path, out: str | Path) -> None:
-    """Writes the run's model into `out`, a new or empty folder."""
+def export(workdir: str | Path, out: str | Path, *, stage: str | None = None) -> None:
+    """Writes the run's model, or that of one `stage`, into `out`, a new or empty folder."""
     from jaxmer.training.workdir import Workdir
 
     run = Workdir(workdir)
-    _experiment(run.config().experiment).export(run, Path(out).expanduser())
+    _experiment(run.config().experiment).export(run, Path(out).expanduser(), stage)
 
 
 def load_vectors(folder: str | Path, space: str = "joint") -> "Vectors":
@@ -86,6 +88,13 @@ def load_vectors(folder: str | Path, space: str = "joint") -> "Vectors":
     from jaxmer.inference import vectors
 
     return vectors.load(folder, space)
+
+
+def load_model(folder: str | Path) -> "TrainedModel":
+    """Reads an export of the lyrics job. Its `predict` takes a list of texts."""
+    from jaxmer.inference import text_models
+
+    return text_models.load(folder)
 
 
 def _experiment(name: str | None) -> ModuleType:

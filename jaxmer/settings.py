@@ -16,7 +16,11 @@ from jaxmer.errors import FileError, JaxmerError
 PATHS = ("data.path", "data.labels")
 RESUMABLE = (
     "cpu_threads",
-    *(f"train.{name}" for name in ("steps", "passes", "log_every", "save_seconds", "keep")),
+    "models",
+    *(
+        f"train.{name}"
+        for name in ("steps", "passes", "epochs", "log_every", "save_seconds", "keep")
+    ),
 )
 """The settings that may change when a run continues."""
 
@@ -70,11 +74,16 @@ def _find(path: Path) -> Path:
     raise FileError(path, "no such config", f"jaxmer has {known}")
 
 
+def split_names(names: str) -> list[str]:
+    """The distinct names in a comma-separated list."""
+    return list(dict.fromkeys(filter(None, map(str.strip, names.split(",")))))
+
+
 def apply_presets(
     config: ConfigDict, names: str, presets: Mapping[str, Callable[[ConfigDict], None]]
 ) -> ConfigDict:
     """Applies comma-separated presets in the order of `presets`, whatever their own order."""
-    chosen = set(filter(None, map(str.strip, names.split(","))))
+    chosen = set(split_names(names))
     if unknown := sorted(chosen - presets.keys()):
         raise JaxmerError(f"unknown preset {unknown[0]!r}; known: {', '.join(presets)}")
     for name, preset in presets.items():
@@ -122,14 +131,14 @@ def require(config: ConfigDict, limits: Mapping[str, tuple[Any, ...]]) -> None:
 def run_name(name: str, config: ConfigDict) -> str:
     """Names a run for its config, presets and overrides, as in `joint-greer-seed=1`."""
     file, _, presets = Path(name).name.partition(":")
-    parts = [Path(file).stem, *sorted(set(filter(None, presets.split(","))))]
+    parts = [Path(file).stem, *sorted(split_names(presets))]
     base = flatten(load_config(name))
     exact = []
     for key, value in flatten(config).items():
         if value != base[key] and key not in RESUMABLE:
             exact.append(f"{key}={Path(value).resolve() if key in PATHS else value}")
             parts.append(
-                f"{key.split('.')[-1]}={Path(value).resolve().name if key in PATHS else value}"
+                f"{key.split('.')[-1] if key in PATHS else key}={Path(value).resolve().name if key in PATHS else value}"
             )
     plain = re.sub(r"[^\w.=-]+", "_", "-".join(parts))[:80]
     # A name that lost something, a folder's place say, gets a hash of it.

@@ -1,13 +1,23 @@
 """Writing files so that a crash leaves the old one or the new one, and reading versioned JSON."""
 
 import contextlib
+import fcntl
+import hashlib
 import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
+import platformdirs
+
 from jaxmer.errors import FileError
+
+
+def cache_folder() -> Path:
+    """Holds downloads, prepared datasets and features. All of it can be deleted."""
+    named = os.environ.get("JAXMER_CACHE")
+    return Path(named).expanduser() if named else platformdirs.user_cache_path("jaxmer")
 
 
 @contextlib.contextmanager
@@ -21,6 +31,20 @@ def replacing(path: Path) -> Iterator[IO[str]]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
+    """Holds a lock that ends with the process. Without `wait`, raises `BlockingIOError` if held."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        yield
+
+
+def digest(value: Any) -> str:
+    """A short fingerprint of a JSON value."""
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
 
 
 def write_json(path: Path, value: Any) -> None:

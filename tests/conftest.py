@@ -1,12 +1,18 @@
 import csv
+import json
 import os
 import shutil
 import socket
+import string
+import subprocess
+import sys
 from pathlib import Path
 
 import hypothesis
 import jax
+import numpy as np
 import pytest
+import safetensors.numpy
 
 import jaxmer
 from jaxmer import main
@@ -91,3 +97,70 @@ def write_csv(path, rows):
 def read_csv(path):
     with path.open(encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))
+
+
+@pytest.fixture(scope="session")
+def tiny_bert(tmp_path_factory):
+    """A folder with a random BERT that spells words letter by letter, in 16 positions."""
+    folder = tmp_path_factory.mktemp("tiny-bert")
+    letters = string.ascii_lowercase
+    pieces = [
+        "[PAD]",
+        "[UNK]",
+        "[CLS]",
+        "[SEP]",
+        "[MASK]",
+        "the",
+        "and",
+        "you",
+        *letters,
+        *(f"##{c}" for c in letters),
+    ]
+    (folder / "vocab.txt").write_text("\n".join(pieces))
+    config = {
+        "model_type": "bert",
+        "vocab_size": len(pieces),
+        "hidden_size": 16,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 2,
+        "intermediate_size": 24,
+        "max_position_embeddings": 16,
+    }
+    (folder / "config.json").write_text(json.dumps(config))
+    shapes = {
+        f"embeddings.{name}_embeddings.weight": (rows, 16)
+        for name, rows in (("word", len(pieces)), ("position", 16), ("token_type", 2))
+    }
+    layers = {"embeddings.LayerNorm": (16,)}
+    for at in ("encoder.layer.0", "encoder.layer.1"):
+        layers |= {
+            f"{at}.attention.{name}": (16, 16)
+            for name in ("self.query", "self.key", "self.value", "output.dense")
+        }
+        layers |= {f"{at}.intermediate.dense": (24, 16), f"{at}.output.dense": (16, 24)}
+        layers |= {f"{at}.attention.output.LayerNorm": (16,), f"{at}.output.LayerNorm": (16,)}
+    for name, shape in layers.items():
+        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
+    rng = np.random.default_rng(0)
+    weights = {
+        name: rng.normal(name.endswith("Norm.weight"), 0.3, shape).astype(np.float32)
+        for name, shape in shapes.items()
+    }
+    safetensors.numpy.save_file(weights, folder / "model.safetensors", metadata={"format": "pt"})
+    return folder
+
+
+@pytest.fixture(scope="session")
+def hub_model():
+    """Returns the folder of a public model, or skips the test. A child process downloads it."""
+
+    def find(name):
+        program = (
+            "import sys; from jaxmer.features.encoders import locate; print(locate(sys.argv[1]))"
+        )
+        done = subprocess.run([sys.executable, "-c", program, name], capture_output=True, text=True)
+        if done.returncode:
+            pytest.skip(f"cannot download {name}")
+        return Path(done.stdout.strip())
+
+    return find

@@ -50,7 +50,10 @@ def test_read_does_not_import_jax():
     [
         ("trian", "unknown command 'trian'"),
         ("--config=configs/joint.py:grer", "unknown preset 'grer'; known: greer, more_sheets"),
-        ("--config=configs/jont.py", "no such config: jaxmer has configs/joint.py"),
+        (
+            "--config=configs/jont.py",
+            "no such config: jaxmer has configs/joint.py, configs/lyrics.py",
+        ),
         ("--config.data.pth=x", "did you mean --config.data.path?"),
         ("--config.steps=5", "did you mean --config.train.steps?"),
         ("--config.seed=many", "config.seed"),
@@ -62,7 +65,7 @@ def test_read_does_not_import_jax():
         ("--workdir=remote://w", "must be a local folder"),
         ("--config.data.path=empty", "empty: empty folder"),
         ("--config.data.path=absent", "absent: no such file"),
-        ("--config.data.path=words", "none of its 2 files is a sheet"),
+        ("--config.data.path=words", "none of its 2 files can be read"),
         ("--config.data.path=words/a", "no chords found"),
         ("--config.data.labels=absent.csv", "absent.csv: no such file"),
         ("--config.eval.folds=50", "40 songs, too few for 50 folds"),

@@ -7,6 +7,7 @@ import threading
 import pytest
 
 import jaxmer
+from jaxmer import storage
 from jaxmer.datasets import builders, corpora, joint, tokens
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.music import keys
@@ -55,7 +56,7 @@ def test_a_failed_download_says_which_files_to_put_where(served, content):
     path.write_bytes(content) if content else path.unlink()
     with pytest.raises(JaxmerError, match=r"owner/repo at commit abc into \$JAXMER_CORPORA/tiny/"):
         corpora.locate(TINY)
-    assert not list(corpora.cache_folder().rglob("c.txt"))
+    assert not list(storage.cache_folder().rglob("c.txt"))
 
 
 def test_a_mirror_is_verified_and_needs_no_network(served, tmp_path):

@@ -24,6 +24,9 @@ class Adder:
         self.taken += steps
         return {"total": state["total"] + (np.nan if self.fails_at in steps else sum(steps))}, {}
 
+    def finished(self, state):
+        return False
+
     def evaluate(self, state):
         return {"total": float(state["total"][0])}
 

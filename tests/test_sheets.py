@@ -33,7 +33,7 @@ def clips(text):
     return [f"{line.text}|{' '.join(chord.symbol for chord in line.cast)}" for line in lines]
 
 
-@pytest.mark.parametrize("name", EXPECTED)
+@pytest.mark.parametrize("name", [name for name in EXPECTED if name.endswith(("txt", "cho"))])
 def test_cases(name):
     (song,) = sheets.read_sheet(CASES / name)
     expected = [(clip["text"], chords.cast_all(tuple(clip["cast"]))) for clip in EXPECTED[name]]

@@ -115,7 +115,7 @@ def test_only_crowded_rows_are_scaled_down():
     batch = pairs.Batch(
         jnp.array([[[0, 0, 0, 0, 1]]]), jnp.array([[[1, 1, 1, 1, 1]]]), jnp.array([[[1, 1, 1]]])
     )
-    np.testing.assert_allclose(skipgram.row_weights(batch, 2, limit=2), [2 / 4, 1, 1, 2 / 8])
+    np.testing.assert_allclose(skipgram.row_weights(batch, 4, limit=2), [2 / 4, 1, 1, 2 / 8])
 
 
 def trained(index, noise, *, devices=1, seed=0, calls=(10, 10)):

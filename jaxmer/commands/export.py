@@ -1,4 +1,4 @@
-"""jaxmer export --workdir=W --out=DIR
+"""jaxmer export --workdir=W --out=DIR [--stage=S]
 
 Writes a run's model, with its card, into a folder that needs nothing else.
 """
@@ -13,7 +13,10 @@ def run(args: list[str]) -> int:
     values = flags.FlagValues()
     flags.DEFINE_string("workdir", None, "The run's folder.", flag_values=values)
     flags.DEFINE_string("out", None, "A new or empty folder.", flag_values=values)
+    flags.DEFINE_string(
+        "stage", None, "The model to write, if the run has several.", flag_values=values
+    )
     console.parse(values, args, __doc__, required=["workdir", "out"])
-    api.export(values.workdir, values.out)
+    api.export(values.workdir, values.out, stage=values.stage)
     print(f"Wrote {values.out}; its README.md describes the files.")
     return 0

@@ -1,6 +1,7 @@
 """jaxmer read PATH... [--json]
 
-Shows each song in the given files or folders as it is performed: lines, chords, casts and key.
+Shows each song in the given files or folders as it is understood: a sheet's lines, chords, casts
+and key, or the times and segments of synchronized lyrics.
 """
 
 import json
@@ -12,8 +13,9 @@ from absl import flags
 from jaxmer.commands import console
 from jaxmer.errors import FileError
 from jaxmer.music import keys, tonic
+from jaxmer.music.lyrics import Lyrics, Passage
 from jaxmer.music.songs import Song
-from jaxmer.readers import sheets
+from jaxmer.readers import lyric_files
 from jaxmer.reports.tables import Table, printable
 
 
@@ -22,12 +24,15 @@ def run(args: list[str]) -> int:
     flags.DEFINE_bool("json", False, "Print one JSON object for each song.", flag_values=values)
     status = 0
     for path in console.parse(values, args, __doc__, paths=True):
-        for song in sheets.read_sheets(Path(path)):
+        for song in lyric_files.read_any(Path(path)):
             if isinstance(song, FileError):
                 status = 1
                 console.report(song)
                 if values.json:
                     print(json.dumps({"path": song.path, "error": str(song)}))
+            elif isinstance(song, Lyrics):
+                record = _synced_record(song)
+                print(json.dumps(record) if values.json else _synced_text(record))
             else:
                 print(json.dumps(_record(song)) if values.json else _text(_record(song)))
     return status
@@ -70,5 +75,47 @@ def _text(record: dict[str, Any]) -> str:
     ]
     return (
         Table("\n".join(map(printable, heading)), ["Text", "Chords", "Cast"], rows, names=3).text()
+        + "\n"
+    )
+
+
+def _synced_record(song: Lyrics) -> dict[str, Any]:
+    def fields(span: Passage) -> dict[str, Any]:
+        return {"start": span.start, "end": span.end, "text": span.text} | (
+            {"label": span.label} if span.label else {}
+        )
+
+    spans = [
+        ("intro", song.intro),
+        *(("synch", each) for each in song.segments()),
+        ("outro", song.outro),
+    ]
+    return {
+        "path": song.path,
+        "kind": "synced",
+        "id": song.id,
+        "title": song.title or None,
+        "artist": song.artist or None,
+        "lines": [fields(line) for line in song.lines],
+        "segments": [{"kind": kind, **fields(span)} for kind, span in spans if span],
+        "warnings": song.warnings,
+    }
+
+
+def _synced_text(record: dict[str, Any]) -> str:
+    def times(span: dict[str, Any]) -> list[str]:
+        return ["" if span[edge] is None else f"{span[edge]:.2f}" for edge in ("start", "end")]
+
+    heading = [f"{record['path']}: {record['title'] or record['id']}"]
+    if record["lines"][0]["start"] is not None:
+        heading.append(
+            "Segments: "
+            + ", ".join(f"{s['kind']} {' to '.join(times(s))}" for s in record["segments"])
+        )
+    rows = [[line["text"], line.get("label", ""), *times(line)] for line in record["lines"]]
+    return (
+        Table(
+            "\n".join(map(printable, heading)), ["Text", "Label", "Start", "End"], rows, names=2
+        ).text()
         + "\n"
     )

@@ -1,12 +1,13 @@
-"""TFDS builders for songs and labelled clips. They need neither TensorFlow nor the network."""
+"""TFDS builders for songs, clips and lyrics. They need neither TensorFlow nor the network."""
 
 import contextlib
 import dataclasses
 import functools
 import hashlib
 import io
+import json
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -14,11 +15,14 @@ from typing import Any
 import tensorflow_datasets as tfds
 import tqdm
 
+from jaxmer import storage
 from jaxmer.datasets import corpora
 from jaxmer.errors import FileError, JaxmerError
+from jaxmer.log import logger
 from jaxmer.music import chords, keys
+from jaxmer.music.lyrics import Lyrics, Passage
 from jaxmer.music.songs import LabelledClip, Line, Song
-from jaxmer.readers import billboard, files, greer, sheets
+from jaxmer.readers import billboard, files, greer, lyric_files, sheets, text_corpora
 
 Example = dict[str, Any]
 
@@ -34,12 +38,18 @@ class _Builder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type
     FIELDS: tuple[str, ...]
 
     def __init__(
-        self, folder: Path, read: Callable[[Path], Iterable[Any]], corpus: corpora.Corpus | None
+        self,
+        folder: Path,
+        read: Callable[[Path], Iterable[Any]],
+        corpus: corpora.Corpus | None,
+        *,
+        also: str = "",
     ) -> None:
+        """`also` stands for anything else that `read` depends on."""
         self._folder, self._read, self._corpus = folder, read, corpus
-        name = f"{corpus.name if corpus else 'own'}_{_fingerprint(folder, corpus)}"
+        name = f"{corpus.name if corpus else 'own'}_{_fingerprint(folder, corpus, also)}"
         super().__init__(
-            data_dir=corpora.cache_folder() / "tfds",
+            data_dir=storage.cache_folder() / "tfds",
             config=tfds.core.BuilderConfig(name=name),
             file_format="array_record",
         )
@@ -78,12 +88,21 @@ class _Builder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type
 
     def _records(self) -> Iterator[dict[str, str]]:
         tfds.disable_progress_bar()
-        with contextlib.redirect_stdout(io.StringIO()):  # Standard output is for results.
-            self.download_and_prepare(
-                download_config=tfds.download.DownloadConfig(try_download_gcs=False)
-            )
+        offline = tfds.download.DownloadConfig(try_download_gcs=False)
+        # Jobs that start together take turns. Standard output is for results.
+        with (
+            storage.locked(Path(self.data_dir).parent / ".lock"),
+            contextlib.redirect_stdout(io.StringIO()),
+        ):
+            self.download_and_prepare(download_config=offline)
+            self.info.read_from_directory(self.data_dir)  # Another job may have prepared it.
         for record in self.as_data_source("train"):
             yield {name: value.decode() for name, value in record.items()}
+
+    @property
+    def unreadable(self) -> list[dict[str, str]]:
+        """The path, reason and message of each file that was skipped. Read the records first."""
+        return list(self.info.metadata["unreadable"])
 
 
 class Songs(_Builder, skip_registration=True):  # type: ignore[call-arg]
@@ -111,11 +130,6 @@ class Songs(_Builder, skip_registration=True):  # type: ignore[call-arg]
                 keys.parse_key(record["key"]),
                 record["path"],
             )
-
-    @property
-    def unreadable(self) -> list[dict[str, str]]:
-        """The path, reason and message of each file that was skipped. Call `songs` first."""
-        return list(self.info.metadata["unreadable"])
 
 
 class Clips(_Builder, skip_registration=True):  # type: ignore[call-arg]
@@ -146,6 +160,51 @@ class Clips(_Builder, skip_registration=True):  # type: ignore[call-arg]
             )
 
 
+class Texts(_Builder, skip_registration=True):  # type: ignore[call-arg]
+    """The lyrics of songs. `lines` is a JSON list of [text, start, end, label, values, source]."""
+
+    FIELDS = ("id", "title", "artist", "split", "duration", "lines")
+
+    def _encode(self, item: Lyrics) -> Example:
+        lines = [[getattr(line, name) for name in Passage.__slots__] for line in item.lines]
+        names = {
+            name: getattr(item, name).encode(errors="replace").decode() for name in self.FIELDS[:4]
+        }
+        return names | {"duration": json.dumps(item.duration), "lines": json.dumps(lines)}
+
+    def lyrics(self) -> Iterator[Lyrics]:
+        for record in self._records():
+            lines = tuple(
+                Passage(text, start, end, label, tuple(values), source)
+                for text, start, end, label, values, source in json.loads(record["lines"])
+            )
+            yield Lyrics(
+                record["id"],
+                lines,
+                record["title"],
+                record["artist"],
+                json.loads(record["duration"]),
+                record["split"],
+            )
+
+
+def own_texts(path: Path, table: Path | None, *, targets: Sequence[str], column: str) -> Texts:
+    """A user's labelled lyrics; see `lyric_files.read_labelled`."""
+    read = functools.partial(lyric_files.read_labelled, table=table, targets=targets, column=column)
+    return Texts(
+        path, read, None, also=f"{targets} {column} {table and _fingerprint(table, None, '')}"
+    )
+
+
+def own_unlabelled(path: Path) -> Texts:
+    return Texts(path, functools.partial(files.read_each, read=lyric_files.read_lyrics), None)
+
+
+def public_texts(name: str) -> Texts:
+    corpus = corpora.CORPORA[name]
+    return Texts(corpora.locate(corpus), text_corpora.READERS[name], corpus)
+
+
 def own_songs(path: Path) -> Songs:
     """The sheets in a user's file or folder."""
     return Songs(path, sheets.read_sheets, None)
@@ -160,6 +219,13 @@ def public_songs(name: str) -> Songs:
 def greer_clips() -> Clips:
     corpus = corpora.CORPORA["greer"]
     return Clips(corpora.locate(corpus), greer.read_clips, corpus)
+
+
+def log_skipped(problems: Sequence[dict[str, str]], most: int = 10) -> None:
+    for problem in problems[:most]:
+        logger.warning("Skipped %s", problem["message"])
+    if len(problems) > most:
+        logger.warning("Skipped %d more files; `jaxmer read` names them all.", len(problems) - most)
 
 
 def _read_listed(corpus: corpora.Corpus, folder: Path) -> Iterator[Song | FileError]:
@@ -182,7 +248,7 @@ def _nothing_read(folder: Path, unreadable: list[dict[str, str]]) -> Exception:
     if len(unreadable) == 1:
         return JaxmerError(first)
     return FileError(
-        folder, f"none of its {len(unreadable):,} files is a sheet", f"the first: {first}"
+        folder, f"none of its {len(unreadable):,} files can be read", f"the first: {first}"
     )
 
 
@@ -198,9 +264,9 @@ def _decode_line(text: str, symbols: str, cast: str) -> Line:
     return Line(text, tuple(symbols.split()), chords.cast_all(tuple(cast.split())))
 
 
-def _fingerprint(folder: Path, corpus: corpora.Corpus | None) -> str:
+def _fingerprint(folder: Path, corpus: corpora.Corpus | None, also: str) -> str:
     """A public corpus's files were verified, so its commit stands for them."""
-    digest = hashlib.sha256(os.fsencode(f"{folder} {corpus and corpus.commit}"))
+    digest = hashlib.sha256(os.fsencode(f"{folder} {corpus and corpus.commit} {also}"))
     package = Path(str(resources.files("jaxmer")))
     code = [*package.glob("readers/*.py"), *package.glob("music/*.py"), Path(__file__)]
     for path in (*sorted(code), *(() if corpus else files.walk(folder))):

@@ -2,27 +2,24 @@
 
 import collections
 import dataclasses
-import hashlib
-import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
 
+from jaxmer import settings, storage
 from jaxmer.datasets import builders, corpora
 from jaxmer.datasets.duplicates import name_key
 from jaxmer.datasets.examples import Example, Linker
 from jaxmer.datasets.parallel import Collector, ParallelCorpus
 from jaxmer.errors import JaxmerError
-from jaxmer.log import logger
 from jaxmer.metrics import scores
 from jaxmer.music.songs import LabelledClip, Song
 from jaxmer.readers import labels
 
 SONGBOOK = Path(__file__).parent / "songbook"
 SHEET_CORPORA = ("greer", "tuesday_ukes", "musicparsed", "worshipcommons")
-_MAX_LOGGED = 10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,27 +34,19 @@ class JointData:
         size = "{songs} songs, {clips} clips".format(**self.corpus.summary)
         return {
             "sheets": f"{size}, {self.corpus.fingerprint()[:16]}",
-            "labels": f"{len(self.examples)} clips, {_digest(rows)}",
+            "labels": f"{len(self.examples)} clips, {storage.digest(rows)}",
         }
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
-
-
-def split_names(names: str) -> list[str]:
-    return list(dict.fromkeys(filter(None, map(str.strip, names.split(",")))))
 
 
 def load(data: ConfigDict) -> JointData:
     """Reads what `config.data` names. With nothing named, reads the starter songbook."""
-    named = split_names(data.corpora)
+    named = settings.split_names(data.corpora)
     if unknown := [name for name in named if name not in SHEET_CORPORA]:
         raise JaxmerError(f"unknown corpus {unknown[0]!r}; known: {', '.join(SHEET_CORPORA)}")
     demo = not (named or data.path or data.labels)
     sheets = SONGBOOK / "sheets" if demo else Path(data.path) if data.path else None
     table = SONGBOOK / "lines.csv" if demo else Path(data.labels) if data.labels else None
-    classes = split_names(data.classes)
+    classes = settings.split_names(data.classes)
 
     clips: list[LabelledClip] = []
     if table:
@@ -81,7 +70,9 @@ def load(data: ConfigDict) -> JointData:
         "demonstration": demo,
         "labels_from": "starter" if demo else table.name if table else "greer" if clips else None,
         "examples": len(examples),
-        "examples_fingerprint": _digest([(example.text, example.label) for example in examples]),
+        "examples_fingerprint": storage.digest(
+            [(example.text, example.label) for example in examples]
+        ),
         "groups": len({example.song for example in examples}),
         "artists": len({example.artist for example in examples} - {""}),
         "labels": [name for name in classes if counts[name]],
@@ -91,10 +82,7 @@ def load(data: ConfigDict) -> JointData:
         **links,
         "agreement": scores.agreement([clip.ratings for clip in clips if clip.ratings], classes),
         "corpus": corpus.summary,
-        "sources": [
-            {key: getattr(corpora.CORPORA[name], key) for key in ("name", "license", "citation")}
-            for name in named
-        ],
+        "sources": [corpora.CORPORA[name].credit for name in named],
     }
     return JointData(corpus, examples, summary)
 
@@ -113,14 +101,9 @@ def _songs(
             if not (table and Path(p["path"]).resolve() == table.resolve())
         ]
         own = bool(sheets) and source is sources[0]
-        for count, problem in enumerate(problems):
+        for problem in problems:
             collector.skip(problem["reason"], problem["message"] if own else "")
-            if own and count < _MAX_LOGGED:
-                logger.warning("Skipped %s", problem["message"])
-        if own and len(problems) > _MAX_LOGGED:
-            logger.warning(
-                "Skipped %d more files; `jaxmer read` names them all.", len(problems) - _MAX_LOGGED
-            )
+        builders.log_skipped(problems if own else [])
 
 
 def _songs_of(clips: list[LabelledClip]) -> Iterator[Song]:

@@ -2,10 +2,14 @@
 
 import collections
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from sklearn import model_selection
+
+from jaxmer.errors import JaxmerError
+
+PARTS = ("train", "validation", "test")
 
 
 def shuffled_folds(size: int, folds: int, seed: int) -> np.ndarray:
@@ -23,6 +27,22 @@ def grouped_folds(labels: np.ndarray, groups: np.ndarray, folds: int, seed: int)
         return _name_folds(
             len(labels), [test for _, test in splitter.split(labels, labels, groups)]
         )
+
+
+def grouped_split(
+    labels: np.ndarray, groups: np.ndarray, shares: Mapping[str, float], seed: int
+) -> np.ndarray:
+    """Gives each named part about its share of the examples, in whole groups. The rest is "train"."""
+    count = min(20, len(set(groups)), max(collections.Counter(labels.tolist()).values()))
+    if count <= len(shares):
+        raise JaxmerError(
+            f"too few songs or artists to split: {len(set(groups))}, and each part needs its own"
+        )
+    names = [part for part, share in shares.items() for _ in range(max(1, round(share * count)))]
+    _, folds = np.unique(
+        grouped_folds(labels, groups, count, seed).astype(int), return_inverse=True
+    )
+    return np.array(names + ["train"] * count)[folds]
 
 
 def _name_folds(size: int, tests: list[np.ndarray]) -> np.ndarray:

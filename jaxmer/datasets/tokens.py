@@ -10,8 +10,11 @@ import spellchecker
 from jaxmer.music.chords import Chord
 from jaxmer.music.keys import Key
 
-_APOSTROPHES = str.maketrans(dict.fromkeys("’‘`´ʼ", "'"))
+_APOSTROPHES = str.maketrans(dict.fromkeys("’‘`´ʼ′", "'"))
 _WORD = re.compile(r"[^\W_]+(?:'[^\W_]+)*")
+_SECTION_TAG = re.compile(
+    r"\[[^\[\]]{0,200}\]|\((?:repeat )?(?:chorus|verse|bridge)[\s\dx]*\)|\b(?:chorus|verse|bridge) ?\d*:"
+)
 _CANNOT = re.compile(r"\bcannot\b")
 _VOCABLE = re.compile(r"(?:[lndbphyw]?[aeo]+h*|m+|hm+|w?h?oa+h*|y+e+a+h*|u+h+|hu+h)")
 
@@ -20,6 +23,12 @@ def words(text: str) -> list[str]:
     """Lower-cased words without punctuation. `don't` is one word; `cannot` is two, as `can not`."""
     text = unicodedata.normalize("NFKC", text.translate(_APOSTROPHES)).lower()
     return _WORD.findall(_CANNOT.sub("can not", text))
+
+
+def clean(text: str) -> str:
+    """Lower-cased and Unicode-normalised, without section tags, which can name the artist."""
+    text = unicodedata.normalize("NFKC", text.translate(_APOSTROPHES)).lower()
+    return " ".join(_SECTION_TAG.sub(" ", text).split())
 
 
 def chords(cast: Iterable[Chord], key: Key) -> list[str]:

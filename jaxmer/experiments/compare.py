@@ -9,14 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from jaxmer import settings, storage
-from jaxmer.errors import FileError
+from jaxmer.errors import FileError, JaxmerError
 from jaxmer.metrics import scores, significance
 from jaxmer.metrics.predictions import Predictions
 from jaxmer.reports import prediction_files, tables
 from jaxmer.training.workdir import Workdir
-
-_SCORES = ("macro_f1", "accuracy")
-_HEADER = ("Macro-F1", "Accuracy")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,6 +34,18 @@ def compare(workdirs: Sequence[str | Path]) -> tables.Table:
         families[run.recipe + (str(run.path.resolve()) if twin else "")][run.seed] = run
     reference, *others = (list(family.values()) for family in families.values())
     names = [family[0].path.resolve().name for family in (reference, *others)]
+    kinds = {
+        tuple(scores.compared(each))
+        for family in families.values()
+        for run in family.values()
+        for each in run.predictions.values()
+    }
+    if len(kinds) > 1:
+        raise JaxmerError(
+            "runs that predict classes cannot be compared with runs that predict values"
+        )
+    (measured,) = kinds
+    titles = [tables.SCORE_NAMES[score] for score in measured]
     rows = []
     for family in (reference, *others):
         path = family[0].path
@@ -50,7 +59,7 @@ def compare(workdirs: Sequence[str | Path]) -> tables.Table:
                     name,
                     model,
                     str(len(runs)),
-                    *(cell for score in _SCORES for cell in _cells(runs, score)),
+                    *(cell for score in measured for cell in _cells(runs, score)),
                     *tests,
                 ]
             )
@@ -58,16 +67,16 @@ def compare(workdirs: Sequence[str | Path]) -> tables.Table:
         "Run",
         "Model",
         "Seeds",
-        *(title for score in _HEADER for title in (score, "SD", "95% interval")),
+        *(title for score in titles for title in (score, "SD", "95% interval")),
     ]
-    header += [title for score in _HEADER for title in (f"{score} gain", "p")] if others else []
+    header += [title for score in titles for title in (f"{score} gain", "p")] if others else []
     title = "Scores in %: mean and SD over seeds, interval over examples, gain over the first run"
     return tables.Table(title, header, rows, names=2)
 
 
 def _cells(runs: list[Predictions], score: str) -> list[str]:
-    measure = scores.SCORES[score]
-    values = [float(measure(run.confusions(run.groups).sum(0))) for run in runs]
+    measure = scores.compared(runs[0])[score]
+    values = [float(measure(run.total())) for run in runs]
     low, high = scores.interval(np.mean([measure(scores.resample(run)) for run in runs], axis=0))
     spread = tables.percent(float(np.std(values, ddof=1))) if len(values) > 1 else ""
     return [
@@ -92,7 +101,7 @@ def _tests(family: list[_Run], reference: list[_Run], model: str) -> list[str]:
     found = significance.paired_test(ours, theirs)
     return [
         cell
-        for score in _SCORES
+        for score in found
         for cell in (f"{100 * found[score]['difference']:+.1f}", tables.p_value(found[score]["p"]))
     ]
 

@@ -94,12 +94,10 @@ def train(config: ConfigDict, workdir: Workdir) -> dict[str, Any]:
             passes = config.train.passes * sum(sizes[term] for term in terms) / options.batch_size
             steps = config.train.steps or max(MIN_STEPS, 1_000 * math.ceil(passes / 1_000))
             log_every = config.train.log_every or math.ceil(steps / _LOG_POINTS)
-            loop.train(
+            workdir.train(
+                stage,
                 SkipGramTask(options, terms, splits, noise, seed=config.seed),
                 loop.Schedule(steps, log_every, config.train.save_seconds, config.train.keep),
-                name=stage,
-                checkpoints=workdir.checkpoints(stage),
-                events=workdir.events(stage),
             )
         return evaluate(workdir)
 
@@ -128,8 +126,8 @@ def evaluate(workdir: Workdir, stage: str | None = None, step: int | None = None
     return joint_results.write(run, out)
 
 
-def export(workdir: Workdir, out: Path) -> None:
-    run = _restore(workdir)
+def export(workdir: Workdir, out: Path, stage: str | None = None) -> None:
+    run = _restore(workdir, stage)
     steps = {stage: entry["step"] for stage, entry in run.stages.items()}
     about = {
         "model": "vectors",

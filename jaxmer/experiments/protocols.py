@@ -1,11 +1,12 @@
 """Cross-validates classifiers of fixed features, by the paper's protocol and by sound ones."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import joblib
 import numpy as np
-import threadpoolctl
 import tqdm
 from ml_collections import ConfigDict
 
@@ -17,6 +18,8 @@ from jaxmer.metrics.predictions import Predictions
 from jaxmer.models import linear
 
 INNER_FOLDS = 3
+_PARALLEL_FROM = 300  # Examples. With fewer, starting the workers takes longer than the work.
+_MAX_WORKERS = 8
 _COMPARISONS = (("joint", "chords"), ("joint", "lyrics"), ("joint", "tfidf"))
 
 
@@ -120,28 +123,32 @@ def cross_validate(
     labels = np.array([classes.index(example.label) for example in examples])
     probabilities = {name: np.zeros((len(labels), len(classes))) for name in ("majority", *models)}
     folds = [fold for fold in np.unique(protocol.folds) if fold]
-    with threadpoolctl.threadpool_limits(1):  # On matrices this small, threads only wait.
-        for fold in tqdm.tqdm(folds, f"Evaluating ({protocol.name})", leave=False, disable=None):
-            test, train = (
-                np.flatnonzero(protocol.folds == fold),
-                np.flatnonzero(protocol.folds != fold),
-            )
-            if protocol.validation is None:
-                inner = _inner_splits(train, labels, protocol.groups, options.seed)
-            else:
-                train = np.setdiff1d(train, protocol.validation)
-                inner = [(train, protocol.validation)]
-            probabilities["majority"][test] = linear.class_shares(
-                labels[train], len(classes), len(test)
-            )
-            for name, features in models.items():
-                probabilities[name][test] = (
-                    linear.unregularised(features, labels, train, test)
-                    if protocol.name == "paper"
-                    else linear.tuned(
-                        features, labels, train, test, inner=inner, select=options.select
-                    )
-                )
+    jobs = []
+    for fold in folds:
+        test, train = np.flatnonzero(protocol.folds == fold), np.flatnonzero(protocol.folds != fold)
+        if protocol.validation is None:
+            inner = _inner_splits(train, labels, protocol.groups, options.seed)
+        else:
+            train = np.setdiff1d(train, protocol.validation)
+            inner = [(train, protocol.validation)]
+        probabilities["majority"][test] = linear.class_shares(
+            labels[train], len(classes), len(test)
+        )
+        fit = (
+            linear.unregularised
+            if protocol.name == "paper"
+            else functools.partial(linear.tuned, inner=inner, select=options.select)
+        )
+        jobs.append(joblib.delayed(linear.fit_each)(fit, models, labels, train, test))
+    workers = (
+        min(len(folds), joblib.cpu_count(), _MAX_WORKERS) if len(labels) >= _PARALLEL_FROM else 1
+    )
+    done = joblib.Parallel(workers, return_as="generator")(jobs)
+    for found, fold in zip(
+        tqdm.tqdm(done, "Evaluating", len(folds), leave=False, disable=None), folds, strict=True
+    ):
+        for name, rows in found.items():
+            probabilities[name][protocol.folds == fold] = rows
     tested = protocol.folds != ""
     columns = (
         np.array([example.id for example in examples]),
@@ -180,15 +187,8 @@ def summarise(protocol: Protocol, predictions: Mapping[str, Predictions]) -> dic
                 predictions[name], predictions["majority"]
             )
     else:
-        comparisons = [
-            {
-                "model": a,
-                "baseline": b,
-                **significance.paired_test([predictions[a]], [predictions[b]]),
-            }
-            for a, b in (*((name, "majority") for name in others), *_COMPARISONS)
-            if a in predictions and b in predictions
-        ]
+        pairs = [*((name, "majority") for name in others), *_COMPARISONS]
+        comparisons = significance.compare_pairs(predictions, pairs)
     return {
         "title": protocol.title,
         "warning": protocol.warning,

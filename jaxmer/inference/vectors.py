@@ -54,29 +54,41 @@ class Vectors:
             for row in np.argsort(-cosines, kind="stable")[:count]
         ]
 
+    def write_text(self, path: Path) -> None:
+        """Writes word2vec's text format."""
+        with storage.replacing(path) as file:
+            print(*self.matrix.shape, file=file)
+            for token, row in zip(self.tokens, self.matrix, strict=True):
+                print(token, " ".join(f"{value:.9g}" for value in row.tolist()), file=file)
+
 
 def save(folder: Path, spaces: Mapping[str, Vectors], about: Mapping[str, Any], card: str) -> None:
-    """Writes safetensors, word2vec text for each space, a model card, and model.json last."""
+    """Writes safetensors, word2vec text for each space, and a model card."""
     storage.require_unused(folder, "give --out a new or empty folder")
     folder.mkdir(parents=True, exist_ok=True)
     arrays = {name: space.matrix for name, space in spaces.items()}
     (folder / "vectors.safetensors").write_bytes(safetensors.numpy.save(arrays))
     for name, space in spaces.items():
-        with storage.replacing(folder / f"{name}.vec") as file:
-            print(*space.matrix.shape, file=file)
-            for token, row in zip(space.tokens, space.matrix.tolist(), strict=True):
-                print(token, " ".join(f"{value:.9g}" for value in row), file=file)
+        space.write_text(folder / f"{name}.vec")
+    finish_export(folder, {**about, "tokens": {name: s.tokens for name, s in spaces.items()}}, card)
+
+
+def finish_export(folder: Path, about: Mapping[str, Any], card: str) -> None:
+    """Writes the card, and last of all model.json, which marks the export as whole."""
     with storage.replacing(folder / "README.md") as file:
         file.write(card)
-    record = {"kind": "export", "format": FORMAT, "jaxmer": __version__, **about}
     storage.write_json(
-        folder / "model.json", record | {"tokens": {name: s.tokens for name, s in spaces.items()}}
+        folder / "model.json", {"kind": "export", "format": FORMAT, "jaxmer": __version__, **about}
     )
+
+
+def read_export(folder: str | Path) -> dict[str, Any]:
+    return storage.read_versioned(Path(folder, "model.json"), "export", FORMAT)
 
 
 def load(folder: str | Path, space: str = "joint") -> Vectors:
     """Reads one space of an export: `joint`, `chords` or `lyrics`."""
-    names = storage.read_versioned(Path(folder, "model.json"), "export", FORMAT).get("tokens", {})
+    names = read_export(folder).get("tokens", {})
     if space not in names:
         raise FileError(
             folder, f"no vectors named {space!r}", f"it has: {', '.join(names) or 'none'}"

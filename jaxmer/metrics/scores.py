@@ -1,7 +1,7 @@
 """Scores and their intervals.
 
-A score is a function of confusion matrices `[..., true, predicted]`, so that thousands of
-resamples are scored at once.
+A score is a function of `Predictions.tallies`, such as confusion matrices `[..., true, predicted]`,
+so that thousands of resamples are scored at once.
 """
 
 from collections.abc import Callable, Sequence
@@ -52,17 +52,42 @@ def kappa(confusion: np.ndarray) -> np.ndarray:
     return _ratio(accuracy(confusion) - chance, 1 - chance)
 
 
+def _r2(sums: np.ndarray) -> np.ndarray:
+    count, truth, squares, errors = np.moveaxis(sums, -1, 0)
+    spread = squares - truth**2 / count
+    return np.where(spread > 1e-9, 1 - _ratio(errors, spread), 0.0)
+
+
+REGRESSION_SCORES: dict[str, Score] = {
+    "r2_valence": lambda sums: _r2(sums)[..., 0],
+    "r2_arousal": lambda sums: _r2(sums)[..., 1],
+    "r2": lambda sums: _r2(sums).mean(-1),
+}
 SCORES: dict[str, Score] = {
     score.__name__: score for score in (accuracy, macro_precision, macro_recall, macro_f1, kappa)
 }
 
 
+def compared(predictions: Predictions) -> dict[str, Score]:
+    """The two scores by which models are compared."""
+    if predictions.is_regression:
+        return {name: REGRESSION_SCORES[name] for name in ("r2_valence", "r2_arousal")}
+    return {"macro_f1": macro_f1, "accuracy": accuracy}
+
+
+def merit(predictions: Predictions) -> float:
+    """The one score by which models are chosen on validation data: macro-F1, or mean R²."""
+    return float(
+        (REGRESSION_SCORES["r2"] if predictions.is_regression else macro_f1)(predictions.total())
+    )
+
+
 def resample(predictions: Predictions) -> np.ndarray:
-    """Confusion matrices of a bootstrap over groups, `[RESAMPLES, true, predicted]`.
+    """The tallies of a bootstrap over groups, `[RESAMPLES, ...]`.
 
     The draws depend only on the groups, so those of two models on the same examples are paired.
     """
-    by_group = predictions.confusions(predictions.groups)
+    by_group = predictions.tallies(predictions.groups)
     size = len(by_group)
     rng = np.random.default_rng(0)
     flat = by_group.reshape(size, -1)
@@ -78,12 +103,16 @@ def interval(samples: np.ndarray) -> list[float]:
 
 def summarise(predictions: Predictions) -> dict[str, Any]:
     """Every score over all folds' predictions, each with its 95% interval."""
-    confusion = predictions.confusions(predictions.groups).sum(0)
+    total = predictions.total()
     samples = resample(predictions)
     summary: dict[str, Any] = {}
-    for name, score in SCORES.items():
-        summary |= {name: float(score(confusion)), f"{name}_ci95": interval(score(samples))}
-    return summary | {"confusion": confusion.astype(int).tolist()}
+    for name, score in (REGRESSION_SCORES if predictions.is_regression else SCORES).items():
+        summary |= {name: float(score(total)), f"{name}_ci95": interval(score(samples))}
+    return (
+        summary
+        if predictions.is_regression
+        else summary | {"confusion": total.astype(int).tolist()}
+    )
 
 
 def agreement(ratings: Sequence[Sequence[str]], classes: Sequence[str]) -> dict[str, float] | None:

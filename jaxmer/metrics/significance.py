@@ -1,7 +1,7 @@
 """Tests of whether one model beats another."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from jaxmer.metrics.predictions import Predictions
 
 def fold_t_test(model: Predictions, baseline: Predictions) -> float | None:
     """The paper's test: one-sided and two-sample, on fold accuracies. None if it is undefined."""
-    samples = (scores.accuracy(each.confusions(each.folds)) for each in (model, baseline))
+    samples = (scores.accuracy(each.tallies(each.folds)) for each in (model, baseline))
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # Constant samples.
         p = scipy.stats.ttest_ind(*samples, alternative="greater").pvalue
     return None if np.isnan(p) else float(p)
@@ -25,27 +25,38 @@ def same_examples(a: Predictions, b: Predictions) -> bool:
     )
 
 
+def compare_pairs(
+    predictions: Mapping[str, Predictions], pairs: Sequence[tuple[str, str]]
+) -> list[dict[str, Any]]:
+    """`paired_test` for each (model, baseline) of which both are present."""
+    return [
+        {"model": a, "baseline": b, **paired_test([predictions[a]], [predictions[b]])}
+        for a, b in pairs
+        if a in predictions and b in predictions
+    ]
+
+
 def paired_test(
     model: Sequence[Predictions], baseline: Sequence[Predictions]
 ) -> dict[str, dict[str, Any]]:
-    """A paired bootstrap over groups, for accuracy and macro-F1. Each side is a mean over its runs.
+    """A paired bootstrap over groups, for `scores.compared`. Each side is a mean over its runs.
 
     The two-sided p-value is the share of resampled differences that lie at least as far from the
     observed difference as zero does.
     """
     if not all(same_examples(model[0], other) for other in (*model, *baseline)):
         raise ValueError("A paired test needs the same examples on both sides.")
-    # For each run, the observed confusion matrix and then the resampled ones.
+    # For each run, the observed tallies and then the resampled ones.
     sides = [
-        np.array([[run.confusions(run.groups).sum(0), *scores.resample(run)] for run in runs])
+        np.array([[run.total(), *scores.resample(run)] for run in runs])
         for runs in (model, baseline)
     ]
     results = {}
-    for score in (scores.accuracy, scores.macro_f1):
+    for name, score in scores.compared(model[0]).items():
         differences = score(sides[0]).mean(0) - score(sides[1]).mean(0)
         observed, samples = differences[0], differences[1:]
         extreme = np.sum(np.abs(samples - observed) >= abs(observed) - 1e-12)
-        results[score.__name__] = {
+        results[name] = {
             "difference": float(observed),
             "ci95": scores.interval(samples),
             "p": float((1 + extreme) / (1 + len(samples))),

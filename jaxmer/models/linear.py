@@ -2,13 +2,15 @@
 
 import itertools
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
+import sklearn
+import threadpoolctl
 from sklearn import base, exceptions, linear_model, metrics, multiclass
-from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 
 STRENGTHS = (1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0)  # scikit-learn's C: the smaller, the stronger.
 WEIGHTINGS = (None, "balanced")
@@ -40,6 +42,46 @@ def ngram_counts(documents: Sequence[Sequence[str]], longest: int) -> scipy.spar
 def class_shares(labels: np.ndarray, classes: int, rows: int) -> np.ndarray:
     """The majority baseline: the training labels' shares, for each of `rows` test examples."""
     return np.tile(np.bincount(labels, minlength=classes) / len(labels), (rows, 1))
+
+
+def fit_each(
+    fit: Callable[..., np.ndarray], models: Mapping[str, Features], *rows: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Runs `unregularised` or `tuned` on each model's features, on one thread: they are small."""
+    with (
+        threadpoolctl.threadpool_limits(1),
+        sklearn.config_context(assume_finite=True, skip_parameter_validation=True),
+    ):
+        return {name: fit(features, *rows) for name, features in models.items()}
+
+
+def tfidf_baseline(
+    texts: Sequence[Sequence[Sequence[str]]],
+    labels: np.ndarray,
+    validation: np.ndarray,
+    classes: int,
+) -> np.ndarray:
+    """Test outputs of a linear model on words and word pairs, tuned on the validation part.
+
+    `texts` holds the training, validation and test documents. Labels with two axes are values,
+    and get ridge regression.
+    """
+    counts = ngram_counts([text for part in texts for text in part], 2)
+    train, tuning, test = np.split(np.arange(counts.shape[0]), np.cumsum(list(map(len, texts[:2]))))
+    common = np.flatnonzero(counts[train].getnnz(axis=0) >= 2)
+    features = Features(
+        counts[:, common] if len(common) else counts, TfidfTransformer(sublinear_tf=True)
+    )
+    with threadpoolctl.threadpool_limits(1):
+        if labels.ndim == 1:
+            known = np.concatenate([labels, validation, np.full(len(test), classes - 1)])
+            return tuned(features, known, train, test, inner=[(train, tuning)], select="macro_f1")
+        seen, unseen = features.split(train, tuning)
+        fits = [linear_model.Ridge(penalty).fit(seen, labels) for penalty in (0.3, 1, 3, 10, 30)]
+        best = max(
+            fits, key=lambda fit: -metrics.mean_squared_error(validation, fit.predict(unseen))
+        )
+        return np.asarray(best.predict(features.split(train, test)[1]))
 
 
 def unregularised(

@@ -4,14 +4,17 @@ import os
 import re
 import stat
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 import charset_normalizer
 
 from jaxmer.errors import FileError
 
 MAX_BYTES = 10_000_000
+
+_T = TypeVar("_T")
 
 
 def walk(path: Path) -> Iterator[Path]:
@@ -30,6 +33,19 @@ def walk(path: Path) -> Iterator[Path]:
         )
         yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))
     yield from (Path(error.filename) for error in unreadable)  # Reading these reports the cause.
+
+
+def read_each(path: Path, read: Callable[[Path], Iterable[_T]]) -> Iterator[_T | FileError]:
+    """What `read` finds in each file under `path`, and an error in place of each that it cannot."""
+    empty = True
+    for file in walk(path):
+        empty = False
+        try:
+            yield from read(file)
+        except FileError as error:
+            yield error
+    if empty:
+        yield FileError(path, "empty folder", "it holds no files")
 
 
 def read_bytes(path: Path) -> bytes:

@@ -27,7 +27,7 @@ POLARITIES = {
     **dict.fromkeys(("0", "neu", "neither"), "neutral"),
     **dict.fromkeys(("1", "+1", "pos"), "positive"),
 }
-_SPLITS = {
+SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
@@ -46,50 +46,49 @@ def read_labels(path: Path, classes: Sequence[str], *, column: str = "") -> list
         if 0 < len(gaps) < len(labelled):
             raise FileError(path, f"no {name}", "other rows have one", line=gaps[0])
     names = {short: name for short, name in POLARITIES.items() if name in classes}
-    if not any(_plain(cells["label"]) == "-1" for _, cells in labelled):
+    if not any(plain(cells["label"]) == "-1" for _, cells in labelled):
         names = {
             k: v for k, v in names.items() if k.isalpha()
         }  # 0 and 1 alone could mean anything.
-    names |= {_plain(name): name for name in classes} | {"": ""}
-    clips = []
-    for number, cells in records:
-        try:
-            clips.append(_read_clip(number, cells, names, classes))
-        except _CellError as error:
-            raise FileError(path, *error.args, line=number) from None
-    return clips
+    names |= {plain(name): name for name in classes} | {"": ""}
+    return [_read_clip(path, number, cells, names, classes) for number, cells in records]
 
 
-class _CellError(Exception):
-    """Holds the reason and detail of a `FileError`."""
+def read_split(cell: str, path: Path, number: int) -> str:
+    if cell and cell.lower() not in SPLITS:
+        raise FileError(
+            path, "unknown split", f"{cell!r} is not train, validation or test", line=number
+        )
+    return SPLITS.get(cell.lower(), "")
 
 
-def _plain(cell: str) -> str:
+def plain(cell: str) -> str:
     """A name or whole number, without what spreadsheets add to it."""
     return re.sub(r"(?<=\d)[.,]0+$", "", cell.casefold().replace("−", "-"))
 
 
 def _read_clip(
-    number: int, cells: dict[str, str], names: dict[str, str], classes: Sequence[str]
+    path: Path, number: int, cells: dict[str, str], names: dict[str, str], classes: Sequence[str]
 ) -> LabelledClip:
     def label(column: str) -> str:
-        if _plain(cells[column]) not in names:
+        if plain(cells[column]) not in names:
             detail = f"{cells[column]!r} is not one of {', '.join(classes)}"
-            raise _CellError("unknown label", f"{detail} (see --config.data.classes)")
-        return names[_plain(cells[column])]
+            raise FileError(
+                path, "unknown label", f"{detail} (see --config.data.classes)", line=number
+            )
+        return names[plain(cells[column])]
 
     symbols: tuple[str, ...] | None = ()
     if any(letter.isalnum() for letter in cells["chords"]):
         row = re.sub(r"(?<=.)[\"']", " ", cells["chords"])
         symbols = chord_lines.read_chord_row(f"[{row}]")
     if symbols is None:
-        raise _CellError("unreadable chords", repr(cells["chords"]))
+        raise FileError(path, "unreadable chords", repr(cells["chords"]), line=number)
     key = keys.parse_key(cells["key"])
     if cells["key"] and not key:
-        raise _CellError("unreadable key", f"{cells['key']!r}; write it as G, F#m or Bb major")
-    split = _SPLITS.get(cells["split"].lower(), "")
-    if cells["split"] and not split:
-        raise _CellError("unknown split", f"{cells['split']!r} is not train, validation or test")
+        raise FileError(
+            path, "unreadable key", f"{cells['key']!r}; write it as G, F#m or Bb major", line=number
+        )
     cast = chords.cast_all(symbols, german=chords.is_german(set(symbols)))
     ratings = (label("annotator_1"), label("annotator_2"))
     return LabelledClip(
@@ -99,7 +98,7 @@ def _read_clip(
         song=cells["song"],
         artist=cells["artist"],
         key=key,
-        fold=_plain(cells["fold"]),
-        split=split,
+        fold=plain(cells["fold"]),
+        split=read_split(cells["split"], path, number),
         ratings=ratings if all(ratings) else (),
     )

@@ -22,15 +22,7 @@ def read_sheet(path: Path) -> list[Song]:
 
 def read_sheets(path: Path) -> Iterator[Song | FileError]:
     """The songs of a file or folder, and an error in place of each file that cannot be read."""
-    empty = True
-    for file in files.walk(path):
-        empty = False
-        try:
-            yield from read_sheet(file)
-        except FileError as error:
-            yield error
-    if empty:
-        yield FileError(path, "empty folder", "it holds no sheets")
+    return files.read_each(path, read_sheet)
 
 
 def parse_sheet(text: str, path: str = "<text>") -> list[Song]:

@@ -15,11 +15,10 @@ from jaxmer.reports.joint_tables import NAMES, Metrics
 
 def describe_data(data: Metrics) -> str:
     corpus = data["corpus"]
-    skipped = ", ".join(f"{count:,} ({reason})" for reason, count in corpus["skipped"].items())
     return tables.printable(
         f"Data: {data['name']}; {corpus['songs']:,} songs, "
         f"{corpus['clips']:,} clips, {data['examples']:,} labelled."
-        + (f" Skipped: {skipped}." if skipped else "")
+        + tables.skipped_sentence(corpus["skipped"])
     )
 
 
@@ -111,7 +110,9 @@ def page(
         config=config,
         findings=findings(metrics),
         scores=_score_tables(metrics),
-        comparisons=joint_tables.comparisons(metrics["protocols"][metrics["headline"]])
+        comparisons=tables.comparisons(
+            metrics["protocols"][metrics["headline"]]["comparisons"], NAMES
+        )
         if results
         else None,
         intervals=plots.score_intervals(results, len(data["labels"])) if results else None,
@@ -125,7 +126,7 @@ def page(
         losses=joint_tables.losses(metrics["stages"]),
         claims=joint_tables.claims(metrics["claims"]),
         corpus=joint_tables.corpus(data),
-        skipped=joint_tables.skipped(data),
+        skipped=tables.skipped(data["corpus"]["skipped"]),
         nearest=tables.Table("", ["Chord", "Nearest words", "Count"], nearest, names=2),
         settings=settings.flatten(config),
     )

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from jaxmer.reports.tables import Table, difference, p_value, percent, with_interval
+from jaxmer.reports.tables import Table, p_value, percent, with_interval
 
 Metrics = Mapping[str, Any]
 
@@ -77,27 +77,6 @@ def paper(protocol: Metrics) -> Table:
     )
 
 
-def comparisons(protocol: Metrics) -> Table:
-    rows = [
-        [
-            NAMES[test["model"]],
-            NAMES[test["baseline"]],
-            *(
-                cell
-                for score in ("macro_f1", "accuracy")
-                for cell in (difference(test[score]), p_value(test[score]["p"]))
-            ),
-        ]
-        for test in protocol["comparisons"]
-    ]
-    return Table(
-        "Paired differences, in points",
-        ["Model", "Against", "Macro-F1", "p", "Accuracy", "p"],
-        rows,
-        names=2,
-    )
-
-
 def corpus(data: Metrics) -> Table:
     ours = data["corpus"]
     rows = [
@@ -109,14 +88,6 @@ def corpus(data: Metrics) -> Table:
         ["Chords changed by the caster, %", percent(ours["recast_share"]), "4.2"],
     ]
     return Table("The corpus, beside the paper's Table 1", ["", "This run", "Published"], rows)
-
-
-def skipped(data: Metrics) -> Table:
-    rows = [
-        [reason[0].upper() + reason[1:], f"{count:,}"]
-        for reason, count in data["corpus"]["skipped"].items()
-    ]
-    return Table("Files and songs left out", ["Reason", "Count"], rows)
 
 
 def losses(stages: Metrics) -> Table:

@@ -67,24 +67,26 @@ def score_intervals(results: Mapping[str, Mapping[str, Any]], classes: int) -> s
         return _uri(figure)
 
 
-def confusions(matrices: Mapping[str, Sequence[Sequence[int]]], classes: Sequence[str]) -> str:
-    """Counts, shaded by their share of the true class."""
+def confusions(
+    matrices: Mapping[str, Sequence[Sequence[int]]], classes: Sequence[str], *, shares: bool = False
+) -> str:
+    """Counts, or with `shares` their percentages, shaded by their share of the true class."""
     columns = min(len(matrices), 3)
     rows = math.ceil(len(matrices) / columns)
     with _figure(9, (2.1 + 0.15 * len(classes)) * rows) as figure:
         for index, (name, matrix) in enumerate(matrices.items()):
             axes = figure.add_subplot(rows, columns, index + 1)
             counts = np.array(matrix)
-            shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
-            axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1)
+            shade = counts / np.maximum(counts.sum(1, keepdims=True), 1)
+            axes.pcolormesh(shade, cmap="Blues", vmin=0, vmax=1)
             for (y, x), count in np.ndenumerate(counts):
                 axes.text(
                     x + 0.5,
                     y + 0.5,
-                    str(count),
+                    f"{100 * shade[y, x]:.0f}" if shares else str(count),
                     ha="center",
                     va="center",
-                    color="white" if shares[y, x] > 0.6 else "black",
+                    color="white" if shade[y, x] > 0.6 else "black",
                 )
             ticks = np.arange(len(classes)) + 0.5
             axes.set_xticks(ticks, classes, rotation=30 if len(classes) > 3 else 0)
@@ -136,6 +138,29 @@ def loss_curves(
             axes.set(title=stage, xlabel="Step")
             axes.locator_params(axis="x", nbins=4)
         panels[0].set_ylabel("Loss a pair")
+        return _uri(figure)
+
+
+def learning_curves(histories: Mapping[str, Sequence[Mapping[str, float]]]) -> str:
+    """A panel for each stage, with its training and validation loss, and the step that was kept."""
+    columns = min(len(histories), 4)
+    rows = math.ceil(len(histories) / columns)
+    with _figure(9, 2.2 * rows) as figure:
+        for index, (stage, history) in enumerate(histories.items()):
+            axes = figure.add_subplot(rows, columns, index + 1)
+            for key in history[0]:
+                if key.endswith(("/loss", "/mono_w")):
+                    style = "--" if key.startswith("train") else ".-"
+                    axes.plot(
+                        *zip(*((entry["step"], entry[key]) for entry in history), strict=True),
+                        style,
+                        color=COLOURS[0],
+                    )
+            if "best_step" in history[-1]:
+                axes.axvline(history[-1]["best_step"], color=_GREY, linestyle=":")
+            axes.set_title(stage)
+            axes.locator_params(nbins=4)
+        figure.supxlabel("Step", size=9.5)
         return _uri(figure)
 
 

@@ -13,38 +13,47 @@ from jaxmer.errors import FileError
 from jaxmer.metrics.predictions import Predictions
 from jaxmer.reports import tables
 
-_COLUMNS = ("model", "id", "group", "fold", "label", "predicted")
+_COLUMNS = ("model", "id", "group", "fold")
 
 
 def write(
-    path: Path, models: Mapping[str, Predictions], classes: Sequence[str], data: Mapping[str, Any]
+    path: Path, models: Mapping[str, Predictions], names: Sequence[str], data: Mapping[str, Any]
 ) -> None:
+    """`names` are those of the classes, or of the regression's targets."""
     source = "starter (a demonstration)" if data["demonstration"] else data["name"]
+    regression = next(iter(models.values())).is_regression
+    truth, prefix = (names, "predicted_") if regression else (("label", "predicted"), "p_")
     with storage.replacing(path) as file:
         writer = csv.writer(file, lineterminator="\n")
-        writer.writerow([*_COLUMNS, *(f"p_{name}" for name in classes), "data"])
+        writer.writerow([*_COLUMNS, *truth, *(prefix + name for name in names), "data"])
         for model, each in models.items():
-            columns = (
+            pairs = (
+                each.labels
+                if regression
+                else np.array(names)[np.stack([each.labels, each.predicted], 1)]
+            )
+            for *keys, pair, row in zip(
                 each.ids,
                 each.groups,
                 each.folds,
-                each.labels,
-                each.predicted,
+                pairs.tolist(),
                 each.probabilities.tolist(),
-            )
-            for *names, label, predicted, row in zip(*columns, strict=True):
-                cells = (model, *names, classes[label], classes[predicted], *row, source)
-                writer.writerow(tables.inert(str(cell)) for cell in cells)
+                strict=True,
+            ):
+                writer.writerow(
+                    tables.inert(str(cell)) for cell in (model, *keys, *pair, *row, source)
+                )
 
 
 def read(path: Path) -> dict[str, Predictions]:
     try:
         with path.open(encoding="utf-8", newline="") as file:
             header, *rows = ([cell.removeprefix("'") for cell in row] for row in csv.reader(file))
-        classes = [name.removeprefix("p_") for name in header[len(_COLUMNS) : -1]]
+        classes = [name.removeprefix("p_") for name in header[len(_COLUMNS) + 2 : -1]]
         by_model = collections.defaultdict(list)
-        for model, id_, group, fold, label, _, *row, _ in rows:
-            by_model[model].append((id_, group, fold, classes.index(label), list(map(float, row))))
+        for model, name, group, fold, first, second, *row, _ in rows:
+            label = classes.index(first) if "label" in header else [float(first), float(second)]
+            by_model[model].append((name, group, fold, label, list(map(float, row))))
         return {
             model: Predictions(*map(np.array, zip(*found, strict=True)))
             for model, found in by_model.items()

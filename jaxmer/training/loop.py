@@ -25,10 +25,13 @@ class Task(Protocol):
 
     def init(self) -> Any: ...
 
-    def advance(self, state: Any, start: int, count: int) -> tuple[Any, Mapping[str, jax.Array]]:
+    def advance(self, state: Any, start: int, count: int) -> tuple[Any, Mapping[str, Any]]:
         """Takes steps `start` to `start + count`. How a run is cut into calls must not matter."""
 
     def evaluate(self, state: Any) -> dict[str, float]: ...
+
+    def finished(self, state: Any) -> bool:
+        """Whether to stop early."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,6 +50,9 @@ def train(task: Task, schedule: Schedule, *, name: str, checkpoints: Path, event
         return
     history: History
     step, state, history = store.restore() if store.steps else (0, task.init(), [])
+    if task.finished(state):
+        logger.info("%s: already stopped early, at step %s.", name, f"{step:,}")
+        return
     logger.info("%s: training from step %s to %s.", name, f"{step:,}", f"{schedule.steps:,}")
     saved_at = time.monotonic()
     with (
@@ -55,7 +61,8 @@ def train(task: Task, schedule: Schedule, *, name: str, checkpoints: Path, event
             desc=name, initial=step, total=schedule.steps, unit="step", leave=False, disable=None
         ) as bar,
     ):
-        while step < schedule.steps:
+        last = False
+        while not last:
             count = min(
                 task.steps_per_call,
                 schedule.steps - step,
@@ -64,7 +71,7 @@ def train(task: Task, schedule: Schedule, *, name: str, checkpoints: Path, event
             state, reported = jax.block_until_ready(task.advance(state, step, count))
             step += count
             bar.update(count)
-            last = step == schedule.steps
+            last = step == schedule.steps or task.finished(state)
             if last or step % schedule.log_every == 0:
                 metrics = {key: float(value) for key, value in reported.items()} | task.evaluate(
                     state

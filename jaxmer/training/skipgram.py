@@ -13,7 +13,7 @@ from jaxtyping import Array
 
 from jaxmer.models import pairs, skipgram
 from jaxmer.models.pairs import Noise, Pairs
-from jaxmer.models.skipgram import Table
+from jaxmer.models.skipgram import Bags, Table
 
 BLOCKS = 4  # A batch has one block for each of the paper's terms.
 REDUCTIONS = ("capped", "sum", "mean")
@@ -52,8 +52,13 @@ class SkipGramTask:
         *,
         seed: int,
         devices: Sequence[jax.Device] | None = None,
+        subwords: tuple[Bags, np.ndarray] | None = None,
     ) -> None:
-        """`splits` holds the `train` pairs, and any others on which to measure the loss."""
+        """`splits` holds the `train` pairs, and any others on which to measure the loss.
+
+        `subwords` gives each token's bag of rows, and the rows to start from.
+        """
+        self._bags, self._start = subwords or (None, None)
         self.steps_per_call = settings.steps_per_call
         self._settings, self._splits, self._noise = settings, splits, noise
         self._terms = [pairs.TERMS.index(term) for term in terms]
@@ -65,16 +70,17 @@ class SkipGramTask:
 
     def _row_weights(self) -> Array:
         settings, vocabulary = self._settings, len(self._noise.before)
+        size = vocabulary + (vocabulary if self._start is None else len(self._start))
         if settings.reduction != "capped":
-            return jnp.full(
-                2 * vocabulary, 1.0 if settings.reduction == "sum" else 1 / settings.batch_size
-            )
+            return jnp.full(size, 1.0 if settings.reduction == "sum" else 1 / settings.batch_size)
         samples = _draw_batches(
             settings, jax.random.key(0), 0, self._block_terms, self._splits["train"], self._noise
         )
-        return skipgram.row_weights(samples, vocabulary, settings.row_limit)
+        return skipgram.row_weights(samples, size, settings.row_limit, self._bags)
 
     def init(self) -> Table:
+        if self._start is not None:
+            return jnp.pad(self._start, ((0, len(self._noise.before)), (0, 0)))
         return skipgram.init(self._init_key, len(self._noise.before), self._settings.dim)
 
     def advance(self, state: Table, start: int, count: int) -> tuple[Table, dict[str, Array]]:
@@ -89,13 +95,17 @@ class SkipGramTask:
             self._block_terms,
             self._splits["train"],
             self._noise,
+            self._bags,
         )
+
+    def finished(self, state: Table) -> bool:
+        return False
 
     def evaluate(self, state: Table) -> dict[str, float]:
         """The mean loss a pair, for each split and term that has pairs."""
         scores = {
             f"{split}/{pairs.TERMS[term]}": _probe(
-                state, index, self._noise, term, self._settings.negatives
+                state, index, self._noise, term, self._bags, self._settings.negatives
             )
             for split, index in self._splits.items()
             for term in self._terms
@@ -143,25 +153,30 @@ def _compile(
         terms: Array,
         index: Pairs,
         noise: Noise,
+        bags: Bags | None,
     ) -> tuple[Table, dict[str, Array]]:
         batches = _draw_batches(settings, key, start, terms, index, noise)
 
         def step(i: Array, table: Table) -> Table:
             batch = jax.tree.map(lambda ids: ids[i], batches)
-            return skipgram.sgd_step(table, batch, jnp.asarray(schedule(start + i)), weights, axis)
+            return skipgram.sgd_step(
+                table, batch, jnp.asarray(schedule(start + i)), weights, axis, bags
+            )
 
         return jax.lax.fori_loop(0, count, step, table), {
             "learning_rate": jnp.asarray(schedule(start + count - 1))
         }
 
     return jax.pmap(
-        advance, _AXIS, in_axes=(0, *[None] * 8), out_axes=None, donate_argnums=1, devices=devices
+        advance, _AXIS, in_axes=(0, *[None] * 9), out_axes=None, donate_argnums=1, devices=devices
     )
 
 
 @functools.partial(jax.jit, static_argnames="negatives")
-def _probe(table: Table, index: Pairs, noise: Noise, term: int, negatives: int) -> Array:
+def _probe(
+    table: Table, index: Pairs, noise: Noise, term: int, bags: Bags | None, negatives: int
+) -> Array:
     batch = pairs.draw(
         jax.random.key(0), index, noise, jnp.full(_PROBE_BLOCKS, term), size=64, negatives=negatives
     )
-    return skipgram.losses(table, batch).mean()
+    return skipgram.losses(table, batch, bags).mean()

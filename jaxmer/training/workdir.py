@@ -1,7 +1,6 @@
 """A run's folder: its settings, the fingerprint of its data, and its stages' checkpoints."""
 
 import contextlib
-import fcntl
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from ml_collections import ConfigDict
 
 from jaxmer import settings, storage
 from jaxmer.errors import FileError, JaxmerError
+from jaxmer.training import loop
 from jaxmer.version import __version__
 
 FORMAT = 1
@@ -30,8 +30,9 @@ class Workdir:
     def checkpoints(self, stage: str) -> Path:
         return self.path / "checkpoints" / stage
 
-    def events(self, stage: str) -> Path:
-        return self.path / "tensorboard" / stage
+    def train(self, stage: str, task: loop.Task, schedule: loop.Schedule) -> None:
+        events = self.path / "tensorboard" / stage
+        loop.train(task, schedule, name=stage, checkpoints=self.checkpoints(stage), events=events)
 
     def check(self, config: ConfigDict, data: Mapping[str, str] | None = None) -> None:
         """Refuses a folder that holds something else, or a run with other settings or data.
@@ -66,10 +67,9 @@ class Workdir:
     def claim(self, config: ConfigDict, data: Mapping[str, str]) -> Iterator[None]:
         """Starts or continues this run, and keeps other jobs out meanwhile."""
         self.check(config, data)
-        self.path.mkdir(parents=True, exist_ok=True)
-        with (self.path / ".lock").open("w") as lock:
+        with contextlib.ExitStack() as stack:
             try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                stack.enter_context(storage.locked(self.path / ".lock", wait=False))
             except BlockingIOError as error:
                 raise FileError(self.path, "in use by another job") from error
             self.check(config, data)  # Another job may have come and gone since the first look.

@@ -1,0 +1,297 @@
+"""The data of the lyrics job: labelled segments of songs, split by song and artist."""
+
+import collections
+import dataclasses
+import itertools
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from ml_collections import ConfigDict
+
+from jaxmer import settings, storage
+from jaxmer.datasets import builders, corpora, splits, tokens
+from jaxmer.datasets.duplicates import SongIndex, name_key
+from jaxmer.datasets.joint import SHEET_CORPORA, SONGBOOK
+from jaxmer.errors import FileError, JaxmerError
+from jaxmer.music.lyrics import Lyrics
+from jaxmer.readers import labels, lyric_files, lyric_tables, text_corpora
+
+_SONG_WORDS = 20  # A shorter text is no song: its copies are grouped, but not dropped.
+
+
+@dataclasses.dataclass(frozen=True)
+class Segment:
+    id: str
+    song: str
+    group: str  # Joins the songs of one artist, and the copies of one text.
+    split: str
+    text: str  # Cleaned.
+    start: float | None
+    end: float | None
+    target: str | Sequence[float]  # A class, or valence and arousal.
+
+
+@dataclasses.dataclass(frozen=True)
+class LyricsData:
+    segments: list[Segment]
+    unlabelled: list[str]  # More text to learn from, by no artist or song of validation or test.
+    summary: dict[str, Any]
+
+    def fingerprints(self) -> dict[str, str]:
+        rows = [list(vars(segment).values()) for segment in self.segments]
+        return {
+            "segments": f"{len(rows)}, {storage.digest(rows)}",
+            "unlabelled texts": f"{len(self.unlabelled)}, {storage.digest(self.unlabelled)}",
+        }
+
+
+def load(data: ConfigDict) -> LyricsData:
+    """Reads what `config.data` names. With nothing named, reads the starter songbook."""
+    demo = not (data.corpus or data.path)
+    skipped: collections.Counter[str] = collections.Counter()
+    builder = _builder(data)
+    songs = [_labelled_part(song, data, skipped) for song in builder.lyrics()]
+    skipped.update(problem["reason"] for problem in builder.unreadable)
+    builders.log_skipped(builder.unreadable)
+    songs = [song for song in songs if song.lines]
+    if not songs:
+        hint = (
+            "; give --config.data.labels, or a folder for each class"
+            if data.target == "emotion"
+            else ""
+        )
+        raise JaxmerError(
+            f"no lyrics have both words and {'a label' if hint else 'valence and arousal'}{hint}"
+        )
+    given = data.split == "given" and any(song.split for song in songs)
+
+    index, copies, kept = SongIndex(), [], []
+    for song in songs:
+        words = _words(song)
+        number, new = index.find_or_add(words, song.title)
+        if new or given or len(words) < _SONG_WORDS:
+            kept.append(song)
+            copies.append(number)
+        else:
+            skipped["duplicate song"] += 1
+    songs = kept
+    names = _song_names(songs)
+    groups = _groups(songs, names, copies)
+    classes = (
+        _classes(songs, settings.split_names(data.classes)) if data.target == "emotion" else []
+    )
+    parts = _split(songs, groups, given, data.split_seed)
+    segments = [
+        Segment(
+            f"{name}/{part}/{number}",
+            name,
+            group,
+            part,
+            each.text,
+            each.start,
+            each.end,
+            each.label if classes else each.values,
+        )
+        for song, name, group, part in zip(songs, names, groups, parts, strict=True)
+        for number, each in enumerate(song.segments(data.segment_seconds, data.segment_words), 1)
+    ]
+    counts = collections.Counter(segment.target for segment in segments) if classes else {}
+    learned = {segment.target for segment in segments if segment.split == "train"}
+    if absent := [name for name in classes if name not in learned]:
+        raise JaxmerError(
+            f"the class {absent[0]!r} has no training example; add songs, or change --config.data.split_seed"
+        )
+
+    apart = [song for song, part in zip(songs, parts, strict=True) if part != "train"]
+    more = settings.split_names(data.unlabelled)
+    summary = {
+        "name": "starter" if demo else data.corpus or Path(data.path).resolve().name,
+        "demonstration": demo,
+        "examples": len(segments),
+        "examples_fingerprint": storage.digest(
+            [(s.text, s.target) for s in segments if s.split == "test"]
+        ),
+        "songs": len(set(names)),
+        "groups": len(set(groups)),
+        "labels": classes or list(lyric_tables.VALUES),
+        "regression": not classes,
+        "label_counts": {name: counts[name] for name in classes},
+        "split": "given"
+        if given
+        else "by artist"
+        if any(song.artist for song in songs)
+        else "by song",
+        "split_sizes": {
+            p: {"songs": parts.count(p), "segments": sum(s.split == p for s in segments)}
+            for p in splits.PARTS
+        },
+        "leaking_groups": splits.straddling(groups, parts),
+        "durations": _durations(songs, segments),
+        "skipped": dict(skipped.most_common()),
+        "sources": [
+            corpora.CORPORA[name].credit for name in (data.corpus, *more) if name in corpora.CORPORA
+        ],
+    }
+    return LyricsData(segments, list(_unlabelled(more, apart, data.segment_words)), summary)
+
+
+def _builder(data: ConfigDict) -> builders.Texts:
+    if data.corpus and data.path:
+        raise JaxmerError(
+            "give a corpus or --config.data.path, not both; more text can go in --config.data.unlabelled"
+        )
+    if data.labels and not data.path:
+        raise JaxmerError(
+            "--config.data.labels needs --config.data.path, the lyrics that it labels"
+        )
+    if data.corpus:
+        if data.corpus not in text_corpora.READERS:
+            raise JaxmerError(
+                f"unknown corpus {data.corpus!r}; known: {', '.join(text_corpora.READERS)}"
+            )
+        return builders.public_texts(data.corpus)
+    return builders.own_texts(
+        Path(data.path) if data.path else SONGBOOK / "lines.csv",
+        Path(data.labels) if data.labels else None,
+        targets=("label",) if data.target == "emotion" else lyric_tables.VALUES,
+        column=data.label_column,
+    )
+
+
+def _labelled_part(song: Lyrics, data: ConfigDict, skipped: collections.Counter[str]) -> Lyrics:
+    """The song's lines that have a target, cleaned."""
+    lines = []
+    for line in song.lines:
+        if not (line.label if data.target == "emotion" else line.values):
+            skipped["line with no label"] += 1
+        elif not (text := tokens.clean(line.text)):
+            skipped["line with no words"] += 1
+        else:
+            lines.append(dataclasses.replace(line, text=text))
+    return dataclasses.replace(song, lines=tuple(lines))
+
+
+def _words(song: Lyrics) -> list[str]:
+    return tokens.words(" ".join(line.text for line in song.lines))
+
+
+def _song_names(songs: Sequence[Lyrics]) -> list[str]:
+    """Each song's id, with its artist where two artists use one id."""
+    artists = collections.Counter(name for name, _ in {(song.id, song.artist) for song in songs})
+    return [f"{song.artist} - {song.id}" if artists[song.id] > 1 else song.id for song in songs]
+
+
+def _groups(songs: Sequence[Lyrics], names: Sequence[str], copies: Sequence[int]) -> list[str]:
+    """Songs are linked by an artist, a name or a text. Each linked set is named for its first."""
+    firsts: dict[tuple[str, object], int] = {}
+    links = [
+        (number, firsts.setdefault(key, number))
+        for number, (song, name, copy) in enumerate(zip(songs, names, copies, strict=True))
+        for key in (("artist", name_key(song.artist)), ("name", name_key(name)), ("text", copy))
+        if key[1] != ""
+    ]
+    graph = scipy.sparse.coo_array((np.ones(len(links)), np.transpose(links)), (len(songs),) * 2)
+    _, sets = scipy.sparse.csgraph.connected_components(graph, directed=False)
+    leaders = np.unique(sets, return_index=True)[1][sets]
+    return [
+        f"{name_key(songs[leader].artist) or names[leader]} #{leader + 1}" for leader in leaders
+    ]
+
+
+def _classes(songs: Sequence[Lyrics], allowed: Sequence[str]) -> list[str]:
+    """The labels in use. One that a single song uses cannot be both learned and tested."""
+    known = [labels.plain(name) for name in allowed]
+    users = collections.defaultdict(list)
+    for song in songs:
+        for label, line in {line.label: line for line in reversed(song.lines)}.items():
+            users[label].append(line.source)
+    common = ", ".join(known or sorted(label for label in users if len(users[label]) > 1)[:20])
+    for label, sources in users.items():
+        if known and label not in known:
+            raise FileError(sources[0], "unknown label", f"{label!r} is not one of {common}")
+        if len(sources) < 2:
+            raise FileError(
+                sources[0],
+                "unknown label",
+                f"only this song has {label!r}, and a class needs two. The others are: {common or 'none'}",
+            )
+    if len(users) < 2:
+        raise JaxmerError(
+            f"every song has the label {next(iter(users))!r}; at least two classes are needed"
+        )
+    return [name for name in known if name in users] or sorted(users)
+
+
+def _split(songs: Sequence[Lyrics], groups: Sequence[str], given: bool, seed: int) -> list[str]:
+    """70, 10 and 20 per cent; or the given parts, with validation taken from training if need be."""
+    strata = np.array(
+        [
+            collections.Counter(line.label for line in song.lines).most_common(1)[0][0]
+            for song in songs
+        ]
+    )
+    parts = np.array([song.split if given else "train" for song in songs], object)
+    if "" in parts:
+        raise FileError(
+            songs[parts.tolist().index("")].lines[0].source, "no split", "other songs have one"
+        )
+    if given and not {"train", "test"} <= set(parts):
+        raise JaxmerError("the given split needs both train and test rows")
+    if "validation" not in parts:
+        train = np.flatnonzero(parts == "train")
+        shares = {"validation": 0.15} if given else {"test": 0.2, "validation": 0.1}
+        parts[train] = splits.grouped_split(strata[train], np.array(groups)[train], shares, seed)
+    return list(parts)
+
+
+def _durations(songs: Sequence[Lyrics], segments: Sequence[Segment]) -> dict[str, dict[str, float]]:
+    """The paper's Table 2, in seconds, and the same for our segments."""
+    kinds: dict[str, Any] = {
+        "synch": [line for song in songs for line in song.lines],
+        "intro": [song.intro for song in songs],
+        "outro": [song.outro for song in songs],
+    }
+    kinds = {"all": list(itertools.chain(*kinds.values())), **kinds, "segment": segments}
+    table = {}
+    for kind, spans in kinds.items():
+        if seconds := [span.end - span.start for span in spans if span and span.start is not None]:
+            figures = (
+                len(seconds),
+                min(seconds),
+                max(seconds),
+                np.mean(seconds),
+                np.std(seconds),
+                *np.percentile(seconds, [70, 90]),
+            )
+            table[kind] = dict(
+                zip(
+                    ("count", "min", "max", "mean", "std", "p70", "p90"),
+                    map(float, figures),
+                    strict=True,
+                )
+            )
+    return table
+
+
+def _unlabelled(sources: Sequence[str], apart: Sequence[Lyrics], words: int) -> Iterator[str]:
+    """Texts from corpora of sheets or the user's files, less the songs and artists in `apart`."""
+    index = SongIndex()
+    for song in apart if sources else ():
+        index.find_or_add(_words(song), song.title)
+    artists = {name_key(song.artist) for song in apart} - {""}
+    for source in sources:
+        if source in SHEET_CORPORA:
+            songs: Iterator[Lyrics] = (
+                lyric_files.words_of(s, "") for s in builders.public_songs(source).songs()
+            )
+        else:
+            songs = builders.own_unlabelled(Path(source)).lyrics()
+        for song in songs:
+            if (
+                name_key(song.artist) not in artists
+                and index.find_or_add(_words(song), song.title)[1]
+            ):
+                yield from (tokens.clean(each.text) for each in song.segments(words=words))

@@ -1,0 +1,1 @@
+"""Pretrained weights, and the inputs that each kind of model takes."""

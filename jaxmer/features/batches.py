@@ -1,0 +1,102 @@
+"""Batches of sequences in a few fixed shapes, so that a model is compiled only a few times."""
+
+from collections.abc import Iterator, Sequence
+from typing import Protocol
+
+import numpy as np
+
+Arrays = dict[str, np.ndarray]
+
+NOWHERE = 2**30
+"""Pads `rows` and `owners`. It lies past any table, so gathers and scatters pass it over."""
+
+
+class Inputs(Protocol):
+    """Texts in the form that one kind of model takes."""
+
+    @property
+    def lengths(self) -> np.ndarray: ...
+
+    def collate(self, examples: np.ndarray, length: int) -> Arrays:
+        """Arrays for these examples, with sequences padded to `length`. First axes may vary."""
+
+
+def pad(sequences: Sequence[np.ndarray], length: int) -> tuple[np.ndarray, np.ndarray]:
+    """Sequences in one array `[examples, length, ...]`, and the mask of their tokens."""
+    mask = np.arange(length) < np.array([len(sequence) for sequence in sequences])[:, None]
+    flat = np.concatenate(sequences)
+    padded = np.zeros((*mask.shape, *flat.shape[1:]), flat.dtype)
+    padded[mask] = flat
+    return padded, mask
+
+
+def choose_lengths(lengths: np.ndarray, count: int, batch_size: int) -> np.ndarray:
+    """At most `count` bucket lengths, chosen to pad least, part-filled batches included."""
+    sizes, counts = np.unique(np.maximum(lengths, 1), return_counts=True)
+    below = np.concatenate([[0], np.cumsum(counts)])
+    # cost[a, b]: one bucket that holds the sizes from a up to b.
+    held = below[None, 1:] - below[:, None]
+    cost = np.where(held > 0, np.ceil(held / batch_size) * sizes, np.inf)
+    best, choices = cost[0], [[b] for b in range(len(sizes))]
+    for _ in range(count - 1):
+        totals = np.concatenate([[0], best])[:, None] + cost
+        starts = totals.argmin(0)
+        best = totals.min(0)
+        choices = [[*(choices[a - 1] if a else []), b] for b, a in enumerate(starts)]
+    return np.asarray(sizes[choices[-1]])
+
+
+class Batches:
+    """Deals examples into batches once, at random within each bucket of lengths.
+
+    Batches keep their members from epoch to epoch, and only their order changes. That is what
+    lets every array, the ragged ones too, be padded to one known shape for each bucket.
+    """
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        examples: np.ndarray,
+        batch_size: int,
+        *,
+        buckets: int = 4,
+        seed: int = 0,
+    ) -> None:
+        self._inputs, self._batch_size = inputs, batch_size
+        examples = np.random.default_rng(seed).permutation(examples)
+        limits = choose_lengths(inputs.lengths[examples], buckets, batch_size)
+        bucket = np.searchsorted(limits, inputs.lengths[examples])
+        self.members = [
+            (chosen[start : start + batch_size], int(limit))
+            for index, limit in enumerate(limits)
+            for chosen in [examples[bucket == index]]
+            for start in range(0, len(chosen), batch_size)
+        ]
+        self._sizes: dict[tuple[int, str], int] = {}
+        for members, length in self.members:
+            for name, array in self._collate(members, length).items():
+                self._sizes[length, name] = max(len(array), self._sizes.get((length, name), 1))
+
+    def _collate(self, members: np.ndarray, length: int) -> Arrays:
+        """A short batch is filled with copies that have no tokens and no weight."""
+        filled = np.resize(members, self._batch_size)
+        real = np.arange(self._batch_size) < len(members)
+        arrays = self._inputs.collate(filled, length)
+        return arrays | {"mask": arrays["mask"] & real[:, None], "examples": filled, "real": real}
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    def __iter__(self) -> Iterator[Arrays]:
+        return (self[index] for index in range(len(self)))
+
+    def __getitem__(self, index: int) -> Arrays:
+        members, length = self.members[index]
+        return {
+            name: np.pad(
+                array,
+                [(0, self._sizes[length, name] - len(array))] + [(0, 0)] * (array.ndim - 1),
+                constant_values=NOWHERE if name in ("rows", "owners") else 0,
+            )
+            for name, array in self._collate(members, length).items()
+        }

@@ -1,0 +1,177 @@
+"""The text models by name: each one's module and inputs, and its exported form."""
+
+import dataclasses
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import flax.linen as nn
+import flax.traverse_util
+import numpy as np
+import safetensors.numpy
+import scipy.special
+
+from jaxmer import storage
+from jaxmer.datasets import tokens
+from jaxmer.errors import FileError
+from jaxmer.features import encoders
+from jaxmer.features.batches import Batches, Inputs
+from jaxmer.features.elmo import CharacterInputs
+from jaxmer.features.frozen import FrozenInputs
+from jaxmer.features.subwords import Lexicon, SubwordInputs
+from jaxmer.inference import vectors
+from jaxmer.models import bert, elmo, text
+from jaxmer.training import supervised
+
+RNNS = {
+    "gru": ("gru", False),
+    "bigru": ("gru", True),
+    "lstm": ("lstm", False),
+    "bilstm": ("lstm", True),
+    "no_lyrics_step": ("lstm", True),
+}
+SUBWORD_MODELS = (*RNNS, "average")
+ELMO_MODELS = ("elmo_dense", "elmo_lstm")
+ENCODER_MODELS = ("bert", "contextual", "finetune")
+MODELS = (*SUBWORD_MODELS, *ELMO_MODELS, *ENCODER_MODELS)
+LEXICON, ELMO_OPTIONS = "lexicon.json", "elmo.json"
+
+
+@dataclasses.dataclass(frozen=True)
+class Blueprint:
+    """All but the weights. `folder` holds the lexicon or ELMo's options, if the model has them."""
+
+    name: str
+    folder: Path
+    outputs: Sequence[str]
+    hidden: int
+    dropout: float
+    encoder: str = ""  # A name on the Hub, or a folder.
+    dtype: str = "float32"
+    scaling: Sequence[Sequence[float]] = ()  # For regression, the targets' means and deviations.
+
+    def lexicon(self) -> Lexicon:
+        return Lexicon(**storage.read_json(self.folder / LEXICON))
+
+    def elmo_options(self) -> elmo.Options:
+        stored = storage.read_json(self.folder / ELMO_OPTIONS)
+        return elmo.Options(**stored | {"filters": tuple(map(tuple, stored["filters"]))})
+
+    def open_encoder(self) -> tuple[encoders.Encoder, bert.Options]:
+        """The paper's BERT row reads the second-to-last layer."""
+        encoder = encoders.Encoder(encoders.locate(self.encoder))
+        return encoder, encoder.options(drop_layers=int(self.name == "bert"), dtype=self.dtype)
+
+    def module(self) -> nn.Module:
+        count, hidden, dropout = len(self.outputs), self.hidden, self.dropout
+        if self.name in RNNS:
+            return text.TextModel(
+                text.Subwords(), text.AttentionHead(count, *RNNS[self.name], hidden, dropout)
+            )
+        match self.name:
+            case "average":
+                return text.TextModel(
+                    text.Subwords(whole_text=True), text.DenseHead(count, 0, dropout)
+                )
+            case "elmo_dense":
+                head = text.DenseHead(count, hidden, dropout, sigmoid=not self.scaling)
+                return text.TextModel(elmo.Elmo(self.elmo_options()), head)
+            case "elmo_lstm":
+                return text.TextModel(
+                    elmo.Elmo(self.elmo_options()), text.LstmHead(count, hidden, dropout)
+                )
+            case "bert":
+                return text.TextModel(text.Given(), text.DenseHead(count, hidden, dropout))
+            case "contextual":
+                return text.TextModel(
+                    text.Given(), text.AttentionHead(count, "lstm", True, hidden, dropout)
+                )
+        return text.TextModel(bert.Bert(self.open_encoder()[1]), text.DenseHead(count, 0, dropout))
+
+    def inputs(self, texts: Sequence[str], *, cache: bool = True) -> Inputs:
+        """`texts` have been through `tokens.clean`."""
+        if self.name in SUBWORD_MODELS:
+            return SubwordInputs(self.lexicon(), list(map(tokens.words, texts)))
+        if self.name in ELMO_MODELS:
+            return CharacterInputs(self.elmo_options(), list(map(tokens.words, texts)))
+        encoder, options = self.open_encoder()
+        if self.name == "finetune":
+            return encoders.PieceInputs(encoder, texts, options.window)
+        return FrozenInputs(encoder, options, texts, pooled=self.name == "bert", cache=cache)
+
+    def interpret(self, logits: np.ndarray) -> np.ndarray:
+        """Probabilities; or for regression, values on the labels' own scale."""
+        logits = logits.astype(np.float64)
+        if self.scaling:
+            return np.asarray(self.scaling[0] + logits * self.scaling[1])
+        return np.asarray(scipy.special.softmax(logits, axis=1))
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainedModel:
+    blueprint: Blueprint
+    variables: supervised.Variables
+
+    def predict(self, texts: Sequence[str]) -> list[dict[str, float]]:
+        """For each text, each class's probability, or its valence and arousal."""
+        if not texts:
+            return []
+        blueprint = self.blueprint
+        inputs = blueprint.inputs(list(map(tokens.clean, texts)), cache=False)
+        batches = Batches(inputs, np.arange(len(texts)), min(32, len(texts)), buckets=2)
+        outputs, _ = supervised.predict(blueprint.module(), self.variables, batches)
+        return [
+            dict(zip(blueprint.outputs, row, strict=True))
+            for row in blueprint.interpret(outputs["logits"]).tolist()
+        ]
+
+    def save(self, folder: Path, about: Mapping[str, Any], card: str) -> None:
+        """Writes the weights and all else that `load` needs, a frozen encoder included."""
+        blueprint = self.blueprint
+        storage.require_unused(folder, "give --out a new or empty folder")
+        folder.mkdir(parents=True, exist_ok=True)
+        flat = {
+            k: np.array(v, order="C")
+            for k, v in flax.traverse_util.flatten_dict(self.variables, sep="/").items()
+        }
+        (folder / "model.safetensors").write_bytes(safetensors.numpy.save(flat))
+        if blueprint.name in ENCODER_MODELS:
+            source = encoders.locate(blueprint.encoder)
+            (folder / "encoder").mkdir()
+            for name in encoders.FILES:
+                if (source / name).exists() and (name, blueprint.name) != (
+                    encoders.WEIGHTS,
+                    "finetune",
+                ):
+                    shutil.copyfile(source / name, folder / "encoder" / name)
+        elif blueprint.name in ELMO_MODELS:
+            shutil.copyfile(blueprint.folder / ELMO_OPTIONS, folder / ELMO_OPTIONS)
+        else:
+            shutil.copyfile(blueprint.folder / LEXICON, folder / LEXICON)
+            lexicon = blueprint.lexicon()
+            words = vectors.Vectors(
+                lexicon.words, lexicon.vectors(lexicon.words, self.variables["table"])
+            )
+            words.write_text(folder / "words.vec")
+        fields = {
+            name: value
+            for name, value in vars(blueprint).items()
+            if name not in ("folder", "encoder")
+        }
+        vectors.finish_export(folder, {**about, "model": "text", "blueprint": fields}, card)
+
+
+def load(folder: str | Path) -> TrainedModel:
+    folder = Path(folder)
+    record = vectors.read_export(folder)
+    if record.get("model") != "text":
+        raise FileError(folder, "not an export of a text model")
+    try:
+        flat = safetensors.numpy.load_file(folder / "model.safetensors")
+    except (OSError, safetensors.SafetensorError) as error:
+        raise FileError(folder / "model.safetensors", "missing or damaged") from error
+    blueprint = Blueprint(
+        folder=folder, encoder=str((folder / "encoder").resolve()), **record["blueprint"]
+    )
+    return TrainedModel(blueprint, flax.traverse_util.unflatten_dict(flat, sep="/"))

@@ -1,0 +1,82 @@
+"""GRU and LSTM layers, in one or both directions, and attention over their states."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+Sequences = Float[Array, "batch time width"]
+Mask = Bool[Array, "batch time"]
+"""True for tokens and false for padding, which comes last."""
+
+
+def reverse(x: Sequences, mask: Mask) -> Sequences:
+    """Reverses each sequence's tokens, and leaves its padding at the end."""
+    steps = jnp.arange(x.shape[1])
+    order = jnp.where(mask, mask.sum(1, keepdims=True) - 1 - steps, steps)
+    return jnp.take_along_axis(x, order[..., None], axis=1)
+
+
+def masked_mean(x: Sequences, weights: Array) -> Float[Array, "batch width"]:
+    """The weighted mean over time; zero for an empty sequence."""
+    weights = weights.astype(x.dtype)
+    return jnp.einsum("bt,btw->bw", weights, x) / jnp.maximum(weights.sum(1, keepdims=True), 1)
+
+
+class Recurrent(nn.Module):
+    """One direction of a GRU or LSTM, with PyTorch's equations and order of gates.
+
+    The inputs of all steps are projected at once, outside the scan. Padding comes last, so it
+    cannot reach a token's state.
+    """
+
+    cell: str
+    hidden: int
+
+    @nn.compact
+    def __call__(self, x: Sequences) -> Float[Array, "batch time hidden"]:
+        gates = {"gru": 3, "lstm": 4}[self.cell] * self.hidden
+        projected = nn.Dense(gates, name="input")(x.swapaxes(0, 1))
+        kernel = self.param("kernel", nn.initializers.orthogonal(), (self.hidden, gates))
+        zeros = jnp.zeros((len(x), self.hidden))
+
+        if self.cell == "gru":
+            bias = self.param("bias", nn.initializers.zeros, (gates,))
+
+            def gru(h: Array, step: Array) -> tuple[Array, Array]:
+                (r, z, n), (hr, hz, hn) = (jnp.split(a, 3, -1) for a in (step, h @ kernel + bias))
+                keep = nn.sigmoid(z + hz)
+                h = keep * h + (1 - keep) * jnp.tanh(n + nn.sigmoid(r + hr) * hn)
+                return h, h
+
+            return jax.lax.scan(gru, zeros, projected)[1].swapaxes(0, 1)
+
+        def lstm(state: tuple[Array, Array], step: Array) -> tuple[tuple[Array, Array], Array]:
+            h, c = state
+            i, f, g, o = jnp.split(step + h @ kernel, 4, -1)
+            c = nn.sigmoid(f) * c + nn.sigmoid(i) * jnp.tanh(g)
+            h = nn.sigmoid(o) * jnp.tanh(c)
+            return (h, c), h
+
+        return jax.lax.scan(lstm, (zeros, zeros), projected)[1].swapaxes(0, 1)
+
+
+class AttentiveRnn(nn.Module):
+    """Sums a recurrent layer's states H with the weights softmax(w . tanh H) (Zhou et al. 2016)."""
+
+    cell: str
+    bidirectional: bool
+    hidden: int = 128
+
+    @nn.compact
+    def __call__(
+        self, x: Sequences, mask: Mask
+    ) -> tuple[Float[Array, "batch width"], Float[Array, "batch time"]]:
+        """Returns the summary and the attention. Both are zero for an empty sequence."""
+        states = Recurrent(self.cell, self.hidden, name="forward")(x)
+        if self.bidirectional:
+            backward = Recurrent(self.cell, self.hidden, name="backward")(reverse(x, mask))
+            states = jnp.concatenate([states, reverse(backward, mask)], -1)
+        scores = nn.Dense(1, use_bias=False, name="attention")(jnp.tanh(states))[..., 0]
+        attention = nn.softmax(jnp.where(mask, scores, -1e9)) * mask
+        return jnp.einsum("bt,btw->bw", attention, states), attention

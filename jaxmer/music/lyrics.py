@@ -1,0 +1,81 @@
+"""Lyrics with times and labels, and their segments (Parisi et al. 2019, section 3)."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+
+SEGMENT_SECONDS = 30.0
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Passage:
+    """A sung line or a run of them. Times are in seconds, and absent if the source has none."""
+
+    text: str
+    start: float | None = None
+    end: float | None = None
+    label: str = ""
+    values: tuple[float, ...] = ()  # Valence and arousal.
+    source: str = ""  # The file and line that gave the label, for messages.
+
+
+@dataclasses.dataclass(frozen=True)
+class Lyrics:
+    """One song. Either all of its lines have times, and are in order, or none has."""
+
+    id: str
+    lines: tuple[Passage, ...]
+    title: str = ""
+    artist: str = ""
+    duration: float | None = None
+    split: str = ""
+    path: str = ""
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def intro(self) -> Passage | None:
+        """The time before the first line."""
+        start = self.lines[0].start
+        return Passage("", 0.0, start) if start else None
+
+    @property
+    def outro(self) -> Passage | None:
+        """The time after the last line, if the song's length is known."""
+        end = max(line.end or 0 for line in self.lines)
+        return Passage("", end, self.duration) if end and (self.duration or 0) > end else None
+
+    def segments(self, seconds: float = SEGMENT_SECONDS, words: int = 0) -> list[Passage]:
+        """Runs of whole lines with one label, each closed as near to `seconds` long as it can be.
+
+        A line with no times is a segment, or if it has more than `words` words, several even ones.
+        """
+        if self.lines[0].start is None:
+            return [part for line in self.lines for part in _cut(line, words)]
+        runs = itertools.groupby(self.lines, lambda line: (line.label, line.values))
+        return [segment for _, run in runs for segment in _gather(list(run), seconds)]
+
+
+def _gather(lines: Sequence[Passage], seconds: float) -> Iterator[Passage]:
+    first = 0
+    start, end = lines[0].start or 0.0, lines[0].end or 0.0
+    for index, line in enumerate(lines[1:], 1):
+        longer = max(end, line.end or 0.0)
+        if abs(longer - start - seconds) > abs(end - start - seconds):
+            yield _join(lines[first:index], end)
+            first, start, longer = index, line.start or 0.0, line.end or 0.0
+        end = longer
+    yield _join(lines[first:], end)
+
+
+def _join(lines: Sequence[Passage], end: float) -> Passage:
+    return dataclasses.replace(lines[0], text=" ".join(line.text for line in lines), end=end)
+
+
+def _cut(line: Passage, limit: int) -> list[Passage]:
+    words = line.text.split()
+    parts = math.ceil(len(words) / limit) if limit else 1
+    if parts <= 1:
+        return [line]
+    edges = itertools.pairwise(len(words) * part // parts for part in range(parts + 1))
+    return [dataclasses.replace(line, text=" ".join(words[a:b])) for a, b in edges]

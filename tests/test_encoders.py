@@ -1,0 +1,141 @@
+"""ELMo and BERT against their reference implementations."""
+
+import json
+import shutil
+
+import h5py
+import jax
+import numpy as np
+import pytest
+
+from jaxmer.errors import JaxmerError
+from jaxmer.features import elmo as elmo_files
+from jaxmer.features import encoders, frozen
+from jaxmer.features.batches import pad
+from jaxmer.models import elmo
+
+TEXTS = ["the lamps and you", "", "Every boat has gone to sleep, café!"]
+
+
+def test_elmo_matches_the_official_outputs(corpus):
+    """The reference carries its state from batch to batch, which is to read on in one sequence."""
+    folder = corpus("elmo_tiny") / "test_fixtures/elmo"
+    options = elmo_files.read_options(folder / "options.json")
+    variables = {"params": elmo_files.read_weights(folder / "lm_weights.hdf5", options)}
+    streams = json.loads((folder / "sentences.json").read_text())
+    inputs = elmo_files.CharacterInputs(
+        options, [text.split() for stream in streams for text in stream]
+    )
+    batch = inputs.collate(np.arange(30), inputs.lengths.max())
+    sentences = [words[mask] for words, mask in zip(batch["words"], batch["mask"], strict=True)]
+    for direction, order in enumerate((1, -1)):
+        chains = [sentences[start : start + 10][::order] for start in (0, 10, 20)]
+        words, mask = pad([np.concatenate(chain) for chain in chains], 400)
+        top = jax.jit(elmo.BiLm(options).apply)(variables, batch | {"words": words, "mask": mask})[
+            -1
+        ]
+        for stream, chain in enumerate(chains):
+            found = np.split(
+                np.split(np.asarray(top[stream]), 2, -1)[direction],
+                np.cumsum(list(map(len, chain))),
+            )[:10][::order]
+            with h5py.File(folder / f"lm_embeddings_{stream}.hdf5") as file:
+                for number, ours in enumerate(found):
+                    np.testing.assert_allclose(ours[1:-1], file[str(number)][direction], atol=1e-4)
+
+
+def test_the_language_model_cannot_see_the_word_that_it_predicts():
+    options = elmo.Options(cell=8, projection=4)
+    batch = elmo_files.CharacterInputs(options, [["a", "b", "c"], ["a", "x", "c"]]).collate(
+        np.arange(2), 5
+    )
+    model = elmo.BiLm(options)
+    ahead, behind = np.split(
+        np.asarray(jax.jit(model.init_with_output)(jax.random.key(0), batch)[0][-1]), 2, -1
+    )
+    assert (np.abs(ahead[0] - ahead[1]).max(1) > 1e-6).tolist() == [False, False, True, True, True]
+    assert (np.abs(behind[0] - behind[1]).max(1) > 1e-6).tolist() == [
+        True,
+        True,
+        True,
+        False,
+        False,
+    ]
+
+
+def check_against_pytorch(folder):
+    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    theirs = transformers.BertModel.from_pretrained(folder, add_pooling_layer=False).eval()
+    tokenizer = transformers.BertTokenizer.from_pretrained(folder)
+    encoder = encoders.Encoder(folder)
+    options = encoder.options(drop_layers=1)
+    ours = frozen.FrozenInputs(encoder, options, TEXTS, pooled=True, cache=False).features
+    for text, found in zip(TEXTS, ours, strict=True):
+        first, *ids, last = tokenizer(text)["input_ids"]
+        size = options.window - 2
+        windows = [
+            [first, *ids[start : start + size], last] for start in range(0, len(ids) or 1, size)
+        ]
+        with torch.no_grad():
+            states = [
+                theirs(torch.tensor([w]), output_hidden_states=True).hidden_states[-2][0]
+                for w in windows
+            ]
+        np.testing.assert_allclose(found, torch.cat(states).mean(0), atol=1e-4)
+
+    pieces = encoders.PieceInputs(encoder, TEXTS[:2], options.window).collate(np.arange(2), 16)
+    params, table = encoder.weights(encoder.options())
+    model = encoders.bert.Bert(encoder.options())
+    found, mask = jax.jit(model.apply, static_argnames="train")(
+        {"params": params}, pieces | {"vectors": table[pieces["rows"]]}, train=False
+    )
+    with torch.no_grad():
+        expected = theirs(
+            **tokenizer(TEXTS[:2], padding="max_length", max_length=16, return_tensors="pt")
+        ).last_hidden_state
+    np.testing.assert_allclose(np.asarray(found)[mask], expected.numpy()[mask], atol=1e-4)
+
+
+def test_bert_matches_pytorch_and_reads_long_text_in_windows(tiny_bert):
+    assert encoders.PieceInputs(encoders.Encoder(tiny_bert), TEXTS, 16).lengths.tolist() == [
+        10,
+        2,
+        48,
+    ]
+    check_against_pytorch(tiny_bert)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name",
+    [
+        "google-bert/bert-base-uncased",
+        "sentence-transformers/all-MiniLM-L6-v2",
+        "google/bert_uncased_L-2_H-128_A-2",
+    ],
+)
+def test_published_encoders_match_pytorch(hub_model, name):
+    pytest.importorskip("torch")
+    check_against_pytorch(hub_model(name))
+
+
+def test_features_are_computed_once(tiny_bert, monkeypatch):
+    encoder = encoders.Encoder(tiny_bert)
+    first = frozen.FrozenInputs(encoder, encoder.options(), TEXTS, pooled=False)
+    monkeypatch.setattr(encoders.Encoder, "weights", lambda *_: pytest.fail("encoded again"))
+    again = frozen.FrozenInputs(encoder, encoder.options(), TEXTS, pooled=False)
+    np.testing.assert_array_equal(again.features, first.features)
+    assert np.abs(again.features).max(1).min() > 0
+
+
+def test_a_folder_that_is_no_usable_bert(tiny_bert, tmp_path):
+    folder = shutil.copytree(tiny_bert, tmp_path / "copy")
+    (folder / "model.safetensors").rename(folder / "pytorch_model.bin")
+    encoder = encoders.Encoder(folder)
+    with pytest.raises(JaxmerError, match=r"pickled weights .* never loaded"):
+        encoder.weights(encoder.options())
+    (folder / "config.json").write_text('{"model_type": "gpt2"}')
+    with pytest.raises(JaxmerError, match=r"not a BERT encoder.*gpt2"):
+        encoder.options()
+    with pytest.raises(JaxmerError, match="no such folder"):
+        encoders.locate(str(tmp_path / "absent"))
