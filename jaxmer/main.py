@@ -1,13 +1,14 @@
 """jaxmer: music emotion recognition from chords and lyrics.
 
   jaxmer --config=configs/joint.py[:preset]   train or resume, evaluate, and write the report
+  jaxmer --config=configs/lyrics.py[:preset]  the same, for the text models
   jaxmer read PATH...                         show how files are understood
   jaxmer eval --workdir=W                     evaluate a run from its checkpoints
   jaxmer compare W1 W2...                     put runs and seeds side by side
   jaxmer export --workdir=W --out=DIR         write a run's model
   jaxmer keys                                 score the key estimators
 
-`jaxmer COMMAND --help` lists a command's flags. The first form is the command `train`.
+`jaxmer COMMAND --help` lists a command's flags. The forms with --config are the command `train`.
 """
 
 import importlib

@@ -136,10 +136,9 @@ def run_name(name: str, config: ConfigDict) -> str:
     exact = []
     for key, value in flatten(config).items():
         if value != base[key] and key not in RESUMABLE:
-            exact.append(f"{key}={Path(value).resolve() if key in PATHS else value}")
-            parts.append(
-                f"{key.split('.')[-1] if key in PATHS else key}={Path(value).resolve().name if key in PATHS else value}"
-            )
+            path = Path(value).resolve() if key in PATHS else None
+            exact.append(f"{key}={path or value}")
+            parts.append(path.name if path else exact[-1])
     plain = re.sub(r"[^\w.=-]+", "_", "-".join(parts))[:80]
     # A name that lost something, a folder's place say, gets a hash of it.
     whole = plain.endswith("-".join(exact))

@@ -143,7 +143,8 @@ def test_early_stopping_keeps_the_best_and_resumes_to_the_same_bits(blueprint, t
 
     step, unbroken, _ = run("a", 100)
     assert (step, unbroken["progress"]["best_step"]) == (16, 8)
-    assert (resumed := run("b", 8, 11, 100, 200))[0] == 16
+    resumed = run("b", 8, 11, 100, 200)
+    assert resumed[0] == 16
     jax.tree.map(np.testing.assert_array_equal, resumed[1], unbroken)
     jax.tree.map(
         np.testing.assert_array_equal,

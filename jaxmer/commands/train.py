@@ -32,6 +32,7 @@ def run(args: list[str]) -> int:
     console.parse(values, rest, __doc__)
     config = _override(settings.load_config(name.value), overrides)
     devices.limit_cpu_threads(config.get("cpu_threads", 0))
+    devices.keep_freed_memory()
     metrics = api.train(
         config, workdir.value or Path("runs", settings.run_name(name.value, config))
     )

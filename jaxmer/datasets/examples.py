@@ -146,7 +146,7 @@ class Linker:
 
     def _key(self, clip: LabelledClip) -> tuple[keys.Key, str] | None:
         if clip.key:
-            return clip.key, "the label file"
+            return clip.key, "the labelled data"
         for sheet, shift in self._same_line(clip):
             return keys.Key((sheet.key.tonic + shift) % 12, "maj"), "the song's sheet"
         for sheet in self._named(clip):

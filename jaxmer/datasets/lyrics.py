@@ -84,9 +84,12 @@ def load(data: ConfigDict) -> LyricsData:
         _classes(songs, settings.split_names(data.classes)) if data.target == "emotion" else []
     )
     parts = _split(songs, groups, given, data.split_seed)
+    numbers: dict[tuple[str, str], Iterator[int]] = collections.defaultdict(
+        lambda: itertools.count(1)
+    )
     segments = [
         Segment(
-            f"{name}/{part}/{number}",
+            f"{name}/{part}/{next(numbers[name, part])}",
             name,
             group,
             part,
@@ -96,13 +99,14 @@ def load(data: ConfigDict) -> LyricsData:
             each.label if classes else each.values,
         )
         for song, name, group, part in zip(songs, names, groups, parts, strict=True)
-        for number, each in enumerate(song.segments(data.segment_seconds, data.segment_words), 1)
+        for each in song.segments(data.segment_seconds, data.segment_words)
     ]
     counts = collections.Counter(segment.target for segment in segments) if classes else {}
     learned = {segment.target for segment in segments if segment.split == "train"}
     if absent := [name for name in classes if name not in learned]:
         raise JaxmerError(
-            f"the class {absent[0]!r} has no training example; add songs, or change --config.data.split_seed"
+            f"the class {absent[0]!r} has no training example; "
+            "add songs, or change --config.data.split_seed"
         )
 
     apart = [song for song, part in zip(songs, parts, strict=True) if part != "train"]
@@ -141,7 +145,8 @@ def load(data: ConfigDict) -> LyricsData:
 def _builder(data: ConfigDict) -> builders.Texts:
     if data.corpus and data.path:
         raise JaxmerError(
-            "give a corpus or --config.data.path, not both; more text can go in --config.data.unlabelled"
+            "give a corpus or --config.data.path, not both; "
+            "more text can go in --config.data.unlabelled"
         )
     if data.labels and not data.path:
         raise JaxmerError(
@@ -185,12 +190,17 @@ def _song_names(songs: Sequence[Lyrics]) -> list[str]:
 
 
 def _groups(songs: Sequence[Lyrics], names: Sequence[str], copies: Sequence[int]) -> list[str]:
-    """Songs are linked by an artist, a name or a text. Each linked set is named for its first."""
+    """Songs are linked by an artist, a name or a text. A linked set is named for its first."""
     firsts: dict[tuple[str, object], int] = {}
     links = [
         (number, firsts.setdefault(key, number))
         for number, (song, name, copy) in enumerate(zip(songs, names, copies, strict=True))
-        for key in (("artist", name_key(song.artist)), ("name", name_key(name)), ("text", copy))
+        for key in (
+            ("artist", name_key(song.artist)),
+            ("title", "" if song.artist else name_key(song.title)),
+            ("name", name_key(name)),
+            ("text", copy),
+        )
         if key[1] != ""
     ]
     graph = scipy.sparse.coo_array((np.ones(len(links)), np.transpose(links)), (len(songs),) * 2)
@@ -216,7 +226,8 @@ def _classes(songs: Sequence[Lyrics], allowed: Sequence[str]) -> list[str]:
             raise FileError(
                 sources[0],
                 "unknown label",
-                f"only this song has {label!r}, and a class needs two. The others are: {common or 'none'}",
+                f"only this song has {label!r}, and a class needs two. "
+                f"The others are: {common or 'none'}",
             )
     if len(users) < 2:
         raise JaxmerError(
@@ -226,7 +237,7 @@ def _classes(songs: Sequence[Lyrics], allowed: Sequence[str]) -> list[str]:
 
 
 def _split(songs: Sequence[Lyrics], groups: Sequence[str], given: bool, seed: int) -> list[str]:
-    """70, 10 and 20 per cent; or the given parts, with validation taken from training if need be."""
+    """70, 10 and 20 per cent; or the given parts, with validation cut from training if need be."""
     strata = np.array(
         [
             collections.Counter(line.label for line in song.lines).most_common(1)[0][0]

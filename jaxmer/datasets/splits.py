@@ -32,7 +32,7 @@ def grouped_folds(labels: np.ndarray, groups: np.ndarray, folds: int, seed: int)
 def grouped_split(
     labels: np.ndarray, groups: np.ndarray, shares: Mapping[str, float], seed: int
 ) -> np.ndarray:
-    """Gives each named part about its share of the examples, in whole groups. The rest is "train"."""
+    """Gives each named part about its share of the examples, in whole groups; "train" the rest."""
     count = min(20, len(set(groups)), max(collections.Counter(labels.tolist()).values()))
     if count <= len(shares):
         raise JaxmerError(

@@ -13,7 +13,8 @@ from jaxmer.music.keys import Key
 _APOSTROPHES = str.maketrans(dict.fromkeys("’‘`´ʼ′", "'"))
 _WORD = re.compile(r"[^\W_]+(?:'[^\W_]+)*")
 _SECTION_TAG = re.compile(
-    r"\[[^\[\]]{0,200}\]|\((?:repeat )?(?:chorus|verse|bridge)[\s\dx]*\)|\b(?:chorus|verse|bridge) ?\d*:"
+    r"\[[^\[\]]{0,200}\]|\((?:repeat )?(?:chorus|verse|bridge)[\s\dx]*\)"
+    r"|\b(?:chorus|verse|bridge) ?\d*:"
 )
 _CANNOT = re.compile(r"\bcannot\b")
 _VOCABLE = re.compile(r"(?:[lndbphyw]?[aeo]+h*|m+|hm+|w?h?oa+h*|y+e+a+h*|u+h+|hu+h)")

@@ -193,7 +193,7 @@ def _trained(run: Run, only: str | None) -> list[str]:
 
 
 def evaluate(workdir: Workdir, stage: str | None = None, step: int | None = None) -> dict[str, Any]:
-    """Scores each model's best variables so far; or one `stage`'s, apart from the run's own scores."""
+    """Scores each model's best weights so far; or one `stage`'s, apart from the run's scores."""
     run = _restore(workdir)
     names = _trained(run, stage)
     out = (

@@ -12,6 +12,7 @@ from ml_collections import ConfigDict
 from jaxmer import storage
 from jaxmer.datasets import tokens
 from jaxmer.datasets.lyrics import Segment
+from jaxmer.errors import FileError
 from jaxmer.features.batches import Batches, Inputs
 from jaxmer.inference.text_models import RNNS, Blueprint
 from jaxmer.log import logger
@@ -97,11 +98,8 @@ class Run:
         )
 
     def predictions(self, rows: np.ndarray, outputs: np.ndarray) -> Predictions:
-        return Predictions(
-            *(self.columns[name][rows] for name in ("id", "group", "split")),
-            self.targets[rows],
-            outputs,
-        )
+        ids, groups, parts = (self.columns[name][rows] for name in ("id", "group", "split"))
+        return Predictions(ids, groups, parts, self.targets[rows], outputs)
 
     def at_level(self, level: str, rows: np.ndarray, found: Predictions) -> Predictions:
         """A song's prediction is the mean of its segments', weighted by their words."""
@@ -121,10 +119,13 @@ class Run:
 def write(run: Run, names: Sequence[str], step: int | None, out: Path) -> dict[str, Any]:
     """Scores the named models on the test split, writes into `out`, and returns the metrics."""
     test = run.rows("test")
-    outputs, stages, attention = {}, {}, {}
+    outputs, attention = {}, {}
+    stages: dict[str, dict[str, Any]] = {}
     for name in names:
         logger.info("Evaluating %s.", name)
         found, state, history = run.checkpoints(name).restore(step)
+        if not history:
+            raise FileError(run.workdir.checkpoints(name), "not validated yet", "let it train on")
         blueprint = run.blueprint(name)
         made, _ = supervised.predict(
             blueprint.module(), state["best"], run.batches(blueprint.inputs(run.texts), "test")
@@ -149,8 +150,8 @@ def write(run: Run, names: Sequence[str], step: int | None, out: Path) -> dict[s
             name: run.at_level(level, test, run.predictions(test, values))
             for name, values in outputs.items()
         }
-        file = f"predictions-{level}.csv" if levels else "predictions.csv"
-        prediction_files.write(out / file, predictions, run.summary["labels"], run.summary)
+        table = f"predictions-{level}.csv" if levels else "predictions.csv"
+        prediction_files.write(out / table, predictions, run.summary["labels"], run.summary)
         tested = [(name, "tfidf") for name in outputs] + [("bilstm", "no_lyrics_step")]
         levels[level] = {
             "examples": len(predictions["majority"].ids),

@@ -37,16 +37,16 @@ def locate(name: str) -> Path:
     if not re.fullmatch(r"\w[\w.-]*(?:/[\w.-]+)?", name):
         raise FileError(name, "no such folder")
     cached = huggingface_hub.try_to_load_from_cache(name, WEIGHTS)
-    if isinstance(cached, str) and all(
-        Path(cached).with_name(file).exists() for file in ("config.json", "vocab.txt")
-    ):
-        return Path(cached).parent
+    if isinstance(cached, str):
+        present = {path.name for path in Path(cached).parent.iterdir()}
+        if "config.json" in present and present & {"tokenizer.json", "vocab.txt"}:
+            return Path(cached).parent
     try:
         return Path(huggingface_hub.snapshot_download(name, allow_patterns=list(FILES)))
     except Exception as error:  # The Hub's client and its HTTP library have no common error.
         raise JaxmerError(
-            f"{name} is no folder, and cannot be downloaded from Hugging Face ({type(error).__name__}). "
-            f"Name a folder that holds its config.json, {WEIGHTS}, and tokenizer.json or vocab.txt"
+            f"{name} is no folder, and Hugging Face did not supply it ({type(error).__name__}). "
+            f"Name a folder with its config.json, {WEIGHTS}, and tokenizer.json or vocab.txt"
         ) from error
 
 

@@ -73,10 +73,10 @@ class FrozenInputs:
         @jax.jit
         def encode(weights: tuple[dict, jax.Array], batch: dict[str, jax.Array]) -> jax.Array:
             params, table = weights
-            x, mask = bert.Bert(options).apply(
+            x, _ = bert.Bert(options).apply(
                 {"params": params}, batch | {"vectors": table[batch["rows"]]}, train=False
             )
-            return masked_mean(x, mask)[:, None] if pooled else x
+            return masked_mean(x, batch["mask"])[:, None] if pooled else x
 
         size = int(np.clip(1024 // np.median(pieces.lengths), 1, min(256, len(self.lengths))))
         batches = Batches(

@@ -92,7 +92,7 @@ class Lexicon:
 def spread(lexicon: Lexicon, vectors: np.ndarray) -> np.ndarray:
     """A table under which `lexicon.words` have exactly these vectors, and other words near ones.
 
-    An n-gram's row is the mean vector of the words that have it. A word's own row makes up the rest.
+    An n-gram's row is the mean of the words that have it. A word's own row makes up the rest.
     """
     bags = lexicon.bags(lexicon.words)
     shared = bags[:, len(vectors) :]
@@ -111,7 +111,7 @@ def number_words(texts: Sequence[Sequence[str]]) -> tuple[list[str], list[np.nda
 
 
 class SubwordInputs:
-    """Texts as `models.text.Subwords` takes them; `rows` names the table's rows that a batch uses."""
+    """Texts as `models.text.Subwords` takes them; `rows` names the rows that a batch uses."""
 
     def __init__(self, lexicon: Lexicon, texts: Sequence[Sequence[str]]) -> None:
         words, self._texts = number_words(texts)

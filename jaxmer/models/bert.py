@@ -60,7 +60,7 @@ class Layer(nn.Module):
 
 
 class Bert(nn.Module):
-    """The batch holds `vectors`, the rows of its distinct pieces, `pieces`, which index them, and `mask`."""
+    """The batch holds `vectors` of its distinct pieces, `pieces`, which index them, and `mask`."""
 
     options: Options
 

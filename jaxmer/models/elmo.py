@@ -56,7 +56,7 @@ class CharacterCnn(nn.Module):
 
 
 class ProjectedLstm(nn.Module):
-    """An LSTM with a clipped cell and a clipped, projected output, in TensorFlow's order of gates."""
+    """An LSTM with a clipped cell and a clipped, projected output. Its gates are TensorFlow's."""
 
     options: Options
 

@@ -13,6 +13,8 @@ import charset_normalizer
 from jaxmer.errors import FileError
 
 MAX_BYTES = 10_000_000
+MAX_TABLE_BYTES = 64_000_000
+TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".xlsx")
 
 _T = TypeVar("_T")
 
@@ -48,13 +50,18 @@ def read_each(path: Path, read: Callable[[Path], Iterable[_T]]) -> Iterator[_T |
         yield FileError(path, "empty folder", "it holds no files")
 
 
+def is_table(path: Path) -> bool:
+    return path.suffix.lower() in TABLE_SUFFIXES
+
+
 def read_bytes(path: Path) -> bytes:
+    limit = MAX_TABLE_BYTES if is_table(path) else MAX_BYTES
     try:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
             raise FileError(path, "not a readable file")
-        if status.st_size > MAX_BYTES:
-            detail = f"{status.st_size / 1e6:.1f} MB, and the limit is {MAX_BYTES / 1e6:.0f} MB"
+        if status.st_size > limit:
+            detail = f"{status.st_size / 1e6:.1f} MB, and the limit is {limit / 1e6:.0f} MB"
             raise FileError(path, "file too large", detail)
         return path.read_bytes()
     except OSError as error:

@@ -9,14 +9,12 @@ from jaxmer.music.lyrics import Lyrics, Passage
 from jaxmer.music.songs import Song
 from jaxmer.readers import files, labels, lyric_tables, sheets, synced
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".xlsx")
-
 
 def read_any(path: Path) -> Iterator[Song | Lyrics | FileError]:
     """Every sheet, synced lyric and table under `path`, with an error for each other file."""
 
     def read(file: Path) -> Sequence[Song | Lyrics]:
-        if file.suffix.lower() in TABLE_SUFFIXES:
+        if files.is_table(file):
             return lyric_tables.read_lyric_table(file)
         text = files.read_text(file)
         return (
@@ -30,7 +28,7 @@ def read_any(path: Path) -> Iterator[Song | Lyrics | FileError]:
 
 def read_lyrics(file: Path) -> list[Lyrics]:
     """The words of synced lyrics, of a chord sheet, of a table, or of plain text."""
-    if file.suffix.lower() in TABLE_SUFFIXES:
+    if files.is_table(file):
         return lyric_tables.read_lyric_table(file)
     text = files.read_text(file)
     if synced.is_synced(text):
@@ -61,17 +59,19 @@ def read_labelled(
     """
 
     def read_table(file: Path) -> list[Lyrics]:
-        return lyric_tables.read_lyric_table(file, required=("text", *targets), column=column)
+        return lyric_tables.read_lyric_table(
+            file, required=("text", *targets), column=column, by_name=path.is_dir()
+        )
 
     if not table and not path.is_dir():
-        if path.suffix.lower() not in TABLE_SUFFIXES and synced.is_synced(files.read_text(path)):
+        if not files.is_table(path) and synced.is_synced(files.read_text(path)):
             raise FileError(
                 path, "no labels", "give a folder of lyrics, and a table as --config.data.labels"
             )
         yield from read_table(path)
         return
     if not table:
-        found = [file for file in files.walk(path) if file.suffix.lower() in TABLE_SUFFIXES]
+        found = [file for file in files.walk(path) if files.is_table(file)]
         for file in found:
             yield from read_table(file)
         for song in files.read_each(path, lambda file: [] if file in found else read_lyrics(file)):

@@ -19,17 +19,19 @@ COLUMNS: tables.Columns = {
     "valence": ("valence", "v"),
     "arousal": ("arousal", "a"),
     "artist": labels.COLUMNS["artist"],
+    "title": ("title", "song_title"),
     "split": ("split",),
 }
 VALUES = ("valence", "arousal")
 
 
 def read_lyric_table(
-    path: Path, *, required: Sequence[str] = ("text",), column: str = ""
+    path: Path, *, required: Sequence[str] = ("text",), column: str = "", by_name: bool = False
 ) -> list[Lyrics]:
     """The songs of a table. Rows with one id and artist are one song; a row with no id is its own.
 
     `column` names the label column. Valence and arousal are read only if they are `required`.
+    With `by_name`, a file such as `test.csv` holds that split.
     """
     columns = {**COLUMNS, "label": (column,)} if column else COLUMNS
     records = tables.read_table(path, columns, required)
@@ -39,17 +41,20 @@ def read_lyric_table(
         if cells["artist"] and cells["id"]
     }
     songs = collections.defaultdict(list)
+    titles: dict[tuple[str, str, str], str] = {}
     for number, cells in records:
         if cells["text"] or "text" not in required:
             line = _read_row(path, number, cells, with_values="valence" in required)
             split = labels.read_split(cells["split"], path, number)
+            split = split or labels.SPLITS.get(path.stem.lower(), "") * by_name
             # A song whose rows lie in two splits is kept as two, and reported as a leak later.
             key = (
-                cells["id"] or f"row {number}",
+                cells["id"] or f"{path.stem} row {number}",
                 cells["artist"] or artists.get(cells["id"], ""),
                 split,
             )
             songs[key].append((number, line))
+            titles.setdefault(key, cells["title"])
     if not songs:
         raise FileError(path, "no rows below the header")
     found = []
@@ -60,7 +65,11 @@ def read_lyric_table(
                 path, "no start and end", f"other rows of {name!r} have them", line=untimed[0]
             )
         lines = sorted((line for _, line in rows), key=lambda line: line.start or 0)
-        found.append(Lyrics(name, tuple(lines), artist=artist, split=split, path=str(path)))
+        found.append(
+            Lyrics(
+                name, tuple(lines), titles[name, artist, split], artist, split=split, path=str(path)
+            )
+        )
     return found
 
 
@@ -96,7 +105,7 @@ def _number(path: Path, number: int, name: str, cell: str) -> float:
 
 
 def apply_labels(song: Lyrics, marks: Lyrics) -> Lyrics:
-    """Labels a song from its rows in a label table: all of it, or the lines centred in each span."""
+    """Labels a song from its rows in a label table: all of it, or the lines centred in a span."""
     whole = [mark for mark in marks.lines if mark.start is None]
     if clash := [
         mark for mark in whole if (mark.label, mark.values) != (whole[0].label, whole[0].values)

@@ -33,7 +33,8 @@ def is_synced(text: str) -> bool:
 def parse_time(text: str) -> float | None:
     """Seconds from `12.5`, `12,5`, `01:12.50` or `0:01:12,500`. None if it is no time."""
     match = re.fullmatch(
-        r"(?:(?:(\d{1,4}):)?(\d{1,4}):)?(\d{1,9}(?:[.,]\d*)?(?:e[+-]?\d{1,2})?|\.\d+) ?(?:s|secs?)?",
+        r"(?:(?:(\d{1,4}):)?(\d{1,4}):)?"
+        r"(\d{1,9}(?:[.,]\d*)?(?:e[+-]?\d{1,2})?|\.\d+) ?(?:s|secs?)?",
         text.strip().lower(),
     )
     if not match:
@@ -72,7 +73,7 @@ def _sung(text: str) -> str:
 
 
 def _read_lrc(text: str, path: Path, offset: str) -> list[Passage]:
-    """A line ends where the next stamp falls, be that a line's, a blank's or its own last word's."""
+    """A line ends at the next stamp, be that a line's, a blank's or its own closing one."""
     if not re.fullmatch(r"(?:[+-]?\s*\d{1,9}(?:\.\d+)?\s*(?:ms)?)?", offset):
         raise FileError(path, "unreadable offset", f"{offset!r}; expected milliseconds")
     shift = float(re.sub(r"ms|\s", "", offset) or 0) / 1000  # Positive shows lines sooner.

@@ -14,7 +14,8 @@ _EKMAN = {
     "anger": "anger annoyance disapproval",
     "disgust": "disgust",
     "fear": "fear nervousness",
-    "joy": "joy amusement approval excitement gratitude love optimism relief pride admiration desire caring",
+    "joy": "joy amusement approval excitement gratitude love optimism relief "
+    "pride admiration desire caring",
     "sadness": "sadness disappointment embarrassment grief remorse",
 }
 

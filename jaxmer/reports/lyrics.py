@@ -87,8 +87,8 @@ def findings(metrics: Metrics) -> list[str]:
     data, best, said = metrics["data"], metrics["best_on_validation"], []
     if data["leaking_groups"]:
         said.append(
-            f"{data['leaking_groups']:,} artists or texts lie in more than one part of the given split. "
-            "Use these scores only to compare with other work on that split."
+            f"{data['leaking_groups']:,} artists or texts lie in more than one part of the "
+            "given split. Use these scores only to compare with other work on that split."
         )
     score = _scored(data)[0]
     for test in metrics["levels"][metrics["headline"]]["comparisons"]:
@@ -175,11 +175,16 @@ def page(
         intervals=classes
         and plots.score_intervals({names[n]: r for n, r in results.items()}, len(data["labels"])),
         confusions=classes
+        and len(data["labels"]) <= plots.MAX_CLASSES
         and plots.confusions(
             {n: r["confusion"] for n, r in list(results.items())[1:]}, data["labels"], shares=True
         ),
         curves=plots.learning_curves(
-            {name: stage["history"] for name, stage in metrics["stages"].items()}
+            {
+                name: stage["history"]
+                for name, stage in metrics["stages"].items()
+                if stage["history"]
+            }
         ),
         attending=names.get(attending),
         samples=samples,

@@ -17,6 +17,7 @@ from jaxmer.music.chords import Chord
 
 # Okabe and Ito's colours, which the colour-blind can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7")
+MAX_CLASSES = 12  # More would not be legible in a confusion matrix.
 _GREY = "#6b7280"
 _QUALITIES = {"maj": "major", "min": "minor", "7": "dominant seventh"}
 _STYLE = {

@@ -77,6 +77,9 @@ def train(task: Task, schedule: Schedule, *, name: str, checkpoints: Path, event
                     state
                 )
                 _stop_unless(all(map(math.isfinite, metrics.values())), name, step)
+                bar.set_postfix(
+                    {k: v for k, v in metrics.items() if k.startswith(("validation", "held_out"))}
+                )
                 history.append({"step": step, **metrics})
                 for key, value in metrics.items():
                     writer.add_scalar(key, value, step)

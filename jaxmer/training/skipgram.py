@@ -58,7 +58,8 @@ class SkipGramTask:
 
         `subwords` gives each token's bag of rows, and the rows to start from.
         """
-        self._bags, self._start = subwords or (None, None)
+        self._bags = subwords[0] if subwords else None
+        self._start = subwords[1] if subwords else None
         self.steps_per_call = settings.steps_per_call
         self._settings, self._splits, self._noise = settings, splits, noise
         self._terms = [pairs.TERMS.index(term) for term in terms]
