@@ -106,7 +106,7 @@ def _add(*models: str) -> Callable[[ConfigDict], None]:
 _PRESETS = {
     "moody4q": _corpus("moody4q", {"data.split": "grouped"}),
     "nju_musicmood": _corpus("nju_musicmood", {"data.split": "grouped"}),
-    "goemotions": _corpus("goemotions", {"train.patience": 2}),
+    "goemotions": _corpus("goemotions", {"train.patience": 2, "train.class_weights": 0.5}),
     "emobank": _corpus("emobank", {"data.target": "valence_arousal", "train.patience": 2}),
     "given_split": _set({"data.split": "given"}),
     "more_lyrics": _set({"data.unlabelled": "greer,tuesday_ukes,musicparsed"}),

@@ -105,7 +105,7 @@ def test_scores_on_corpora_that_the_fit_did_not_see(corpus):
     data = {name: key_study.load(name) for name in key_study.CORPORA}
     found = {(row["corpus"], row["method"]): row["tonic"] for row in key_study.study(data)}
     assert found["billboard", "paper"] == pytest.approx(0.60, abs=0.01)
-    assert found["billboard", "fitted on tuesday_ukes"] > 0.86
+    assert found["billboard", "fitted on tuesday_ukes"] > 0.88
     assert found["tuesday_ukes", "fitted on billboard"] > 0.85
     assert found["worshipcommons", "fitted on billboard"] > 0.91
     refitted = key_study.fit([example for examples in data.values() for example in examples])

@@ -34,9 +34,18 @@ def load(corpus: str) -> list[Example]:
 
 
 def fit(examples: Sequence[Example]) -> np.ndarray:
-    features = np.stack([tonic.features(song.progression) for song, _ in examples])
-    targets = np.array([2 * key.tonic + keys.MODES.index(key.mode) for _, key in examples])
-    return key_model.fit(features, targets)
+    """Fits on each song and two excerpts of it, so as not to lean on its first and last chords.
+
+    A sheet ends on the tonic far more often than a record that fades out does.
+    """
+    rng = np.random.default_rng(0)
+    features, targets = [], []
+    for song, key in examples:
+        lines = song.progression
+        for head, tail in ((0, 0), *rng.integers(max(1, len(lines) // 3), size=(2, 2))):
+            features.append(tonic.features(lines[head : len(lines) - tail]))
+            targets.append(2 * key.tonic + keys.MODES.index(key.mode))
+    return key_model.fit(np.stack(features), np.array(targets))
 
 
 def study(corpora: dict[str, list[Example]]) -> list[dict[str, Any]]:
@@ -82,7 +91,7 @@ def _apart_from(test: list[Example], train: list[Example]) -> list[Example]:
 def _score(test: list[Example], guesses: list[keys.Key]) -> dict[str, Any]:
     pairs = [(key, guess) for (_, key), guess in zip(test, guesses, strict=True)]
     right = np.array([key.tonic == guess.tonic for key, guess in pairs])
-    # The features and the penalty were chosen on the songs whose titles hash to an even number.
+    # Features, excerpts and penalty were chosen on the songs whose titles hash to an even number.
     held_back = np.array([zlib.crc32(name_key(song.title).encode()) % 2 == 1 for song, _ in test])
     interval = scipy.stats.binomtest(int(right.sum()), len(right)).proportion_ci(method="wilson")
     return {

@@ -87,8 +87,8 @@ def findings(metrics: Metrics) -> list[str]:
     data, best, said = metrics["data"], metrics["best_on_validation"], []
     if data["leaking_groups"]:
         said.append(
-            f"{data['leaking_groups']:,} artists or texts lie in more than one part of the "
-            "given split. Use these scores only to compare with other work on that split."
+            f"{data['leaking_groups']:,} artists or near-identical texts lie in more than one "
+            "part of the given split, which flatters these scores."
         )
     score = _scored(data)[0]
     for test in metrics["levels"][metrics["headline"]]["comparisons"]:
