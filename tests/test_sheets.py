@@ -212,6 +212,11 @@ def test_sections_and_repeats(forms, layout, order):
     assert clips(text) == [lines[int(digit)] for digit in order]
 
 
+def test_a_hyphen_under_a_chord_joins_syllables():
+    assert clips("C      G\nLamps a-long the sea-wall\n") == ["Lamps a-long the sea-wall|C G"]
+    assert clips("C       G\nLamps a-long the sea-wall\n") == ["Lamps along the sea-wall|C G"]
+
+
 def test_intro_chords_do_not_take_the_next_lyric():
     assert clips("Intro: C F\nUnaccompanied words\n" + OVER[LAMPS]) == [LAMPS]
 

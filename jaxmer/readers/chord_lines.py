@@ -12,7 +12,8 @@ _DIRECTION = (
     r"|let ring|ring|break|bars?|beats?|times|repeat|barre|no chords?|instrumental|rit"
 )
 _DIRECTION_IN_BRACKETS = re.compile(
-    rf"(?<!\w)\(\W*(?:(?:{_DIRECTION}|\d+|out|down|and|for|key change)\b\W*?)++\)", re.IGNORECASE
+    rf"(?<!\w)\([^\w(]*(?:(?:{_DIRECTION}|\d+|out|down|and|for|key change)\b\W*?)++\)",
+    re.IGNORECASE,
 )
 _DIRECTION_ALONE = re.compile(rf"-?\b(?:{_DIRECTION}|out)\b", re.IGNORECASE)
 _NO_CHORD = re.compile(r"n[./]?c\.?|[x%]|\d{1,2}|[\dx]{4,6}", re.IGNORECASE)
@@ -32,7 +33,7 @@ _SYLLABLE_BREAK = re.compile(
     rf"(?<=\w)(?:-+ ?{_MARK} *-*|{_MARK} ?-+| -+ {_MARK}(?=[a-z])|[-_]{{3,}}|_+)(?=\w)"
 )
 _STRUMS = re.compile(
-    r"(?<!\S)/+|/+(?!\w)|/{2,}|[|‖*~_↓↑·•\\\[\]]|(?<!\S)[._…]+(?!\S)|(?<!\w)\([\W\d]*\)"
+    r"(?<!\S)/+|/+(?!\w)|/{2,}|[|‖*~_↓↑·•\\\[\]]|(?<!\S)[._…]+(?!\S)|(?<!\w)\((?:[^\w(]|\d)*\)"
 )
 _WORDS_THAT_SPELL_CHORDS = {
     "a",
@@ -138,6 +139,14 @@ def read_inline(text: str, *, shouted: bool = False) -> tuple[str, tuple[str, ..
     if "[" not in text:
         text = _ROUND.sub(lambda m: f"[{m[1]}]" if chords.cast(m[1]) else m[0], text)
     return clean_lyric(_BRACKETS.sub(take, text)), tuple(symbols)
+
+
+def join_syllables(line: str, above: str) -> str:
+    """Drops each hyphen that only makes room for a chord of the row above, as in `for-get`."""
+    if "-" not in line or not read_chord_row(above.strip()):
+        return line
+    columns = {chord.start() for chord in re.finditer(r"\S+", above)}
+    return re.sub(r"(?<=[a-zA-Z])-(?=[a-z]{2})", lambda m: "" if m.end() in columns else "-", line)
 
 
 def clean_lyric(text: str) -> str:

@@ -5,6 +5,7 @@ Real sheets mix the three formats, so each line is judged by its own content.
 
 import dataclasses
 import enum
+import itertools
 import re
 from collections.abc import Iterator
 
@@ -93,7 +94,8 @@ def read_rows(lines: list[str]) -> Iterator[Row]:
     """Yields what the lines of a sheet hold. Remarks and tablature yield nothing."""
     shouted = "".join(lines).isupper()
     unsung = False
-    for number, line in enumerate(lines, 1):
+    for number, (above, typed) in enumerate(itertools.pairwise(["", *lines]), 1):
+        line = chord_lines.join_syllables(typed, above)
         if "\f" in line:
             yield Row(Kind.BLANK, number)
         line = _MARKUP.sub("", line).strip()
