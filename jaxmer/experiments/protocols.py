@@ -165,7 +165,7 @@ def cross_validate(
 def _inner_splits(
     train: np.ndarray, labels: np.ndarray, groups: np.ndarray, seed: int
 ) -> list[tuple[np.ndarray, np.ndarray]]:
-    count = min(INNER_FOLDS, len(set(groups[train])), np.bincount(labels[train]).max())
+    count = min(INNER_FOLDS, len(set(groups[train])), int(np.bincount(labels[train]).max()))
     if count < 2:
         return []
     folds = splits.grouped_folds(labels[train], groups[train], count, seed)

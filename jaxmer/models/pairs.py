@@ -100,7 +100,7 @@ def index_noise(counts: np.ndarray, num_chords: int, power: float = 0.75) -> Noi
     weights = np.concatenate([np.ceil(w * (2**29 / w.sum())) for w in languages if len(w)]).astype(
         np.int64
     )
-    chords_end, end = weights[:num_chords].sum(), weights.sum()
+    chords_end, end = int(weights[:num_chords].sum()), int(weights.sum())
     bounds = np.where(_PREDICTS_WORDS[:, None], [chords_end, end], [0, chords_end])
     return Noise(
         jnp.asarray(np.cumsum(weights) - weights, jnp.int32), jnp.asarray(bounds, jnp.int32)
