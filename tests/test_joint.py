@@ -211,9 +211,13 @@ def refuse(event, args):
         print("NETWORK", file=sys.stderr)
         raise OSError
 sys.addaudithook(refuse)
+class NotInstalled:
+    def find_spec(name, *_):
+        if name in ("tensorflow", "torch"):
+            raise ModuleNotFoundError(name, name=name)
+sys.meta_path.insert(0, NotInstalled)
 from jaxmer.main import main
 assert main(["--workdir=w", *sys.argv[1:]]) == main(["export", "--workdir=w", "--out=e"]) == 0
-assert not {"tensorflow", "torch"} & sys.modules.keys()
 """
     done = subprocess.run(
         [sys.executable, "-c", program, *QUICK_FLAGS], cwd=tmp_path, capture_output=True, text=True

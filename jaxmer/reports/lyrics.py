@@ -14,13 +14,13 @@ Metrics = Mapping[str, Any]
 
 # Their Table 4, accuracy and F1, and their Table 1. The corpus is private.
 PUBLISHED = {
-    "gru": (69.88, 37.62),
-    "bigru": (77.01, 47.74),
-    "lstm": (80.12, 67.13),
-    "bilstm": (80.81, 66.41),
-    "elmo_dense": (67.62, 45.84),
-    "elmo_lstm": (74.86, 50.26),
-    "bert": (42.36, 41.87),
+    "fastText + GRU": (69.88, 37.62),
+    "fastText + BiGRU": (77.01, 47.74),
+    "fastText + LSTM": (80.12, 67.13),
+    "fastText + BiLSTM": (80.81, 66.41),
+    "ELMo + dense": (67.62, 45.84),
+    "ELMo + LSTM": (74.86, 50.26),
+    "BERT + dense": (42.36, 41.87),
 }
 _PUBLISHED_SHARES = {"sadness": 43.9, "joy": 40.2, "fear": 7.7, "anger": 6.0, "disgust": 2.1}
 _KINDS = {
@@ -156,11 +156,7 @@ def page(
 ) -> str:
     data, names = metrics["data"], metrics["titles"]
     results, classes = metrics["results"], not data["regression"]
-    published = [
-        [names[name], *(f"{value:.2f}" for value in PUBLISHED[name])]
-        for name in results
-        if name in PUBLISHED
-    ]
+    published = [[name, *(f"{value:.2f}" for value in row)] for name, row in PUBLISHED.items()]
     return pages.render(
         "lyrics.html",
         metrics=metrics,
@@ -171,7 +167,7 @@ def page(
         comparisons=tables.comparisons(
             metrics["levels"][metrics["headline"]]["comparisons"], names
         ),
-        published=Table("", ["The paper's row, under its name here", "Accuracy", "F1"], published),
+        published=Table("As published", ["Model", "Accuracy", "F1"], published),
         intervals=classes
         and plots.score_intervals({names[n]: r for n, r in results.items()}, len(data["labels"])),
         confusions=classes

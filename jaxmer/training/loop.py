@@ -55,8 +55,12 @@ def train(task: Task, schedule: Schedule, *, name: str, checkpoints: Path, event
         return
     logger.info("%s: training from step %s to %s.", name, f"{step:,}", f"{schedule.steps:,}")
     saved_at = time.monotonic()
+    # Event files are named by the second. The suffix keeps a quick restart from overwriting one.
+    writer = tensorboardX.SummaryWriter(
+        str(events), purge_step=step + 1, filename_suffix=f".{step:010}"
+    )
     with (
-        contextlib.closing(tensorboardX.SummaryWriter(str(events), purge_step=step + 1)) as writer,
+        contextlib.closing(writer),
         tqdm.tqdm(
             desc=name, initial=step, total=schedule.steps, unit="step", leave=False, disable=None
         ) as bar,
