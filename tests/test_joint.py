@@ -213,11 +213,12 @@ def refuse(event, args):
 sys.addaudithook(refuse)
 class NotInstalled:
     def find_spec(name, *_):
-        if name in ("tensorflow", "torch"):
+        if name == "torch":  # tensorboardX imports it if it can.
             raise ModuleNotFoundError(name, name=name)
 sys.meta_path.insert(0, NotInstalled)
 from jaxmer.main import main
 assert main(["--workdir=w", *sys.argv[1:]]) == main(["export", "--workdir=w", "--out=e"]) == 0
+assert "tensorflow" not in sys.modules
 """
     done = subprocess.run(
         [sys.executable, "-c", program, *QUICK_FLAGS], cwd=tmp_path, capture_output=True, text=True
