@@ -98,7 +98,7 @@ def _synced_record(song: Lyrics) -> dict[str, Any]:
         "artist": song.artist or None,
         "lines": [fields(line) for line in song.lines],
         "segments": [{"kind": kind, **fields(span)} for kind, span in spans if span],
-        "warnings": song.warnings,
+        "warnings": [],
     }
 
 

@@ -31,7 +31,6 @@ class Lyrics:
     duration: float | None = None
     split: str = ""
     path: str = ""
-    warnings: tuple[str, ...] = ()
 
     @property
     def intro(self) -> Passage | None:
