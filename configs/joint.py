@@ -38,6 +38,7 @@ def get_config(presets: str = "") -> ConfigDict:
 
     config.train = train = ConfigDict()
     train.batch_size = 256  # Pairs a step, over all devices.
+    train.blocks = 4  # The pairs of a block are of one term, and share their negatives.
     train.learning_rate = 0.01
     train.decay = 0.98
     train.decay_steps = 10_000

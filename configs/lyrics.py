@@ -73,7 +73,7 @@ def get_config(presets: str = "") -> ConfigDict:
     train.class_weights = 0.0  # The power of inverse frequency: 0 for none, 1 for balance.
     train.buckets = 3  # Lengths of batches, each compiled once.
     train.save_seconds = 300.0
-    train.keep = 1
+    train.keep = 2
 
     config.finetune = finetune = ConfigDict()
     finetune.learning_rate = 1e-4  # The peak: it rises for a tenth of the steps, then falls to 0.
@@ -84,17 +84,13 @@ def get_config(presets: str = "") -> ConfigDict:
     return config
 
 
-def _set(changes: dict[str, object]) -> Callable[[ConfigDict], None]:
-    return lambda config: config.update_from_flattened_dict(changes)
-
-
 def _corpus(name: str, changes: dict[str, object]) -> Callable[[ConfigDict], None]:
     def preset(config: ConfigDict) -> None:
         if config.data.corpus:
             raise JaxmerError(f"name one corpus, not both {config.data.corpus} and {name}")
-        _set({"data.corpus": name, "vectors.start": "distilled", "vectors.passes": 1.0, **changes})(
-            config
-        )
+        settings.preset(
+            {"data.corpus": name, "vectors.start": "distilled", "vectors.passes": 1.0, **changes}
+        )(config)
 
     return preset
 
@@ -108,19 +104,19 @@ _PRESETS = {
     "nju_musicmood": _corpus("nju_musicmood", {"data.split": "grouped"}),
     "goemotions": _corpus("goemotions", {"train.patience": 2, "train.class_weights": 0.5}),
     "emobank": _corpus("emobank", {"data.target": "valence_arousal", "train.patience": 2}),
-    "given_split": _set({"data.split": "given"}),
-    "more_lyrics": _set({"data.unlabelled": "greer,tuesday_ukes,musicparsed"}),
-    "own_vectors": _set({"vectors.start": "own", "vectors.passes": 3.0}),
-    "distilled": _set({"vectors.start": "distilled", "vectors.passes": 1.0}),
-    "wikipedia": _set({"vectors.start": _WIKIPEDIA, "vectors.passes": 1.0}),
-    "elmo_original": _set(
+    "given_split": settings.preset({"data.split": "given"}),
+    "more_lyrics": settings.preset({"data.unlabelled": "greer,tuesday_ukes,musicparsed"}),
+    "own_vectors": settings.preset({"vectors.start": "own", "vectors.passes": 3.0}),
+    "distilled": settings.preset({"vectors.start": "distilled", "vectors.passes": 1.0}),
+    "wikipedia": settings.preset({"vectors.start": _WIKIPEDIA, "vectors.passes": 1.0}),
+    "elmo_original": settings.preset(
         {
             "elmo.weights": f"{_ELMO}_weights.hdf5",
             "elmo.options": f"{_ELMO}_options.json",
             "elmo.tuning_rate": 0.01,
         }
     ),
-    "bfloat16": _set({"encoder.dtype": "bfloat16"}),
+    "bfloat16": settings.preset({"encoder.dtype": "bfloat16"}),
     "all": _add(*_PAPER),
     **{name: _add(name) for name in (*_PAPER, *_BEYOND)},
 }

@@ -5,10 +5,12 @@ from jaxmer.api import (
     describe,
     evaluate,
     export,
+    follow,
     load_config,
     load_model,
     load_vectors,
     read,
+    separate,
     train,
 )
 from jaxmer.errors import JaxmerError
@@ -21,9 +23,11 @@ __all__ = [
     "describe",
     "evaluate",
     "export",
+    "follow",
     "load_config",
     "load_model",
     "load_vectors",
     "read",
+    "separate",
     "train",
 ]

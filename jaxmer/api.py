@@ -1,7 +1,7 @@
 """The Python API. Each function imports what it needs, so that `import jaxmer` stays quick."""
 
 import importlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -11,25 +11,19 @@ from jaxmer.errors import JaxmerError
 if TYPE_CHECKING:
     from ml_collections import ConfigDict
 
+    from jaxmer.inference.audio_models import AudioModel
     from jaxmer.inference.text_models import TrainedModel
     from jaxmer.inference.vectors import Vectors
     from jaxmer.music.lyrics import Lyrics
     from jaxmer.music.songs import Song
     from jaxmer.reports.tables import Table
 
-_EXPERIMENTS = ("joint", "lyrics")
-
 
 def read(path: str | Path) -> "list[Song | Lyrics]":
     """The sheets and lyrics in a file or folder. Raises on the first file that cannot be read."""
     from jaxmer.readers import lyric_files
 
-    songs = []
-    for song in lyric_files.read_any(Path(path)):
-        if isinstance(song, JaxmerError):
-            raise song
-        songs.append(song)
-    return songs
+    return list(_raising(lyric_files.read_any(Path(path))))
 
 
 def load_config(
@@ -43,24 +37,52 @@ def load_config(
 
 def train(config: "ConfigDict", workdir: str | Path) -> dict[str, Any]:
     """Prepares data, trains or resumes, evaluates and writes the report. Returns the metrics."""
+    from jaxmer import settings
     from jaxmer.training.workdir import Workdir
 
-    return dict(_experiment(config.get("experiment")).train(config, Workdir(workdir)))
+    config = settings.complete(config)
+    return dict(_experiment(config.experiment).train(config, Workdir(workdir)))
 
 
 def evaluate(
-    workdir: str | Path, *, stage: str | None = None, step: int | None = None
+    workdir: str | Path,
+    *,
+    stage: str | None = None,
+    step: int | None = None,
+    overrides: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Rebuilds the metrics and the report from the workdir alone.
 
-    With `stage`, scores just that stage, at `step` if given, and writes under `evaluations/`.
+    With `stage`, scores just that stage, at `step` if given. With `overrides` such as
+    `{"data.path": ...}`, scores other data. Both write under `evaluations/`.
     """
+    from jaxmer import settings
     from jaxmer.training.workdir import Workdir
 
-    if step is not None and not stage:
-        raise JaxmerError("--step needs --stage, since each stage counts its own steps")
     run = Workdir(workdir)
-    return dict(_experiment(run.config().experiment).evaluate(run, stage, step))
+    config, other = run.config(), None
+    if step is not None and not stage:
+        stages = list(run.stages())
+        if len(stages) != 1:
+            raise JaxmerError("--step needs --stage, since each stage counts its own steps")
+        (stage,) = stages
+    if overrides:
+        other = settings.other_data(config, overrides)
+    return dict(_experiment(config.experiment).evaluate(run, stage, step, other))
+
+
+def follow(
+    workdir: str | Path, *, stage: str | None = None, overrides: Mapping[str, Any] | None = None
+) -> Iterator[dict[str, Any]]:
+    """Evaluates each new checkpoint of a running job, and ends when the job does."""
+    from jaxmer.experiments import following
+    from jaxmer.training.workdir import Workdir
+
+    return following.follow(
+        Workdir(workdir),
+        lambda name, step: evaluate(workdir, stage=name, step=step, overrides=overrides),
+        stage,
+    )
 
 
 def describe(metrics: Mapping[str, Any]) -> str:
@@ -77,10 +99,25 @@ def compare(workdirs: Sequence[str | Path]) -> "Table":
 
 def export(workdir: str | Path, out: str | Path, *, stage: str | None = None) -> None:
     """Writes the run's model, or that of one `stage`, into `out`, a new or empty folder."""
+    from jaxmer import storage
     from jaxmer.training.workdir import Workdir
 
     run = Workdir(workdir)
-    _experiment(run.config().experiment).export(run, Path(out).expanduser(), stage)
+    _experiment(run.config().experiment).export(run, storage.place(out), stage)
+
+
+def separate(
+    paths: str | Path | Sequence[str | Path],
+    out: str | Path,
+    *,
+    model: str | Path | None = None,
+    overwrite: bool = False,
+) -> list[Path]:
+    """Writes `out/<name>/vocals.wav` and `accompaniment.wav`, and returns those folders."""
+    from jaxmer.inference import separators
+
+    found = separators.load(model).separate_files(_paths(paths), Path(out), overwrite=overwrite)
+    return list(_raising(found))
 
 
 def load_vectors(folder: str | Path, space: str = "joint") -> "Vectors":
@@ -90,16 +127,27 @@ def load_vectors(folder: str | Path, space: str = "joint") -> "Vectors":
     return vectors.load(folder, space)
 
 
-def load_model(folder: str | Path) -> "TrainedModel":
-    """Reads an export of the lyrics job. Its `predict` takes a list of texts."""
-    from jaxmer.inference import text_models
+def load_model(folder: str | Path) -> "TrainedModel | AudioModel":
+    """Reads an export of the lyrics or the audio job. Its `predict` takes texts, or clips."""
+    from jaxmer import storage
+    from jaxmer.inference import audio_models, exports, text_models
 
-    return text_models.load(folder)
+    place = storage.local(folder)
+    return (audio_models if exports.read(place).get("model") == "audio" else text_models).load(
+        place
+    )
 
 
-def _experiment(name: str | None) -> ModuleType:
-    if name not in _EXPERIMENTS:
-        raise JaxmerError(
-            f"config.experiment must be one of {', '.join(_EXPERIMENTS)}, not {name!r}"
-        )
+def _paths(paths: str | Path | Sequence[str | Path]) -> list[Path]:
+    return [Path(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
+
+
+def _raising(results: Iterable[Any]) -> Iterator[Any]:
+    for result in results:
+        if isinstance(result, JaxmerError):
+            raise result
+        yield result
+
+
+def _experiment(name: str) -> ModuleType:
     return importlib.import_module(f"jaxmer.experiments.{name}")

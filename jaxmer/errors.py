@@ -17,3 +17,11 @@ class FileError(JaxmerError):
         self.reason = reason
         place = self.path if line is None else f"{self.path}:{line}"
         super().__init__(f"{place}: {reason}" + (f": {detail}" if detail else ""))
+
+
+class Stopped(KeyboardInterrupt):
+    """Training met SIGTERM or Ctrl-C, saved, and stopped."""
+
+    def __init__(self, message: str, signal: int) -> None:
+        super().__init__(message)
+        self.signal = signal

@@ -17,10 +17,10 @@ import sys
 from collections.abc import Sequence
 
 from jaxmer.commands import console
-from jaxmer.errors import JaxmerError
+from jaxmer.errors import JaxmerError, Stopped
 from jaxmer.version import __version__
 
-COMMANDS = ("train", "read", "eval", "compare", "export", "keys")
+COMMANDS = ("train", "read", "eval", "compare", "export", "predict", "separate", "keys")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -42,6 +42,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (JaxmerError, OSError) as error:
         console.report(error)
         return 1
+    except Stopped as stop:
+        print(stop, file=sys.stderr)
+        return 128 + stop.signal
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return 130

@@ -11,9 +11,11 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from jaxmer import storage
 from jaxmer.errors import FileError, JaxmerError
 
-PATHS = ("data.path", "data.labels")
+EXPERIMENTS = ("joint", "lyrics", "audio", "separation", "fusion")
+PATHS = ("data.path", "data.labels", "data.stems", "data.separator")
 RESUMABLE = (
     "cpu_threads",
     "models",
@@ -24,7 +26,10 @@ RESUMABLE = (
 )
 """The settings that may change when a run continues."""
 
+_SOURCES = ("data.corpus", "data.corpora", "data.path", "data.labels", "data.stems")
+_OF_THE_MODEL = ("data.rate", "data.channels", "data.target")
 _PACKAGE = Path(__file__).parent
+_CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 
 
 def load_config(
@@ -43,8 +48,11 @@ def load_config(
         raise FileError(
             path, "not a config", f"calling its get_config failed with {error!r}"
         ) from error
-    config.lock()
-    for key, value in (overrides or {}).items():
+    return override(config.lock(), overrides or {})
+
+
+def override(config: ConfigDict, overrides: Mapping[str, Any]) -> ConfigDict:
+    for key, value in overrides.items():
         require_setting(config, key)
         try:
             config.update_from_flattened_dict(
@@ -59,19 +67,45 @@ def load_config(
 
 def _find(path: Path) -> Path:
     """`configs/...` means the packaged config, unless the working folder has its own."""
-    packaged = [
-        root / "configs" for root in (_PACKAGE, _PACKAGE.parent) if (root / "configs").is_dir()
-    ][:1]
-    for candidate in (
-        path,
-        *(folder / path.name for folder in packaged if path.parent == Path("configs")),
-    ):
-        if candidate.is_file():
-            return candidate
-    known = ", ".join(
-        f"configs/{file.name}" for folder in packaged for file in sorted(folder.glob("*.py"))
-    )
+    if path.is_file():
+        return path
+    if path.parent == Path("configs") and (_CONFIGS / path.name).is_file():
+        return _CONFIGS / path.name
+    known = ", ".join(f"configs/{file.name}" for file in sorted(_CONFIGS.glob("*.py")))
     raise FileError(path, "no such config", f"jaxmer has {known}")
+
+
+def complete(given: ConfigDict | Mapping[str, Any]) -> ConfigDict:
+    """A stored or hand-written config, with the default of each setting that it lacks."""
+    name = given.get("experiment")
+    if name not in EXPERIMENTS:
+        raise JaxmerError(
+            f"config.experiment must be one of {', '.join(EXPERIMENTS)}, not {name!r}"
+        )
+
+    def merge(defaults: Mapping[str, Any], values: Any) -> dict[str, Any]:
+        return dict(defaults) | {
+            key: merge(defaults[key], value) if isinstance(defaults.get(key), dict) else value
+            for key, value in values.items()
+        }
+
+    return ConfigDict(merge(load_config(str(_CONFIGS / f"{name}.py")).to_dict(), given))
+
+
+def other_data(config: ConfigDict, overrides: Mapping[str, Any]) -> ConfigDict:
+    """The `data` section for evaluating on other data: read as the run's was, from elsewhere."""
+    changed = override(ConfigDict(config.to_dict()).lock(), overrides)
+    if fixed := [key for key in overrides if not key.startswith("data.") or key in _OF_THE_MODEL]:
+        raise JaxmerError(f"--config.{fixed[0]} belongs to the trained model, and cannot change")
+    sources = [key for key in _SOURCES if key in flatten(config)]
+    if not any(overrides.get(key) for key in sources):
+        raise JaxmerError("name the other data, with --config.data.path for instance")
+    return override(changed, {key: "" for key in sources if key not in overrides}).data
+
+
+def defining(config: ConfigDict) -> dict[str, Any]:
+    """The settings that make a run what it is: all but its paths, and those that may change."""
+    return {k: v for k, v in flatten(config).items() if k not in (*RESUMABLE, *PATHS)}
 
 
 def split_names(names: str) -> list[str]:
@@ -90,6 +124,11 @@ def apply_presets(
         if name in chosen:
             preset(config)
     return config
+
+
+def preset(changes: Mapping[str, Any]) -> Callable[[ConfigDict], None]:
+    """A preset that sets names such as `train.epochs`."""
+    return lambda config: config.update_from_flattened_dict(dict(changes))
 
 
 def flatten(config: ConfigDict | Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -136,7 +175,7 @@ def run_name(name: str, config: ConfigDict) -> str:
     exact = []
     for key, value in flatten(config).items():
         if value != base[key] and key not in RESUMABLE:
-            path = Path(value).resolve() if key in PATHS else None
+            path = storage.place(value).resolve() if key in PATHS else None
             exact.append(f"{key}={path or value}")
             parts.append(path.name if path else exact[-1])
     plain = re.sub(r"[^\w.=-]+", "_", "-".join(parts))[:80]

@@ -1,8 +1,9 @@
-"""Writing files so that a crash leaves the old one or the new one, and reading versioned JSON."""
+"""Files on a disk or in a bucket: written so that a crash leaves the old one or the new one."""
 
 import contextlib
 import fcntl
 import hashlib
+import io
 import json
 import os
 from collections.abc import Iterator
@@ -10,27 +11,94 @@ from pathlib import Path
 from typing import IO, Any
 
 import platformdirs
+from etils import epath
 
 from jaxmer.errors import FileError
 
+Place = Path | epath.Path
+"""A path that may lie in a bucket, such as `gs://name/folder`."""
+
+
+def place(name: str | os.PathLike[str]) -> epath.Path:
+    try:
+        path = epath.Path(name)
+    except KeyError as error:
+        raise FileError(name, "unknown kind of address", "give a folder, or gs://...") from error
+    if not is_remote(path):
+        return path.expanduser()
+    import fsspec.config  # Slow to import, and only buckets need it.
+
+    # Other jobs write to the same bucket, so no listing of it may be remembered.
+    fsspec.config.conf.setdefault("gs", {})["use_listings_cache"] = False
+    return path
+
+
+def is_remote(path: str | Place) -> bool:
+    return "://" in str(path)
+
 
 def cache_folder() -> Path:
-    """Holds downloads, prepared datasets and features. All of it can be deleted."""
+    """Holds downloads, prepared datasets, features and compiled code. All can be deleted."""
     named = os.environ.get("JAXMER_CACHE")
     return Path(named).expanduser() if named else platformdirs.user_cache_path("jaxmer")
 
 
+def local(name: str | Place) -> Path:
+    """A local path as it is. A file or folder in a bucket is mirrored in the cache."""
+    if not is_remote(name):
+        return Path(name).expanduser()
+    source = place(name)
+    if not source.exists():
+        raise FileError(source, "no such file or directory")
+    mirror = cache_folder() / "mirrors" / digest(str(source))
+    with locked(mirror / ".lock"):
+        index = mirror / ".index.json"
+        before = read_json(index) if index.exists() else {}
+        now = {name: [(s := file.stat()).length, s.mtime] for name, file in files_under(source)}
+        for stale in before.keys() - now.keys():
+            (mirror / stale).unlink(missing_ok=True)
+        for name, version in now.items():
+            if before.get(name) != version or not (mirror / name).exists():
+                write_bytes(mirror / name, (source.parent / name).read_bytes())
+        write_json(index, now)
+    return mirror / source.name
+
+
+def files_under(path: Place, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each file at or below `path`, with its name from `path`'s own on, in a fixed order."""
+    if path.is_dir():
+        for child in sorted(path.iterdir(), key=lambda child: child.name):
+            yield from files_under(child, f"{prefix}{path.name}/")
+    else:
+        yield prefix + path.name, path
+
+
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[IO[str]]:
-    """Opens a text file that takes the place of `path` once it is whole."""
+def staging(path: Path) -> Iterator[Path]:
+    """A hidden path beside `path`. The file written there takes its place once it is whole."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    partial = path.with_name(f".{path.name[:100]}.{os.getpid()}.partial")
     try:
-        with partial.open("w", encoding="utf-8", errors="replace", newline="") as file:
-            yield file
+        yield partial
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_bytes(path: Place, data: bytes) -> None:
+    if is_remote(path):
+        path.write_bytes(data)  # An object appears whole or not at all.
+        return
+    with staging(Path(path)) as partial:
+        partial.write_bytes(data)
+
+
+@contextlib.contextmanager
+def replacing(path: Place) -> Iterator[IO[str]]:
+    """Opens a text file that takes the place of `path` once it is whole."""
+    text = io.StringIO(newline="")
+    yield text
+    write_bytes(path, text.getvalue().encode(errors="replace"))
 
 
 @contextlib.contextmanager
@@ -47,13 +115,18 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
 
 
-def write_json(path: Path, value: Any) -> None:
+def file_digest(path: Place) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+
+
+def write_json(path: Place, value: Any) -> None:
     with replacing(path) as file:
         json.dump(value, file, indent=1, ensure_ascii=False, allow_nan=False)
         file.write("\n")
 
 
-def read_json(path: Path) -> Any:
+def read_json(path: Place) -> Any:
     try:
         return json.loads(path.read_bytes())
     except OSError as error:
@@ -62,9 +135,9 @@ def read_json(path: Path) -> Any:
         raise FileError(path, "damaged JSON", line=getattr(error, "lineno", None)) from error
 
 
-def read_versioned(path: Path, kind: str, newest: int) -> dict[str, Any]:
+def read_versioned(path: Place, kind: str, newest: int) -> dict[str, Any]:
     """Reads the JSON file that marks a folder as a workdir or an export."""
-    if not path.is_file():
+    if not path.exists():
         raise FileError(path.parent, f"not a jaxmer {kind}", f"it has no {path.name}")
     record = read_json(path)
     if (
@@ -79,7 +152,7 @@ def read_versioned(path: Path, kind: str, newest: int) -> dict[str, Any]:
     return record
 
 
-def require_unused(folder: Path, advice: str) -> None:
+def require_unused(folder: Place, advice: str) -> None:
     """Refuses a folder with anything visible in it, so that nothing is overwritten."""
     if folder.exists() and (
         not folder.is_dir() or any(not p.name.startswith(".") for p in folder.iterdir())

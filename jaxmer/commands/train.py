@@ -4,17 +4,17 @@ Prepares data, trains or resumes, evaluates, writes the report and prints the re
 The config file lists the settings.
 """
 
-import itertools
-import re
+import logging
+import os
 from pathlib import Path
 
 from absl import flags
-from ml_collections import ConfigDict, config_flags
 
 from jaxmer import api, settings
-from jaxmer.commands import console
+from jaxmer.commands import console, overrides
 from jaxmer.errors import JaxmerError
-from jaxmer.training import devices
+from jaxmer.log import logger
+from jaxmer.training import devices, hosts
 
 
 def run(args: list[str]) -> int:
@@ -28,40 +28,26 @@ def run(args: list[str]) -> int:
         "Where the run is kept. By default under runs/, named for its settings.",
         flag_values=values,
     )
-    overrides, rest = _split_overrides(args)
+    given, rest = overrides.split(args)
     console.parse(values, rest, __doc__)
-    config = _override(settings.load_config(name.value), overrides)
+    config = settings.load_config(name.value)
+    settings.override(config, overrides.parse(config, given))
     devices.limit_cpu_threads(config.get("cpu_threads", 0))
     devices.keep_freed_memory()
-    metrics = api.train(
-        config, workdir.value or Path("runs", settings.run_name(name.value, config))
-    )
-    print(api.describe(metrics))
-    return 0
-
-
-def _split_overrides(args: list[str]) -> tuple[list[str], list[str]]:
-    """Sets `--config.a.b` flags apart, so that they may stand before `--config` too."""
-    overrides, rest = [], []
-    for previous, arg in itertools.pairwise(["", *args]):
-        if re.match(r"--(no)?config\.", arg):
-            overrides.append(arg)
-        elif re.fullmatch(r"--config\.[^=]*", previous) and not arg.startswith("--"):
-            overrides[-1] += f"={arg}"
-        else:
-            rest.append(arg)
-    return overrides, rest
-
-
-def _override(config: ConfigDict, overrides: list[str]) -> ConfigDict:
-    for override in overrides:
-        settings.require_setting(config, override.partition("=")[0].partition(".")[2])
-    values = flags.FlagValues()
-    holder = config_flags.DEFINE_config_dict(
-        "config", config, flag_values=values, sys_argv=["jaxmer", *overrides]
-    )
+    devices.cache_compiled_code()
+    hosts.join()
+    if not hosts.is_leader():
+        logger.setLevel(logging.ERROR)
     try:
-        values(["jaxmer", *overrides])
-    except flags.Error as error:
-        raise JaxmerError(str(error)) from error
-    return holder.value
+        with hosts.naming_lost_contact():
+            metrics = api.train(
+                config, workdir.value or Path("runs", settings.run_name(name.value, config))
+            )
+    except (JaxmerError, OSError) as error:
+        if not hosts.several():
+            raise
+        console.report(error)
+        os._exit(1)  # An orderly exit would wait for processes that may never come.
+    if hosts.is_leader():
+        print(api.describe(metrics))
+    return 0

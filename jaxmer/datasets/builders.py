@@ -27,6 +27,19 @@ from jaxmer.readers import billboard, files, greer, lyric_files, sheets, text_co
 Example = dict[str, Any]
 
 
+def prepare(builder: tfds.core.DatasetBuilder) -> None:
+    """Writes a dataset's records, unless the cache has them."""
+    tfds.disable_progress_bar()
+    offline = tfds.download.DownloadConfig(try_download_gcs=False)
+    # Jobs that start together take turns. Standard output is for results.
+    with (
+        storage.locked(Path(builder.data_dir).parent / ".lock"),
+        contextlib.redirect_stdout(io.StringIO()),
+    ):
+        builder.download_and_prepare(download_config=offline)
+        builder.info.read_from_directory(builder.data_dir)  # Another job may have prepared it.
+
+
 class _Builder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     """One split of records, read from `folder`. Files that could not be read go in the metadata.
 
@@ -70,32 +83,25 @@ class _Builder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type
         return {"train": self._generate_examples()}
 
     def _generate_examples(self) -> Iterator[tuple[int, Example]]:
-        self.info.metadata["unreadable"] = unreadable = []
+        unreadable = []
         count = 0
         items = tqdm.tqdm(
             self._read(self._folder), f"Reading {self._folder.name}", leave=False, disable=None
         )
         for count, item in enumerate(items, 1):
             if isinstance(item, FileError):
-                unreadable.append({"path": item.path, "reason": item.reason, "message": str(item)})
+                unreadable.append(item)
             else:
                 yield count, self._encode(item)
         if count == len(unreadable):
-            raise _nothing_read(self._folder, unreadable)
+            raise nothing_read(self._folder, unreadable)
+        self.info.metadata["unreadable"] = list(map(problem, unreadable))
 
     def _encode(self, item: Any) -> Example:
         raise NotImplementedError
 
     def _records(self) -> Iterator[dict[str, str]]:
-        tfds.disable_progress_bar()
-        offline = tfds.download.DownloadConfig(try_download_gcs=False)
-        # Jobs that start together take turns. Standard output is for results.
-        with (
-            storage.locked(Path(self.data_dir).parent / ".lock"),
-            contextlib.redirect_stdout(io.StringIO()),
-        ):
-            self.download_and_prepare(download_config=offline)
-            self.info.read_from_directory(self.data_dir)  # Another job may have prepared it.
+        prepare(self)
         for record in self.as_data_source("train"):
             yield {name: value.decode() for name, value in record.items()}
 
@@ -221,9 +227,13 @@ def greer_clips() -> Clips:
     return Clips(corpora.locate(corpus), greer.read_clips, corpus)
 
 
+def problem(error: FileError) -> dict[str, str]:
+    return {"path": error.path, "reason": error.reason, "message": str(error)}
+
+
 def log_skipped(problems: Sequence[dict[str, str]], most: int = 10) -> None:
-    for problem in problems[:most]:
-        logger.warning("Skipped %s", problem["message"])
+    for each in problems[:most]:
+        logger.warning("Skipped %s", each["message"])
     if len(problems) > most:
         logger.warning("Skipped %d more files; `jaxmer read` names them all.", len(problems) - most)
 
@@ -243,12 +253,11 @@ def _read_listed(corpus: corpora.Corpus, folder: Path) -> Iterator[Song | FileEr
                 yield song
 
 
-def _nothing_read(folder: Path, unreadable: list[dict[str, str]]) -> Exception:
-    first = unreadable[0]["message"]
-    if len(unreadable) == 1:
-        return JaxmerError(first)
+def nothing_read(folder: Path, errors: Sequence[FileError], if_none: str = "") -> JaxmerError:
+    if len(errors) < 2:
+        return errors[0] if errors else FileError(folder, if_none)
     return FileError(
-        folder, f"none of its {len(unreadable):,} files can be read", f"the first: {first}"
+        folder, f"none of its {len(errors):,} files can be read", f"the first: {errors[0]}"
     )
 
 

@@ -115,6 +115,15 @@ CORPORA = {
             "EmoBank (Buechel and Hahn 2017).",
         ),
         Corpus(
+            "compact_cnn",
+            "keunwoochoi/music-auto_tagging-keras",
+            "a3e105d0c4c529c512cc197ad8770ff1cc52aa32",
+            "The weights of a five-block CNN, trained on the Million Song Dataset's tags.",
+            "MIT.",
+            "K. Choi, G. Fazekas, M. Sandler and K. Cho. Transfer Learning for Music "
+            "Classification and Regression Tasks. ISMIR 2017.",
+        ),
+        Corpus(
             "billboard",
             "boomerr1/The-McGill-Billboard-Project",
             "2234489f96e3cc69d4c000572011c7a717ed1ac5",
@@ -127,10 +136,82 @@ CORPORA = {
 }
 
 
+@dataclasses.dataclass(frozen=True)
+class AudioCorpus:
+    """Audio that the user fetches: it is large, or its terms must be accepted."""
+
+    name: str
+    homepage: str
+    license: str
+    citation: str
+
+    @property
+    def credit(self) -> dict[str, str]:
+        return {"name": self.name, "license": self.license, "citation": self.citation}
+
+
+AUDIO_CORPORA = {
+    corpus.name: corpus
+    for corpus in (
+        AudioCorpus(
+            "panda4q",
+            "http://mir.dei.uc.pt/downloads.html",
+            "For research only.",
+            "R. Panda, R. Malheiro and R. P. Paiva. Novel Audio Features for Music Emotion "
+            "Recognition. IEEE Transactions on Affective Computing, 2018.",
+        ),
+        AudioCorpus(
+            "ravdess_song",
+            "https://zenodo.org/records/1188976",
+            "CC BY-NC-SA 4.0.",
+            "RAVDESS (Livingstone and Russo 2018).",
+        ),
+        AudioCorpus(
+            "mir1k",
+            "http://mirlab.org/dataset/public/",
+            "For research only.",
+            "MIR-1K (Hsu and Jang 2010).",
+        ),
+        AudioCorpus(
+            "musdb18",
+            "https://zenodo.org/records/3338373",
+            "For education and research only.",
+            "MUSDB18-HQ (Rafii, Liutkus, Stöter, Mimilakis and Bittner 2019).",
+        ),
+        AudioCorpus(
+            "jamendo",
+            "https://github.com/f90/jamendolyrics",
+            "Creative Commons, song by song.",
+            "JamendoLyrics (Durand, Stoller and Ewert 2023).",
+        ),
+    )
+}
+
+
+def audio_folder(name: str, path: str = "") -> Path:
+    """The user's `path`; or with none, the named corpus under `$JAXMER_CORPORA`."""
+    if path:
+        if not (found := storage.local(path)).exists():
+            raise FileError(path, "no such file or directory")
+        return found
+    if folder := _mirrored(name):
+        return folder
+    raise JaxmerError(
+        f"jaxmer does not download the corpus {name}. Get it from {AUDIO_CORPORA[name].homepage}, "
+        f"and unpack it into $JAXMER_CORPORA/{name}/"
+    )
+
+
+def _mirrored(name: str) -> Path | None:
+    mirror = os.environ.get("JAXMER_CORPORA")
+    if mirror and (folder := storage.place(mirror) / name).is_dir():
+        return storage.local(folder)
+    return None
+
+
 def locate(corpus: Corpus) -> Path:
     """The corpus's folder, verified: under `$JAXMER_CORPORA` if it is there, or else downloaded."""
-    mirror = os.environ.get("JAXMER_CORPORA")
-    if mirror and (folder := Path(mirror, corpus.name).expanduser()).is_dir():
+    if folder := _mirrored(corpus.name):
         for path in _faulty_files(corpus, folder):
             reason = "checksum differs" if (folder / path).exists() else "missing"
             raise FileError(folder / path, reason, f"it should be a copy of {corpus.url(path)}")

@@ -44,8 +44,8 @@ def load(data: ConfigDict) -> JointData:
     if unknown := [name for name in named if name not in SHEET_CORPORA]:
         raise JaxmerError(f"unknown corpus {unknown[0]!r}; known: {', '.join(SHEET_CORPORA)}")
     demo = not (named or data.path or data.labels)
-    sheets = SONGBOOK / "sheets" if demo else Path(data.path) if data.path else None
-    table = SONGBOOK / "lines.csv" if demo else Path(data.labels) if data.labels else None
+    sheets = SONGBOOK / "sheets" if demo else storage.local(data.path) if data.path else None
+    table = SONGBOOK / "lines.csv" if demo else storage.local(data.labels) if data.labels else None
     classes = settings.split_names(data.classes)
 
     clips: list[LabelledClip] = []

@@ -8,16 +8,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 from ml_collections import ConfigDict
 
 from jaxmer import settings, storage
-from jaxmer.datasets import builders, corpora, splits, tokens
+from jaxmer.datasets import builders, corpora, labelling, splits, tokens
 from jaxmer.datasets.duplicates import SongIndex, name_key
 from jaxmer.datasets.joint import SHEET_CORPORA, SONGBOOK
-from jaxmer.errors import FileError, JaxmerError
+from jaxmer.errors import JaxmerError
 from jaxmer.music.lyrics import Lyrics
-from jaxmer.readers import labels, lyric_files, lyric_tables, text_corpora
+from jaxmer.readers import lyric_files, lyric_tables, text_corpora
 
 _SONG_WORDS = 20  # A shorter text is no song: its copies are grouped, but not dropped.
 
@@ -48,8 +47,11 @@ class LyricsData:
         }
 
 
-def load(data: ConfigDict) -> LyricsData:
-    """Reads what `config.data` names. With nothing named, reads the starter songbook."""
+def load(data: ConfigDict, trained_on: Sequence[str] = ()) -> LyricsData:
+    """Reads what `config.data` names. With nothing named, reads the starter songbook.
+
+    With the labels that a model was `trained_on`, all is for testing, unless a split is given.
+    """
     demo = not (data.corpus or data.path)
     skipped: collections.Counter[str] = collections.Counter()
     builder = _builder(data)
@@ -78,12 +80,21 @@ def load(data: ConfigDict) -> LyricsData:
         else:
             skipped["duplicate song"] += 1
     songs = kept
-    names = _song_names(songs)
-    groups = _groups(songs, names, copies)
-    classes = (
-        _classes(songs, settings.split_names(data.classes)) if data.target == "emotion" else []
-    )
-    parts = _split(songs, groups, given, data.split_seed)
+    names = labelling.song_names(songs)
+    groups = labelling.groups(songs, names, copies)
+    classes: Sequence[str] = []
+    if data.target == "emotion" and trained_on:
+        labelling.require_known(songs, classes := trained_on)
+    elif data.target == "emotion":
+        classes = labelling.classes(songs, settings.split_names(data.classes))
+    if trained_on:
+        parts = [song.split or "test" if given else "test" for song in songs]
+        if "test" not in parts:
+            raise JaxmerError(
+                "the given split has no test rows; add --config.data.split=grouped to score all"
+            )
+    else:
+        parts = labelling.split(songs, groups, given=given, seed=data.split_seed)
     numbers: dict[tuple[str, str], Iterator[int]] = collections.defaultdict(
         lambda: itertools.count(1)
     )
@@ -102,15 +113,11 @@ def load(data: ConfigDict) -> LyricsData:
         for each in song.segments(data.segment_seconds, data.segment_words)
     ]
     counts = collections.Counter(segment.target for segment in segments) if classes else {}
-    learned = {segment.target for segment in segments if segment.split == "train"}
-    if absent := [name for name in classes if name not in learned]:
-        raise JaxmerError(
-            f"the class {absent[0]!r} has no training example; "
-            "add songs, or change --config.data.split_seed"
-        )
+    if not trained_on:
+        labelling.require_learned(classes, {s.target for s in segments if s.split == "train"})
 
     apart = [song for song, part in zip(songs, parts, strict=True) if part != "train"]
-    more = settings.split_names(data.unlabelled)
+    more = [] if trained_on else settings.split_names(data.unlabelled)
     summary = {
         "name": "starter" if demo else data.corpus or Path(data.path).resolve().name,
         "demonstration": demo,
@@ -120,7 +127,7 @@ def load(data: ConfigDict) -> LyricsData:
         ),
         "songs": len(set(names)),
         "groups": len(set(groups)),
-        "labels": classes or list(lyric_tables.VALUES),
+        "labels": list(classes or lyric_tables.VALUES),
         "regression": not classes,
         "label_counts": {name: counts[name] for name in classes},
         "split": "given"
@@ -159,8 +166,8 @@ def _builder(data: ConfigDict) -> builders.Texts:
             )
         return builders.public_texts(data.corpus)
     return builders.own_texts(
-        Path(data.path) if data.path else SONGBOOK / "lines.csv",
-        Path(data.labels) if data.labels else None,
+        storage.local(data.path) if data.path else SONGBOOK / "lines.csv",
+        storage.local(data.labels) if data.labels else None,
         targets=("label",) if data.target == "emotion" else lyric_tables.VALUES,
         column=data.label_column,
     )
@@ -181,81 +188,6 @@ def _labelled_part(song: Lyrics, data: ConfigDict, skipped: collections.Counter[
 
 def _words(song: Lyrics) -> list[str]:
     return tokens.words(" ".join(line.text for line in song.lines))
-
-
-def _song_names(songs: Sequence[Lyrics]) -> list[str]:
-    """Each song's id, with its artist where two artists use one id."""
-    artists = collections.Counter(name for name, _ in {(song.id, song.artist) for song in songs})
-    return [f"{song.artist} - {song.id}" if artists[song.id] > 1 else song.id for song in songs]
-
-
-def _groups(songs: Sequence[Lyrics], names: Sequence[str], copies: Sequence[int]) -> list[str]:
-    """Songs are linked by an artist, a name or a text. A linked set is named for its first."""
-    firsts: dict[tuple[str, object], int] = {}
-    links = [
-        (number, firsts.setdefault(key, number))
-        for number, (song, name, copy) in enumerate(zip(songs, names, copies, strict=True))
-        for key in (
-            ("artist", name_key(song.artist)),
-            ("title", "" if song.artist else name_key(song.title)),
-            ("name", name_key(name)),
-            ("text", copy),
-        )
-        if key[1] != ""
-    ]
-    graph = scipy.sparse.coo_array((np.ones(len(links)), np.transpose(links)), (len(songs),) * 2)
-    _, sets = scipy.sparse.csgraph.connected_components(graph, directed=False)
-    leaders = np.unique(sets, return_index=True)[1][sets]
-    return [
-        f"{name_key(songs[leader].artist) or names[leader]} #{leader + 1}" for leader in leaders
-    ]
-
-
-def _classes(songs: Sequence[Lyrics], allowed: Sequence[str]) -> list[str]:
-    """The labels in use. One that a single song uses cannot be both learned and tested."""
-    known = [labels.plain(name) for name in allowed]
-    users = collections.defaultdict(list)
-    for song in songs:
-        for label, line in {line.label: line for line in reversed(song.lines)}.items():
-            users[label].append(line.source)
-    common = ", ".join(known or sorted(label for label in users if len(users[label]) > 1)[:20])
-    for label, sources in users.items():
-        if known and label not in known:
-            raise FileError(sources[0], "unknown label", f"{label!r} is not one of {common}")
-        if len(sources) < 2:
-            raise FileError(
-                sources[0],
-                "unknown label",
-                f"only this song has {label!r}, and a class needs two. "
-                f"The others are: {common or 'none'}",
-            )
-    if len(users) < 2:
-        raise JaxmerError(
-            f"every song has the label {next(iter(users))!r}; at least two classes are needed"
-        )
-    return [name for name in known if name in users] or sorted(users)
-
-
-def _split(songs: Sequence[Lyrics], groups: Sequence[str], given: bool, seed: int) -> list[str]:
-    """70, 10 and 20 per cent; or the given parts, with validation cut from training if need be."""
-    strata = np.array(
-        [
-            collections.Counter(line.label for line in song.lines).most_common(1)[0][0]
-            for song in songs
-        ]
-    )
-    parts = np.array([song.split if given else "train" for song in songs], object)
-    if "" in parts:
-        raise FileError(
-            songs[parts.tolist().index("")].lines[0].source, "no split", "other songs have one"
-        )
-    if given and not {"train", "test"} <= set(parts):
-        raise JaxmerError("the given split needs both train and test rows")
-    if "validation" not in parts:
-        train = np.flatnonzero(parts == "train")
-        shares = {"validation": 0.15} if given else {"test": 0.2, "validation": 0.1}
-        parts[train] = splits.grouped_split(strata[train], np.array(groups)[train], shares, seed)
-    return list(parts)
 
 
 def _durations(songs: Sequence[Lyrics], segments: Sequence[Segment]) -> dict[str, dict[str, float]]:
@@ -299,7 +231,7 @@ def _unlabelled(sources: Sequence[str], apart: Sequence[Lyrics], words: int) -> 
                 lyric_files.words_of(s, "") for s in builders.public_songs(source).songs()
             )
         else:
-            songs = builders.own_unlabelled(Path(source)).lyrics()
+            songs = builders.own_unlabelled(storage.local(source)).lyrics()
         for song in songs:
             if (
                 name_key(song.artist) not in artists

@@ -33,16 +33,34 @@ def grouped_split(
     labels: np.ndarray, groups: np.ndarray, shares: Mapping[str, float], seed: int
 ) -> np.ndarray:
     """Gives each named part about its share of the examples, in whole groups; "train" the rest."""
-    count = min(20, len(set(groups)), max(collections.Counter(labels.tolist()).values()))
-    if count <= len(shares):
-        raise JaxmerError(
-            f"too few songs or artists to split: {len(set(groups))}, and each part needs its own"
-        )
+    count, folds = _most_folds(labels, groups, 20, len(shares) + 1, seed)
     names = [part for part, share in shares.items() for _ in range(max(1, round(share * count)))]
-    _, folds = np.unique(
-        grouped_folds(labels, groups, count, seed).astype(int), return_inverse=True
-    )
     return np.array(names + ["train"] * count)[folds]
+
+
+def rotating_splits(labels: np.ndarray, groups: np.ndarray, seed: int) -> list[list[str]]:
+    """Five splits of about 70, 10 and 20 per cent, in whole groups. Each tests another fifth."""
+    count, folds = _most_folds(labels, groups, 10, len(PARTS), seed)
+    rotations = []
+    for test in np.array_split(np.arange(count), min(5, count)):
+        validation = np.where(folds == (test[-1] + 1) % count, "validation", "train")
+        rotations.append(np.where(np.isin(folds, test), "test", validation).tolist())
+    return rotations
+
+
+def _most_folds(
+    labels: np.ndarray, groups: np.ndarray, most: int, least: int, seed: int
+) -> tuple[int, np.ndarray]:
+    """As many folds as the groups fill, up to `most`: their count, and each example's number."""
+    count = min(most, len(set(groups)), max(collections.Counter(labels.tolist()).values()))
+    if count >= least:
+        found = grouped_folds(labels, groups, count, seed).astype(int)
+        filled, folds = np.unique(found, return_inverse=True)
+        if len(filled) >= least:
+            return len(filled), folds
+    raise JaxmerError(
+        f"too few songs or artists to split: {len(set(groups))}, and each part needs its own"
+    )
 
 
 def _name_folds(size: int, tests: list[np.ndarray]) -> np.ndarray:

@@ -18,7 +18,7 @@ from jaxmer.training.workdir import Workdir
 
 @dataclasses.dataclass(frozen=True)
 class _Run:
-    path: Path
+    path: storage.Place
     recipe: str  # All that the scores depend on, but the seed.
     seed: int
     examples: str
@@ -112,19 +112,17 @@ def _read(path: str | Path) -> _Run:
     if not (workdir.path / "metrics.json").exists():
         raise FileError(path, "not evaluated yet", "finish the run, or use `jaxmer eval`")
     metrics = storage.read_json(workdir.path / "metrics.json")
+    if metrics["experiment"] == "separation":
+        raise FileError(path, "no predictions to compare", "a separator's scores are in its report")
     if not metrics["results"]:
         raise FileError(path, "no scores to compare", "the run had no labels")
-    config = settings.flatten(record["config"])
-    fixed = {
-        key: value
-        for key, value in config.items()
-        if key not in ("seed", *settings.RESUMABLE, *settings.PATHS)
-    }
+    fixed = settings.defining(workdir.config())
+    seed = fixed.pop("seed")
     steps = {name: stage["step"] for name, stage in metrics["stages"].items()}
     return _Run(
         workdir.path,
         json.dumps([fixed, steps, record["data"]], sort_keys=True),
-        config["seed"],
+        seed,
         metrics["data"]["examples_fingerprint"],
         metrics["data"]["demonstration"],
         prediction_files.read(workdir.path / "predictions.csv"),

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,14 +18,14 @@ from jaxmer.inference import vectors
 from jaxmer.log import logger
 from jaxmer.models import pairs, skipgram
 from jaxmer.reports import joint as joint_report
-from jaxmer.training import loop
-from jaxmer.training.checkpoints import Checkpoints
-from jaxmer.training.skipgram import BLOCKS, REDUCTIONS, Settings, SkipGramTask
+from jaxmer.training import hosts, loop
+from jaxmer.training.skipgram import REDUCTIONS, Settings, SkipGramTask
 from jaxmer.training.workdir import Workdir
 
 STAGES = {"chords": ("mono_c",), "lyrics": ("mono_w",), "joint": pairs.TERMS}
 MIN_STEPS = 2_000  # Whatever the corpus, the loss takes about this long to settle.
 _LOG_POINTS = 20
+_PAIRS_PER_CALL = 64_000
 _LIMITS = {
     **dict.fromkeys(("seed", "eval.seed"), (0, 2**31 - 1)),
     "data.held_out": (0, 0.5),
@@ -34,7 +33,8 @@ _LIMITS = {
     "model.dim": (2, 4_096),
     "model.negatives": (1, 1_024),
     **dict.fromkeys(("model.word_window", "model.chord_window"), (1, 100)),
-    "train.batch_size": (BLOCKS, 65_536),
+    "train.batch_size": (4, 65_536),
+    "train.blocks": (4, 4_096),
     "train.learning_rate": (1e-9, math.inf),
     "train.decay": (1e-9, 1),
     "train.reduction": REDUCTIONS,
@@ -48,10 +48,12 @@ _LIMITS = {
 
 def train(config: ConfigDict, workdir: Workdir) -> dict[str, Any]:
     settings.require(config, _LIMITS)
-    if config.train.batch_size % BLOCKS:
-        raise JaxmerError(f"--config.train.batch_size must be a multiple of {BLOCKS}")
+    if config.train.blocks % len(pairs.TERMS):
+        raise JaxmerError("--config.train.blocks must be a multiple of 4, the number of terms")
+    if config.train.batch_size % config.train.blocks:
+        raise JaxmerError(f"--config.train.batch_size must be a multiple of {config.train.blocks}")
     workdir.check(config)
-    data = joint_data.load(config.data)
+    data = hosts.leader_first(lambda: joint_data.load(config.data))
     protocols.plan(data.examples, config.eval)  # Labels that cannot be scored fail before training.
     corpus = data.corpus
     logger.info("%s", joint_report.describe_data(data.summary))
@@ -64,10 +66,12 @@ def train(config: ConfigDict, workdir: Workdir) -> dict[str, Any]:
     options = Settings(
         dim=config.model.dim,
         negatives=config.model.negatives,
+        steps_per_call=min(250, max(10, _PAIRS_PER_CALL // config.train.batch_size)),
         **{
             name: config.train[name]
             for name in (
                 "batch_size",
+                "blocks",
                 "learning_rate",
                 "decay",
                 "decay_steps",
@@ -84,10 +88,10 @@ def train(config: ConfigDict, workdir: Workdir) -> dict[str, Any]:
     }
 
     with workdir.claim(config, data.fingerprints()):
-        storage.write_json(workdir.path / "vocabulary.json", corpus.vocabulary)
+        workdir.write_json("vocabulary.json", corpus.vocabulary)
         examples = [dataclasses.asdict(example) for example in data.examples]
-        storage.write_json(
-            workdir.path / "data.json",
+        workdir.write_json(
+            "data.json",
             {"summary": data.summary, "stages": stages, "examples": examples},
         )
         for stage, terms in stages.items():
@@ -99,7 +103,7 @@ def train(config: ConfigDict, workdir: Workdir) -> dict[str, Any]:
                 SkipGramTask(options, terms, splits, noise, seed=config.seed),
                 loop.Schedule(steps, log_every, config.train.save_seconds, config.train.keep),
             )
-        return evaluate(workdir)
+        return hosts.on_leader(lambda: evaluate(workdir))
 
 
 def _index(clips: Clips, model: ConfigDict) -> pairs.Pairs:
@@ -115,18 +119,26 @@ def _index(clips: Clips, model: ConfigDict) -> pairs.Pairs:
         raise JaxmerError(f"the corpus is too large: {error}") from error
 
 
-def evaluate(workdir: Workdir, stage: str | None = None, step: int | None = None) -> dict[str, Any]:
-    """Scores the latest checkpoints, or one `stage` at `step`, apart from the run's own scores."""
+def evaluate(
+    workdir: Workdir,
+    stage: str | None = None,
+    step: int | None = None,
+    other: ConfigDict | None = None,
+) -> dict[str, Any]:
+    """Scores the latest vectors, or one `stage`'s, on the run's labelled clips or `other` ones."""
     run = _restore(workdir, stage, step)
-    out = (
-        workdir.path / "evaluations" / f"{stage}-{run.stages[stage]['step']}"
-        if stage
-        else workdir.path
-    )
-    return joint_results.write(run, out)
+    if other is not None:
+        data = joint_data.load(other)
+        if not data.examples:
+            raise JaxmerError("the other data has no labels; give --config.data.labels")
+        words = [word for example in data.examples for word in example.words]
+        known = sum(word in run.vocabulary for word in words) / max(1, len(words))
+        summary = data.summary | {"corpus": run.summary["corpus"], "known_words": known}
+        run = dataclasses.replace(run, summary=summary, examples=data.examples)
+    return joint_results.write(run, workdir.results(stage, step, other))
 
 
-def export(workdir: Workdir, out: Path, stage: str | None = None) -> None:
+def export(workdir: Workdir, out: storage.Place, stage: str | None = None) -> None:
     run = _restore(workdir, stage)
     steps = {stage: entry["step"] for stage, entry in run.stages.items()}
     about = {
@@ -151,7 +163,7 @@ def _restore(
         raise FileError(workdir.path, f"no stage {only!r}", f"it has: {', '.join(data['stages'])}")
     spaces, stages = {}, {}
     for stage in [only] if only else data["stages"]:
-        found, table, history = Checkpoints(workdir.checkpoints(stage)).restore(step)
+        found, table, history = workdir.checkpoints(stage).restore(step)
         # A one-language stage leaves the other language's rows untrained.
         rows = {
             token: row

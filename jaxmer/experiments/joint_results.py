@@ -1,7 +1,6 @@
 """From trained vectors to metrics.json, the predictions and the report."""
 
 import dataclasses
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -37,7 +36,7 @@ class Run:
     stages: dict[str, dict[str, Any]]
 
 
-def write(run: Run, out: Path) -> dict[str, Any]:
+def write(run: Run, out: storage.Place) -> dict[str, Any]:
     """Evaluates a run, writes its results into `out`, and returns its metrics."""
     classes = run.summary["labels"]
     models = features(run.examples, run.spaces) if run.examples else {}

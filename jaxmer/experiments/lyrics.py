@@ -1,7 +1,6 @@
 """Parisi et al. 2019, text: trains each model that the config lists, then scores and exports."""
 
 import math
-from pathlib import Path
 from typing import Any
 
 import jax.numpy as jnp
@@ -13,16 +12,17 @@ from ml_collections import ConfigDict
 from jaxmer import settings, storage
 from jaxmer.datasets import lyrics as lyrics_data
 from jaxmer.datasets import tokens
-from jaxmer.errors import FileError, JaxmerError
+from jaxmer.errors import JaxmerError
 from jaxmer.experiments import lyrics_results
 from jaxmer.experiments.lyrics_pretraining import Pretraining
 from jaxmer.experiments.lyrics_results import Run
+from jaxmer.features import downloads
 from jaxmer.features.batches import Arrays
 from jaxmer.inference import text_models
 from jaxmer.inference.text_models import ELMO_MODELS, ENCODER_MODELS, MODELS, SUBWORD_MODELS
 from jaxmer.log import logger
 from jaxmer.reports import lyrics as lyrics_report
-from jaxmer.training import loop, supervised
+from jaxmer.training import hosts, loop, supervised
 from jaxmer.training.workdir import Workdir
 
 _LIMITS = {
@@ -68,11 +68,10 @@ def train(config: ConfigDict, workdir: Workdir) -> dict[str, Any]:
     if config.elmo.weights and not config.elmo.options:
         raise JaxmerError("--config.elmo.weights needs --config.elmo.options")
     workdir.check(config)
-    data = lyrics_data.load(config.data)
+    data = hosts.leader_first(lambda: lyrics_data.load(config.data))
     logger.info("%s", lyrics_report.describe_data(data.summary))
     run = Run(config, workdir, data.summary, data.segments)
-    for name in set(asked) & set(ENCODER_MODELS):
-        run.blueprint(name).open_encoder()  # An encoder that cannot be had fails before training.
+    fingerprints = data.fingerprints() | hosts.leader_first(lambda: _pretrained(run, asked))
     words = [tokens.words(text) for text in (*run.texts, *data.unlabelled)]
     learn_from = [*run.rows("train"), *range(len(run.texts), len(words))]
     pretraining = Pretraining(
@@ -82,25 +81,39 @@ def train(config: ConfigDict, workdir: Workdir) -> dict[str, Any]:
         [words[row] for row in run.rows("validation")],
         frozenset(word for text in words for word in text),
     )
-    with workdir.claim(config, data.fingerprints()):
-        storage.write_json(
-            workdir.path / "data.json",
+    with workdir.claim(config, fingerprints):
+        workdir.write_json(
+            "data.json",
             {"summary": data.summary, "segments": list(map(vars, data.segments))},
         )
         if set(asked) & set(SUBWORD_MODELS):
-            pretraining.prepare_subwords()
+            hosts.on_leader(pretraining.prepare_subwords)
             if config.vectors.passes and set(asked) & set(SUBWORD_MODELS) != {"no_lyrics_step"}:
                 pretraining.train_lyrics2vec()
         if set(asked) & set(ELMO_MODELS):
             pretraining.prepare_bilm()
         for name in asked:
             _train_model(run, name, pretraining)
-        return evaluate(workdir)
+        return hosts.on_leader(lambda: evaluate(workdir))
+
+
+def _pretrained(run: Run, asked: list[str]) -> dict[str, str]:
+    """Fingerprints of the weights that the models read. One that cannot be had fails here."""
+    found = {
+        f"weights of {name}'s encoder": run.blueprint(name).open_encoder()[0].fingerprint[:16]
+        for name in asked
+        if name in ENCODER_MODELS
+    }
+    if run.config.elmo.weights and set(asked) & set(ELMO_MODELS):
+        found["weights of ELMo"] = storage.file_digest(downloads.locate(run.config.elmo.weights))[
+            :16
+        ]
+    return found
 
 
 def _train_model(run: Run, name: str, pretraining: Pretraining) -> None:
     config, blueprint = run.config, run.blueprint(name)
-    model, inputs = blueprint.module(), blueprint.inputs(run.texts)
+    model, inputs = blueprint.module(), hosts.leader_first(lambda: blueprint.inputs(run.texts))
     train, validation = (run.batches(inputs, part) for part in ("train", "validation"))
 
     def start(key: Array) -> supervised.Variables:
@@ -183,40 +196,27 @@ def _restore(workdir: Workdir) -> Run:
     )
 
 
-def _trained(run: Run, only: str | None) -> list[str]:
-    """The models with a checkpoint, whichever command listed them."""
-    names = [name for name in MODELS if run.checkpoints(name).steps]
-    if not names or (only and only not in names):
-        reason = f"no trained model {only!r}" if only else "no trained model"
-        raise FileError(run.workdir.path, reason, f"it has: {', '.join(names) or 'none yet'}")
-    return [only] if only else names
+def evaluate(
+    workdir: Workdir,
+    stage: str | None = None,
+    step: int | None = None,
+    other: ConfigDict | None = None,
+) -> dict[str, Any]:
+    """Scores each model's best weights so far, or one `stage`'s, on the test split or `other`."""
+    run, names = _restore(workdir), workdir.trained(MODELS, stage)
+    if other is not None:
+        run = run.testing(lyrics_data.load(other, run.summary["labels"]))
+    return lyrics_results.write(run, names, step, workdir.results(stage, step, other))
 
 
-def evaluate(workdir: Workdir, stage: str | None = None, step: int | None = None) -> dict[str, Any]:
-    """Scores each model's best weights so far; or one `stage`'s, apart from the run's scores."""
-    run = _restore(workdir)
-    names = _trained(run, stage)
-    out = (
-        workdir.path / "evaluations" / f"{stage}-{step or run.checkpoints(stage).steps[-1]}"
-        if stage
-        else workdir.path
-    )
-    return lyrics_results.write(run, names, step, out)
-
-
-def export(workdir: Workdir, out: Path, stage: str | None = None) -> None:
+def export(workdir: Workdir, out: storage.Place, stage: str | None = None) -> None:
     """Writes one model: by default, the one that scored best on validation."""
     run = _restore(workdir)
-    merits = {
-        name: float(run.checkpoints(name).restore()[1]["progress"]["best_score"])
-        for name in _trained(run, stage)
-    }
-    name = max(merits, key=merits.__getitem__)
-    model = text_models.TrainedModel(
-        run.blueprint(name), run.checkpoints(name).restore()[1]["best"]
-    )
+    name = max(workdir.trained(MODELS, stage), key=lambda name: workdir.best(name).best_score)
+    best = workdir.best(name)
     about = {"data": run.summary["name"], "demonstration": run.summary["demonstration"]}
-    model.save(out, about, lyrics_report.model_card(name, run.config, run.summary, merits[name]))
+    card = lyrics_report.model_card(name, run.config, run.summary, best.best_score)
+    text_models.TrainedModel(run.blueprint(name), best.variables).save(out, about, card)
 
 
 def describe(metrics: dict[str, Any]) -> str:

@@ -21,7 +21,6 @@ from jaxmer.inference.text_models import ELMO_OPTIONS, LEXICON
 from jaxmer.models import elmo, pairs
 from jaxmer.models.skipgram import Bags
 from jaxmer.training import loop, skipgram, supervised
-from jaxmer.training.checkpoints import Checkpoints
 from jaxmer.training.workdir import Workdir
 
 _START = "subwords.safetensors"
@@ -66,19 +65,16 @@ class Pretraining:
             lexicon, table = fasttext_files.read(
                 downloads.locate(options.start), self.lookups, options.buckets
             )
-        (self.workdir.path / _START).write_bytes(
-            safetensors.numpy.save({"table": table.astype(np.float32)})
-        )
+        start = safetensors.numpy.save({"table": table.astype(np.float32)})
+        storage.write_bytes(self.workdir.path / _START, start)
         storage.write_json(self.workdir.path / LEXICON, dataclasses.asdict(lexicon))
 
     def subword_table(self, *, trained: bool) -> np.ndarray:
         """The start; or if `trained`, its rows after the lyrics step."""
-        start = safetensors.numpy.load_file(self.workdir.path / _START)["table"]
+        start = safetensors.numpy.load((self.workdir.path / _START).read_bytes())["table"]
         if not (trained and self.config.vectors.passes):
             return start
-        return np.asarray(
-            Checkpoints(self.workdir.checkpoints("lyrics2vec")).restore()[1][: len(start)]
-        )
+        return np.asarray(self.workdir.checkpoints("lyrics2vec").restore()[1][: len(start)])
 
     def train_lyrics2vec(self) -> None:
         """The lyrics step: the skip-gram's MONO_W term, with each word a bag of subwords."""
@@ -130,7 +126,7 @@ class Pretraining:
             if config.elmo.options
             else elmo.Options()
         )
-        storage.write_json(self.workdir.path / ELMO_OPTIONS, dataclasses.asdict(options))
+        self.workdir.write_json(ELMO_OPTIONS, dataclasses.asdict(options))
         if config.elmo.weights:
             return
         words = ["<S>", "</S>", *list(self._counts())[: config.elmo.vocabulary]]
@@ -163,11 +159,7 @@ class Pretraining:
     def bilm_weights(self, options: elmo.Options) -> dict[str, Any]:
         if self.config.elmo.weights:
             return elmo_files.read_weights(downloads.locate(self.config.elmo.weights), options)
-        return dict(
-            Checkpoints(self.workdir.checkpoints("bilm")).restore()[1]["best"]["params"][
-                "pretrained"
-            ]
-        )
+        return dict(self.workdir.best("bilm").variables["params"]["pretrained"])
 
 
 def _perplexity(outputs: Arrays, _examples: np.ndarray) -> dict[str, float]:

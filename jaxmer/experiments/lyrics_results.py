@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,8 @@ from ml_collections import ConfigDict
 
 from jaxmer import storage
 from jaxmer.datasets import tokens
-from jaxmer.datasets.lyrics import Segment
-from jaxmer.errors import FileError
+from jaxmer.datasets.lyrics import LyricsData, Segment
+from jaxmer.errors import JaxmerError
 from jaxmer.features.batches import Batches, Inputs
 from jaxmer.inference.text_models import RNNS, Blueprint
 from jaxmer.log import logger
@@ -22,7 +21,6 @@ from jaxmer.models import linear
 from jaxmer.reports import lyrics as lyrics_report
 from jaxmer.reports import prediction_files
 from jaxmer.training import supervised
-from jaxmer.training.checkpoints import Checkpoints
 from jaxmer.training.workdir import Workdir
 from jaxmer.version import __version__
 
@@ -76,8 +74,25 @@ class Run:
             inputs, self.rows(split), options.batch_size, buckets=buckets, seed=self.config.seed
         )
 
-    def checkpoints(self, stage: str) -> Checkpoints:
-        return Checkpoints(self.workdir.checkpoints(stage))
+    def testing(self, other: LyricsData) -> "Run":
+        """This run with the test segments of other data, less any that it learned from."""
+        known = [segment for segment in self.segments if segment.split != "test"]
+        texts = {segment.text for segment in known}
+        tested = [segment for segment in other.segments if segment.split == "test"]
+        fresh = [segment for segment in tested if segment.text not in texts]
+        if not fresh:
+            raise JaxmerError("the run has learned from every segment of that data")
+        skipped = {"segment that the run learned from": len(tested) - len(fresh)}
+        # A group is named for its first artist or song, and then numbered.
+        ours, theirs = ({s.group.rpartition(" #")[0] for s in part} for part in (known, fresh))
+        size = {"songs": len({segment.song for segment in fresh}), "segments": len(fresh)}
+        summary = other.summary | {
+            "split_sizes": self.summary["split_sizes"] | {"test": size},
+            "leaking_groups": sum(" row " not in name for name in ours & theirs),
+            "skipped": other.summary["skipped"] | (skipped if len(fresh) < len(tested) else {}),
+        }
+        known = [dataclasses.replace(s, song=f"learned/{s.song}") for s in known]
+        return dataclasses.replace(self, summary=summary, segments=known + fresh)
 
     def blueprint(self, name: str) -> Blueprint:
         config, scaling = self.config, []
@@ -116,23 +131,19 @@ class Run:
         )
 
 
-def write(run: Run, names: Sequence[str], step: int | None, out: Path) -> dict[str, Any]:
+def write(run: Run, names: Sequence[str], step: int | None, out: storage.Place) -> dict[str, Any]:
     """Scores the named models on the test split, writes into `out`, and returns the metrics."""
     test = run.rows("test")
     outputs, attention = {}, {}
     stages: dict[str, dict[str, Any]] = {}
     for name in names:
         logger.info("Evaluating %s.", name)
-        found, state, history = run.checkpoints(name).restore(step)
-        if not history:
-            raise FileError(run.workdir.checkpoints(name), "not validated yet", "let it train on")
-        blueprint = run.blueprint(name)
+        best, blueprint = run.workdir.best(name, step), run.blueprint(name)
         made, _ = supervised.predict(
-            blueprint.module(), state["best"], run.batches(blueprint.inputs(run.texts), "test")
+            blueprint.module(), best.variables, run.batches(blueprint.inputs(run.texts), "test")
         )
         outputs[name] = blueprint.interpret(made["logits"])
-        best = {key: float(state["progress"][key]) for key in ("best_score", "best_step")}
-        stages[name] = {"step": found, **best, "history": history}
+        stages[name] = best.summary()
         if name in RNNS:
             attention[name] = made["attention"]
     ranked = sorted(names, key=lambda name: -stages[name]["best_score"])
@@ -140,8 +151,8 @@ def write(run: Run, names: Sequence[str], step: int | None, out: Path) -> dict[s
     if members:
         outputs["ensemble"] = np.mean([outputs[name] for name in members], axis=0)
     for stage in ("lyrics2vec", "bilm"):
-        if run.checkpoints(stage).steps:
-            found, _, history = run.checkpoints(stage).restore()
+        if run.workdir.checkpoints(stage).steps:
+            found, _, history = run.workdir.checkpoints(stage).restore()
             stages[stage] = {"step": found, "history": history}
 
     levels: dict[str, Any] = {}

@@ -1,14 +1,48 @@
 """Batches of sequences in a few fixed shapes, so that a model is compiled only a few times."""
 
-from collections.abc import Iterator, Sequence
-from typing import Protocol
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 
-Arrays = dict[str, np.ndarray]
+Arrays = dict[str, Any]
+"""NumPy arrays, or `LazyRows`."""
+
+WHOLE = ("rows", "members", "owners", "sizes", "characters")
+"""The arrays that belong to a whole batch. The first axis of any other is its examples."""
 
 NOWHERE = 2**30
 """Pads `rows` and `owners`. It lies past any table, so gathers and scatters pass it over."""
+
+
+@dataclasses.dataclass(frozen=True)
+class LazyRows:
+    """An array whose rows are made when a slice of them is asked for."""
+
+    shape: tuple[int, ...]
+    row: Callable[[int], np.ndarray]
+
+    def __getitem__(self, index: tuple[slice, ...]) -> np.ndarray:
+        return np.stack([self.row(number) for number in range(self.shape[0])[index[0]]])
+
+
+class Feed(Protocol):
+    """Training batches as a pure function of seed and step, so that resuming needs no more."""
+
+    @property
+    def batch_size(self) -> int: ...
+
+    def draw(self, seed: int, step: int) -> Arrays: ...
+
+
+class Sweep(Protocol):
+    """Batches with each example once. `examples` numbers them, and `real` masks the filling."""
+
+    @property
+    def batch_size(self) -> int: ...
+
+    def __iter__(self) -> Iterator[Arrays]: ...
 
 
 class Inputs(Protocol):
@@ -62,7 +96,7 @@ class Batches:
         buckets: int = 4,
         seed: int = 0,
     ) -> None:
-        self._inputs, self._batch_size = inputs, batch_size
+        self._inputs, self.batch_size = inputs, batch_size
         examples = np.random.default_rng(seed).permutation(examples)
         limits = choose_lengths(inputs.lengths[examples], buckets, batch_size)
         bucket = np.searchsorted(limits, inputs.lengths[examples])
@@ -79,10 +113,14 @@ class Batches:
 
     def _collate(self, members: np.ndarray, length: int) -> Arrays:
         """A short batch is filled with copies that have no tokens and no weight."""
-        filled = np.resize(members, self._batch_size)
-        real = np.arange(self._batch_size) < len(members)
+        filled = np.resize(members, self.batch_size)
+        real = np.arange(self.batch_size) < len(members)
         arrays = self._inputs.collate(filled, length)
         return arrays | {"mask": arrays["mask"] & real[:, None], "examples": filled, "real": real}
+
+    def draw(self, seed: int, step: int) -> Arrays:
+        epoch, place = divmod(step, len(self))
+        return self[np.random.default_rng([seed, epoch]).permutation(len(self))[place]]
 
     def __len__(self) -> int:
         return len(self.members)

@@ -14,7 +14,7 @@ from jaxmer.errors import JaxmerError
 def locate(place: str) -> Path:
     """A local path as it is, or the download of an address; for `a.zip#b`, the file `b` in it."""
     if not place.startswith(("https://", "http://")):
-        return Path(place).expanduser()
+        return storage.local(place)
     url, _, member = place.partition("#")
     folder = storage.cache_folder() / "weights" / hashlib.sha256(url.encode()).hexdigest()[:12]
     name = url.rpartition("/")[2]

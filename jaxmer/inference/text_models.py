@@ -1,26 +1,22 @@
 """The text models by name: each one's module and inputs, and its exported form."""
 
 import dataclasses
-import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import flax.linen as nn
-import flax.traverse_util
 import numpy as np
-import safetensors.numpy
 import scipy.special
 
 from jaxmer import storage
 from jaxmer.datasets import tokens
-from jaxmer.errors import FileError
 from jaxmer.features import encoders
 from jaxmer.features.batches import Batches, Inputs
 from jaxmer.features.elmo import CharacterInputs
 from jaxmer.features.frozen import FrozenInputs
 from jaxmer.features.subwords import Lexicon, SubwordInputs
-from jaxmer.inference import vectors
+from jaxmer.inference import exports, vectors
 from jaxmer.models import bert, elmo, text
 from jaxmer.training import supervised
 
@@ -43,7 +39,7 @@ class Blueprint:
     """All but the weights. `folder` holds the lexicon or ELMo's options, if the model has them."""
 
     name: str
-    folder: Path
+    folder: storage.Place
     outputs: Sequence[str]
     hidden: int
     dropout: float
@@ -126,29 +122,21 @@ class TrainedModel:
             for row in blueprint.interpret(outputs["logits"]).tolist()
         ]
 
-    def save(self, folder: Path, about: Mapping[str, Any], card: str) -> None:
+    def save(self, folder: storage.Place, about: Mapping[str, Any], card: str) -> None:
         """Writes the weights and all else that `load` needs, a frozen encoder included."""
         blueprint = self.blueprint
-        storage.require_unused(folder, "give --out a new or empty folder")
-        folder.mkdir(parents=True, exist_ok=True)
-        flat = {
-            k: np.array(v, order="C")
-            for k, v in flax.traverse_util.flatten_dict(self.variables, sep="/").items()
-        }
-        (folder / "model.safetensors").write_bytes(safetensors.numpy.save(flat))
+        exports.begin(folder)
+        exports.write_weights(folder, self.variables)
         if blueprint.name in ENCODER_MODELS:
             source = encoders.locate(blueprint.encoder)
-            (folder / "encoder").mkdir()
+            unused = encoders.WEIGHTS if blueprint.name == "finetune" else ""
             for name in encoders.FILES:
-                if (source / name).exists() and (name, blueprint.name) != (
-                    encoders.WEIGHTS,
-                    "finetune",
-                ):
-                    shutil.copyfile(source / name, folder / "encoder" / name)
-        elif blueprint.name in ELMO_MODELS:
-            shutil.copyfile(blueprint.folder / ELMO_OPTIONS, folder / ELMO_OPTIONS)
+                if name != unused and (source / name).exists():
+                    storage.write_bytes(folder / "encoder" / name, (source / name).read_bytes())
         else:
-            shutil.copyfile(blueprint.folder / LEXICON, folder / LEXICON)
+            name = ELMO_OPTIONS if blueprint.name in ELMO_MODELS else LEXICON
+            storage.write_bytes(folder / name, (blueprint.folder / name).read_bytes())
+        if blueprint.name in SUBWORD_MODELS:
             lexicon = blueprint.lexicon()
             words = vectors.Vectors(
                 lexicon.words, lexicon.vectors(lexicon.words, self.variables["table"])
@@ -159,19 +147,10 @@ class TrainedModel:
             for name, value in vars(blueprint).items()
             if name not in ("folder", "encoder")
         }
-        vectors.finish_export(folder, {**about, "model": "text", "blueprint": fields}, card)
+        exports.finish(folder, {**about, "model": "text", "blueprint": fields}, card)
 
 
-def load(folder: str | Path) -> TrainedModel:
-    folder = Path(folder)
-    record = vectors.read_export(folder)
-    if record.get("model") != "text":
-        raise FileError(folder, "not an export of a text model")
-    try:
-        flat = safetensors.numpy.load_file(folder / "model.safetensors")
-    except (OSError, safetensors.SafetensorError) as error:
-        raise FileError(folder / "model.safetensors", "missing or damaged") from error
-    blueprint = Blueprint(
-        folder=folder, encoder=str((folder / "encoder").resolve()), **record["blueprint"]
-    )
-    return TrainedModel(blueprint, flax.traverse_util.unflatten_dict(flat, sep="/"))
+def load(folder: Path) -> TrainedModel:
+    fields = exports.read(folder, "text")["blueprint"]
+    blueprint = Blueprint(folder=folder, encoder=str((folder / "encoder").resolve()), **fields)
+    return TrainedModel(blueprint, exports.read_weights(folder))

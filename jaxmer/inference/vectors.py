@@ -12,9 +12,7 @@ import safetensors.numpy
 from jaxmer import storage
 from jaxmer.datasets import tokens
 from jaxmer.errors import FileError
-from jaxmer.version import __version__
-
-FORMAT = 1
+from jaxmer.inference import exports
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,7 +52,7 @@ class Vectors:
             for row in np.argsort(-cosines, kind="stable")[:count]
         ]
 
-    def write_text(self, path: Path) -> None:
+    def write_text(self, path: storage.Place) -> None:
         """Writes word2vec's text format."""
         with storage.replacing(path) as file:
             print(*self.matrix.shape, file=file)
@@ -62,33 +60,24 @@ class Vectors:
                 print(token, " ".join(f"{value:.9g}" for value in row.tolist()), file=file)
 
 
-def save(folder: Path, spaces: Mapping[str, Vectors], about: Mapping[str, Any], card: str) -> None:
+def save(
+    folder: storage.Place, spaces: Mapping[str, Vectors], about: Mapping[str, Any], card: str
+) -> None:
     """Writes safetensors, word2vec text for each space, and a model card."""
-    storage.require_unused(folder, "give --out a new or empty folder")
-    folder.mkdir(parents=True, exist_ok=True)
+    exports.begin(folder)
     arrays = {name: space.matrix for name, space in spaces.items()}
-    (folder / "vectors.safetensors").write_bytes(safetensors.numpy.save(arrays))
+    storage.write_bytes(folder / "vectors.safetensors", safetensors.numpy.save(arrays))
     for name, space in spaces.items():
         space.write_text(folder / f"{name}.vec")
-    finish_export(folder, {**about, "tokens": {name: s.tokens for name, s in spaces.items()}}, card)
-
-
-def finish_export(folder: Path, about: Mapping[str, Any], card: str) -> None:
-    """Writes the card, and last of all model.json, which marks the export as whole."""
-    with storage.replacing(folder / "README.md") as file:
-        file.write(card)
-    storage.write_json(
-        folder / "model.json", {"kind": "export", "format": FORMAT, "jaxmer": __version__, **about}
+    exports.finish(
+        folder, {**about, "tokens": {name: s.tokens for name, s in spaces.items()}}, card
     )
-
-
-def read_export(folder: str | Path) -> dict[str, Any]:
-    return storage.read_versioned(Path(folder, "model.json"), "export", FORMAT)
 
 
 def load(folder: str | Path, space: str = "joint") -> Vectors:
     """Reads one space of an export: `joint`, `chords` or `lyrics`."""
-    names = read_export(folder).get("tokens", {})
+    folder = storage.local(folder)
+    names = exports.read(folder).get("tokens", {})
     if space not in names:
         raise FileError(
             folder, f"no vectors named {space!r}", f"it has: {', '.join(names) or 'none'}"

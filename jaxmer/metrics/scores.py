@@ -115,6 +115,16 @@ def summarise(predictions: Predictions) -> dict[str, Any]:
     )
 
 
+def by_class(predictions: Predictions, names: Sequence[str]) -> dict[str, dict[str, float]]:
+    found = metrics.precision_recall_fscore_support(
+        predictions.labels, predictions.predicted, labels=range(len(names)), zero_division=0
+    )
+    return {
+        name: {"precision": float(p), "recall": float(r), "f1": float(f), "count": int(count)}
+        for name, p, r, f, count in zip(names, *found, strict=True)
+    }
+
+
 def agreement(ratings: Sequence[Sequence[str]], classes: Sequence[str]) -> dict[str, float] | None:
     """Cohen's kappa between two annotators. The weighted forms take `classes` as ordered."""
     if len({rating for pair in ratings for rating in pair}) < 2:

@@ -1,4 +1,4 @@
-"""Logistic regression on fixed features: as the paper fits it, and tuned on inner folds."""
+"""scikit-learn's models of fixed features: the first paper's classifier, and the baselines."""
 
 import itertools
 import warnings
@@ -7,9 +7,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
+import scipy.special
 import sklearn
 import threadpoolctl
-from sklearn import base, exceptions, linear_model, metrics, multiclass
+from sklearn import (
+    base,
+    exceptions,
+    linear_model,
+    metrics,
+    multiclass,
+    pipeline,
+    preprocessing,
+    svm,
+)
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 
 STRENGTHS = (1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0)  # scikit-learn's C: the smaller, the stronger.
@@ -82,6 +92,32 @@ def tfidf_baseline(
             fits, key=lambda fit: -metrics.mean_squared_error(validation, fit.predict(unseen))
         )
         return np.asarray(best.predict(features.split(train, test)[1]))
+
+
+def svm_baseline(
+    features: np.ndarray,
+    labels: np.ndarray,
+    train: np.ndarray,
+    validation: np.ndarray,
+    unknown: np.ndarray,
+) -> np.ndarray:
+    """An RBF machine with the penalty that does best on `validation`. Its margins, as shares."""
+    fits = [
+        pipeline.make_pipeline(
+            preprocessing.StandardScaler(), svm.SVC(C=c, class_weight="balanced")
+        ).fit(features[train], labels[train])
+        for c in (0.3, 1, 3, 10, 30)
+    ]
+    best = max(
+        fits,
+        key=lambda fit: metrics.f1_score(
+            labels[validation], fit.predict(features[validation]), average="macro"
+        ),
+    )
+    margins = best.decision_function(unknown)
+    return np.asarray(
+        scipy.special.softmax(margins if margins.ndim == 2 else np.outer(margins, [-1, 1]), axis=1)
+    )
 
 
 def unregularised(

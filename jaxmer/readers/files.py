@@ -50,6 +50,11 @@ def read_each(path: Path, read: Callable[[Path], Iterable[_T]]) -> Iterator[_T |
         yield FileError(path, "empty folder", "it holds no files")
 
 
+def exists(path: Path) -> bool:
+    """Whether this is a file. A cell of a table may be too long, or too odd, to be a path."""
+    return os.path.isfile(path)
+
+
 def is_table(path: Path) -> bool:
     return path.suffix.lower() in TABLE_SUFFIXES
 

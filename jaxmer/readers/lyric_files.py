@@ -1,6 +1,7 @@
 """Reads a user's lyrics in whatever form they come, and finds their labels."""
 
 import dataclasses
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -75,11 +76,11 @@ def read_labelled(
         for file in found:
             yield from read_table(file)
         for song in files.read_each(path, lambda file: [] if file in found else read_lyrics(file)):
-            yield song if isinstance(song, FileError) else _label_by_folder(song, path)
+            yield song if isinstance(song, FileError) else label_by_folder(song, path)
         return
     marks: dict[str, Lyrics] = {}
     for mark in lyric_tables.read_lyric_table(table, required=("id", *targets), column=column):
-        if marks.setdefault(_name(mark.id), mark) is not mark:
+        if marks.setdefault(plain_name(mark.id), mark) is not mark:
             raise FileError(
                 mark.lines[0].source,
                 "id occurs twice",
@@ -92,7 +93,7 @@ def read_labelled(
         if isinstance(song, Lyrics):
             place = Path(song.path).relative_to(path)
             names = map(
-                _name,
+                plain_name,
                 (
                     str(place),
                     str(place.with_name(song.id)) if place.name else "",
@@ -109,11 +110,11 @@ def read_labelled(
         yield FileError(mark.lines[0].source, "no lyrics for this label", repr(mark.id))
 
 
-def _name(name: str) -> str:
-    return name.casefold().replace("\\", "/").removeprefix("./")
+def plain_name(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold().replace("\\", "/").removeprefix("./")
 
 
-def _label_by_folder(song: Lyrics, root: Path) -> Lyrics:
+def label_by_folder(song: Lyrics, root: Path) -> Lyrics:
     """Reads `happy/song.lrc`, `train/happy/song.lrc` or `happy/train/song.lrc`."""
     place = Path(song.path).relative_to(root)
     folders = [name.casefold() for name in place.parts[:-1]]

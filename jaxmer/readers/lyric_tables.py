@@ -26,14 +26,19 @@ VALUES = ("valence", "arousal")
 
 
 def read_lyric_table(
-    path: Path, *, required: Sequence[str] = ("text",), column: str = "", by_name: bool = False
+    path: Path,
+    *,
+    required: Sequence[str] = ("text",),
+    column: str = "",
+    by_name: bool = False,
+    headings: tables.Columns = COLUMNS,
 ) -> list[Lyrics]:
     """The songs of a table. Rows with one id and artist are one song; a row with no id is its own.
 
     `column` names the label column. Valence and arousal are read only if they are `required`.
     With `by_name`, a file such as `test.csv` holds that split.
     """
-    columns = {**COLUMNS, "label": (column,)} if column else COLUMNS
+    columns = {**headings, "label": (column,)} if column else headings
     records = tables.read_table(path, columns, required)
     artists = {
         cells["id"]: cells["artist"]

@@ -9,6 +9,7 @@ from typing import Any
 
 import matplotlib
 import numpy as np
+import scipy.signal
 from matplotlib.figure import Figure
 from sklearn.manifold import TSNE
 
@@ -162,6 +163,33 @@ def learning_curves(histories: Mapping[str, Sequence[Mapping[str, float]]]) -> s
             axes.set_title(stage)
             axes.locator_params(nbins=4)
         figure.supxlabel("Step", size=9.5)
+        return _uri(figure)
+
+
+def spectrograms(rows: Sequence[Mapping[str, np.ndarray]], rate: int, seconds: int = 10) -> str:
+    """A row of named sounds for each entry, all on the scale of the row's loudest."""
+    transform = scipy.signal.ShortTimeFFT.from_window("hann", rate, 512, 256)
+    with _figure(9, 0.4 + 2.0 * len(rows)) as figure:
+        grid = figure.subplots(len(rows), len(rows[0]), squeeze=False, sharey=True)
+        for panels, sounds in zip(grid, rows, strict=True):
+            cut = (np.pad(sound[: seconds * rate].mean(1), (0, 512)) for sound in sounds.values())
+            levels = [10 * np.log10(transform.spectrogram(sound) + 1e-12) for sound in cut]
+            top = max(level.max() for level in levels)
+            for axes, name, level in zip(panels, sounds, levels, strict=True):
+                extent = (0, level.shape[1] * transform.delta_t, 0, rate / 2_000)
+                image = axes.imshow(
+                    level - top,
+                    "magma",
+                    aspect="auto",
+                    vmin=-70,
+                    vmax=0,
+                    origin="lower",
+                    extent=extent,
+                )
+                axes.set_title(name)
+            panels[0].set_ylabel("kHz")
+        figure.supxlabel("Seconds", size=9.5)
+        figure.colorbar(image, ax=grid, label="dB", aspect=20 * len(rows), pad=0.02)
         return _uri(figure)
 
 

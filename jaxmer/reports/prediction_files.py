@@ -2,8 +2,8 @@
 
 import collections
 import csv
+import io
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,10 @@ _COLUMNS = ("model", "id", "group", "fold")
 
 
 def write(
-    path: Path, models: Mapping[str, Predictions], names: Sequence[str], data: Mapping[str, Any]
+    path: storage.Place,
+    models: Mapping[str, Predictions],
+    names: Sequence[str],
+    data: Mapping[str, Any],
 ) -> None:
     """`names` are those of the classes, or of the regression's targets."""
     source = "starter (a demonstration)" if data["demonstration"] else data["name"]
@@ -45,10 +48,10 @@ def write(
                 )
 
 
-def read(path: Path) -> dict[str, Predictions]:
+def read(path: storage.Place) -> dict[str, Predictions]:
     try:
-        with path.open(encoding="utf-8", newline="") as file:
-            header, *rows = ([cell.removeprefix("'") for cell in row] for row in csv.reader(file))
+        file = io.StringIO(path.read_bytes().decode(), newline="")
+        header, *rows = ([cell.removeprefix("'") for cell in row] for row in csv.reader(file))
         classes = [name.removeprefix("p_") for name in header[len(_COLUMNS) + 2 : -1]]
         by_model = collections.defaultdict(list)
         for model, name, group, fold, first, second, *row, _ in rows:

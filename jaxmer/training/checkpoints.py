@@ -1,6 +1,14 @@
-"""Checkpoints of one stage. All use of Orbax is in this module."""
+"""Checkpoints of one stage. All use of Orbax is in this module.
+
+A checkpoint is `<step>/state/`, which Orbax writes, and then `<step>/record/metadata`, with the
+history and the checksums that Orbax does not keep. It exists once its record does, so a save needs
+no renaming of folders, which a bucket lacks.
+"""
 
 import hashlib
+import itertools
+import json
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -8,77 +16,134 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
+from jaxmer import storage
 from jaxmer.errors import FileError
+from jaxmer.log import logger
 
 History = list[dict[str, float]]
 """The metrics logged so far, each entry with its `step`."""
 
+Checkpoint = tuple[int, Any, History]
+"""The step, the state as NumPy arrays, and the history."""
+
+_RECORD = "record/metadata"
+_DAMAGED = "damaged checkpoint"
+
 
 class Checkpoints:
-    """Each checkpoint holds the state, its history, and a checksum, which Orbax does not keep."""
-
-    def __init__(self, folder: Path, *, keep: int | None = None) -> None:
-        """Without `keep`, the number of checkpoints to keep, this only reads."""
-        self._folder = folder
-        options = ocp.CheckpointManagerOptions(
-            max_to_keep=keep,
-            read_only=keep is None,
-            create=keep is not None,
-            cleanup_tmp_directories=keep is not None,
-            enable_async_checkpointing=False,
-        )
-        self._manager = (
-            ocp.CheckpointManager(folder.resolve(), options=options)
-            if keep or folder.is_dir()
-            else None
-        )
+    def __init__(self, folder: storage.Place) -> None:
+        self._folder = storage.place(folder)
 
     @property
     def steps(self) -> list[int]:
-        return sorted(self._manager.all_steps()) if self._manager else []
+        return sorted(int(path.name) for path in self._numbered() if (path / _RECORD).exists())
 
-    def save(self, step: int, state: Any, history: History) -> None:
-        assert self._manager
+    def _numbered(self) -> list[Any]:
+        found = self._folder.iterdir() if self._folder.is_dir() else ()
+        return [path for path in found if path.name.isdecimal()]
+
+    def save(self, step: int, state: Any, history: History, *, keep: int) -> None:
+        """Saves, and only then deletes all but the latest `keep`."""
+        target = self._folder / str(step)
+        if step in self.steps:
+            raise FileError(target, "checkpoint exists already")
+        for path in self._numbered():
+            if not (path / _RECORD).exists():  # A save or a deletion that was cut short.
+                path.rmtree()
         state = jax.device_get(state)
-        record = {"sha256": _checksum(state), "history": history}
-        saved = self._manager.save(
-            step,
-            args=ocp.args.Composite(
-                state=ocp.args.StandardSave({"state": state}), record=ocp.args.JsonSave(record)
-            ),
-        )
-        if not saved:
-            raise FileError(self._folder / str(step), "checkpoint exists already")
-
-    def restore(self, step: int | None = None) -> tuple[int, Any, History]:
-        """Returns the step (by default the latest), the state as NumPy arrays, and the history."""
-        if not self._manager or not self.steps:
-            raise FileError(self._folder, "no checkpoint", "run the training command first")
-        step = self.steps[-1] if step is None else step
-        if step not in self.steps:
-            raise FileError(
-                self._folder,
-                f"no checkpoint of step {step}",
-                f"kept: {', '.join(map(str, self.steps))}",
-            )
-        advice = "delete that folder to go back to the checkpoint before it"
         try:
-            found = self._manager.restore(
-                step,
-                args=ocp.args.Composite(
-                    state=ocp.args.StandardRestore(), record=ocp.args.JsonRestore()
-                ),
-            )
-            state, checksum, history = (
-                found["state"]["state"],
-                found["record"]["sha256"],
-                found["record"]["history"],
-            )
-        except Exception as error:  # Orbax and TensorStore raise all kinds for a broken file.
-            raise FileError(self._folder / str(step), "damaged checkpoint", advice) from error
-        if _checksum(state) != checksum:
-            raise FileError(self._folder / str(step), "damaged checkpoint", advice)
-        return step, state, history
+            with tempfile.TemporaryDirectory() as scratch:
+                folder = Path(scratch) if storage.is_remote(target) else Path(target).resolve()
+                _checkpointer().save(folder / "state", args=ocp.args.StandardSave({"state": state}))
+                record = {"sha256": _checksum(state), "seal": _seal(folder, history)}
+                if storage.is_remote(target):
+                    _copy(folder / "state", target)
+            storage.write_json(target / _RECORD, record | {"history": history})
+        except (OSError, ValueError) as error:  # TensorStore reports a full disk as ValueError.
+            if target.exists():
+                target.rmtree()
+            cause = getattr(error, "strerror", None) or str(error).partition(" [")[0]
+            raise FileError(
+                target, "cannot save", f"{cause}. Earlier checkpoints are whole"
+            ) from error
+        for old in self.steps[:-keep]:
+            (self._folder / str(old) / _RECORD).unlink()
+            (self._folder / str(old)).rmtree()
+
+    def restore(self, step: int | None = None) -> Checkpoint:
+        """The given step, or else the latest that is whole."""
+        steps = self.steps
+        if not steps:
+            raise FileError(self._folder, "no checkpoint", "run the training command first")
+        if step is None:
+            for newer in steps[:0:-1]:
+                try:
+                    return self._read(newer)
+                except FileError as error:
+                    logger.warning("%s. Using the one before it.", error)
+            step = steps[0]
+        if step not in steps:
+            kept = ", ".join(map(str, steps))
+            raise FileError(self._folder, f"no checkpoint of step {step}", f"kept: {kept}")
+        return self._read(step)
+
+    def recover(self) -> Checkpoint | None:
+        """The latest whole checkpoint, if any. Damaged ones after it are set aside."""
+        for step in reversed(self.steps):
+            try:
+                return self._read(step)
+            except FileError as error:
+                names = (f"{step}.damaged{count or ''}" for count in itertools.count())
+                aside = next(self._folder / n for n in names if not (self._folder / n).exists())
+                (self._folder / str(step)).rename(aside)
+                logger.warning("%s. It is set aside as %s.", error, aside.name)
+        return None
+
+    def _read(self, step: int) -> Checkpoint:
+        source = self._folder / str(step)
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(scratch, str(step))
+            if storage.is_remote(source):
+                _copy(source, Path(scratch))  # A failed download is no damage.
+            else:
+                folder = Path(source).resolve()
+            try:
+                record = json.loads((folder / _RECORD).read_bytes())
+                history, checksum = record.pop("history"), record.pop("sha256")
+                if record and record != {"seal": _seal(folder, history)}:  # Some have no seal.
+                    raise ValueError("The files have changed.")
+                found = _checkpointer().restore(folder / "state", args=ocp.args.StandardRestore())
+                if _checksum(found["state"]) != checksum:
+                    raise ValueError("The arrays have changed.")
+            except (MemoryError, PermissionError):
+                raise
+            except Exception as error:  # Orbax and TensorStore raise all kinds for a broken file.
+                raise FileError(source, _DAMAGED) from error
+        return step, found["state"], history
+
+
+def _checkpointer() -> ocp.Checkpointer:
+    """Every process holds the whole state, so each reads, and the leader writes, on its own."""
+    me = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(primary_host=me, active_processes={me})
+    return ocp.Checkpointer(
+        ocp.StandardCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone
+    )
+
+
+def _copy(source: storage.Place, into: storage.Place) -> None:
+    for name, file in storage.files_under(source):
+        storage.write_bytes(into / name, file.read_bytes())
+
+
+def _seal(folder: Path, history: History) -> str:
+    """Covers the history and every file, but for the hidden ones that file browsers leave."""
+    files = {
+        name: storage.file_digest(file)
+        for name, file in storage.files_under(folder / "state")
+        if not file.name.startswith(".")
+    }
+    return storage.digest([files, history])
 
 
 def _checksum(state: Any) -> str:

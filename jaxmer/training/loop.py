@@ -1,21 +1,25 @@
-"""The one training loop: resume, advance, log, stop on NaN, save."""
+"""The one training loop: resume, advance, log, stop on NaN or a signal, save."""
 
 import contextlib
 import dataclasses
+import functools
 import math
+import signal
+import threading
 import time
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Protocol
 
 import jax
-import jax.numpy as jnp
-import tensorboardX
+import numpy as np
 import tqdm
 
-from jaxmer.errors import JaxmerError
+from jaxmer import storage
+from jaxmer.errors import JaxmerError, Stopped
 from jaxmer.log import logger
-from jaxmer.training.checkpoints import Checkpoints, History
+from jaxmer.training import events as event_files
+from jaxmer.training import hosts
+from jaxmer.training.checkpoints import Checkpoint, Checkpoints
 
 
 class Task(Protocol):
@@ -42,30 +46,46 @@ class Schedule:
     keep: int = 3
 
 
-def train(task: Task, schedule: Schedule, *, name: str, checkpoints: Path, events: Path) -> None:
-    """Trains up to `schedule.steps`, from the latest checkpoint if there is one."""
-    store = Checkpoints(checkpoints, keep=schedule.keep)
-    if store.steps and store.steps[-1] >= schedule.steps:
-        logger.info("%s: already trained for %s steps.", name, f"{store.steps[-1]:,}")
+def train(
+    task: Task,
+    schedule: Schedule,
+    *,
+    name: str,
+    checkpoints: storage.Place,
+    events: storage.Place,
+    before_saving: Callable[[], None] = lambda: None,
+) -> None:
+    """Trains up to `schedule.steps`, from the latest whole checkpoint if there is one."""
+    store = Checkpoints(checkpoints)
+    step, state, history = _resume(store) or (0, task.init(), [])
+    if step >= schedule.steps:
+        logger.info("%s: already trained for %s steps.", name, f"{step:,}")
         return
-    history: History
-    step, state, history = store.restore() if store.steps else (0, task.init(), [])
     if task.finished(state):
         logger.info("%s: already stopped early, at step %s.", name, f"{step:,}")
         return
-    logger.info("%s: training from step %s to %s.", name, f"{step:,}", f"{schedule.steps:,}")
-    saved_at = time.monotonic()
-    # Event files are named by the second. The suffix keeps a quick restart from overwriting one.
-    writer = tensorboardX.SummaryWriter(
-        str(events), purge_step=step + 1, filename_suffix=f".{step:010}"
-    )
+
+    def save(step: int, state: Any) -> None:
+        state = jax.device_get(state)
+        _stop_unless(all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state)), name, step)
+        before_saving()
+        log.publish()
+        store.save(step, state, history, keep=schedule.keep)
+
+    saved_at, last = time.monotonic(), False
     with (
-        contextlib.closing(writer),
+        _catching_signals() as signals,
+        event_files.Log(events if hosts.is_leader() else None, step) as log,
         tqdm.tqdm(
-            desc=name, initial=step, total=schedule.steps, unit="step", leave=False, disable=None
+            desc=name,
+            initial=step,
+            total=schedule.steps,
+            unit="step",
+            leave=False,
+            disable=None if hosts.is_leader() else True,
         ) as bar,
     ):
-        last = False
+        logger.info("%s: training from step %s to %s.", name, f"{step:,}", f"{schedule.steps:,}")
         while not last:
             count = min(
                 task.steps_per_call,
@@ -77,22 +97,56 @@ def train(task: Task, schedule: Schedule, *, name: str, checkpoints: Path, event
             bar.update(count)
             last = step == schedule.steps or task.finished(state)
             if last or step % schedule.log_every == 0:
-                metrics = {key: float(value) for key, value in reported.items()} | task.evaluate(
-                    state
-                )
+                metrics = {k: float(v) for k, v in reported.items()} | task.evaluate(state)
                 _stop_unless(all(map(math.isfinite, metrics.values())), name, step)
                 bar.set_postfix(
                     {k: v for k, v in metrics.items() if k.startswith(("validation", "held_out"))}
                 )
                 history.append({"step": step, **metrics})
-                for key, value in metrics.items():
-                    writer.add_scalar(key, value, step)
-            if last or time.monotonic() - saved_at >= schedule.save_seconds:
-                _stop_unless(
-                    all(jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(state)), name, step
-                )
-                store.save(step, state, history)
+                log.add(step, metrics)
+            stop, due = hosts.any_host(
+                [bool(signals), time.monotonic() - saved_at >= schedule.save_seconds]
+            )
+            if last or stop or due:
+                hosts.on_leader(functools.partial(save, step, state))
                 saved_at = time.monotonic()
+            if stop:
+                break
+    if stop or (signals and not hosts.several()):  # One may have come during the last save.
+        raise Stopped(
+            f"{name}: saved at step {step:,}. The same command goes on from there.",
+            signals[0] if signals else signal.SIGTERM,
+        )
+
+
+def _resume(store: Checkpoints) -> Checkpoint | None:
+    """The leader chooses the checkpoint, and the others read the same one."""
+    found = None
+
+    def choose() -> int | None:
+        nonlocal found
+        found = store.recover()
+        return found[0] if found else None
+
+    step = hosts.on_leader(choose)
+    return found or (store.restore(step) if step else None)
+
+
+@contextlib.contextmanager
+def _catching_signals() -> Iterator[list[int]]:
+    """Lists the SIGTERMs and Ctrl-Cs that arrive. A second Ctrl-C is not held back."""
+    caught: list[int] = []
+
+    def note(number: int, _frame: Any) -> None:
+        if number == signal.SIGINT and number in caught:
+            raise KeyboardInterrupt
+        caught.append(number)
+
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGTERM, signal.SIGINT):
+                stack.callback(signal.signal, number, signal.signal(number, note) or signal.SIG_DFL)
+        yield caught
 
 
 def _stop_unless(finite: bool, name: str, step: int) -> None:

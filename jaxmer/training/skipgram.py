@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import math
 from collections.abc import Callable, Sequence
 
 import jax
@@ -14,8 +13,8 @@ from jaxtyping import Array
 from jaxmer.models import pairs, skipgram
 from jaxmer.models.pairs import Noise, Pairs
 from jaxmer.models.skipgram import Bags, Table
+from jaxmer.training.devices import sharing
 
-BLOCKS = 4  # A batch has one block for each of the paper's terms.
 REDUCTIONS = ("capped", "sum", "mean")
 _PROBE_BLOCKS = 128  # The fixed sample on which a term's loss is measured.
 _AXIS = "replicas"
@@ -28,6 +27,7 @@ class Settings:
     dim: int = 200
     negatives: int = 64
     batch_size: int = 256
+    blocks: int = 4  # The pairs of a block are of one term, and share their negatives.
     learning_rate: float = 0.01
     decay: float = 0.98
     decay_steps: int = 10_000
@@ -64,9 +64,8 @@ class SkipGramTask:
         self._settings, self._splits, self._noise = settings, splits, noise
         self._terms = [pairs.TERMS.index(term) for term in terms]
         self._init_key, self._step_key = jax.random.split(jax.random.key(seed))
-        available = devices or jax.local_devices()
-        self._devices = tuple(available[: math.gcd(len(available), settings.batch_size // BLOCKS)])
-        self._block_terms = jnp.asarray(np.resize(self._terms, BLOCKS))
+        self._devices = tuple(devices or sharing(settings.batch_size // settings.blocks))
+        self._block_terms = jnp.asarray(np.resize(self._terms, settings.blocks))
         self._weights = self._row_weights()
 
     def _row_weights(self) -> Array:
@@ -87,7 +86,7 @@ class SkipGramTask:
     def advance(self, state: Table, start: int, count: int) -> tuple[Table, dict[str, Array]]:
         """Takes `count` steps, at most `steps_per_call`. The old table is donated."""
         return _compile(self._settings, self._devices)(
-            np.arange(len(self._devices)),
+            np.arange(sum(d.process_index == jax.process_index() for d in self._devices)),
             state,
             self._step_key,
             start,
@@ -122,7 +121,7 @@ def _draw_batches(
     """One call's batches. Each depends on the key and its step alone, whatever the devices."""
 
     def draw(step: Array) -> pairs.Batch:
-        size = settings.batch_size // BLOCKS
+        size = settings.batch_size // settings.blocks
         return pairs.draw(
             jax.random.fold_in(key, step),
             index,

@@ -1,5 +1,6 @@
-"""The jitted trainer of every Flax model: Adam, early stopping, and tables updated by rows."""
+"""The jitted trainer of every Flax model: Adam on a mesh, early stopping, and lazy tables."""
 
+import concurrent.futures
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping
@@ -10,9 +11,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jax.sharding import Mesh
 from jaxtyping import Array
 
-from jaxmer.features.batches import Arrays, Batches
+from jaxmer.features.batches import Arrays, Feed, LazyRows, Sweep
+from jaxmer.training import devices
 
 Variables = dict[str, Any]
 """A module's `params` and any `batch_stats`; and for a model with one, its embedding `table`."""
@@ -22,9 +25,8 @@ State = dict[str, Any]
 
 @dataclasses.dataclass(frozen=True)
 class Objective:
-    loss: Callable[
-        [Mapping[str, Array], Mapping[str, Array]], Array
-    ]  # Of the outputs and the batch.
+    # Of the outputs and the batch.
+    loss: Callable[[Mapping[str, Array], Mapping[str, Array]], Array]
     # Of all validation outputs and their examples' numbers. Its `score` decides when to stop.
     measure: Callable[[Arrays, np.ndarray], dict[str, float]]
 
@@ -36,10 +38,23 @@ class Settings:
     patience: int  # Validations without a better score before training stops.
     pretrained_rate: float = 1.0  # Scales the rate of the parameters under a module "pretrained".
     clip: float = 5.0  # Of the gradient's norm.
+    steps_per_call: int = 10  # A signal is answered, and a save made, between calls.
+    # Before each validation, batch statistics are set to their mean over this many training
+    # batches. A running mean lags behind the weights when an epoch has few steps.
+    calibration_batches: int = 0
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _infer(model: nn.Module, variables: Variables, batch: dict[str, Array]) -> Any:
+SCHEDULES = ("constant", "cosine")
+
+
+def schedule(kind: str, peak: float, steps: int) -> optax.ScalarOrSchedule:
+    """A cosine rises for a twentieth of the steps, and ends at a hundredth of its peak."""
+    if kind == "constant":
+        return peak
+    return optax.warmup_cosine_decay_schedule(peak / 100, peak, steps // 20, steps, peak / 100)
+
+
+def infer(model: nn.Module, variables: Variables, batch: dict[str, Array]) -> Any:
     """A module sees no table, only the `rows` of it that the batch names, as `vectors`."""
     variables = dict(variables)
     if "table" in variables:
@@ -47,18 +62,25 @@ def _infer(model: nn.Module, variables: Variables, batch: dict[str, Array]) -> A
     return model.apply(variables, batch, train=False)
 
 
-def predict(model: nn.Module, variables: Variables, batches: Batches) -> tuple[Arrays, np.ndarray]:
-    """The outputs for each example once, and the examples' numbers, in ascending order."""
-    variables = jax.device_put(variables)
-    parts = [
-        {
-            name: np.asarray(value)[batch["real"]]
-            for name, value in (
-                _infer(model, variables, batch) | {"examples": batch["examples"]}
-            ).items()
-        }
-        for batch in batches
-    ]
+@functools.cache
+def _compiled(mesh: Mesh) -> Callable[..., Any]:
+    return jax.jit(infer, static_argnums=0, out_shardings=devices.everywhere(mesh))
+
+
+def predict(
+    model: nn.Module, variables: Variables, batches: Sweep, mesh: Mesh | None = None
+) -> tuple[Arrays, np.ndarray]:
+    """The outputs for each example once, and the examples' numbers, in ascending order.
+
+    Without a `mesh`, only this process's devices take part.
+    """
+    mesh = mesh or devices.mesh(batches.batch_size, local=True)
+    variables = devices.replicate(variables, mesh)
+    parts = []
+    for batch in batches:
+        made = _compiled(mesh)(model, variables, devices.shard(batch, mesh))
+        made["examples"] = batch["examples"]
+        parts.append({name: np.asarray(value)[batch["real"]] for name, value in made.items()})
     outputs = {}
     for name in parts[0]:
         arrays = [part[name] for part in parts]
@@ -72,6 +94,10 @@ def predict(model: nn.Module, variables: Variables, batches: Batches) -> tuple[A
 
 
 def initialise(model: nn.Module, key: Array, batch: Arrays, table: np.ndarray | None) -> Variables:
+    batch = {
+        name: np.zeros(array.shape, np.float32) if isinstance(array, LazyRows) else array
+        for name, array in batch.items()
+    }
     if table is not None:
         batch = batch | {"vectors": np.zeros((len(batch["rows"]), table.shape[1]), np.float32)}
     variables = dict(jax.jit(functools.partial(model.init, train=False))(key, batch))
@@ -85,29 +111,28 @@ class SupervisedTask:
     moments. The state keeps the variables that scored best on validation under `best`.
     """
 
-    steps_per_call = 10
-
     def __init__(
         self,
         model: nn.Module,
         start: Callable[[Array], Variables],
         objective: Objective,
-        train: Batches,
-        validation: Batches,
+        train: Feed,
+        validation: Sweep,
         settings: Settings,
         *,
         seed: int,
     ) -> None:
         """`start` makes the first variables from a key. It is not called when a run resumes."""
-        self._model, self._start, self._objective, self._settings = (
-            model,
-            start,
-            objective,
-            settings,
-        )
+        self._model, self._start, self._objective = model, start, objective
+        self._settings, self.steps_per_call = settings, settings.steps_per_call
         self._train, self._validation, self._seed = train, validation, seed
         self._init_key, self._step_key = jax.random.split(jax.random.key(seed))
-        self._step = jax.jit(self._update, donate_argnums=0)
+        self._mesh = devices.mesh(train.batch_size)
+        everywhere = devices.everywhere(self._mesh)
+        self._step = jax.jit(self._update, donate_argnums=0, out_shardings=everywhere)
+        self._statistics = jax.jit(self._batch_statistics, out_shardings=everywhere)
+        self._reader = concurrent.futures.ThreadPoolExecutor(1)
+        self._ahead: dict[int, concurrent.futures.Future[dict[str, Array]]] = {}
 
     def init(self) -> State:
         variables = jax.tree.map(jnp.array, self._start(self._init_key))
@@ -170,28 +195,48 @@ class SupervisedTask:
             "nu": put(live["nu"], adam.nu),
         }, value
 
+    def _batch_statistics(self, variables: Variables, batch: dict[str, Array]) -> Any:
+        rngs = {"dropout": self._step_key}
+        return self._model.apply(variables, batch, train=True, rngs=rngs, mutable="batch_stats")[1]
+
+    def _load(self, step: int) -> dict[str, Array]:
+        return devices.shard(self._train.draw(self._seed, step), self._mesh)
+
+    def _batch(self, step: int) -> dict[str, Array]:
+        """Another thread reads the next step's batch while this one is computed."""
+        batch = self._ahead[step].result() if step in self._ahead else self._load(step)
+        self._ahead = {step + 1: self._reader.submit(self._load, step + 1)}
+        return batch
+
+    def _calibrated(self, variables: Variables) -> Variables:
+        found = [
+            jax.device_get(self._statistics(variables, self._load(step)))
+            for step in range(self._settings.calibration_batches)
+        ]
+        return variables | jax.tree.map(lambda *x: np.mean(x, 0), *found) if found else variables
+
     def advance(self, state: State, start: int, count: int) -> tuple[State, dict[str, float]]:
         """Validates, and reports, only at multiples of `validate_every`: no call may cross one."""
-        live, best, progress = jax.device_put(state["live"]), state["best"], dict(state["progress"])
+        live = devices.replicate(state["live"], self._mesh)
+        best, progress = state["best"], dict(state["progress"])
         losses = []
         for step in range(start, start + count):
-            epoch, place = divmod(step, len(self._train))
-            order = np.random.default_rng([self._seed, epoch]).permutation(len(self._train))
-            live, loss = self._step(live, self._train[order[place]], step)
+            live, loss = self._step(live, self._batch(step), step)
             losses.append(loss)
         for loss in losses:
             progress.update(loss=progress["loss"] + float(loss), steps=progress["steps"] + 1)
 
         reported = {}
         if (start + count) % self._settings.validate_every == 0:
+            variables = self._calibrated(live["variables"])
             measured = self._objective.measure(
-                *predict(self._model, live["variables"], self._validation)
+                *predict(self._model, variables, self._validation, self._mesh)
             )
             reported = {f"validation/{name}": value for name, value in measured.items()}
             reported["train/loss"] = float(progress["loss"] / progress["steps"])
             progress.update(loss=0, steps=0, stale=progress["stale"] + 1)
             if measured["score"] > progress["best_score"]:
-                best = jax.tree.map(np.array, live["variables"])
+                best = jax.tree.map(np.array, variables)
                 progress.update(best_score=measured["score"], best_step=start + count, stale=0)
         progress = {name: np.array(value, np.float64) for name, value in progress.items()}
         return {"live": live, "best": best, "progress": progress}, reported

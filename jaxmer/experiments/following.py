@@ -1,0 +1,52 @@
+"""Evaluation beside a running job."""
+
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from jaxmer import storage
+from jaxmer.errors import FileError
+from jaxmer.log import logger
+from jaxmer.training.workdir import Workdir
+
+POLL_SECONDS = 1.0
+_BUCKET_POLL_SECONDS = 15.0
+_PREPARATIONS = ("lyrics2vec", "bilm")  # Stages that predict nothing.
+_PASSING = ("not validated yet", "no checkpoint", "damaged checkpoint")
+
+
+def _pause(workdir: Workdir) -> None:
+    time.sleep(_BUCKET_POLL_SECONDS if storage.is_remote(workdir.path) else POLL_SECONDS)
+
+
+def wait_for_start(workdir: Workdir) -> None:
+    if not (workdir.path / "config.json").exists():
+        storage.require_unused(workdir.path, "it is no jaxmer workdir")
+        logger.info("Waiting for a job to start in %s.", workdir.path)
+    while not (workdir.path / "config.json").exists():
+        _pause(workdir)
+
+
+def follow(
+    workdir: Workdir, evaluate: Callable[[str, int], dict[str, Any]], only: str | None
+) -> Iterator[dict[str, Any]]:
+    """Scores each stage's latest checkpoint whenever it changes, and once more after the job."""
+    wait_for_start(workdir)
+    scored: set[tuple[str, int]] = set()
+    running = True
+    while running:
+        running = workdir.is_running()  # Asked first, so that the last save is not missed.
+        for stage, steps in workdir.stages().items():
+            if (stage, steps[-1]) in scored or stage in _PREPARATIONS or only not in (None, stage):
+                continue
+            scored.add((stage, steps[-1]))
+            logger.info("Evaluating %s at step %s.", stage, f"{steps[-1]:,}")
+            try:
+                yield evaluate(stage, steps[-1])
+            except FileError as error:  # The job may have deleted it meanwhile.
+                if not (running and error.reason.startswith(_PASSING)):
+                    raise
+        if running:
+            _pause(workdir)
+    if not scored:
+        raise FileError(workdir.path, f"no checkpoint of {only!r}" if only else "no checkpoint")
