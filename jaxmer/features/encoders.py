@@ -3,22 +3,21 @@
 import dataclasses
 import functools
 import hashlib
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import huggingface_hub
 import numpy as np
 import safetensors.numpy
 import tokenizers
 
 from jaxmer import storage
-from jaxmer.errors import FileError, JaxmerError
+from jaxmer.errors import FileError
+from jaxmer.features import hub
 from jaxmer.features.batches import Arrays, pad
 from jaxmer.models import bert
 
-WEIGHTS = "model.safetensors"
+WEIGHTS = hub.WEIGHTS
 FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "vocab.txt", WEIGHTS)
 _DENSE = {
     "query": "attention.self.query",
@@ -31,23 +30,7 @@ _DENSE = {
 
 
 def locate(name: str) -> Path:
-    """A folder as it is, or a model of the Hub, which is asked only if the cache lacks it."""
-    if (folder := Path(name).expanduser()).is_dir():
-        return folder
-    if not re.fullmatch(r"\w[\w.-]*(?:/[\w.-]+)?", name):
-        raise FileError(name, "no such folder")
-    cached = huggingface_hub.try_to_load_from_cache(name, WEIGHTS)
-    if isinstance(cached, str):
-        present = {path.name for path in Path(cached).parent.iterdir()}
-        if "config.json" in present and present & {"tokenizer.json", "vocab.txt"}:
-            return Path(cached).parent
-    try:
-        return Path(huggingface_hub.snapshot_download(name, allow_patterns=list(FILES)))
-    except Exception as error:  # The Hub's client and its HTTP library have no common error.
-        raise JaxmerError(
-            f"{name} is no folder, and Hugging Face did not supply it ({type(error).__name__}). "
-            f"Name a folder with its config.json, {WEIGHTS}, and tokenizer.json or vocab.txt"
-        ) from error
+    return hub.locate(name, FILES, [["config.json"], ["tokenizer.json", "vocab.txt"]])
 
 
 @dataclasses.dataclass(frozen=True)

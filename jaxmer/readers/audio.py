@@ -42,6 +42,10 @@ class Sound:
             blocks = ((sum(b.T) / self.channels)[:, None].repeat(channels, 1) for b in blocks)
         return resampled(blocks, self.rate, rate or self.rate)
 
+    def mono(self, rate: int) -> np.ndarray:
+        """All of it at once, in one channel."""
+        return np.concatenate(list(self.blocks(rate, 1)))[:, 0]
+
     def _checked(self) -> Blocks:
         empty = True
         with _naming(self.path):

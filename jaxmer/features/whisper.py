@@ -1,0 +1,125 @@
+"""Whisper (Radford et al. 2022) through `transformers`: what it hears in windows of 30 s.
+
+Decoding is greedy. It is done here step by step, for the confidences that tell singing from an
+instrumental, and so that a finished window leaves the batch.
+"""
+
+import dataclasses
+import importlib.util
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from jaxmer.errors import FileError, JaxmerError
+from jaxmer.features import hub
+
+RATE, SECONDS = 16_000, 30
+_FILES = ("config.json", "generation_config.json", "preprocessor_config.json", "tokenizer.json")
+_MAX_TOKENS = 200
+_TICK = 0.02  # Seconds between timestamp tokens.
+_LOOP = 48  # A window whose last so many tokens have but a few distinct ones is stuck.
+
+
+@dataclasses.dataclass(frozen=True)
+class Heard:
+    """One window. A line is its start, its end, its text and its tokens' mean log-probability."""
+
+    language: str
+    language_probability: float
+    no_speech: float
+    lines: Sequence[tuple[float, float, str, float]]
+
+
+def installed() -> bool:
+    return all(importlib.util.find_spec(name) for name in ("torch", "transformers"))
+
+
+class Whisper:
+    def __init__(self, name: str) -> None:
+        if not installed():
+            raise JaxmerError(
+                "transcribing needs PyTorch and transformers: in jaxmer's checkout, "
+                'run pip install ".[transcribe]"'
+            )
+        folder = hub.locate(name, (*_FILES, hub.WEIGHTS), [[file] for file in _FILES])
+        import tokenizers
+        import torch
+        import transformers
+
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        try:
+            self._model: Any = transformers.WhisperForConditionalGeneration.from_pretrained(
+                folder, use_safetensors=True, local_files_only=True, dtype=torch.float32
+            )
+            self._features = transformers.WhisperFeatureExtractor.from_pretrained(folder)
+            self._tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+            self._options = self._model.generation_config
+            self._languages = dict(self._options.lang_to_id)
+        except Exception as error:  # The library raises all kinds for another model's files.
+            raise FileError(folder, "not a multilingual Whisper model") from error
+        self._timestamps = transformers.WhisperTimeStampLogitsProcessor(self._options, 3)
+
+    def hear(self, windows: Sequence[np.ndarray]) -> list[Heard]:
+        """For mono windows at `RATE`, of `SECONDS` at most."""
+        import torch
+
+        options, numbers = self._options, torch.tensor(list(self._languages.values()))
+        with torch.inference_mode():
+            mels = self._features(list(windows), sampling_rate=RATE, return_tensors="pt")
+            encoder = self._model.get_encoder()
+            states = torch.cat([encoder(mel[None])[0] for mel in mels.input_features])
+            start = torch.full((len(windows), 1), options.decoder_start_token_id)
+            first = self._model(encoder_outputs=(states,), decoder_input_ids=start, use_cache=True)
+            logits = first.logits[:, 0]
+            silent = logits.softmax(1)[:, options.no_timestamps_token_id - 1].tolist()
+            sure, chosen = logits[:, numbers].softmax(1).max(1)
+            task = torch.full_like(start, options.task_to_id["transcribe"])
+            prompt = torch.cat([start, numbers[chosen, None], task], 1)
+            texts = self._decode(states, prompt, first.cache)
+        names = [name.strip("<|>") for name in self._languages]
+        return [
+            Heard(names[chosen[i]], float(sure[i]), silent[i], self._lines(text, len(window)))
+            for i, (text, window) in enumerate(zip(texts, windows, strict=True))
+        ]
+
+    def _decode(self, states: Any, tokens: Any, cache: Any) -> list[list[tuple[int, float]]]:
+        """Each window's tokens, with their log-probabilities."""
+        import torch
+
+        options, new = self._options, tokens[:, 1:]
+        rows = torch.arange(len(tokens))
+        texts: list[list[tuple[int, float]]] = [[] for _ in rows]
+        for _ in range(_MAX_TOKENS):
+            step = self._model(encoder_outputs=(states,), decoder_input_ids=new, cache=cache)
+            logits = step.logits[:, -1]
+            logits[:, options.suppress_tokens] = -torch.inf
+            scores, best = self._timestamps(tokens, logits).log_softmax(1).max(1)
+            tokens = torch.cat([tokens, best[:, None]], 1)
+            for row, token, score in zip(rows, best.tolist(), scores.tolist(), strict=True):
+                texts[row].append((token, score))
+            stuck = [len(set(row)) < len(row) / 8 for row in tokens[:, -_LOOP:].tolist()]
+            going = ((best != options.eos_token_id) & ~torch.tensor(stuck)).nonzero()[:, 0]
+            if not len(going):
+                break
+            if len(going) < len(rows):
+                cache.batch_select_indices(going)
+                rows, tokens, states = rows[going], tokens[going], states[going]
+            new = tokens[:, -1:]
+        return texts
+
+    def _lines(
+        self, text: list[tuple[int, float]], samples: int
+    ) -> list[tuple[float, float, str, float]]:
+        """The runs of words between timestamps."""
+        zero, length = self._options.no_timestamps_token_id + 1, samples / RATE
+        stamps = [(i, (token - zero) * _TICK) for i, (token, _) in enumerate(text) if token >= zero]
+        lines = []
+        for (a, start), (b, end) in itertools.pairwise([*stamps, (len(text), length)]):
+            words = self._tokenizer.decode([token for token, _ in text[a + 1 : b]]).strip()
+            if words and start < min(end, length):
+                confidence = float(np.mean([score for _, score in text[a + 1 : b]]))
+                lines.append((start, min(end, length), words, confidence))
+        return lines
