@@ -30,7 +30,7 @@ def get_config(presets: str = "") -> ConfigDict:
     config.models = ""  # Separated by commas. Presets add to this; with none, it is bilstm.
 
     config.data = data = ConfigDict()
-    data.corpus = ""  # A public corpus. Presets set this.
+    data.corpus = ""  # Public corpora, separated by commas. Presets set this.
     data.path = ""  # Your own table, or folder of lyric files.
     data.labels = ""  # A table that labels the files of that folder.
     data.classes = ""  # The labels that may occur, separated by commas; by default, any.
@@ -99,11 +99,16 @@ def _add(*models: str) -> Callable[[ConfigDict], None]:
     return lambda config: config.update(models=",".join([config.models, *models]))
 
 
+_SMALL = {"data.split": "grouped", "vectors.dim": 160, "model.hidden": 96, "train.patience": 2}
 _PRESETS = {
     "moody4q": _corpus("moody4q", {"data.split": "grouped"}),
     "nju_musicmood": _corpus("nju_musicmood", {"data.split": "grouped"}),
     "goemotions": _corpus("goemotions", {"train.patience": 2, "train.class_weights": 0.5}),
     "emobank": _corpus("emobank", {"data.target": "valence_arousal", "train.patience": 2}),
+    "xed": _corpus("xed", {}),
+    "poem_sentiment": _corpus("poem_sentiment", {"train.class_weights": 0.5}),
+    "shipped_emotions": _corpus("goemotions,xed", _SMALL | {"train.class_weights": 0.5}),
+    "shipped_quadrants": _corpus("moody4q,nju_musicmood", _SMALL | {"model.dropout": 0.4}),
     "given_split": settings.preset({"data.split": "given"}),
     "more_lyrics": settings.preset({"data.unlabelled": "greer,tuesday_ukes,musicparsed"}),
     "own_vectors": settings.preset({"vectors.start": "own", "vectors.passes": 3.0}),
@@ -117,6 +122,7 @@ _PRESETS = {
         }
     ),
     "bfloat16": settings.preset({"encoder.dtype": "bfloat16"}),
+    "pod": settings.preset({"train.batch_size": 256, "train.learning_rate": 2e-3}),
     "all": _add(*_PAPER),
     **{name: _add(name) for name in (*_PAPER, *_BEYOND)},
 }

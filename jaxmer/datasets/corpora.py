@@ -107,6 +107,22 @@ CORPORA = {
             "GoEmotions (Demszky et al. 2020).",
         ),
         Corpus(
+            "xed",
+            "Helsinki-NLP/XED",
+            "76666d251f147cf518071bef4f8415dab6b96115",
+            "Lines of film subtitles, with their annotators' emotions.",
+            "CC BY 4.0.",
+            "XED (Öhman, Pàmies, Kajava and Tiedemann 2020).",
+        ),
+        Corpus(
+            "poem_sentiment",
+            "google-research-datasets/poem-sentiment",
+            "612e9a1f86799126c68f0c5d9c3f1fc28f88068f",
+            "Lines of verse, with their raters' polarity.",
+            "CC BY 4.0.",
+            "Poem Sentiment (Sheng and Uthus 2020).",
+        ),
+        Corpus(
             "emobank",
             "JULIELab/EmoBank",
             "248ce2a43e165a66d31aeaed83cff9641d6654e0",

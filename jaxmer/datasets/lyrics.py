@@ -54,10 +54,11 @@ def load(data: ConfigDict, trained_on: Sequence[str] = ()) -> LyricsData:
     """
     demo = not (data.corpus or data.path)
     skipped: collections.Counter[str] = collections.Counter()
-    builder = _builder(data)
-    songs = [_labelled_part(song, data, skipped) for song in builder.lyrics()]
-    skipped.update(problem["reason"] for problem in builder.unreadable)
-    builders.log_skipped(builder.unreadable)
+    songs = []
+    for builder in _builders(data):
+        songs += [_labelled_part(song, data, skipped) for song in builder.lyrics()]
+        skipped.update(problem["reason"] for problem in builder.unreadable)
+        builders.log_skipped(builder.unreadable)
     songs = [song for song in songs if song.lines]
     if not songs:
         hint = (
@@ -143,13 +144,13 @@ def load(data: ConfigDict, trained_on: Sequence[str] = ()) -> LyricsData:
         "durations": _durations(songs, segments),
         "skipped": dict(skipped.most_common()),
         "sources": [
-            corpora.CORPORA[name].credit for name in (data.corpus, *more) if name in corpora.CORPORA
+            corpora.CORPORA[name].credit for name in (*settings.split_names(data.corpus), *more) if name in corpora.CORPORA
         ],
     }
     return LyricsData(segments, list(_unlabelled(more, apart, data.segment_words)), summary)
 
 
-def _builder(data: ConfigDict) -> builders.Texts:
+def _builders(data: ConfigDict) -> list[builders.Texts]:
     if data.corpus and data.path:
         raise JaxmerError(
             "give a corpus or --config.data.path, not both; "
@@ -159,18 +160,19 @@ def _builder(data: ConfigDict) -> builders.Texts:
         raise JaxmerError(
             "--config.data.labels needs --config.data.path, the lyrics that it labels"
         )
-    if data.corpus:
-        if data.corpus not in text_corpora.READERS:
+    if names := settings.split_names(data.corpus):
+        if unknown := [name for name in names if name not in text_corpora.READERS]:
             raise JaxmerError(
-                f"unknown corpus {data.corpus!r}; known: {', '.join(text_corpora.READERS)}"
+                f"unknown corpus {unknown[0]!r}; known: {', '.join(text_corpora.READERS)}"
             )
-        return builders.public_texts(data.corpus)
-    return builders.own_texts(
+        return list(map(builders.public_texts, names))
+    own = builders.own_texts(
         storage.local(data.path) if data.path else SONGBOOK / "lines.csv",
         storage.local(data.labels) if data.labels else None,
         targets=("label",) if data.target == "emotion" else lyric_tables.VALUES,
         column=data.label_column,
     )
+    return [own]
 
 
 def _labelled_part(song: Lyrics, data: ConfigDict, skipped: collections.Counter[str]) -> Lyrics:

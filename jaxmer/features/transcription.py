@@ -91,8 +91,9 @@ class Transcriber:
         )
         while batch := list(itertools.islice(windows, _BATCH)):
             numbers, times, samples = zip(*batch, strict=True)
-            for number, time, heard in zip(numbers, times, self.whisper.hear(samples), strict=True):
-                found[number].append((time, heard))
+            heard = self.whisper.hear(samples, numbers)
+            for number, time, window in zip(numbers, times, heard, strict=True):
+                found[number].append((time, window))
         return found
 
 

@@ -62,8 +62,8 @@ class Whisper:
             raise FileError(folder, "not a multilingual Whisper model") from error
         self._timestamps = transformers.WhisperTimeStampLogitsProcessor(self._options, 3)
 
-    def hear(self, windows: Sequence[np.ndarray]) -> list[Heard]:
-        """For mono windows at `RATE`, of `SECONDS` at most."""
+    def hear(self, windows: Sequence[np.ndarray], songs: Sequence[int]) -> list[Heard]:
+        """For mono windows at `RATE`, of `SECONDS` at most. Those of one song share a language."""
         import torch
 
         options, numbers = self._options, torch.tensor(list(self._languages.values()))
@@ -75,7 +75,9 @@ class Whisper:
             first = self._model(encoder_outputs=(states,), decoder_input_ids=start, use_cache=True)
             logits = first.logits[:, 0]
             silent = logits.softmax(1)[:, options.no_timestamps_token_id - 1].tolist()
-            sure, chosen = logits[:, numbers].softmax(1).max(1)
+            languages, owner = logits[:, numbers].softmax(1), torch.tensor(songs)
+            votes = (owner[:, None] == owner) * languages.amax(1) ** 2
+            sure, chosen = (votes @ languages / votes.sum(1, keepdim=True)).max(1)
             task = torch.full_like(start, options.task_to_id["transcribe"])
             prompt = torch.cat([start, numbers[chosen, None], task], 1)
             texts = self._decode(states, prompt, first.cache)

@@ -5,6 +5,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
+from jaxmer.models import lstm
+
 Sequences = Float[Array, "batch time width"]
 Mask = Bool[Array, "batch time"]
 """True for tokens and false for padding, which comes last."""
@@ -38,7 +40,6 @@ class Recurrent(nn.Module):
         gates = {"gru": 3, "lstm": 4}[self.cell] * self.hidden
         projected = nn.Dense(gates, name="input")(x.swapaxes(0, 1))
         kernel = self.param("kernel", nn.initializers.orthogonal(), (self.hidden, gates))
-        zeros = jnp.zeros((len(x), self.hidden))
 
         if self.cell == "gru":
             bias = self.param("bias", nn.initializers.zeros, (gates,))
@@ -49,16 +50,9 @@ class Recurrent(nn.Module):
                 h = keep * h + (1 - keep) * jnp.tanh(n + nn.sigmoid(r + hr) * hn)
                 return h, h
 
-            return jax.lax.scan(gru, zeros, projected)[1].swapaxes(0, 1)
+            return jax.lax.scan(gru, jnp.zeros((len(x), self.hidden)), projected)[1].swapaxes(0, 1)
 
-        def lstm(state: tuple[Array, Array], step: Array) -> tuple[tuple[Array, Array], Array]:
-            h, c = state
-            i, f, g, o = jnp.split(step + h @ kernel, 4, -1)
-            c = nn.sigmoid(f) * c + nn.sigmoid(i) * jnp.tanh(g)
-            h = nn.sigmoid(o) * jnp.tanh(c)
-            return (h, c), h
-
-        return jax.lax.scan(lstm, (zeros, zeros), projected)[1].swapaxes(0, 1)
+        return lstm.recur(projected, kernel).swapaxes(0, 1)
 
 
 class AttentiveRnn(nn.Module):

@@ -31,12 +31,14 @@ def read_lyric_table(
     required: Sequence[str] = ("text",),
     column: str = "",
     by_name: bool = False,
+    one_song: bool = False,
     headings: tables.Columns = COLUMNS,
 ) -> list[Lyrics]:
     """The songs of a table. Rows with one id and artist are one song; a row with no id is its own.
 
     `column` names the label column. Valence and arousal are read only if they are `required`.
-    With `by_name`, a file such as `test.csv` holds that split.
+    With `by_name`, a file such as `test.csv` holds that split. With `one_song`, rows with no id
+    belong together.
     """
     columns = {**headings, "label": (column,)} if column else headings
     records = tables.read_table(path, columns, required)
@@ -54,7 +56,7 @@ def read_lyric_table(
             split = split or labels.SPLITS.get(path.stem.lower(), "") * by_name
             # A song whose rows lie in two splits is kept as two, and reported as a leak later.
             key = (
-                cells["id"] or f"{path.stem} row {number}",
+                cells["id"] or (path.stem if one_song else f"{path.stem} row {number}"),
                 cells["artist"] or artists.get(cells["id"], ""),
                 split,
             )

@@ -55,8 +55,7 @@ def goemotions(folder: Path) -> Iterator[Lyrics]:
     groups = {fine: group for group, names in _EKMAN.items() for fine in names.split()}
     names = [groups.get(fine, "") for fine in files.read_text(folder / "labels.txt").split()]
     for split in ("train", "dev", "test"):
-        for row in files.read_bytes(folder / f"{split}.tsv").decode().rstrip("\n").split("\n"):
-            text, numbers, name = row.split("\t")
+        for text, numbers, name in _tsv(folder / f"{split}.tsv"):
             label, *others = {names[int(number)] for number in numbers.split(",")}
             if label and not others:
                 yield Lyrics(name, (Passage(text, label=label),), split=labels.SPLITS[split])
@@ -68,4 +67,28 @@ def emobank(folder: Path) -> Iterator[Lyrics]:
         yield Lyrics(row["id"], (line,), split=labels.SPLITS[row["split"]])
 
 
-READERS = {reader.__name__: reader for reader in (moody4q, nju_musicmood, goemotions, emobank)}
+def _tsv(path: Path) -> list[list[str]]:
+    return [row.split("\t") for row in files.read_bytes(path).decode().rstrip().split("\n")]
+
+
+def xed(folder: Path) -> Iterator[Lyrics]:
+    """The lines whose only label is one of the five emotions."""
+    names = {"1": "anger", "3": "disgust", "4": "fear", "5": "joy", "6": "sadness"}
+    for row, (text, numbers) in enumerate(_tsv(folder / "AnnotatedData" / "en-annotated.tsv"), 1):
+        if label := names.get(numbers.strip()):
+            yield Lyrics(f"xed row {row}", (Passage(text, label=label),))
+
+
+def poem_sentiment(folder: Path) -> Iterator[Lyrics]:
+    """The lines that are not mixed."""
+    for split in ("train", "dev", "test"):
+        for row, text, number in _tsv(folder / "data" / f"{split}.tsv"):
+            if label := {"-1": "negative", "0": "neutral", "1": "positive"}.get(number.strip()):
+                line = Passage(text, label=label)
+                yield Lyrics(f"{split} row {row}", (line,), split=labels.SPLITS[split])
+
+
+READERS = {
+    reader.__name__: reader
+    for reader in (moody4q, nju_musicmood, goemotions, emobank, xed, poem_sentiment)
+}

@@ -1,0 +1,154 @@
+"""How well jaxmer hears chords and words.
+
+    python -m benchmarks.hearing chords [--songs=100] [--half=1]
+    python -m benchmarks.hearing words [--model=openai/whisper-base]
+
+Chords are scored on the first minute of Billboard progressions, which our own synthesiser plays and
+sings: this is synthetic audio, and easier than records. The recogniser was tuned on half 0.
+Words are scored on jamendo, and invented words are counted on mir1k's accompaniments.
+"""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import mir_eval
+import numpy as np
+import soxr
+from absl import app, flags
+
+from jaxmer.datasets import corpora, tokens
+from jaxmer.features import chroma, transcription
+from jaxmer.metrics import scores
+from jaxmer.models import mel
+from jaxmer.music import chords, synthesiser
+from jaxmer.readers import audio, files, lyric_tables
+from jaxmer.reports.tables import Table, percent
+
+_SONGS = flags.DEFINE_integer("songs", 100, "How many progressions to render.", lower_bound=2)
+_HALF = flags.DEFINE_integer("half", 1, "Of the corpus.", lower_bound=0, upper_bound=1)
+_MODEL = flags.DEFINE_string("model", transcription.MODEL, "A Whisper model.")
+_SCORES = ("root", "majmin", "sevenths")
+
+
+def progression(path: Path) -> Iterator[tuple[float, str]]:
+    """Each chord's length and label. A phrase's bars, and a bar's chords, share its time evenly."""
+    rows = re.findall(r"^([\d.e-]+)\t(.*)", files.read_text(path), re.MULTILINE)
+    for (start, phrase), (end, _) in zip(rows, rows[1:], strict=False):
+        found = re.search(r"\|(.*)\|(?: x(\d+))?", phrase)
+        bars = found[1].split("|") * int(found[2] or 1) if found else []
+        for bar in bars:
+            labels = [label for label in bar.split() if label in ".N" or chords.cast(label)]
+            for label in labels:
+                yield (float(end) - float(start)) / len(bars) / len(labels), label
+
+
+def render(path: Path, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """A band with drums and a singer, up to 40 cents out of tune: samples, intervals and labels."""
+    manner = synthesiser.Manner(*rng.uniform([1, 0.8, 0.1], [4, 2, 0.8]))
+    pieces, labels, total = [], ["N"], 0.0
+    for seconds, label in progression(path):
+        if (total := total + seconds) > 60:
+            break
+        labels.append(labels[-1] if label == "." else label)
+        size = max(800, int(seconds * synthesiser.RATE))
+        pieces.append(np.zeros(size))
+        if chord := chords.cast(labels[-1]):
+            root, steps, bass = mir_eval.chord.encode(labels[-1], reduce_extended_chords=True)
+            pieces[-1] += synthesiser.play(
+                root + np.flatnonzero(steps), root + bass, size, manner, rng
+            )
+            # Half of the melody's notes are a tone off the chord.
+            sung = [chord, chord.transpose(2)]
+            pieces[-1] += 0.7 * synthesiser.sing("a e", sung, size, manner, rng)
+    rate = synthesiser.RATE * 2 ** rng.uniform(-0.4 / 12, 0.4 / 12)
+    edges = np.cumsum([0, *map(len, pieces)]) / rate
+    samples = soxr.resample(0.05 * np.concatenate(pieces).astype(np.float32), rate, mel.RATE)
+    return samples, np.stack([edges[:-1], edges[1:]], 1), labels[1:]
+
+
+def chord_scores(spans: list[chroma.Span], intervals: np.ndarray, labels: list[str]) -> list[float]:
+    edges = np.unique(np.clip([0, np.inf, *(t for span in spans for t in span[:2])], 0, intervals.max()))
+    named = {span.start: str(span.chord) for span in spans}
+    found = np.array([edges[:-1], edges[1:]]).T, [named.get(time, "N") for time in edges[:-1]]
+    result = mir_eval.chord.evaluate(intervals, labels, *found)
+    return [result[name] for name in _SCORES]
+
+
+def _with_interval(rows: np.ndarray) -> str:
+    """The sum of the first column over that of the second, with a bootstrap over rows."""
+    draws = rows[np.random.default_rng(0).integers(len(rows), size=(2_000, len(rows)))].sum(1)
+    low, high = map(percent, scores.interval(draws[:, 0] / draws[:, 1]))
+    return f"{percent(rows[:, 0].sum() / rows[:, 1].sum())} [{low}, {high}]"
+
+
+def study_chords() -> Table:
+    folder = corpora.locate(corpora.CORPORA["billboard"])
+    paths = np.array_split(sorted(folder.rglob("salami_chords.txt")), 2)[_HALF.value]
+    results: dict[str, list[list[float]]] = {}
+    for seed, path in enumerate(paths[: _SONGS.value]):
+        samples, intervals, labels = render(path, np.random.default_rng(seed))
+        best = chroma.matches(samples)[:-1].argmax(0)
+        step = intervals.max() / len(best)
+        methods = {
+            "Always C major": [chroma.Span(0, intervals.max(), chords.Chord(0, "maj"))],
+            "Each frame alone": [
+                chroma.Span(i * step, (i + 1) * step, chords.ALL_CHORDS[state])
+                for i, state in enumerate(best)
+            ],
+            "With Viterbi decoding": chroma.recognise(samples),
+        }
+        for name, spans in methods.items():
+            results.setdefault(name, []).append(chord_scores(spans, intervals, labels))
+    rows = [
+        [name, *(_with_interval(np.stack([x, np.ones_like(x)], 1)) for x in np.transpose(found))]
+        for name, found in results.items()
+    ]
+    return Table("Synthetic songs: share of the time with the right chord", ["", *_SCORES], rows)
+
+
+def word_errors(truth: list[str], heard: list[str]) -> int:
+    """The edit distance."""
+    row = places = np.arange(len(heard) + 1)
+    for word in truth:
+        row = np.append(row[0] + 1, np.minimum(row[1:] + 1, row[:-1] + (np.array(heard) != word)))
+        row = np.minimum.accumulate(row - places) + places
+    return int(row[-1])
+
+
+def study_words() -> Table:
+    transcriber = transcription.Transcriber(_MODEL.value)
+    songs = list(filter(audio.is_audio, files.walk(corpora.audio_folder("jamendo"))))
+    errors, timing = [], []
+    for path, lines in zip(songs, transcriber.transcribe_files(songs), strict=True):
+        (lyrics,) = lyric_tables.read_lyric_table(path.with_suffix(".csv"), one_song=True)
+        truth, heard = (
+            tokens.words(" ".join(line.text for line in each)) for each in (lyrics.lines, lines)
+        )
+        errors.append([word_errors(truth, heard), len(truth)])
+        # A sung line is placed if a heard line that it overlaps has half of its words.
+        placed = [
+            any(
+                min(a.end or 0, b.end or 0) > max(a.start or 0, b.start or 0)
+                and np.isin(tokens.words(a.text), tokens.words(b.text)).mean() >= 0.5
+                for b in lines
+            )
+            for a in lyrics.lines
+        ]
+        timing.append([sum(placed), len(placed)])
+    bands = sorted(corpora.audio_folder("mir1k").glob("*/accompaniment.*"))[4::8]
+    invented = sum(map(bool, transcriber.transcribe_files(bands)))
+    row = [*(_with_interval(np.array(x)) for x in (errors, timing)), f"{invented} of {len(bands)}"]
+    header = ["Word error rate", "Lines heard in their place", "Instrumentals with words"]
+    return Table(_MODEL.value, header, [row], names=0)
+
+
+def main(argv: list[str]) -> None:
+    studies = {"chords": study_chords, "words": study_words}
+    if len(argv) != 2 or argv[1] not in studies:
+        raise app.UsageError("name chords or words")
+    print(studies[argv[1]]().text())
+
+
+if __name__ == "__main__":
+    app.run(main)
