@@ -8,6 +8,7 @@ sings: this is synthetic audio, and easier than records. The recogniser was tune
 Words are scored on jamendo, and invented words are counted on mir1k's accompaniments.
 """
 
+import itertools
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,7 +21,6 @@ from absl import app, flags
 from jaxmer.datasets import corpora, tokens
 from jaxmer.features import chroma, transcription
 from jaxmer.metrics import scores
-from jaxmer.models import mel
 from jaxmer.music import chords, synthesiser
 from jaxmer.readers import audio, files, lyric_tables
 from jaxmer.reports.tables import Table, percent
@@ -34,7 +34,7 @@ _SCORES = ("root", "majmin", "sevenths")
 def progression(path: Path) -> Iterator[tuple[float, str]]:
     """Each chord's length and label. A phrase's bars, and a bar's chords, share its time evenly."""
     rows = re.findall(r"^([\d.e-]+)\t(.*)", files.read_text(path), re.MULTILINE)
-    for (start, phrase), (end, _) in zip(rows, rows[1:], strict=False):
+    for (start, phrase), (end, _) in itertools.pairwise(rows):
         found = re.search(r"\|(.*)\|(?: x(\d+))?", phrase)
         bars = found[1].split("|") * int(found[2] or 1) if found else []
         for bar in bars:
@@ -63,12 +63,14 @@ def render(path: Path, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray
             pieces[-1] += 0.7 * synthesiser.sing("a e", sung, size, manner, rng)
     rate = synthesiser.RATE * 2 ** rng.uniform(-0.4 / 12, 0.4 / 12)
     edges = np.cumsum([0, *map(len, pieces)]) / rate
-    samples = soxr.resample(0.05 * np.concatenate(pieces).astype(np.float32), rate, mel.RATE)
+    samples = soxr.resample(0.05 * np.concatenate(pieces).astype(np.float32), rate, chroma.RATE)
     return samples, np.stack([edges[:-1], edges[1:]], 1), labels[1:]
 
 
 def chord_scores(spans: list[chroma.Span], intervals: np.ndarray, labels: list[str]) -> list[float]:
-    edges = np.unique(np.clip([0, np.inf, *(t for span in spans for t in span[:2])], 0, intervals.max()))
+    edges = np.unique(
+        np.clip([0, np.inf, *(t for span in spans for t in span[:2])], 0, intervals.max())
+    )
     named = {span.start: str(span.chord) for span in spans}
     found = np.array([edges[:-1], edges[1:]]).T, [named.get(time, "N") for time in edges[:-1]]
     result = mir_eval.chord.evaluate(intervals, labels, *found)

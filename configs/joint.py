@@ -55,7 +55,12 @@ def get_config(presets: str = "") -> ConfigDict:
     evaluation.seed = 0
     evaluation.select = "macro_f1"  # Or "accuracy": what the inner folds tune the classifier for.
 
-    return settings.apply_presets(config, presets, {"greer": _greer, "more_sheets": _more_sheets})
+    config.transfer = transfer = ConfigDict()  # Further rows, beyond the paper.
+    transfer.encoders = ""  # Names on Hugging Face, or folders. With none, there are no such rows.
+    transfer.corpora = "poem_sentiment,xed,goemotions"  # Each teaches each encoder polarity ...
+    transfer.lines = 800  # ... with at most this many lines of a class.
+
+    return settings.apply_presets(config, presets, _PRESETS)
 
 
 def _greer(config: ConfigDict) -> None:
@@ -67,3 +72,18 @@ def _more_sheets(config: ConfigDict) -> None:
     others = "tuesday_ukes,musicparsed,worshipcommons"
     config.data.corpora = f"{config.data.corpora},{others}".lstrip(",")
     config.data.held_out = 0.05
+
+
+_ENCODERS = (
+    "sentence-transformers/all-MiniLM-L6-v2,"
+    "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+)
+_PRESETS = {
+    "greer": _greer,
+    "more_sheets": _more_sheets,
+    "transfer": settings.preset({"transfer.encoders": _ENCODERS}),
+    "pod": settings.preset(
+        {"train.batch_size": 16_384, "train.blocks": 64}
+        | {"train.learning_rate": 0.02, "train.decay_steps": 160}
+    ),
+}

@@ -1,6 +1,6 @@
 """Separating the voice with Wave-U-Net (Stoller, Ewert and Dixon, ISMIR 2018).
 
-    python -m jaxmer.main --config=configs/separation.py              # the starter songbook, offline
+    python -m jaxmer.main --config=configs/separation.py              # the starter songbook
     python -m jaxmer.main --config=configs/separation.py:mir1k,small  # the model that ships
     python -m jaxmer.main --config=configs/separation.py:musdb18      # as published; needs a GPU
 

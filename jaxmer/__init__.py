@@ -1,4 +1,4 @@
-"""Music emotion recognition in JAX. docs/python.md describes these functions."""
+"""Music emotion recognition in JAX. docs/runs.md describes these functions."""
 
 from jaxmer.api import (
     compare,
@@ -9,6 +9,7 @@ from jaxmer.api import (
     load_config,
     load_model,
     load_vectors,
+    predict,
     read,
     separate,
     train,
@@ -27,6 +28,7 @@ __all__ = [
     "load_config",
     "load_model",
     "load_vectors",
+    "predict",
     "read",
     "separate",
     "train",

@@ -21,9 +21,9 @@ if TYPE_CHECKING:
 
 def read(path: str | Path) -> "list[Song | Lyrics]":
     """The sheets and lyrics in a file or folder. Raises on the first file that cannot be read."""
-    from jaxmer.readers import lyric_files
+    from jaxmer.readers import files, lyric_files
 
-    return list(_raising(lyric_files.read_any(Path(path))))
+    return list(_raising(files.read_each(Path(path), lyric_files.read_any)))
 
 
 def load_config(
@@ -104,6 +104,23 @@ def export(workdir: str | Path, out: str | Path, *, stage: str | None = None) ->
 
     run = Workdir(workdir)
     _experiment(run.config().experiment).export(run, storage.place(out), stage)
+
+
+def predict(
+    paths: str | Path | Sequence[str | Path],
+    *,
+    model: str | Path | None = None,
+    transcribe: bool | None = None,
+    whisper: str | None = None,
+) -> list[dict[str, Any]]:
+    """Each song's emotion, as `jaxmer predict --json` gives it. A bad file gets an `error`."""
+    from jaxmer.features import transcription
+    from jaxmer.inference.timelines import Predictor
+    from jaxmer.readers import catalogue
+
+    predictor = Predictor.load(model, transcription.choose(transcribe, whisper))
+    found = predictor.predict(catalogue.find(_paths(paths)))
+    return [record for _, records in found for record in records]
 
 
 def separate(

@@ -1,12 +1,15 @@
-"""jaxmer: music emotion recognition from chords and lyrics.
+"""jaxmer: music emotion recognition from chords, lyrics and audio.
 
-  jaxmer --config=configs/joint.py[:preset]   train or resume, evaluate, and write the report
-  jaxmer --config=configs/lyrics.py[:preset]  the same, for the text models
+  jaxmer predict PATH...                      show the emotion of songs, line by line
   jaxmer read PATH...                         show how files are understood
+  jaxmer separate AUDIO... --out=DIR          split songs into voice and accompaniment
+  jaxmer --config=configs/joint.py[:preset]   train or resume, evaluate, and write the report;
+                                              also lyrics.py, audio.py, separation.py, fusion.py
   jaxmer eval --workdir=W                     evaluate a run from its checkpoints
   jaxmer compare W1 W2...                     put runs and seeds side by side
   jaxmer export --workdir=W --out=DIR         write a run's model
   jaxmer keys                                 score the key estimators
+  jaxmer rebuild --out=DIR                    train the models that come with jaxmer
 
 `jaxmer COMMAND --help` lists a command's flags. The forms with --config are the command `train`.
 """
@@ -20,7 +23,7 @@ from jaxmer.commands import console
 from jaxmer.errors import JaxmerError, Stopped
 from jaxmer.version import __version__
 
-COMMANDS = ("train", "read", "eval", "compare", "export", "predict", "separate", "keys")
+COMMANDS = ("train", "read", "eval", "compare", "export", "predict", "separate", "keys", "rebuild")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -15,7 +15,7 @@ from jaxmer import storage
 from jaxmer.errors import FileError, JaxmerError
 
 EXPERIMENTS = ("joint", "lyrics", "audio", "separation", "fusion")
-PATHS = ("data.path", "data.labels", "data.stems", "data.separator")
+PATHS = ("data.path", "data.labels", "data.stems", "data.separator", "lyrics.start")
 RESUMABLE = (
     "cpu_threads",
     "models",

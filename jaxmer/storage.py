@@ -8,14 +8,14 @@ import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 
 import platformdirs
 from etils import epath
 
 from jaxmer.errors import FileError
 
-Place = Path | epath.Path
+Place: TypeAlias = Path | epath.Path
 """A path that may lie in a bucket, such as `gs://name/folder`."""
 
 

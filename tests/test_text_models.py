@@ -68,7 +68,7 @@ def test_each_model_overfits_a_batch_ignores_padding_and_survives_an_empty_text(
     assert -reported["validation/score"] < 0.15
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state))
 
-    padded = supervised._infer(model, state["best"], inputs.collate(np.arange(6), 32))
+    padded = supervised.infer(model, state["best"], inputs.collate(np.arange(6), 32))
     np.testing.assert_allclose(padded["logits"], outputs["logits"], atol=1e-4)
     if name in text_models.RNNS:
         np.testing.assert_allclose(padded["attention"][:, :3].sum(1), [1, 1, 1, 1, 1, 0], atol=1e-6)
@@ -111,7 +111,7 @@ def test_updates_by_rows_equal_dense_adam_when_every_step_has_the_same_rows(blue
     )
     moments = optimiser.init(variables)
     for _ in range(5):
-        gradient = jax.grad(lambda v: cross_entropy(supervised._infer(model, v, data[0]), data[0]))(
+        gradient = jax.grad(lambda v: cross_entropy(supervised.infer(model, v, data[0]), data[0]))(
             variables
         )
         updates, moments = optimiser.update(gradient, moments)

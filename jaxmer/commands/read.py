@@ -1,41 +1,75 @@
 """jaxmer read PATH... [--json]
 
 Shows each song in the given files or folders as it is understood: a sheet's lines, chords, casts
-and key, or the times and segments of synchronized lyrics.
+and key, or the times and segments of synchronized lyrics, or the chords and words heard in audio.
 """
 
+import functools
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from absl import flags
 
-from jaxmer.commands import console
+from jaxmer.commands import console, hearing
 from jaxmer.errors import FileError
 from jaxmer.music import keys, tonic
 from jaxmer.music.lyrics import Lyrics, Passage
 from jaxmer.music.songs import Song
-from jaxmer.readers import lyric_files
+from jaxmer.readers import audio, files, lyric_files
+from jaxmer.readers.catalogue import Entry
 from jaxmer.reports.tables import Table, printable
 
 
 def run(args: list[str]) -> int:
     values = flags.FlagValues()
     flags.DEFINE_bool("json", False, "Print one JSON object for each song.", flag_values=values)
+    hearing.define(values)
+    transcriber = functools.cache(lambda: hearing.transcriber(values))
+
+    def read(file: Path) -> Sequence[Song | Lyrics | dict[str, Any]]:
+        return [_hear(file, transcriber())] if audio.is_audio(file) else lyric_files.read_any(file)
+
     status = 0
     for path in console.parse(values, args, __doc__, paths=True):
-        for song in lyric_files.read_any(Path(path)):
+        for song in files.read_each(Path(path), read):
             if isinstance(song, FileError):
                 status = 1
                 console.report(song)
                 if values.json:
                     print(json.dumps({"path": song.path, "error": str(song)}))
+            elif isinstance(song, dict):
+                print(json.dumps(song) if values.json else _heard_text(song))
             elif isinstance(song, Lyrics):
                 record = _synced_record(song)
                 print(json.dumps(record) if values.json else _synced_text(record))
             else:
                 print(json.dumps(_record(song)) if values.json else _text(_record(song)))
     return status
+
+
+def _hear(file: Path, transcriber: Any) -> dict[str, Any]:
+    from jaxmer.datasets import pieces  # Reading text alone must start quickly.
+
+    (piece,) = pieces.read(Entry(file.stem, (file,)))
+    lines = pieces.transcribed(piece, transcriber).lines
+    return {
+        "path": str(file),
+        "kind": "audio",
+        "chords": [span._asdict() | {"chord": str(span.chord)} for span in piece.spans],
+        "lines": [{"start": s.start, "end": s.end, "text": s.text} for s in lines if s.text],
+        "warnings": [] if transcriber else ["words are not transcribed; see --help"],
+    }
+
+
+def _heard_text(record: dict[str, Any]) -> str:
+    rows = [
+        [span.get("chord", ""), span.get("text", ""), f"{span['start']:.2f}", f"{span['end']:.2f}"]
+        for span in sorted(record["chords"] + record["lines"], key=lambda span: span["start"])
+    ]
+    heading = [printable(record["path"]), *(f"Warning: {text}" for text in record["warnings"])]
+    return Table("\n".join(heading), ["Chord", "Text", "Start", "End"], rows, names=2).text() + "\n"
 
 
 def _record(song: Song) -> dict[str, Any]:

@@ -7,22 +7,22 @@ import numpy as np
 import soundfile
 
 from jaxmer import storage
-from jaxmer.datasets import recordings
+from jaxmer.datasets import stretches
 from jaxmer.errors import FileError
 
 _INDEX = "index.json"
 
 
-def keep(folder: storage.Place, sound: recordings.Audio, numbers: Iterable[int], rate: int) -> None:
+def keep(folder: storage.Place, sound: stretches.Audio, numbers: Iterable[int], rate: int) -> None:
     """Writes the numbered stretches, each scaled to full level, unless they are there."""
     if (folder / _INDEX).exists():
         return
     index = []
     for number in map(int, numbers):
-        peak = max(max(float(np.abs(b).max()), 1e-12) for b in recordings.stream(sound, number))
+        peak = max(max(float(np.abs(b).max()), 1e-12) for b in stretches.stream(sound, number))
         channels, data = sound.read(number, 0, 1).shape[1], io.BytesIO()
         with soundfile.SoundFile(data, "w", rate, channels, "PCM_16", format="FLAC") as file:
-            for block in recordings.stream(sound, number):
+            for block in stretches.stream(sound, number):
                 file.write(block / peak)
         storage.write_bytes(folder / f"{number}.flac", data.getvalue())
         index.append([number, int(sound.lengths[number]), peak])

@@ -144,7 +144,9 @@ def load(data: ConfigDict, trained_on: Sequence[str] = ()) -> LyricsData:
         "durations": _durations(songs, segments),
         "skipped": dict(skipped.most_common()),
         "sources": [
-            corpora.CORPORA[name].credit for name in (*settings.split_names(data.corpus), *more) if name in corpora.CORPORA
+            corpora.CORPORA[name].credit
+            for name in (*settings.split_names(data.corpus), *more)
+            if name in corpora.CORPORA
         ],
     }
     return LyricsData(segments, list(_unlabelled(more, apart, data.segment_words)), summary)

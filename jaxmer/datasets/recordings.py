@@ -5,7 +5,7 @@ import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import tensorflow_datasets as tfds
@@ -19,16 +19,6 @@ from jaxmer.readers import audio
 MAX_SECONDS = 4 * 3600
 _BLOCK = 1 << 14  # Samples of each channel in a record.
 _SHARD = 1 << 24  # TFDS holds a shard in memory while it writes it.
-
-
-class Audio(Protocol):
-    """Numbered stretches of sound at one rate."""
-
-    @property
-    def lengths(self) -> np.ndarray: ...
-
-    def read(self, number: int, start: int, stop: int) -> np.ndarray:
-        """float32 `[stop - start, channels]`, for bounds within the stretch."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -133,47 +123,3 @@ class Recordings:
             [np.frombuffer(r["samples"], "<i2") * np.float32(r["peak"] / 32_767) for r in records]
         )
         return samples.reshape(-1, len(entry["power"]))[start % _BLOCK :][: stop - start]
-
-
-@dataclasses.dataclass(frozen=True)
-class Excerpts:
-    """Stretches of other audio. Each row of `spans` is its number, the start and the stop."""
-
-    whole: Audio
-    spans: np.ndarray
-
-    @functools.cached_property
-    def lengths(self) -> np.ndarray:
-        return self.spans[:, 2] - self.spans[:, 1]
-
-    def read(self, number: int, start: int, stop: int) -> np.ndarray:
-        recording, offset, _ = self.spans[number].tolist()
-        return self.whole.read(recording, offset + start, offset + stop)
-
-
-@dataclasses.dataclass(frozen=True)
-class InMemory:
-    arrays: Sequence[np.ndarray]
-
-    @functools.cached_property
-    def lengths(self) -> np.ndarray:
-        return np.array([len(array) for array in self.arrays])
-
-    def read(self, number: int, start: int, stop: int) -> np.ndarray:
-        return self.arrays[number][start:stop]
-
-
-def whole(sound: Audio, number: int) -> np.ndarray:
-    return sound.read(number, 0, int(sound.lengths[number]))
-
-
-def padded(sound: Audio, number: int, start: int, length: int) -> np.ndarray:
-    """`length` samples that overlap the stretch, with silence before and after it."""
-    first, last = max(start, 0), min(start + length, int(sound.lengths[number]))
-    return np.pad(sound.read(number, first, last), ((first - start, start + length - last), (0, 0)))
-
-
-def stream(sound: Audio, number: int) -> audio.Blocks:
-    length = int(sound.lengths[number])
-    for start in range(0, length, 16 * _BLOCK):
-        yield sound.read(number, start, min(start + 16 * _BLOCK, length))

@@ -1,13 +1,14 @@
 """Batches for a separator: random remixes to train on, and fixed windows to validate."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator
 
 import numpy as np
 import scipy.signal
 import soxr
 
-from jaxmer.datasets.recordings import Audio, padded
+from jaxmer.datasets.stretches import Audio, padded
 from jaxmer.features.batches import Arrays, LazyRows
 
 
@@ -60,7 +61,7 @@ class Remixes:
         speed = 2 ** (rng.uniform(-1, 1) * self.augmentation.semitones / 12)
         needed = int(self.length * speed) + 4
         start = rng.integers(max(1, self.stems.lengths[song] - needed + 2 * self.margin))
-        window = padded(self.stems, song, start - self.margin, needed)
+        window = padded(self.stems, song, int(start) - self.margin, needed)
         window = window if stem is None else np.hsplit(window, 2)[stem]
         return (window if speed == 1 else soxr.resample(window, speed, 1, "QQ"))[: self.length]
 
@@ -92,16 +93,17 @@ class Windows:
         ]
         chosen = np.unique(np.linspace(0, len(places) - 1, self.most).astype(int))
         channels = self.stems.read(self.songs[0], 0, 1).shape[1]
+
+        def row(members: np.ndarray, number: int) -> np.ndarray:
+            song, start = places[members[number]]
+            return padded(self.stems, song, start, self.length)
+
         for first in range(0, len(chosen), self.batch_size):
             members = chosen[first : first + self.batch_size]
             filled = np.resize(members, self.batch_size)
+            shape = (self.batch_size, self.length, channels)
             yield {
-                "stems": LazyRows(
-                    (self.batch_size, self.length, channels),
-                    lambda row, filled=filled: padded(
-                        self.stems, *places[filled[row]], self.length
-                    ),  # type: ignore[misc]
-                ),
+                "stems": LazyRows(shape, functools.partial(row, filled)),
                 "examples": filled,
                 "real": np.arange(self.batch_size) < len(members),
             }

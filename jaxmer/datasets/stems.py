@@ -12,7 +12,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from jaxmer import storage
-from jaxmer.datasets import builders, corpora, recordings, splits, starter
+from jaxmer.datasets import builders, corpora, recordings, splits, starter, stretches
 from jaxmer.datasets.duplicates import name_key
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.readers import audio, stems
@@ -41,7 +41,7 @@ class Equalised:
 @dataclasses.dataclass(frozen=True)
 class StemData:
     tracks: list[dict[str, str]]  # The name, singer and split of each.
-    audio: recordings.Audio  # The voice's channels, and then the accompaniment's.
+    audio: stretches.Audio  # The voice's channels, and then the accompaniment's.
     summary: dict[str, Any]
     fingerprint: str
 
@@ -111,7 +111,7 @@ def load(data: ConfigDict, *, split: bool = True) -> StemData:
     }
     return StemData(
         rows,
-        recordings.Excerpts(
+        stretches.Excerpts(
             Equalised(decoded) if data.equalise else decoded,
             np.stack([usable, np.zeros_like(lengths), lengths], 1),
         ),

@@ -17,6 +17,7 @@ _SECTION_TAG = re.compile(
     r"|\b(?:chorus|verse|bridge) ?\d*:"
 )
 _CANNOT = re.compile(r"\bcannot\b")
+_COMMON = 10_000
 _VOCABLE = re.compile(r"(?:[lndbphyw]?[aeo]+h*|m+|hm+|w?h?oa+h*|y+e+a+h*|u+h+|hu+h)")
 
 
@@ -48,6 +49,17 @@ def english_share(song_words: Sequence[str]) -> float:
     return sum(verdicts) / len(verdicts) if verdicts else 1.0
 
 
+def is_english(song_words: Sequence[str]) -> bool:
+    """Whether about half are common English words. Many foreign words are rare English ones."""
+    counted = [word for word in song_words if _is_english(word) is not None and not word.isdigit()]
+    common = sum(_commonness(word) >= _COMMON for word in counted)
+    return not counted or common >= 0.45 * len(counted) or english_share(counted) == 1
+
+
+def _commonness(word: str) -> int:
+    return max(_dictionary().get(form, 0) for form in (word.partition("'")[0], word, word + "g"))
+
+
 @functools.lru_cache(maxsize=1 << 16)
 def _is_english(word: str) -> bool | None:
     if _VOCABLE.fullmatch(word) and word not in ("a", "be", "do", "he", "no", "we", "bee"):
@@ -56,5 +68,6 @@ def _is_english(word: str) -> bool | None:
 
 
 @functools.cache
-def _dictionary() -> frozenset[str]:
-    return frozenset(spellchecker.SpellChecker(language="en").word_frequency.dictionary)
+def _dictionary() -> dict[str, int]:
+    """Each word's count in film subtitles."""
+    return dict(spellchecker.SpellChecker(language="en").word_frequency.dictionary)

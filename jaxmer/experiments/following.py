@@ -11,7 +11,7 @@ from jaxmer.training.workdir import Workdir
 
 POLL_SECONDS = 1.0
 _BUCKET_POLL_SECONDS = 15.0
-_PREPARATIONS = ("lyrics2vec", "bilm")  # Stages that predict nothing.
+_UNSCORED = ("lyrics2vec", "bilm", "recurrent")  # Stages that have no scores of their own.
 _PASSING = ("not validated yet", "no checkpoint", "damaged checkpoint")
 
 
@@ -37,7 +37,8 @@ def follow(
     while running:
         running = workdir.is_running()  # Asked first, so that the last save is not missed.
         for stage, steps in workdir.stages().items():
-            if (stage, steps[-1]) in scored or stage in _PREPARATIONS or only not in (None, stage):
+            passed = stage.startswith(_UNSCORED) or only not in (None, stage)
+            if passed or (stage, steps[-1]) in scored:
                 continue
             scored.add((stage, steps[-1]))
             logger.info("Evaluating %s at step %s.", stage, f"{steps[-1]:,}")

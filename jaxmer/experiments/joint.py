@@ -13,7 +13,7 @@ from jaxmer.datasets import tokens
 from jaxmer.datasets.examples import Example
 from jaxmer.datasets.parallel import Clips
 from jaxmer.errors import FileError, JaxmerError
-from jaxmer.experiments import joint_results, protocols
+from jaxmer.experiments import joint_results, protocols, transfer
 from jaxmer.inference import vectors
 from jaxmer.log import logger
 from jaxmer.models import pairs, skipgram
@@ -23,7 +23,8 @@ from jaxmer.training.skipgram import REDUCTIONS, Settings, SkipGramTask
 from jaxmer.training.workdir import Workdir
 
 STAGES = {"chords": ("mono_c",), "lyrics": ("mono_w",), "joint": pairs.TERMS}
-MIN_STEPS = 2_000  # Whatever the corpus, the loss takes about this long to settle.
+_ROUND_PAIRS = 256_000  # Steps are rounded up to whole rounds: a thousand at the paper's batch.
+_MIN_ROUNDS = 2  # Whatever the corpus, the loss takes about this long to settle.
 _LOG_POINTS = 20
 _PAIRS_PER_CALL = 64_000
 _LIMITS = {
@@ -55,6 +56,8 @@ def train(config: ConfigDict, workdir: Workdir) -> dict[str, Any]:
     workdir.check(config)
     data = hosts.leader_first(lambda: joint_data.load(config.data))
     protocols.plan(data.examples, config.eval)  # Labels that cannot be scored fail before training.
+    if config.transfer.encoders:
+        hosts.leader_first(lambda: transfer.require(config, data))
     corpus = data.corpus
     logger.info("%s", joint_report.describe_data(data.summary))
     splits = {
@@ -96,13 +99,17 @@ def train(config: ConfigDict, workdir: Workdir) -> dict[str, Any]:
         )
         for stage, terms in stages.items():
             passes = config.train.passes * sum(sizes[term] for term in terms) / options.batch_size
-            steps = config.train.steps or max(MIN_STEPS, 1_000 * math.ceil(passes / 1_000))
+            unit = math.ceil(_ROUND_PAIRS / options.batch_size)
+            steps = config.train.steps or unit * max(_MIN_ROUNDS, math.ceil(passes / unit))
             log_every = config.train.log_every or math.ceil(steps / _LOG_POINTS)
             workdir.train(
                 stage,
                 SkipGramTask(options, terms, splits, noise, seed=config.seed),
                 loop.Schedule(steps, log_every, config.train.save_seconds, config.train.keep),
             )
+        if config.transfer.encoders:
+            space = _restore(workdir).spaces[list(stages)[-1]]
+            transfer.train(workdir, data, space)
         return hosts.on_leader(lambda: evaluate(workdir))
 
 
@@ -135,7 +142,8 @@ def evaluate(
         known = sum(word in run.vocabulary for word in words) / max(1, len(words))
         summary = data.summary | {"corpus": run.summary["corpus"], "known_words": known}
         run = dataclasses.replace(run, summary=summary, examples=data.examples)
-    return joint_results.write(run, workdir.results(stage, step, other))
+    whole = not stage and other is None and transfer.is_trained(workdir)
+    return joint_results.write(run, workdir.results(stage, step, other), workdir if whole else None)
 
 
 def export(workdir: Workdir, out: storage.Place, stage: str | None = None) -> None:
@@ -146,6 +154,7 @@ def export(workdir: Workdir, out: storage.Place, stage: str | None = None) -> No
         "data": run.summary["name"],
         "demonstration": run.summary["demonstration"],
         "steps": steps,
+        **({"classifier": joint_results.classifier(run)} if run.examples else {}),
     }
     vectors.save(
         out, run.spaces, about, joint_report.model_card(run.summary, run.config, run.stages)

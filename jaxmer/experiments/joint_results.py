@@ -11,14 +11,16 @@ from sklearn.preprocessing import StandardScaler
 from jaxmer import storage
 from jaxmer.datasets import tokens
 from jaxmer.datasets.examples import Example
-from jaxmer.experiments import protocols
+from jaxmer.experiments import protocols, transfer
 from jaxmer.inference.vectors import Vectors
 from jaxmer.log import logger
 from jaxmer.metrics import claims
+from jaxmer.models import linear
 from jaxmer.models.linear import Features, ngram_counts
 from jaxmer.music import chords
 from jaxmer.reports import joint as joint_report
 from jaxmer.reports import prediction_files
+from jaxmer.training.workdir import Workdir
 from jaxmer.version import __version__
 
 # The vector of a rarer token is mostly its random start.
@@ -36,8 +38,11 @@ class Run:
     stages: dict[str, dict[str, Any]]
 
 
-def write(run: Run, out: storage.Place) -> dict[str, Any]:
-    """Evaluates a run, writes its results into `out`, and returns its metrics."""
+def write(run: Run, out: storage.Place, further: Workdir | None = None) -> dict[str, Any]:
+    """Evaluates a run, writes its results into `out`, and returns its metrics.
+
+    `further` is the workdir of a run with the rows of `transfer`, for the headline protocol.
+    """
     classes = run.summary["labels"]
     models = features(run.examples, run.spaces) if run.examples else {}
     scored: dict[str, dict[str, Any]] = {}
@@ -51,6 +56,12 @@ def write(run: Run, out: storage.Place) -> dict[str, Any]:
         predictions = protocols.cross_validate(
             protocol, rows, run.examples, classes, run.config.eval
         )
+        if further and not scored:
+            found = transfer.predict(further, run.examples, classes, protocol)
+            predictions |= {
+                name: dataclasses.replace(predictions["majority"], probabilities=probabilities)
+                for name, probabilities in found.items()
+            }
         name = f"predictions-{protocol.name}.csv" if scored else "predictions.csv"
         prediction_files.write(out / name, predictions, classes, run.summary)
         scored[protocol.name] = protocols.summarise(protocol, predictions)
@@ -99,6 +110,22 @@ def features(examples: list[Example], spaces: dict[str, Vectors]) -> dict[str, F
             )
             for stage, space in spaces.items()
         },
+    }
+
+
+def classifier(run: Run) -> dict[str, Any]:
+    """For an export: the headline kind of classifier, fitted on all the labelled clips."""
+    space, classes = list(run.spaces)[-1], run.summary["labels"]
+    sums = features(run.examples, run.spaces)[space]
+    labels = np.array([classes.index(example.label) for example in run.examples])
+    songs, options = np.array([example.song for example in run.examples]), run.config.eval
+    inner = protocols.inner_splits(np.arange(len(labels)), labels, songs, options.seed)
+    choice = linear.choose(sums, labels, inner, options.select)
+    return {
+        "space": space,
+        "labels": classes,
+        "weights": choice.affine(sums.matrix, labels, len(classes)).tolist(),
+        "english": tokens.is_english([word for each in run.examples for word in each.words]),
     }
 
 

@@ -189,7 +189,7 @@ def _objective(run: Run, blueprint: text_models.Blueprint) -> supervised.Objecti
     )
 
 
-def _restore(workdir: Workdir) -> Run:
+def restore(workdir: Workdir) -> Run:
     config, data = workdir.config(), storage.read_json(workdir.path / "data.json")
     return Run(
         config, workdir, data["summary"], [lyrics_data.Segment(**row) for row in data["segments"]]
@@ -203,7 +203,7 @@ def evaluate(
     other: ConfigDict | None = None,
 ) -> dict[str, Any]:
     """Scores each model's best weights so far, or one `stage`'s, on the test split or `other`."""
-    run, names = _restore(workdir), workdir.trained(MODELS, stage)
+    run, names = restore(workdir), workdir.trained(MODELS, stage)
     if other is not None:
         run = run.testing(lyrics_data.load(other, run.summary["labels"]))
     return lyrics_results.write(run, names, step, workdir.results(stage, step, other))
@@ -211,12 +211,11 @@ def evaluate(
 
 def export(workdir: Workdir, out: storage.Place, stage: str | None = None) -> None:
     """Writes one model: by default, the one that scored best on validation."""
-    run = _restore(workdir)
+    run = restore(workdir)
     name = max(workdir.trained(MODELS, stage), key=lambda name: workdir.best(name).best_score)
     best = workdir.best(name)
-    about = {"data": run.summary["name"], "demonstration": run.summary["demonstration"]}
     card = lyrics_report.model_card(name, run.config, run.summary, best.best_score)
-    text_models.TrainedModel(run.blueprint(name), best.variables).save(out, about, card)
+    text_models.TrainedModel(run.blueprint(name), best.variables).save(out, run.about(), card)
 
 
 def describe(metrics: dict[str, Any]) -> str:

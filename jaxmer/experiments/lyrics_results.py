@@ -94,6 +94,21 @@ class Run:
         known = [dataclasses.replace(s, song=f"learned/{s.song}") for s in known]
         return dataclasses.replace(self, summary=summary, segments=known + fresh)
 
+    def about(self) -> dict[str, Any]:
+        """What an export records of the data: `predict` gives it texts like these."""
+        rows = self.rows("train")
+        sample = [
+            word
+            for row in rows[:: 1 + len(rows) // 1_000]
+            for word in tokens.words(self.texts[row])
+        ]
+        return {
+            "data": self.summary["name"],
+            "demonstration": self.summary["demonstration"],
+            "segment_words": int(np.percentile(self.columns["words"][rows], 75)),
+            "english": tokens.is_english(sample),
+        }
+
     def blueprint(self, name: str) -> Blueprint:
         config, scaling = self.config, []
         if self.summary["regression"]:

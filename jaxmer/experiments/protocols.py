@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import joblib
@@ -17,10 +17,16 @@ from jaxmer.metrics import scores, significance
 from jaxmer.metrics.predictions import Predictions
 from jaxmer.models import linear
 
+Inner = list[tuple[np.ndarray, np.ndarray]]
+
 INNER_FOLDS = 3
 _PARALLEL_FROM = 300  # Examples. With fewer, starting the workers takes longer than the work.
 _MAX_WORKERS = 8
-_COMPARISONS = (("joint", "chords"), ("joint", "lyrics"), ("joint", "tfidf"))
+_COMPARISONS = (
+    *(("joint", other) for other in ("chords", "lyrics", "tfidf")),
+    ("chosen", "joint"),
+    ("transfer_song", "transfer"),
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,6 +39,18 @@ class Protocol:
         None  # Rows that tune, in place of inner folds, and never train.
     )
     warning: str = ""
+
+    def splits(
+        self, labels: np.ndarray, seed: int
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, Inner]]:
+        """For each fold, the rows to train on, those to test, and the splits to tune on."""
+        for fold in filter(None, np.unique(self.folds)):
+            test, train = np.flatnonzero(self.folds == fold), np.flatnonzero(self.folds != fold)
+            if self.validation is None:
+                yield train, test, inner_splits(train, labels, self.groups, seed)
+            else:
+                train = np.setdiff1d(train, self.validation)
+                yield train, test, [(train, self.validation)]
 
 
 def plan(examples: Sequence[Example], options: ConfigDict) -> list[Protocol]:
@@ -124,13 +142,7 @@ def cross_validate(
     probabilities = {name: np.zeros((len(labels), len(classes))) for name in ("majority", *models)}
     folds = [fold for fold in np.unique(protocol.folds) if fold]
     jobs = []
-    for fold in folds:
-        test, train = np.flatnonzero(protocol.folds == fold), np.flatnonzero(protocol.folds != fold)
-        if protocol.validation is None:
-            inner = _inner_splits(train, labels, protocol.groups, options.seed)
-        else:
-            train = np.setdiff1d(train, protocol.validation)
-            inner = [(train, protocol.validation)]
+    for train, test, inner in protocol.splits(labels, options.seed):
         probabilities["majority"][test] = linear.class_shares(
             labels[train], len(classes), len(test)
         )
@@ -162,9 +174,7 @@ def cross_validate(
     }
 
 
-def _inner_splits(
-    train: np.ndarray, labels: np.ndarray, groups: np.ndarray, seed: int
-) -> list[tuple[np.ndarray, np.ndarray]]:
+def inner_splits(train: np.ndarray, labels: np.ndarray, groups: np.ndarray, seed: int) -> Inner:
     count = min(INNER_FOLDS, len(set(groups[train])), int(np.bincount(labels[train]).max()))
     if count < 2:
         return []

@@ -148,7 +148,9 @@ def evaluate(
     )
 
 
-def export(workdir: Workdir, out: storage.Place, stage: str | None = None) -> None:
+def export(
+    workdir: Workdir, out: storage.Place, stage: str | None = None, *, small: bool = False
+) -> None:
     separator, stages = _restore(workdir, stage)
     record = storage.read_json(workdir.path / "data.json")
     summary, scored = record["summary"], workdir.path / "metrics.json"
@@ -161,7 +163,7 @@ def export(workdir: Workdir, out: storage.Place, stage: str | None = None) -> No
         "singers_heard": sorted({t["singer"] for t in record["tracks"] if t["split"] != "test"}),
     }
     separators.Separator(separator.blueprint, separator.params, about).save(
-        out, separation_report.model_card(metrics, workdir.config())
+        out, separation_report.model_card(metrics, workdir.config()), small=small
     )
 
 

@@ -12,7 +12,7 @@ import tqdm
 from ml_collections import ConfigDict
 
 from jaxmer import storage
-from jaxmer.datasets import recordings
+from jaxmer.datasets import stretches
 from jaxmer.datasets.stems import StemData
 from jaxmer.errors import JaxmerError
 from jaxmer.inference.separators import STEMS, Separator
@@ -27,11 +27,11 @@ _TAPS = 1_024
 _FIT_SAMPLES = 1 << 18  # From the middle of each song.
 
 
-def fit_filter(stems: recordings.Audio, songs: np.ndarray) -> np.ndarray:
+def fit_filter(stems: stretches.Audio, songs: np.ndarray) -> np.ndarray:
     """The baseline, a fixed Wiener filter: the voice's share of the power at each frequency."""
     power = np.zeros((_TAPS // 2 + 1, 2))
     for song in songs:
-        piece = recordings.padded(
+        piece = stretches.padded(
             stems, song, (stems.lengths[song] - _FIT_SAMPLES) // 2, _FIT_SAMPLES
         )
         both = piece.reshape(len(piece), 2, -1).mean(2)
@@ -43,7 +43,7 @@ def _pieces(data: StemData, song: int, separator: Separator) -> Iterator[tuple[n
     """The true voice and accompaniment, and the voice that was found, in even pieces."""
     rate, length = separator.blueprint.rate, data.audio.lengths[song]
     size = math.ceil(length / math.ceil(length / (separation.PIECE_SECONDS * rate)))
-    stems = functools.partial(recordings.stream, data.audio, song)
+    stems = functools.partial(stretches.stream, data.audio, song)
     found = separator.separate((np.add(*np.hsplit(block, 2)) for block in stems()), rate)
     voices = audio.windows((voice for voice, _ in found), size)
     for truth, voice in zip(audio.windows(stems(), size), voices, strict=True):
@@ -114,7 +114,7 @@ def write(
 def _summary(rows: list[dict[str, Any]], name: str) -> dict[str, Any]:
     """For each stem, the SDR, and its gain over the unseparated mixture's: the GNSDR."""
     column = {key: np.array([row[key] for row in rows]) for key in rows[0]}
-    summary = {}
+    summary: dict[str, Any] = {}
     for stem in STEMS:
         sdr = column[f"{name}_{stem}_sdr"]
         for score, values in (("sdr", sdr), ("gnsdr", sdr - column[f"mixture_{stem}_sdr"])):

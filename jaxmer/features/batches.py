@@ -64,8 +64,25 @@ def pad(sequences: Sequence[np.ndarray], length: int) -> tuple[np.ndarray, np.nd
     return padded, mask
 
 
+class VectorInputs:
+    """Sequences of a table's rows, as `models.text.Given` takes them. The table does not learn."""
+
+    def __init__(self, table: np.ndarray, sequences: Sequence[np.ndarray]) -> None:
+        self._table, self._sequences = table, sequences
+        self.lengths = np.array([len(sequence) for sequence in sequences])
+
+    def collate(self, examples: np.ndarray, length: int) -> Arrays:
+        features, mask = pad([self._table[self._sequences[i]] for i in examples], length)
+        return {"features": features, "mask": mask}
+
+
 def choose_lengths(lengths: np.ndarray, count: int, batch_size: int) -> np.ndarray:
-    """At most `count` bucket lengths, chosen to pad least, part-filled batches included."""
+    """At most `count` bucket lengths, chosen to pad least, part-filled batches included.
+
+    With a `count` of 0 they are 16, 64, 256 and so on, so that other texts get the same shapes.
+    """
+    if not count:
+        return np.unique(4 ** np.ceil(np.log2(np.maximum(lengths, 16)) / 2).astype(int))
     sizes, counts = np.unique(np.maximum(lengths, 1), return_counts=True)
     below = np.concatenate([[0], np.cumsum(counts)])
     # cost[a, b]: one bucket that holds the sizes from a up to b.

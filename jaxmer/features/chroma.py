@@ -6,10 +6,10 @@ import librosa
 import numpy as np
 import scipy.ndimage
 
-from jaxmer.models.mel import RATE
 from jaxmer.music.chords import ALL_CHORDS, Chord
 from jaxmer.music.synthesiser import INTERVALS
 
+RATE = 12_000
 _DFT, _HOP = 4_096, 1_024
 _NOTES = np.arange(33, 93)  # MIDI numbers, from A1.
 _PARTS = 3  # Bands a semitone, for finding the tuning.

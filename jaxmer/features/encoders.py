@@ -1,8 +1,9 @@
-"""Pretrained BERT encoders, from a Hugging Face name or a folder."""
+"""Pretrained BERT and DistilBERT encoders, from a Hugging Face name or a folder."""
 
 import dataclasses
 import functools
 import hashlib
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,15 @@ _DENSE = {
     "up": "intermediate.dense",
     "down": "output.dense",
 }
+_DISTILLED = {  # BERT's names for DistilBERT's settings and weights.
+    **{"dim": "hidden_size", "hidden_dim": "intermediate_size", "activation": "hidden_act"},
+    **{"n_layers": "num_hidden_layers", "n_heads": "num_attention_heads"},
+    **{"q_lin": "self.query", "k_lin": "self.key", "v_lin": "self.value"},
+    **{"out_lin": "output.dense", "ffn.lin1": "intermediate.dense", "ffn.lin2": "output.dense"},
+    **{"sa_layer_norm": "attention.output.LayerNorm", "output_layer_norm": "output.LayerNorm"},
+    "transformer": "encoder",
+}
+_PARTS = re.compile(r"\w+_lin|ffn\.lin\d|\w+_layer_norm|^transformer")
 
 
 def locate(name: str) -> Path:
@@ -39,6 +49,8 @@ class Encoder:
 
     def options(self, *, drop_layers: int = 0, dtype: str = "float32") -> bert.Options:
         config = storage.read_json(self.folder / "config.json")
+        if config.get("model_type") == "distilbert":
+            config = {_DISTILLED.get(k, k): v for k, v in config.items()} | {"model_type": "bert"}
         kind = [
             config.get(key, usual)
             for key, usual in (
@@ -97,7 +109,7 @@ class Encoder:
         """The parameters of `bert.Bert`, and the table of word pieces."""
         try:
             stored = {
-                name.removeprefix("bert.")
+                _PARTS.sub(lambda part: _DISTILLED[part[0]], name.split("bert.")[-1])
                 .replace(".gamma", ".weight")
                 .replace(".beta", ".bias"): value.astype(np.float32)
                 for name, value in safetensors.numpy.load_file(self.folder / WEIGHTS).items()
@@ -109,9 +121,10 @@ class Encoder:
                     "bias": stored[f"{name}.LayerNorm.bias"],
                 }
 
+            none = np.zeros((1, options.width), np.float32)  # DistilBERT has no segments.
             params = {
                 "positions": stored["embeddings.position_embeddings.weight"],
-                "segment": stored["embeddings.token_type_embeddings.weight"][0],
+                "segment": stored.get("embeddings.token_type_embeddings.weight", none)[0],
                 "norm": norm("embeddings"),
             }
             for index in range(options.layers):

@@ -9,7 +9,6 @@ from pathlib import Path
 import jax
 import numpy as np
 import tqdm
-from sklearn.decomposition import PCA
 
 from jaxmer import storage
 from jaxmer.features.batches import Arrays, Batches, pad
@@ -97,6 +96,8 @@ class FrozenInputs:
 
 def distil(encoder: Encoder, wanted: Collection[str], dim: int) -> tuple[list[str], np.ndarray]:
     """Vectors for `wanted` and the encoder's own whole words: each word encoded alone, then PCA."""
+    from sklearn.decomposition import PCA  # Slow to import, and only training needs it.
+
     own = (
         word
         for word in encoder.tokenizer.get_vocab()

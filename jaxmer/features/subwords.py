@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import scipy.sparse
 
-from jaxmer.features.batches import Arrays, pad
+from jaxmer.features.batches import Arrays, VectorInputs, pad
 
 
 def ngrams(word: str, shortest: int, longest: int) -> list[str]:
@@ -108,6 +108,11 @@ def number_words(texts: Sequence[Sequence[str]]) -> tuple[list[str], list[np.nda
         np.array([numbers.setdefault(w, len(numbers)) for w in text], np.int32) for text in texts
     ]
     return list(numbers), rows
+
+
+def looked_up(lexicon: Lexicon, table: np.ndarray, texts: Sequence[Sequence[str]]) -> VectorInputs:
+    words, numbered = number_words(texts)
+    return VectorInputs(lexicon.vectors(words or [""], table), numbered)
 
 
 class SubwordInputs:

@@ -10,8 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from jaxmer import storage
+from jaxmer.errors import JaxmerError
 from jaxmer.features import whisper
 from jaxmer.features.whisper import RATE, Heard
+from jaxmer.log import logger
 from jaxmer.music.lyrics import Passage
 from jaxmer.readers import audio
 
@@ -56,14 +58,20 @@ def sung(heard: Heard) -> list[tuple[float, float, str]]:
 @dataclasses.dataclass(frozen=True)
 class Transcriber:
     model: str = MODEL  # A name on the Hub, or a folder.
+    optional: bool = False  # Whether to go on without words if the model cannot be had.
 
     @functools.cached_property
-    def whisper(self) -> whisper.Whisper:
-        return whisper.Whisper(self.model)
+    def _whisper(self) -> whisper.Whisper | None:
+        try:
+            return whisper.Whisper(self.model)
+        except JaxmerError as error:
+            if not self.optional:
+                raise
+            logger.warning("No words are transcribed: %s.", error)
+            return None
 
-    def transcribe(self, samples: np.ndarray) -> list[Passage]:
-        """For one channel at `RATE`."""
-        return _lines(self._hear([samples])[0])
+    def transcribe(self, path: Path) -> list[Passage]:
+        return _lines(self._hear([audio.open_sound(path).mono(RATE)])[0]) if self._whisper else []
 
     def transcribe_files(self, paths: Sequence[Path]) -> Iterator[list[Passage]]:
         """The same for many short files, several at a time. What Whisper heard is cached."""
@@ -91,10 +99,18 @@ class Transcriber:
         )
         while batch := list(itertools.islice(windows, _BATCH)):
             numbers, times, samples = zip(*batch, strict=True)
-            heard = self.whisper.hear(samples, numbers)
+            assert self._whisper
+            heard = self._whisper.hear(samples, numbers)
             for number, time, window in zip(numbers, times, heard, strict=True):
                 found[number].append((time, window))
         return found
+
+
+def choose(wanted: bool | None, model: str | None) -> Transcriber | None:
+    """If the user has said neither, words are transcribed where Whisper is to be had."""
+    if wanted is False or not (wanted or model or whisper.installed()):
+        return None
+    return Transcriber(model or MODEL, optional=not (wanted or model))
 
 
 def _lines(windows: Sequence[tuple[float, Heard]]) -> list[Passage]:

@@ -56,7 +56,7 @@ class Whisper:
             )
             self._features = transformers.WhisperFeatureExtractor.from_pretrained(folder)
             self._tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
-            self._options = self._model.generation_config
+            self._options: Any = self._model.generation_config
             self._languages = dict(self._options.lang_to_id)
         except Exception as error:  # The library raises all kinds for another model's files.
             raise FileError(folder, "not a multilingual Whisper model") from error

@@ -12,10 +12,12 @@ from jaxmer import storage
 from jaxmer.errors import FileError
 from jaxmer.version import __version__
 
-FORMAT = 1
+FORMAT = 2  # Since format 1, weights may be small, and vectors may come with a classifier.
 WEIGHTS = "model.safetensors"
 SHIPPED = Path(__file__).parent / "shipped"
 """The exports that come with jaxmer, a folder each."""
+
+_LARGE, _SCALE = 50_000, ":scale"
 
 
 def begin(folder: storage.Place) -> None:
@@ -40,17 +42,29 @@ def read(folder: Path, model: str | None = None) -> dict[str, Any]:
     return record
 
 
-def write_weights(folder: storage.Place, variables: Mapping[str, Any]) -> None:
-    flat = flax.traverse_util.flatten_dict(variables, sep="/")
-    arrays = {name: np.array(value, order="C") for name, value in flat.items()}
+def write_weights(
+    folder: storage.Place, variables: Mapping[str, Any], *, small: bool = False
+) -> None:
+    """If `small`, a large array is stored as bytes, with a scale along its longest axis."""
+    arrays = {}
+    for name, value in flax.traverse_util.flatten_dict(variables, sep="/").items():
+        array = np.array(value, order="C")
+        if small and array.ndim > 1 and array.size >= _LARGE:
+            others = tuple(np.delete(np.arange(array.ndim), np.argmax(array.shape)))
+            scale = np.maximum(np.abs(array).max(others, keepdims=True), 1e-12) / 127
+            array, arrays[name + _SCALE] = np.rint(array / scale).astype(np.int8), scale
+        arrays[name] = array
     storage.write_bytes(folder / WEIGHTS, safetensors.numpy.save(arrays))
 
 
 def read_weights(folder: Path) -> dict[str, Any]:
-    """Weights that are stored at half precision come back at single."""
     try:
-        flat = safetensors.numpy.load_file(folder / WEIGHTS)
+        stored = safetensors.numpy.load_file(folder / WEIGHTS)
     except (OSError, safetensors.SafetensorError) as error:
         raise FileError(folder / WEIGHTS, "missing or damaged") from error
-    single = {name: value.astype(np.float32, copy=False) for name, value in flat.items()}
-    return flax.traverse_util.unflatten_dict(single, sep="/")
+    flat = {
+        name: array * stored[name + _SCALE] if name + _SCALE in stored else array
+        for name, array in stored.items()
+        if not name.endswith(_SCALE)
+    }
+    return flax.traverse_util.unflatten_dict(flat, sep="/")

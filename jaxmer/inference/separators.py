@@ -125,9 +125,9 @@ class Separator:
                 vocals.write(voice)
                 accompaniment.write(rest)
 
-    def save(self, folder: storage.Place, card: str) -> None:
+    def save(self, folder: storage.Place, card: str, *, small: bool = False) -> None:
         exports.begin(folder)
-        exports.write_weights(folder, self.params)
+        exports.write_weights(folder, self.params, small=small)
         about = {"model": "separation", "blueprint": vars(self.blueprint)}
         exports.finish(folder, {**self.about, **about}, card)
 

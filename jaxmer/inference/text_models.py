@@ -1,6 +1,7 @@
 """The text models by name: each one's module and inputs, and its exported form."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from jaxmer.features import encoders
 from jaxmer.features.batches import Batches, Inputs
 from jaxmer.features.elmo import CharacterInputs
 from jaxmer.features.frozen import FrozenInputs
-from jaxmer.features.subwords import Lexicon, SubwordInputs
+from jaxmer.features.subwords import Lexicon, SubwordInputs, looked_up
 from jaxmer.inference import exports, vectors
 from jaxmer.models import bert, elmo, text
 from jaxmer.training import supervised
@@ -47,6 +48,7 @@ class Blueprint:
     dtype: str = "float32"
     scaling: Sequence[Sequence[float]] = ()  # For regression, the targets' means and deviations.
 
+    @functools.cached_property
     def lexicon(self) -> Lexicon:
         return Lexicon(**storage.read_json(self.folder / LEXICON))
 
@@ -88,7 +90,7 @@ class Blueprint:
     def inputs(self, texts: Sequence[str], *, cache: bool = True) -> Inputs:
         """`texts` have been through `tokens.clean`."""
         if self.name in SUBWORD_MODELS:
-            return SubwordInputs(self.lexicon(), list(map(tokens.words, texts)))
+            return SubwordInputs(self.lexicon, list(map(tokens.words, texts)))
         if self.name in ELMO_MODELS:
             return CharacterInputs(self.elmo_options(), list(map(tokens.words, texts)))
         encoder, options = self.open_encoder()
@@ -109,18 +111,42 @@ class TrainedModel:
     blueprint: Blueprint
     variables: supervised.Variables
 
+    def logits(self, texts: Sequence[str]) -> np.ndarray:
+        """A recurrent model meets only a few shapes, so that it compiles once for any texts."""
+        blueprint, cleaned = self.blueprint, list(map(tokens.clean, texts))
+        model: Any = blueprint.module()
+        variables, rows = dict(self.variables), np.arange(len(texts))
+        if blueprint.name in RNNS:
+            words = list(map(tokens.words, cleaned))
+            inputs = looked_up(blueprint.lexicon, variables.pop("table"), words)
+            model, batches = (
+                model.clone(embedder=text.Given()),
+                Batches(inputs, rows, 32, buckets=0),
+            )
+        else:
+            size = min(32, len(texts))
+            batches = Batches(blueprint.inputs(cleaned, cache=False), rows, size, buckets=2)
+        return supervised.predict(model, variables, batches)[0]["logits"]
+
     def predict(self, texts: Sequence[str]) -> list[dict[str, float]]:
         """For each text, each class's probability, or its valence and arousal."""
-        if not texts:
-            return []
-        blueprint = self.blueprint
-        inputs = blueprint.inputs(list(map(tokens.clean, texts)), cache=False)
-        batches = Batches(inputs, np.arange(len(texts)), min(32, len(texts)), buckets=2)
-        outputs, _ = supervised.predict(blueprint.module(), self.variables, batches)
-        return [
-            dict(zip(blueprint.outputs, row, strict=True))
-            for row in blueprint.interpret(outputs["logits"]).tolist()
-        ]
+        rows = self.blueprint.interpret(self.logits(texts)).tolist() if texts else []
+        return [dict(zip(self.blueprint.outputs, row, strict=True)) for row in rows]
+
+    def save_small(self, folder: storage.Place) -> "TrainedModel":
+        """Writes a recurrent model with a row for each known word and none for n-grams, in bytes.
+
+        Returns it as it will load. `describe` completes the export.
+        """
+        lexicon = self.blueprint.lexicon
+        exports.begin(folder)
+        table = lexicon.vectors(lexicon.words, self.variables["table"])
+        exports.write_weights(folder, self.variables | {"table": table}, small=True)
+        storage.write_json(folder / LEXICON, dataclasses.asdict(Lexicon(lexicon.words, [], 0)))
+        local = storage.local(folder)
+        return TrainedModel(
+            dataclasses.replace(self.blueprint, folder=local), exports.read_weights(local)
+        )
 
     def save(self, folder: storage.Place, about: Mapping[str, Any], card: str) -> None:
         """Writes the weights and all else that `load` needs, a frozen encoder included."""
@@ -137,16 +163,16 @@ class TrainedModel:
             name = ELMO_OPTIONS if blueprint.name in ELMO_MODELS else LEXICON
             storage.write_bytes(folder / name, (blueprint.folder / name).read_bytes())
         if blueprint.name in SUBWORD_MODELS:
-            lexicon = blueprint.lexicon()
+            lexicon = blueprint.lexicon
             words = vectors.Vectors(
                 lexicon.words, lexicon.vectors(lexicon.words, self.variables["table"])
             )
             words.write_text(folder / "words.vec")
-        fields = {
-            name: value
-            for name, value in vars(blueprint).items()
-            if name not in ("folder", "encoder")
-        }
+        self.describe(folder, about, card)
+
+    def describe(self, folder: storage.Place, about: Mapping[str, Any], card: str) -> None:
+        fields = dataclasses.asdict(self.blueprint)
+        del fields["folder"], fields["encoder"]
         exports.finish(folder, {**about, "model": "text", "blueprint": fields}, card)
 
 

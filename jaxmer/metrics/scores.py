@@ -115,6 +115,21 @@ def summarise(predictions: Predictions) -> dict[str, Any]:
     )
 
 
+def calibration_error(predictions: Predictions, weights: np.ndarray | None = None) -> float:
+    """The mean gap between confidence and accuracy, in ten bins (Guo et al. 2017)."""
+    confidence = predictions.probabilities.max(1)
+    weights = np.ones(len(confidence)) if weights is None else weights
+    gaps = weights * (confidence - (predictions.predicted == predictions.labels))
+    return float(np.abs(np.bincount((10 * confidence).astype(int), gaps)).sum() / weights.sum())
+
+
+def auc(values: np.ndarray, truth: np.ndarray) -> dict[str, Any]:
+    """The chance that a true example has the higher value, with an interval over examples."""
+    draws = np.random.default_rng(0).integers(len(values), size=(RESAMPLES // 4, len(values)))
+    samples = np.array([metrics.roc_auc_score(truth[rows], values[rows]) for rows in draws])
+    return {"auc": float(metrics.roc_auc_score(truth, values)), "auc_ci95": interval(samples)}
+
+
 def by_class(predictions: Predictions, names: Sequence[str]) -> dict[str, dict[str, float]]:
     found = metrics.precision_recall_fscore_support(
         predictions.labels, predictions.predicted, labels=range(len(names)), zero_division=0

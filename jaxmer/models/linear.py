@@ -23,7 +23,6 @@ from sklearn import (
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 
 STRENGTHS = (1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0)  # scikit-learn's C: the smaller, the stronger.
-WEIGHTINGS = (None, "balanced")
 
 
 class Features(NamedTuple):
@@ -132,6 +131,63 @@ def unregularised(
     )
 
 
+class Choice(NamedTuple):
+    merit: float
+    balance: float  # The power of inverse frequency by which classes are weighted.
+    strength: float
+
+    def model(self, labels: np.ndarray, **options: Any) -> linear_model.LogisticRegression:
+        found, counts = np.unique(labels, return_counts=True)
+        weights = dict(zip(found, (counts.mean() / counts) ** self.balance, strict=True))
+        return linear_model.LogisticRegression(C=self.strength, class_weight=weights, **options)
+
+    def predict(
+        self, features: Features, labels: np.ndarray, train: np.ndarray, test: np.ndarray
+    ) -> np.ndarray:
+        known, unknown = features.split(train, test)
+        model = self.model(labels[train], max_iter=1_000)
+        return _fit_predict(model, known, labels[train], unknown, labels.max() + 1)
+
+    def affine(self, matrix: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
+        """Fits standardised features. Returns weights of the raw ones, and a last row of biases."""
+        weights = np.zeros((matrix.shape[1] + 1, classes))
+        if len(set(labels)) > 1:
+            scaler = preprocessing.StandardScaler().fit(matrix)
+            model = self.model(labels, max_iter=1_000).fit(scaler.transform(matrix), labels)
+            slopes = model.coef_.T / scaler.scale_[:, None]
+            # With two classes, scikit-learn keeps the weights of the second alone.
+            weights[:, model.classes_[-slopes.shape[1] :]] = np.vstack(
+                [slopes, model.intercept_ - scaler.mean_ @ slopes]
+            )
+        return weights
+
+
+def choose(
+    features: Features,
+    labels: np.ndarray,
+    inner: Sequence[tuple[np.ndarray, np.ndarray]],
+    select: str,
+    balances: Sequence[float] = (0, 1),
+) -> Choice:
+    """The penalty and class weights of the multinomial regression that scores best on `inner`.
+
+    `select` is "macro_f1", "accuracy" or "both". A tie goes to the stronger penalty.
+    """
+    if not inner:
+        return Choice(0, 0, 1.0)  # With too few groups for inner splits, scikit-learn's default.
+    truth = np.concatenate([labels[rows] for _, rows in inner])
+    paths = [_path(*features.split(a, b), labels[a], labels.max() + 1, balances) for a, b in inner]
+    guesses = np.concatenate(list(map(list, paths)), axis=1)
+    choices = []
+    for guess, point in zip(guesses, itertools.product(balances, STRENGTHS), strict=True):
+        found = {
+            "accuracy": metrics.accuracy_score(truth, guess),
+            "macro_f1": metrics.f1_score(truth, guess, average="macro"),
+        }
+        choices.append(Choice(found.get(select, sum(found.values()) / 2), *point))
+    return max(choices, key=lambda choice: (choice.merit, -choice.strength))
+
+
 def tuned(
     features: Features,
     labels: np.ndarray,
@@ -141,36 +197,15 @@ def tuned(
     inner: Sequence[tuple[np.ndarray, np.ndarray]],
     select: str,
 ) -> np.ndarray:
-    """Multinomial regression with the penalty and class weights that score best on `inner` splits.
-
-    `select` is "macro_f1" or "accuracy". A tie goes to the stronger penalty.
-    """
-    classes = labels.max() + 1
-    grid = list(itertools.product(WEIGHTINGS, STRENGTHS))
-    weighting, strength = None, 1.0  # With too few groups for inner splits, scikit-learn's default.
-    if inner:
-        truth = np.concatenate([labels[rows] for _, rows in inner])
-        guesses = np.concatenate(
-            [list(_path(*features.split(a, b), labels[a], classes)) for a, b in inner], axis=1
-        )
-        merits = [
-            metrics.accuracy_score(truth, guess)
-            if select == "accuracy"
-            else metrics.f1_score(truth, guess, average="macro")
-            for guess in guesses
-        ]
-        _, (weighting, strength) = max(
-            zip(merits, grid, strict=True), key=lambda pair: (pair[0], -pair[1][1])
-        )
-    model = linear_model.LogisticRegression(C=strength, class_weight=weighting, max_iter=1_000)
-    known, unknown = features.split(train, test)
-    return _fit_predict(model, known, labels[train], unknown, classes)
+    return choose(features, labels, inner, select).predict(features, labels, train, test)
 
 
-def _path(known: Any, unknown: Any, labels: np.ndarray, classes: int) -> Iterator[np.ndarray]:
+def _path(
+    known: Any, unknown: Any, labels: np.ndarray, classes: int, balances: Sequence[float]
+) -> Iterator[np.ndarray]:
     """Predicted classes along the grid. Each fit starts from the one before."""
-    for weighting in WEIGHTINGS:
-        model = linear_model.LogisticRegression(class_weight=weighting, warm_start=True)
+    for balance in balances:
+        model = Choice(0, balance, 1).model(labels, warm_start=True)
         for strength in STRENGTHS:
             model.C = strength
             yield _fit_predict(model, known, labels, unknown, classes).argmax(1)

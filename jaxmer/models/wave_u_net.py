@@ -27,6 +27,21 @@ def centre(x: Array, length: int) -> Array:
     return jax.lax.dynamic_slice_in_dim(x, (x.shape[1] - length) // 2, length, 1)
 
 
+def convolve(x: Signal, kernel: Float[Array, "size channels features"], stride: int) -> Signal:
+    """Folds the stride into the channels: a strided convolution's gradients multiply zeros."""
+    count, taps = (x.shape[1] - len(kernel)) // stride + 1, math.ceil(len(kernel) / stride)
+    length = (count + taps - 1) * stride
+    x = jnp.pad(x[:, :length], ((0, 0), (0, max(0, length - x.shape[1])), (0, 0)))
+    kernel = jnp.pad(kernel, ((0, taps * stride - len(kernel)), (0, 0), (0, 0)))
+    return jax.lax.conv_general_dilated(
+        x.reshape(len(x), length // stride, -1),
+        kernel.reshape(taps, -1, kernel.shape[2]),
+        (1,),
+        "VALID",
+        dimension_numbers=("NWC", "WIO", "NWC"),
+    )
+
+
 class Conv(nn.Module):
     """An unpadded convolution and a leaky ReLU. One set of weights serves any stride."""
 
@@ -38,13 +53,7 @@ class Conv(nn.Module):
     def __call__(self, x: Signal, stride: int = 1) -> Signal:
         shape = (self.size, x.shape[2], self.features)
         kernel = self.param("kernel", nn.initializers.glorot_uniform(), shape)
-        y = jax.lax.conv_general_dilated(
-            x.astype(self.dtype),
-            kernel.astype(self.dtype),
-            (stride,),
-            "VALID",
-            dimension_numbers=("NWC", "WIO", "NWC"),
-        )
+        y = convolve(x.astype(self.dtype), kernel.astype(self.dtype), stride)
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
         return nn.leaky_relu(y.astype(jnp.float32) + bias, _SLOPE)
 

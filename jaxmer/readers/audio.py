@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -39,7 +40,10 @@ class Sound:
         """The samples at `rate`. For another number of `channels`, each gets the mean of all."""
         blocks = self._checked()
         if channels and channels != self.channels:
-            blocks = ((sum(b.T) / self.channels)[:, None].repeat(channels, 1) for b in blocks)
+            blocks = (
+                (functools.reduce(np.add, b.T) / self.channels)[:, None].repeat(channels, 1)
+                for b in blocks
+            )
         return resampled(blocks, self.rate, rate or self.rate)
 
     def mono(self, rate: int) -> np.ndarray:

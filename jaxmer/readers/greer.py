@@ -66,6 +66,13 @@ def read_clips(folder: Path) -> Iterator[LabelledClip]:
         )
 
 
+def read_contexts(folder: Path) -> dict[str, keys.Progression]:
+    """By a clip's id, the chords of its whole song, in C."""
+    places = _places(folder)
+    _, *rows = tables.read_workbook(folder / "Grand_Annotations.xlsx")[0]
+    return {str(number): places[int(cells[0])][0].progression for number, cells in rows}
+
+
 def _line(text: str, row: str) -> Line:
     text = re.sub(r"(?<=\w) [’‘] (?=(?:t|s|m|re|ll|ve|d)\b)", "'", text)
     text = re.sub(r"(?<!\w)(?:x ?\d|\dx)(?!\w)", "", _CUTS.sub("", text))

@@ -10,7 +10,7 @@ from jaxmer.music.songs import LabelledClip, Line
 from jaxmer.readers import chord_lines, tables
 
 COLUMNS: tables.Columns = {
-    "text": ("text", "lyrics", "lyric", "lyric_line", "words", "line"),
+    "text": ("text", "lyrics", "lyric", "lyric_line", "lyrics_line", "words", "line"),
     "chords": ("chords", "chord", "chord_line"),
     "label": ("label", "polarity", "sentiment", "emotion", "class", "mood"),
     "id": ("id", "clip_id"),

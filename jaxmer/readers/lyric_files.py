@@ -1,6 +1,7 @@
 """Reads a user's lyrics in whatever form they come, and finds their labels."""
 
 import dataclasses
+import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,39 +11,59 @@ from jaxmer.music.lyrics import Lyrics, Passage
 from jaxmer.music.songs import Song
 from jaxmer.readers import files, labels, lyric_tables, sheets, synced
 
-
-def read_any(path: Path) -> Iterator[Song | Lyrics | FileError]:
-    """Every sheet, synced lyric and table under `path`, with an error for each other file."""
-
-    def read(file: Path) -> Sequence[Song | Lyrics]:
-        if files.is_table(file):
-            return lyric_tables.read_lyric_table(file)
-        text = files.read_text(file)
-        return (
-            [synced.parse_synced(text, file)]
-            if synced.is_synced(text)
-            else sheets.parse_sheet(text, str(file))
-        )
-
-    return files.read_each(path, read)
+_HEADING = re.compile(
+    r"\[[^\[\]]*\]|\(?(?:pre-?)?(?:chorus|verse|bridge|intro|outro|refrain|hook)[\s\dx]*[:)]?",
+    re.IGNORECASE,
+)
 
 
-def read_lyrics(file: Path) -> list[Lyrics]:
-    """The words of synced lyrics, of a chord sheet, of a table, or of plain text."""
+def read_any(file: Path) -> Sequence[Song | Lyrics]:
+    """The songs of a sheet, of synced lyrics or of a table."""
     if files.is_table(file):
         return lyric_tables.read_lyric_table(file)
     text = files.read_text(file)
     if synced.is_synced(text):
         return [synced.parse_synced(text, file)]
+    return sheets.parse_sheet(text, str(file))
+
+
+def _read(file: Path) -> Sequence[Song | Lyrics | str]:
+    """Synced lyrics, a sheet's songs, or else the plain text."""
     try:
-        songs = sheets.parse_sheet(text, str(file))
+        return read_any(file)
     except FileError as error:
         if error.reason != "no chords found":
             raise
-        return [Lyrics(file.stem, (Passage(" ".join(text.split())),), path=str(file))]
-    return [
-        words_of(song, file.stem if len(songs) == 1 else song.title or file.stem) for song in songs
-    ]
+        return [files.read_text(file)]
+
+
+def read_lines(file: Path) -> Sequence[Song | Lyrics]:
+    """The songs of synced lyrics, of a chord sheet, of a table, or of plain text, line by line."""
+    if files.is_table(file):
+        return lyric_tables.read_lyric_table(file, one_song=True)
+    return [_plain(song, file) if isinstance(song, str) else song for song in _read(file)]
+
+
+def _plain(text: str, file: Path) -> Lyrics:
+    rows = [" ".join(row.split()) for row in text.split("\n")]
+    sung = [row for row in rows if re.search(r"\w", row) and not _HEADING.fullmatch(row)]
+    if not sung:
+        raise FileError(file, "no words or chords found")
+    return Lyrics(file.stem, tuple(map(Passage, sung)), path=str(file))
+
+
+def read_lyrics(file: Path) -> list[Lyrics]:
+    """The words of the same files. A sheet or a plain text is one passage."""
+    if files.is_table(file):
+        return lyric_tables.read_lyric_table(file)
+    songs, found = _read(file), []
+    for song in songs:
+        if isinstance(song, str):
+            song = Lyrics(file.stem, (Passage(" ".join(song.split())),), path=str(file))
+        elif isinstance(song, Song):
+            song = words_of(song, file.stem if len(songs) == 1 else song.title or file.stem)
+        found.append(song)
+    return found
 
 
 def words_of(song: Song, name: str) -> Lyrics:

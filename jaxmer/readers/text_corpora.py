@@ -2,8 +2,9 @@
 
 import csv
 import dataclasses
+import functools
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from jaxmer.music.lyrics import Lyrics, Passage
@@ -49,10 +50,11 @@ def nju_musicmood(folder: Path) -> Iterator[Lyrics]:
             )
 
 
-def goemotions(folder: Path) -> Iterator[Lyrics]:
-    """The comments whose labels all fall under one of the five emotions."""
+def goemotions(folder: Path, *, neutral: bool = False) -> Iterator[Lyrics]:
+    """The comments whose labels all fall under one of the five emotions, or are `neutral`."""
     folder = folder / "data" / "original"
     groups = {fine: group for group, names in _EKMAN.items() for fine in names.split()}
+    groups["neutral"] = "neutral" * neutral
     names = [groups.get(fine, "") for fine in files.read_text(folder / "labels.txt").split()]
     for split in ("train", "dev", "test"):
         for text, numbers, name in _tsv(folder / f"{split}.tsv"):
@@ -71,8 +73,10 @@ def _tsv(path: Path) -> list[list[str]]:
     return [row.split("\t") for row in files.read_bytes(path).decode().rstrip().split("\n")]
 
 
-def xed(folder: Path) -> Iterator[Lyrics]:
-    """The lines whose only label is one of the five emotions."""
+def xed(folder: Path, *, neutral: bool = False) -> Iterator[Lyrics]:
+    """The lines whose only label is one of the five emotions; and if asked, the `neutral` ones."""
+    for row, (_, text) in enumerate(_tsv(folder / "AnnotatedData" / "neu_en.txt") * neutral, 1):
+        yield Lyrics(f"xed neutral row {row}", (Passage(text, label="neutral"),))
     names = {"1": "anger", "3": "disgust", "4": "fear", "5": "joy", "6": "sadness"}
     for row, (text, numbers) in enumerate(_tsv(folder / "AnnotatedData" / "en-annotated.tsv"), 1):
         if label := names.get(numbers.strip()):
@@ -88,7 +92,19 @@ def poem_sentiment(folder: Path) -> Iterator[Lyrics]:
                 yield Lyrics(f"{split} row {row}", (line,), split=labels.SPLITS[split])
 
 
-READERS = {
+def polarities(name: str, folder: Path) -> list[tuple[str, str]]:
+    """The lines of one of `POLAR`, each negative, neutral or positive. Joy is the one positive."""
+    names = {"joy": "positive", "positive": "positive", "neutral": "neutral"}
+    lines = (song.lines[0] for song in POLAR[name](folder))
+    return [(line.text, names.get(line.label, "negative")) for line in lines]
+
+
+POLAR: dict[str, Callable[[Path], Iterator[Lyrics]]] = {
+    "poem_sentiment": poem_sentiment,
+    "xed": functools.partial(xed, neutral=True),
+    "goemotions": functools.partial(goemotions, neutral=True),
+}
+READERS: dict[str, Callable[[Path], Iterator[Lyrics]]] = {
     reader.__name__: reader
     for reader in (moody4q, nju_musicmood, goemotions, emobank, xed, poem_sentiment)
 }

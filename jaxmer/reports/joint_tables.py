@@ -15,6 +15,12 @@ NAMES = {
     "chords": "Chords only",
     "lyrics": "Lyrics only",
     "joint": "Chords and lyrics",
+    "recurrent": "BiLSTM with attention",
+    "contextual": "Encoder and chord vectors",
+    "song": "Chords, lyrics and song's chords",
+    "transfer": "Transfer",
+    "transfer_song": "Transfer and song's chords",
+    "chosen": "Chosen in each fold",
 }
 # Their Table 2: accuracy, and p against the majority.
 PUBLISHED = {

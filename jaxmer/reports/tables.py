@@ -105,6 +105,12 @@ def p_value(p: float | None) -> str:
     return "" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
+def gain(test: Mapping[str, Any]) -> str:
+    found = test["macro_f1"]
+    p = p_value(found["p"]).replace("<", "< ") if found["p"] < 0.001 else f"= {p_value(found['p'])}"
+    return f"{difference(found)} points of macro-F1 (p {p})"
+
+
 def comparisons(tests: Sequence[Mapping[str, Any]], names: Mapping[str, str]) -> Table:
     """The results of `significance.compare_pairs`."""
     scored = [key for key in tests[0] if key in SCORE_NAMES]

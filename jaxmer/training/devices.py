@@ -37,7 +37,7 @@ def keep_freed_memory() -> None:
 
 def cache_compiled_code() -> None:
     """Keeps compiled code in jaxmer's cache, unless JAX was given a folder for it."""
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(storage.cache_folder() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 

@@ -1,0 +1,151 @@
+"""Makes the models that come with jaxmer from their runs: small, calibrated and checked."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from jaxmer import storage
+from jaxmer.datasets import builders, pieces
+from jaxmer.experiments import fusion, lyrics, separation
+from jaxmer.experiments.lyrics_results import Run
+from jaxmer.inference import experts, text_models
+from jaxmer.inference.experts import Lyricist
+from jaxmer.metrics import scores
+from jaxmer.models import pooling
+from jaxmer.music.lyrics import Lyrics, Passage
+from jaxmer.readers.catalogue import Entry
+from jaxmer.reports import pages
+from jaxmer.reports.tables import Table, percent, with_interval
+from jaxmer.training.workdir import Workdir
+
+RECIPES = {
+    "emotions": "configs/lyrics.py:shipped_emotions",
+    "quadrants": "configs/lyrics.py:shipped_quadrants",
+    "sound": "configs/fusion.py:panda4q,no_lyrics,tuned",
+    "separator": "configs/separation.py:mir1k,small",
+}
+_LINE_WORDS = 8  # Text with no line breaks is cut into lines this long.
+
+
+def ship(name: str, workdir: Workdir, out: Path) -> None:
+    if name == "separator":
+        separation.export(workdir, out, small=True)
+    elif name == "sound":
+        fusion.export(workdir, out)
+    else:
+        _ship_text(name, lyrics.restore(workdir), out)
+
+
+def _piece(song: Lyrics) -> pieces.Piece:
+    lines = song.lines if song.lines[0].start is not None else song.segments(words=_LINE_WORDS)
+    return pieces.Piece(Entry(song.id, ()), "", lines, [()] * len(lines))
+
+
+def _logits(run: Run, model: text_models.TrainedModel, split: str, level: str) -> tuple:
+    """Logits, and the segment that labels each: of songs, or of lines cut from the segments."""
+    rows = run.rows(split)
+    if run.levels == ["segment"]:
+        return model.logits([run.texts[row] for row in rows]), rows
+    if level == "line":
+        cut = [
+            (row, line.text)
+            for row in rows
+            for line in _piece(Lyrics("", (Passage(run.texts[row]),))).lines
+        ]
+        return model.logits([text for _, text in cut]), np.array([row for row, _ in cut])
+    logits = model.logits([run.texts[row] for row in rows])
+    _, first, songs = np.unique(run.columns["song"][rows], return_index=True, return_inverse=True)
+    return np.array([logits[songs == song].mean(0) for song in range(len(first))]), rows[first]
+
+
+def _ship_text(name: str, run: Run, out: Path) -> None:
+    """The scores on the card are those of the small, calibrated model itself."""
+    best = run.workdir.best("bilstm")
+    model = text_models.TrainedModel(run.blueprint("bilstm"), best.variables).save_small(out)
+    about, levels = run.about(), ["line"] if run.levels == ["segment"] else ["song", "line"]
+    calibration = {}
+    for level in levels:
+        logits, rows = _logits(run, model, "validation", level)
+        calibration[level] = pooling.calibrate(logits, run.targets[rows])
+    about |= {"calibration": calibration}
+    expert = Lyricist(model, True, about["segment_words"], calibration)
+
+    baselines = storage.read_json(run.workdir.path / "metrics.json")["results"]
+    results = {"Majority class": baselines["majority"], "TF-IDF": baselines["tfidf"]}
+    errors = {}
+    for level in levels:
+        logits, rows = _logits(run, model, "test", level)
+        found = run.predictions(rows, np.exp(expert.calibrated(logits, level)))
+        title = "This model" + ", on single lines" * (level != levels[0])
+        results[title] = scores.summarise(found)
+        errors[title] = percent(
+            scores.calibration_error(found, 1 / np.bincount(found.labels)[found.labels])
+        )
+    shown = ("macro_f1", "macro_recall", "accuracy")
+    table = Table(
+        f"Test {levels[0]}s, in per cent, with 95% intervals",
+        ["", "Macro-F1", "Macro-recall", "Accuracy", "Calibration error"],
+        [[t, *(with_interval(r, s) for s in shown), errors.get(t, "")] for t, r in results.items()],
+    )
+    checks = [_on_lines(expert), *([_on_songs(expert)] if name == "emotions" else [])]
+    card = pages.render(
+        "shipped_text.md",
+        name=name,
+        data=run.summary,
+        recipe=RECIPES[name],
+        words=len(model.blueprint.lexicon.words),
+        tables=[each.text() for each in (table, *checks)],
+    )
+    model.describe(out, about, card)
+
+
+def _shares(expert: experts.Expert, songs: Sequence[pieces.Piece]) -> np.ndarray:
+    groups = (songs[start : start + 100] for start in range(0, len(songs), 100))
+    return np.exp([opinion.song for group in groups for opinion in expert.judge(group)])
+
+
+def _on_lines(expert: Lyricist) -> Table:
+    """The rated lyric lines of Greer et al., which neither model has learned from."""
+    clips = [clip for clip in builders.greer_clips().clips() if clip.label]
+    logits = expert.model.logits([clip.line.text for clip in clips])
+    shares = np.exp(expert.calibrated(logits, "line"))
+    good = np.isin(expert.labels, ("joy", "happy", "relaxed"))
+    labels = np.array([clip.label for clip in clips])
+    polar = labels != "neutral"
+    found = scores.auc(shares[polar][:, good].sum(1), labels[polar] == "positive")
+    rows = [
+        [label, str(np.sum(labels == label)), *_leading(shares[labels == label])]
+        for label in ("negative", "neutral", "positive")
+    ]
+    title = (
+        "greer: per cent of lyric lines by their likeliest label. Positive against negative lines: "
+        f"AUC {with_interval(found, 'auc')}"
+    )
+    return Table(title, ["Rated", "Lines", *expert.labels], rows)
+
+
+def _leading(shares: np.ndarray) -> list[str]:
+    counts = np.bincount(shares.argmax(1), minlength=shares.shape[1])
+    return [f"{100 * count / len(shares):.0f}" for count in counts]
+
+
+def _on_songs(expert: Lyricist) -> Table:
+    rows = []
+    for corpus in ("moody4q", "nju_musicmood"):
+        songs = list(builders.public_texts(corpus).lyrics())
+        shares = _shares(dataclasses.replace(expert, english=False), list(map(_piece, songs)))
+        known = ~np.isnan(shares[:, 0])
+        shares, moods = shares[known], np.array([song.lines[0].label for song in songs])[known]
+        for mood, emotion in {
+            "happy": "joy",
+            "angry": "anger",
+            "sad": "sadness",
+            "relaxed": "joy",
+        }.items():
+            found = scores.auc(shares[:, list(expert.labels).index(emotion)], moods == mood)
+            cells = [str(np.sum(moods == mood)), *_leading(shares[moods == mood])]
+            rows.append([corpus, mood, *cells, f"{emotion} {with_interval(found, 'auc')}"])
+    title = "Whole songs: per cent by their likeliest emotion, and one emotion's AUC for their mood"
+    return Table(title, ["Corpus", "Mood", "Songs", *expert.labels, "AUC"], rows, names=2)

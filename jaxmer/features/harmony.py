@@ -1,0 +1,29 @@
+"""Facts about a run of chords that hold in any key, and for written and heard chords alike."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from jaxmer.music import keys, tonic
+from jaxmer.music.chords import Chord
+
+NAMES = ("minor", "seventh", "diminished", "outside the key", "minor key")
+
+
+def describe(parts: Sequence[Sequence[Chord]], song: keys.Progression) -> np.ndarray:
+    """A row of `NAMES` for each part of a song: shares of its chords, and the song's mode.
+
+    A part with no chords gets NaN.
+    """
+    rows = np.full((len(parts), len(NAMES)), np.nan)
+    if not song:
+        return rows
+    shift, minor = -keys.signature(song).tonic, tonic.estimate(song).mode == "min"
+    for row, part in zip(rows, parts, strict=True):
+        facts = [
+            [chord.quality == kind for kind in ("min", "7", "dim")]
+            + [chord.transpose(shift) not in keys.SCALE_CHORDS, minor]
+            for chord in part
+        ]
+        row[:] = np.mean(facts, 0) if facts else np.nan
+    return rows
