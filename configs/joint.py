@@ -39,6 +39,7 @@ def get_config(presets: str = "") -> ConfigDict:
     config.train = train = ConfigDict()
     train.batch_size = 256  # Pairs a step, over all devices.
     train.blocks = 4  # The pairs of a block are of one term, and share their negatives.
+    train.contexts = 4  # The pairs that each drawn centre gives. They share most of their work.
     train.learning_rate = 0.01
     train.decay = 0.98
     train.decay_steps = 10_000
@@ -83,7 +84,7 @@ _PRESETS = {
     "more_sheets": _more_sheets,
     "transfer": settings.preset({"transfer.encoders": _ENCODERS}),
     "pod": settings.preset(
-        {"train.batch_size": 16_384, "train.blocks": 64}
+        {"train.batch_size": 16_384, "train.blocks": 64, "train.contexts": 1}
         | {"train.learning_rate": 0.02, "train.decay_steps": 160}
     ),
 }

@@ -93,7 +93,8 @@ train() {
   for ((try = 1; try <= tries; try++)); do
     create
     if install && start; then
-      echo "The job has ended. $name is charged for until: $(quoted "$0" delete "--name=$name" "${place[@]}")" >&2
+      [[ -n $dry_run ]] ||
+        echo "The job has ended. $name is charged for until: $(quoted "$0" delete "--name=$name" "${place[@]}")" >&2
       return
     fi
     sleep "$poll" # The state follows a preemption with some delay.

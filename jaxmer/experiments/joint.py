@@ -36,6 +36,7 @@ _LIMITS = {
     **dict.fromkeys(("model.word_window", "model.chord_window"), (1, 100)),
     "train.batch_size": (4, 65_536),
     "train.blocks": (4, 4_096),
+    "train.contexts": (1, 64),
     "train.learning_rate": (1e-9, math.inf),
     "train.decay": (1e-9, 1),
     "train.reduction": REDUCTIONS,
@@ -66,23 +67,7 @@ def train(config: ConfigDict, workdir: Workdir) -> dict[str, Any]:
     }
     noise = pairs.index_noise(np.array(list(corpus.vocabulary.values())), corpus.num_chords)
     sizes = dict(zip(pairs.TERMS, np.diff(splits["train"].bounds).tolist(), strict=True))
-    options = Settings(
-        dim=config.model.dim,
-        negatives=config.model.negatives,
-        steps_per_call=min(250, max(10, _PAIRS_PER_CALL // config.train.batch_size)),
-        **{
-            name: config.train[name]
-            for name in (
-                "batch_size",
-                "blocks",
-                "learning_rate",
-                "decay",
-                "decay_steps",
-                "reduction",
-                "row_limit",
-            )
-        },
-    )
+    options = task_settings(config)
     # A term can lack pairs: MONO_C does if no line has two chords.
     stages = {
         stage: kept
@@ -111,6 +96,26 @@ def train(config: ConfigDict, workdir: Workdir) -> dict[str, Any]:
             space = _restore(workdir).spaces[list(stages)[-1]]
             transfer.train(workdir, data, space)
         return hosts.on_leader(lambda: evaluate(workdir))
+
+
+def task_settings(config: ConfigDict) -> Settings:
+    train = config.train
+    same = (
+        "batch_size",
+        "blocks",
+        "learning_rate",
+        "decay",
+        "decay_steps",
+        "reduction",
+        "row_limit",
+    )
+    return Settings(
+        dim=config.model.dim,
+        negatives=config.model.negatives,
+        contexts=math.gcd(train.contexts, train.batch_size // train.blocks),
+        steps_per_call=min(250, max(10, _PAIRS_PER_CALL // train.batch_size)),
+        **{name: train[name] for name in same},
+    )
 
 
 def _index(clips: Clips, model: ConfigDict) -> pairs.Pairs:

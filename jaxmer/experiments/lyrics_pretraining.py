@@ -94,25 +94,9 @@ class Pretraining:
         splits = {"train": index(self.train), "held_out": index(self.validation)}
         if not splits["train"].bounds[1]:
             raise JaxmerError("no training text has two known words; set --config.vectors.passes=0")
-        frequencies, bags = np.array(list(counts.values())), lexicon.bags(list(counts))
-        sizes = np.diff(bags.indptr)
-        mean = np.average(sizes, weights=frequencies)
-        # Room for a block of 64 words whose mean size is five standard errors above the usual.
-        room = math.ceil(
-            mean + 5 * math.sqrt(np.average((sizes - mean) ** 2, weights=frequencies) / 64)
-        )
         start = self.subword_table(trained=False)
-        options = skipgram.Settings(
-            dim=start.shape[1], negatives=16, learning_rate=self.config.vectors.learning_rate
-        )
-        task = skipgram.SkipGramTask(
-            options,
-            ["mono_w"],
-            splits,
-            pairs.index_noise(frequencies, 0),
-            seed=self.config.seed,
-            subwords=(Bags(jnp.asarray(bags.indices), jnp.asarray(bags.indptr), room), start),
-        )
+        options = subword_settings(start.shape[1], self.config.vectors.learning_rate)
+        task = subword_task(options, lexicon, counts, splits, start, seed=self.config.seed)
         steps = math.ceil(
             self.config.vectors.passes * int(splits["train"].bounds[1]) / options.batch_size
         )
@@ -160,6 +144,31 @@ class Pretraining:
         if self.config.elmo.weights:
             return elmo_files.read_weights(downloads.locate(self.config.elmo.weights), options)
         return dict(self.workdir.best("bilm").variables["params"]["pretrained"])
+
+
+def subword_settings(dim: int, learning_rate: float) -> skipgram.Settings:
+    return skipgram.Settings(dim=dim, negatives=16, learning_rate=learning_rate)
+
+
+def subword_task(
+    options: skipgram.Settings,
+    lexicon: Lexicon,
+    counts: dict[str, int],
+    splits: dict[str, pairs.Pairs],
+    start: np.ndarray,
+    *,
+    seed: int,
+) -> skipgram.SkipGramTask:
+    frequencies, bags = np.array(list(counts.values())), lexicon.bags(list(counts))
+    sizes, words = np.diff(bags.indptr), options.batch_size / options.blocks / options.contexts
+    mean = np.average(sizes, weights=frequencies)
+    # Room for a block of words whose mean size is five standard errors above the usual.
+    room = math.ceil(
+        mean + 5 * math.sqrt(np.average((sizes - mean) ** 2, weights=frequencies) / words)
+    )
+    subwords = Bags(jnp.asarray(bags.indices), jnp.asarray(bags.indptr), room), start
+    noise = pairs.index_noise(frequencies, 0)
+    return skipgram.SkipGramTask(options, ["mono_w"], splits, noise, seed=seed, subwords=subwords)
 
 
 def _perplexity(outputs: Arrays, _examples: np.ndarray) -> dict[str, float]:

@@ -107,19 +107,26 @@ def index_noise(counts: np.ndarray, num_chords: int, power: float = 0.75) -> Noi
     )
 
 
-def look_up(pairs: Pairs, numbers: Int[Array, "*n"]) -> tuple[Int[Array, "*n"], Int[Array, "*n"]]:
-    """The centre and context ids of the numbered pairs."""
-    centre = jnp.searchsorted(pairs.before, numbers, side="right") - 1
-    context = pairs.first[centre] + numbers - pairs.before[centre]
+def look_up(
+    pairs: Pairs, numbers: Int[Array, "*n"], count: int = 1
+) -> tuple[Int[Array, "*n"], Int[Array, "*n count"]]:
+    """The centres of the numbered pairs, and for each, `count` contexts from that pair's on."""
+    centre = jnp.searchsorted(pairs.before, numbers, side="right")[..., None] - 1
+    before, last = pairs.before[centre], centre == len(pairs.before) - 1
+    size = jnp.where(last, pairs.bounds[-1], pairs.before.at[centre + 1].get(mode="clip")) - before
+    context = pairs.first[centre] + (numbers[..., None] - before + jnp.arange(count)) % size
     monolingual = centre < len(pairs.ids)
     context += monolingual & (context >= centre)  # Step over the centre itself.
-    return pairs.ids[centre % len(pairs.ids)], pairs.ids[context]
+    return pairs.ids[centre[..., 0] % len(pairs.ids)], pairs.ids[context]
 
 
 class Batch(NamedTuple):
-    """Blocks of pairs. A block belongs to one term, and its pairs share their negatives."""
+    """Blocks of pairs. A block belongs to one term, and its pairs share their negatives.
 
-    centres: Int[Array, "blocks pairs"]
+    With fewer centres than contexts, each centre goes with several consecutive contexts.
+    """
+
+    centres: Int[Array, "blocks centres"]
     contexts: Int[Array, "blocks pairs"]
     negatives: Int[Array, "blocks negatives"]
 
@@ -132,14 +139,24 @@ def draw(
     *,
     size: int,
     negatives: int,
+    contexts: int = 1,
 ) -> Batch:
-    """Draws a block of `size` pairs, with replacement, for each entry of `terms`."""
+    """Draws a block of `size` pairs, with replacement, for each entry of `terms`.
+
+    Each drawn pair brings the next `contexts - 1` of its centre's window, going round at its end.
+    Every pair stays as likely as any other.
+    """
     pair_key, noise_key = jax.random.split(key)
     terms = terms[:, None]
     numbers = jax.random.randint(
-        pair_key, (len(terms), size), pairs.bounds[terms], pairs.bounds[terms + 1]
+        pair_key, (len(terms), size // contexts), pairs.bounds[terms], pairs.bounds[terms + 1]
     )
     points = jax.random.randint(
         noise_key, (len(terms), negatives), noise.bounds[terms, 0], noise.bounds[terms, 1]
     )
-    return Batch(*look_up(pairs, numbers), jnp.searchsorted(noise.before, points, side="right") - 1)
+    centres, found = look_up(pairs, numbers, contexts)
+    return Batch(
+        centres,
+        found.reshape(len(terms), size),
+        jnp.searchsorted(noise.before, points, side="right") - 1,
+    )

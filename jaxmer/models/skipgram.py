@@ -10,6 +10,7 @@ centres use, and then a context vector for each token. A centre is its token's o
 """
 
 import dataclasses
+import functools
 
 import jax
 import jax.numpy as jnp
@@ -56,6 +57,7 @@ class Bags:
 def losses(table: Table, batch: Batch, bags: Bags | None = None) -> Float[Array, "blocks pairs"]:
     """The loss of each pair."""
     u, v, z = _gather(table, batch, bags)
+    u = u.repeat(v.shape[1] // u.shape[1], 1)
     positive = optax.sigmoid_binary_cross_entropy(jnp.sum(u * v, -1), 1.0)
     negative = optax.sigmoid_binary_cross_entropy(jnp.einsum("bpd,bnd->bpn", u, z), 0.0)
     return positive + jnp.sum(negative, -1, where=_is_miss(batch))
@@ -70,8 +72,10 @@ def row_weights(
     overshoots. These weights leave the loss, and the step of every other row, as they are.
     `samples` holds several batches along a leading axis.
     """
-    rows = jax.lax.map(lambda batch: jnp.concatenate(_rows(size, batch, bags), axis=-1), samples)
-    load = jnp.bincount(rows.ravel(), length=size) / len(rows)
+    rows = jax.lax.map(lambda batch: _rows(size, batch, bags), samples)
+    centres, contexts, negatives = (jnp.bincount(each.ravel(), length=size) for each in rows)
+    each = samples.contexts.shape[-1] // samples.centres.shape[-1]
+    load = (each * centres + contexts + negatives) / len(samples.centres)
     return limit / jnp.maximum(load, limit)
 
 
@@ -94,9 +98,9 @@ def sgd_step(
     """
     share = batch
     if axis is not None:
-        size = batch.centres.shape[1] // jax.lax.axis_size(axis)
 
         def own(array: Array) -> Array:
+            size = array.shape[1] // jax.lax.axis_size(axis)
             return jax.lax.dynamic_slice_in_dim(
                 array, jax.lax.axis_index(axis) * size, size, axis=1
             )
@@ -104,10 +108,17 @@ def sgd_step(
         share = Batch(own(batch.centres), own(batch.contexts), batch.negatives)
 
     u, v, z = _gather(table, share, bags)
-    pull = rate * jax.nn.sigmoid(-jnp.sum(u * v, -1, keepdims=True))
-    push = -rate * jax.nn.sigmoid(jnp.einsum("bpd,bnd->bpn", u, z)) * _is_miss(share)
-    du = pull * v + jnp.einsum("bpn,bnd->bpd", push, z)
-    dv = pull * u
+    each = v.shape[1] // u.shape[1]
+
+    def by_centre(x: Array) -> Array:
+        return functools.reduce(jnp.add, (x[:, i::each] for i in range(each)))
+
+    paired = u.repeat(each, 1)
+    pull = rate * jax.nn.sigmoid(-jnp.sum(paired * v, -1, keepdims=True))
+    misses = by_centre(_is_miss(share).astype(u.dtype))  # A centre's pairs share these scores.
+    push = -rate * jax.nn.sigmoid(jnp.einsum("bpd,bnd->bpn", u, z)) * misses
+    du = by_centre(pull * v) + jnp.einsum("bpn,bnd->bpd", push, z)
+    dv = pull * paired
     dz = jnp.einsum("bpn,bpd->bnd", push, u)
 
     if axis is not None:

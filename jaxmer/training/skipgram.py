@@ -28,6 +28,7 @@ class Settings:
     negatives: int = 64
     batch_size: int = 256
     blocks: int = 4  # The pairs of a block are of one term, and share their negatives.
+    contexts: int = 4  # The pairs that a drawn centre gives.
     learning_rate: float = 0.01
     decay: float = 0.98
     decay_steps: int = 10_000
@@ -64,7 +65,8 @@ class SkipGramTask:
         self._settings, self._splits, self._noise = settings, splits, noise
         self._terms = [pairs.TERMS.index(term) for term in terms]
         self._init_key, self._step_key = jax.random.split(jax.random.key(seed))
-        self._devices = tuple(devices or sharing(settings.batch_size // settings.blocks))
+        centres = settings.batch_size // settings.blocks // settings.contexts
+        self._devices = tuple(devices or sharing(centres))
         self._block_terms = jnp.asarray(np.resize(self._terms, settings.blocks))
         self._weights = self._row_weights()
 
@@ -129,6 +131,7 @@ def _draw_batches(
             terms,
             size=size,
             negatives=settings.negatives,
+            contexts=settings.contexts,
         )
 
     return jax.vmap(draw)(start + jnp.arange(settings.steps_per_call))
