@@ -32,6 +32,7 @@ def get_config(presets: str = "") -> ConfigDict:
     config.model = model = ConfigDict()
     model.dim = 200
     model.negatives = 64
+    model.negative_weight = 1.0  # Of each negative in the loss.
     model.word_window = 5
     model.chord_window = 1
     model.chords_cross_lines = False  # Let a chord predict its neighbour on the next line.
@@ -42,7 +43,7 @@ def get_config(presets: str = "") -> ConfigDict:
     train.contexts = 4  # The pairs that each drawn centre gives. They share most of their work.
     train.learning_rate = 0.01
     train.decay = 0.98
-    train.decay_steps = 10_000
+    train.decay_steps = 10_000  # 0 is a fifth of the stage.
     train.reduction = "capped"  # Or "sum", or "mean": how the gradients of a batch combine.
     train.row_limit = 4.0  # "capped" sums, but counts no row for more than this many pairs.
     train.passes = 4.0  # Each stage draws this many times the pairs that it has ...
@@ -83,6 +84,11 @@ _PRESETS = {
     "greer": _greer,
     "more_sheets": _more_sheets,
     "transfer": settings.preset({"transfer.encoders": _ENCODERS}),
+    "fast": settings.preset(
+        {"model.negatives": 16, "model.negative_weight": 1 / 16, "train.passes": 0.5}
+        | {"train.learning_rate": 0.4, "train.row_limit": 0.5}
+        | {"train.decay": 0.6, "train.decay_steps": 0}
+    ),
     "pod": settings.preset(
         {"train.batch_size": 16_384, "train.blocks": 64, "train.contexts": 1}
         | {"train.learning_rate": 0.02, "train.decay_steps": 160}

@@ -40,8 +40,11 @@ _LIMITS = {
     "train.learning_rate": (1e-9, math.inf),
     "train.decay": (1e-9, 1),
     "train.reduction": REDUCTIONS,
-    **dict.fromkeys(("train.row_limit", "train.decay_steps", "train.keep"), (1, 10**9)),
-    **dict.fromkeys(("train.steps", "train.log_every", "train.save_seconds"), (0, 10**9)),
+    **dict.fromkeys(("train.row_limit", "model.negative_weight"), (0.001, 10**9)),
+    "train.keep": (1, 10**9),
+    **dict.fromkeys(
+        ("train.steps", "train.decay_steps", "train.log_every", "train.save_seconds"), (0, 10**9)
+    ),
     "train.passes": (0, 10_000),
     "eval.folds": (2, 1_000),
     "eval.select": ("macro_f1", "accuracy"),
@@ -67,7 +70,6 @@ def train(config: ConfigDict, workdir: Workdir) -> dict[str, Any]:
     }
     noise = pairs.index_noise(np.array(list(corpus.vocabulary.values())), corpus.num_chords)
     sizes = dict(zip(pairs.TERMS, np.diff(splits["train"].bounds).tolist(), strict=True))
-    options = task_settings(config)
     # A term can lack pairs: MONO_C does if no line has two chords.
     stages = {
         stage: kept
@@ -83,9 +85,7 @@ def train(config: ConfigDict, workdir: Workdir) -> dict[str, Any]:
             {"summary": data.summary, "stages": stages, "examples": examples},
         )
         for stage, terms in stages.items():
-            passes = config.train.passes * sum(sizes[term] for term in terms) / options.batch_size
-            unit = math.ceil(_ROUND_PAIRS / options.batch_size)
-            steps = config.train.steps or unit * max(_MIN_ROUNDS, math.ceil(passes / unit))
+            options, steps = plan(config, sum(sizes[term] for term in terms))
             log_every = config.train.log_every or math.ceil(steps / _LOG_POINTS)
             workdir.train(
                 stage,
@@ -98,24 +98,23 @@ def train(config: ConfigDict, workdir: Workdir) -> dict[str, Any]:
         return hosts.on_leader(lambda: evaluate(workdir))
 
 
-def task_settings(config: ConfigDict) -> Settings:
+def plan(config: ConfigDict, size: int) -> tuple[Settings, int]:
+    """The settings and the steps of a stage with `size` pairs."""
     train = config.train
-    same = (
-        "batch_size",
-        "blocks",
-        "learning_rate",
-        "decay",
-        "decay_steps",
-        "reduction",
-        "row_limit",
-    )
-    return Settings(
+    unit = math.ceil(_ROUND_PAIRS / train.batch_size)
+    rounds = math.ceil(train.passes * size / train.batch_size / unit)
+    steps = train.steps or unit * max(_MIN_ROUNDS, rounds)
+    same = ("batch_size", "blocks", "learning_rate", "decay", "reduction", "row_limit")
+    options = Settings(
         dim=config.model.dim,
         negatives=config.model.negatives,
+        negative_weight=config.model.negative_weight,
         contexts=math.gcd(train.contexts, train.batch_size // train.blocks),
+        decay_steps=train.decay_steps or math.ceil(steps / 5),
         steps_per_call=min(250, max(10, _PAIRS_PER_CALL // train.batch_size)),
         **{name: train[name] for name in same},
     )
+    return options, steps
 
 
 def _index(clips: Clips, model: ConfigDict) -> pairs.Pairs:

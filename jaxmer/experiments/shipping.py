@@ -1,19 +1,22 @@
 """Makes the models that come with jaxmer from their runs: small, calibrated and checked."""
 
+import collections
 import dataclasses
+import json
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import scipy.special
 
 from jaxmer import storage
-from jaxmer.datasets import builders, pieces
+from jaxmer.datasets import builders, pieces, tokens
 from jaxmer.experiments import fusion, lyrics, separation
 from jaxmer.experiments.lyrics_results import Run
 from jaxmer.inference import experts, text_models
 from jaxmer.inference.experts import Lyricist
 from jaxmer.metrics import scores
-from jaxmer.models import pooling
+from jaxmer.models import pooling, word_counts
 from jaxmer.music.lyrics import Lyrics, Passage
 from jaxmer.readers.catalogue import Entry
 from jaxmer.reports import pages
@@ -26,6 +29,7 @@ RECIPES = {
     "sound": "configs/fusion.py:panda4q,no_lyrics,tuned",
     "separator": "configs/separation.py:mir1k,small",
 }
+_VERSE = {"sadness": 0.25, "joy": 0.25, "anger": 0.2, "fear": 0.17, "disgust": 0.13}
 _LINE_WORDS = 8  # Text with no line breaks is cut into lines this long.
 
 
@@ -43,40 +47,72 @@ def _piece(song: Lyrics) -> pieces.Piece:
     return pieces.Piece(Entry(song.id, ()), "", lines, [()] * len(lines))
 
 
-def _logits(run: Run, model: text_models.TrainedModel, split: str, level: str) -> tuple:
+def _songs(run: Run, split: str) -> tuple[list[list[str]], np.ndarray]:
+    """Each song's segments, and the row of its first."""
+    songs = collections.defaultdict(list)
+    for row in run.rows(split):
+        songs[run.segments[row].song].append(row)
+    texts = [[run.texts[row] for row in rows] for rows in songs.values()]
+    return texts, np.array([rows[0] for rows in songs.values()])
+
+
+def _logits(run: Run, expert: Lyricist, split: str, level: str) -> tuple[np.ndarray, np.ndarray]:
     """Logits, and the segment that labels each: of songs, or of lines cut from the segments."""
-    rows = run.rows(split)
+    model, rows = expert.model, run.rows(split)
+    if level == "song":
+        songs, rows = _songs(run, split)
+        logits = model.logits([text for song in songs for text in song])
+        parts = np.split(logits, np.cumsum(list(map(len, songs)))[:-1])
+        means = [part.mean(0) + expert.counted(s) for part, s in zip(parts, songs, strict=True)]
+        return np.array(means), rows
     if run.levels == ["segment"]:
         return model.logits([run.texts[row] for row in rows]), rows
-    if level == "line":
-        cut = [
-            (row, line.text)
-            for row in rows
-            for line in _piece(Lyrics("", (Passage(run.texts[row]),))).lines
-        ]
-        return model.logits([text for _, text in cut]), np.array([row for row, _ in cut])
-    logits = model.logits([run.texts[row] for row in rows])
-    _, first, songs = np.unique(run.columns["song"][rows], return_index=True, return_inverse=True)
-    return np.array([logits[songs == song].mean(0) for song in range(len(first))]), rows[first]
+    cut = [_piece(Lyrics("", (Passage(run.texts[row]),))).lines for row in rows]
+    logits = model.logits([line.text for lines in cut for line in lines])
+    return logits, np.repeat(rows, list(map(len, cut)))
+
+
+def _for_verse(expert: Lyricist, calibration: list[float]) -> list[float]:
+    """Moves the biases until the mean probabilities of lines of verse are `_VERSE`.
+
+    Calibrated on comments and subtitles alone, the model finds fear or disgust in most plain lines.
+    """
+    verse = [song.lines[0].text for song in builders.public_texts("poem_sentiment").lyrics()]
+    logits, bias = calibration[0] * expert.model.logits(verse), np.array(calibration[1:])
+    for _ in range(100):
+        found = scipy.special.softmax(logits + bias, axis=1).mean(0)
+        bias += np.log([_VERSE[label] for label in expert.labels] / found)
+    return [calibration[0], *bias.round(4).tolist()]
 
 
 def _ship_text(name: str, run: Run, out: Path) -> None:
     """The scores on the card are those of the small, calibrated model itself."""
     best = run.workdir.best("bilstm")
     model = text_models.TrainedModel(run.blueprint("bilstm"), best.variables).save_small(out)
-    about, levels = run.about(), ["line"] if run.levels == ["segment"] else ["song", "line"]
-    calibration = {}
+    about, levels, counts = run.about(), ["line"], None
+    if name == "quadrants":
+        songs, rows = _songs(run, "train")
+        counts = word_counts.fit(
+            [tokens.words(" ".join(song)) for song in songs],
+            run.targets[rows],
+            lambda words: model.blueprint.lexicon.vectors(words, model.variables["table"]),
+        )
+        storage.write_bytes(out / experts.COUNTS, json.dumps(vars(counts)).encode())
+        levels = ["song", "line"]
+    calibration: dict[str, list[float]] = {}
+    expert = Lyricist(model, True, about["segment_words"], calibration, counts)
     for level in levels:
-        logits, rows = _logits(run, model, "validation", level)
+        logits, rows = _logits(run, expert, "validation", level)
         calibration[level] = pooling.calibrate(logits, run.targets[rows])
-    about |= {"calibration": calibration}
-    expert = Lyricist(model, True, about["segment_words"], calibration)
+    if name == "emotions":
+        calibration["line"] = _for_verse(expert, calibration["line"])
+    about |= {"calibration": calibration, "counts": bool(counts)}
 
     baselines = storage.read_json(run.workdir.path / "metrics.json")["results"]
     results = {"Majority class": baselines["majority"], "TF-IDF": baselines["tfidf"]}
     errors = {}
     for level in levels:
-        logits, rows = _logits(run, model, "test", level)
+        logits, rows = _logits(run, expert, "test", level)
         found = run.predictions(rows, np.exp(expert.calibrated(logits, level)))
         title = "This model" + ", on single lines" * (level != levels[0])
         results[title] = scores.summarise(found)

@@ -10,15 +10,18 @@ from typing import Any, Protocol
 import numpy as np
 import scipy.special
 
+from jaxmer import storage
 from jaxmer.datasets import stretches, tokens
 from jaxmer.datasets.pieces import Piece
 from jaxmer.errors import FileError
 from jaxmer.features import harmony
 from jaxmer.inference import audio_models, exports, separators, text_models, vectors
 from jaxmer.models import mel, pooling
+from jaxmer.models.word_counts import WordCounts
 from jaxmer.music import keys
 from jaxmer.music.lyrics import Lyrics, Passage
 
+COUNTS = "counts.json"
 _SHORTEST_SEGMENT = 25  # Words. A model that learned from shorter texts reads a song by lines.
 _HEARING = 10.0  # Seconds. A line is judged by at least this much of the sound around it.
 
@@ -75,6 +78,7 @@ class Lyricist:
     english: bool = True
     segment_words: int = 0
     calibration: Mapping[str, Sequence[float]] = dataclasses.field(default_factory=dict)
+    counts: WordCounts | None = None  # Its logits are added to the segments'.
     reads = frozenset({"lyrics"})
 
     @property
@@ -86,6 +90,10 @@ class Lyricist:
             return self.model.blueprint.interpret(logits)
         scale, *bias = self.calibration.get(level, (1, 0))
         return _normal(scale * logits.astype(np.float64) + bias)
+
+    def counted(self, texts: Sequence[str]) -> np.ndarray | float:
+        words = tokens.words(tokens.clean(" ".join(texts)))
+        return self.counts.logits(words) if self.counts else 0.0
 
     def segments(self, text: str) -> list[str]:
         if self.segment_words < _SHORTEST_SEGMENT:
@@ -114,7 +122,8 @@ class Lyricist:
                     np.array([logits[text] for text in texts]), "line"
                 )
                 if parts:
-                    song = self.calibrated(np.mean([logits[text] for text in parts], 0), "song")
+                    mean = np.mean([logits[text] for text in parts], 0)
+                    song = self.calibrated(mean + self.counted(parts), "song")
                 elif self.model.blueprint.scaling:
                     song = _mean_of_lines(rows, counts)
                 else:
@@ -251,7 +260,10 @@ def load(folder: Path) -> Expert:
         match record.get("model"):
             case "text":
                 names = record.keys() & {"english", "segment_words", "calibration"}
-                return Lyricist(text_models.load(folder), **{n: record[n] for n in names})
+                options = {name: record[name] for name in names}
+                if record.get("counts"):
+                    options["counts"] = WordCounts(**storage.read_json(folder / COUNTS))
+                return Lyricist(text_models.load(folder), **options)
             case "audio":
                 return Listener(audio_models.load(folder))
             case "vectors" if "classifier" in record:

@@ -2,7 +2,7 @@
 
 For a centre u, its context v and negatives z, the loss is
 
-    -log sigmoid(u . v) - sum over z of log sigmoid(-u . z),
+    -log sigmoid(u . v) - noise * sum over z of log sigmoid(-u . z),
 
 leaving out any negative that happens to be the context. The table holds the vectors proper, which
 centres use, and then a context vector for each token. A centre is its token's own row, or with
@@ -54,13 +54,15 @@ class Bags:
         ), owners
 
 
-def losses(table: Table, batch: Batch, bags: Bags | None = None) -> Float[Array, "blocks pairs"]:
+def losses(
+    table: Table, batch: Batch, bags: Bags | None = None, noise: float = 1.0
+) -> Float[Array, "blocks pairs"]:
     """The loss of each pair."""
     u, v, z = _gather(table, batch, bags)
     u = u.repeat(v.shape[1] // u.shape[1], 1)
     positive = optax.sigmoid_binary_cross_entropy(jnp.sum(u * v, -1), 1.0)
     negative = optax.sigmoid_binary_cross_entropy(jnp.einsum("bpd,bnd->bpn", u, z), 0.0)
-    return positive + jnp.sum(negative, -1, where=_is_miss(batch))
+    return positive + noise * jnp.sum(negative, -1, where=_is_miss(batch))
 
 
 def row_weights(
@@ -86,6 +88,7 @@ def sgd_step(
     weights: Float[Array, " rows"],
     axis: str | None = None,
     bags: Bags | None = None,
+    noise: float = 1.0,
 ) -> Table:
     """Subtracts `rate * weights` times the gradient of the summed `losses`.
 
@@ -116,7 +119,7 @@ def sgd_step(
     paired = u.repeat(each, 1)
     pull = rate * jax.nn.sigmoid(-jnp.sum(paired * v, -1, keepdims=True))
     misses = by_centre(_is_miss(share).astype(u.dtype))  # A centre's pairs share these scores.
-    push = -rate * jax.nn.sigmoid(jnp.einsum("bpd,bnd->bpn", u, z)) * misses
+    push = -rate * noise * jax.nn.sigmoid(jnp.einsum("bpd,bnd->bpn", u, z)) * misses
     du = by_centre(pull * v) + jnp.einsum("bpn,bnd->bpd", push, z)
     dv = pull * paired
     dz = jnp.einsum("bpn,bpd->bnd", push, u)

@@ -26,6 +26,7 @@ class Settings:
 
     dim: int = 200
     negatives: int = 64
+    negative_weight: float = 1.0
     batch_size: int = 256
     blocks: int = 4  # The pairs of a block are of one term, and share their negatives.
     contexts: int = 4  # The pairs that a drawn centre gives.
@@ -107,7 +108,7 @@ class SkipGramTask:
         """The mean loss a pair, for each split and term that has pairs."""
         scores = {
             f"{split}/{pairs.TERMS[term]}": _probe(
-                state, index, self._noise, term, self._bags, self._settings.negatives
+                state, index, self._noise, term, self._bags, self._settings
             )
             for split, index in self._splits.items()
             for term in self._terms
@@ -163,7 +164,13 @@ def _compile(
         def step(i: Array, table: Table) -> Table:
             batch = jax.tree.map(lambda ids: ids[i], batches)
             return skipgram.sgd_step(
-                table, batch, jnp.asarray(schedule(start + i)), weights, axis, bags
+                table,
+                batch,
+                jnp.asarray(schedule(start + i)),
+                weights,
+                axis,
+                bags,
+                settings.negative_weight,
             )
 
         return jax.lax.fori_loop(0, count, step, table), {
@@ -175,11 +182,16 @@ def _compile(
     )
 
 
-@functools.partial(jax.jit, static_argnames="negatives")
+@functools.partial(jax.jit, static_argnames="settings")
 def _probe(
-    table: Table, index: Pairs, noise: Noise, term: int, bags: Bags | None, negatives: int
+    table: Table, index: Pairs, noise: Noise, term: int, bags: Bags | None, settings: Settings
 ) -> Array:
     batch = pairs.draw(
-        jax.random.key(0), index, noise, jnp.full(_PROBE_BLOCKS, term), size=64, negatives=negatives
+        jax.random.key(0),
+        index,
+        noise,
+        jnp.full(_PROBE_BLOCKS, term),
+        size=64,
+        negatives=settings.negatives,
     )
-    return skipgram.losses(table, batch, bags).mean()
+    return skipgram.losses(table, batch, bags, settings.negative_weight).mean()
