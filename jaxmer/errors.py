@@ -18,6 +18,10 @@ class FileError(JaxmerError):
         place = self.path if line is None else f"{self.path}:{line}"
         super().__init__(f"{place}: {reason}" + (f": {detail}" if detail else ""))
 
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        """From another process, only the message arrives."""
+        return JaxmerError, (str(self),)
+
 
 class Stopped(KeyboardInterrupt):
     """Training met SIGTERM or Ctrl-C, saved, and stopped."""

@@ -1,5 +1,6 @@
 """What a frozen encoder computes: features of texts, and vectors of single words."""
 
+import functools
 import hashlib
 import json
 import os
@@ -19,6 +20,21 @@ from jaxmer.models.rnn import masked_mean
 
 _CACHE_FORMAT = 1
 _WORD_VECTOR_NORM = 4.0  # About that of fastText's own vectors.
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def encode(options: bert.Options, pooled: bool, weights: tuple, batch: Arrays) -> jax.Array:
+    params, table = weights
+    inputs = batch | {"vectors": table[batch["rows"]]}
+    x, _ = bert.Bert(options).apply({"params": params}, inputs, train=False)
+    return masked_mean(x, batch["mask"])[:, None] if pooled else x
+
+
+def batches_of(pieces: PieceInputs) -> Batches:
+    """About a thousand pieces a batch; and more lengths, each compiled, the more texts there are."""
+    count = len(pieces.lengths)
+    size = int(np.clip(1024 // np.median(pieces.lengths), 1, min(256, count)))
+    return Batches(pieces, np.arange(count), size, buckets=1 + min(7, count // 250))
 
 
 class FrozenInputs:
@@ -68,21 +84,8 @@ class FrozenInputs:
         self, encoder: Encoder, options: bert.Options, pieces: PieceInputs, pooled: bool
     ) -> None:
         weights = jax.device_put(encoder.weights(options))
-
-        @jax.jit
-        def encode(weights: tuple[dict, jax.Array], batch: dict[str, jax.Array]) -> jax.Array:
-            params, table = weights
-            x, _ = bert.Bert(options).apply(
-                {"params": params}, batch | {"vectors": table[batch["rows"]]}, train=False
-            )
-            return masked_mean(x, batch["mask"])[:, None] if pooled else x
-
-        size = int(np.clip(1024 // np.median(pieces.lengths), 1, min(256, len(self.lengths))))
-        batches = Batches(
-            pieces, np.arange(len(self.lengths)), size, buckets=1 + min(7, len(self.lengths) // 500)
-        )
-        for batch in tqdm.tqdm(batches, "Encoding", leave=False, disable=None):
-            found = np.asarray(encode(weights, batch))
+        for batch in tqdm.tqdm(batches_of(pieces), "Encoding", leave=False, disable=None):
+            found = np.asarray(encode(options, pooled, weights, batch))
             for example, vectors in zip(batch["examples"][batch["real"]], found, strict=False):
                 self._of(example)[:] = vectors[: self.lengths[example]]
 

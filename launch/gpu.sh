@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# On a machine with an NVIDIA GPU: installs the CUDA builds, runs the tests of the models on the GPU,
+# and benchmarks them beside PyTorch with cuDNN. Arguments go to benchmarks.run.
+set -euo pipefail
+source "$(dirname "$0")/environment.sh"
+prepare "[cuda,test,benchmarks]"
+cd "$root"
+"$venv/bin/python" -c 'import jax, sys; sys.exit(jax.default_backend() != "gpu" and "error: JAX finds no GPU")'
+
+# The tests compare values to more digits than a GPU's default precision has.
+JAX_PLATFORMS=cuda,cpu JAX_DEFAULT_MATMUL_PRECISION=highest XLA_PYTHON_CLIENT_PREALLOCATE=false \
+  "$venv/bin/python" -m pytest tests/test_{text_models,encoders,audio_models,audio,separation,predict}.py
+exec "$venv/bin/python" -m benchmarks.run "$@"
