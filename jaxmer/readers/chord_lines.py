@@ -25,7 +25,7 @@ _REMARK = re.compile(r"(?:[-_,( ]+[A-Za-z]{2}|[\s*!/\\]).*")
 _CHORD_ROW_START = re.compile(
     rf"[\W\d]*+(?:[a-h](?![a-z])|[a-h][#b]?[mdsaoijenb]|n[./]?c|x|{_DIRECTION})", re.IGNORECASE
 )
-_BRACKETS = re.compile(r"(?:\[[^\[\]]*\]\s*)*\[[^\[\]]*\]")
+_BRACKETS = re.compile(r"\[[^\[\]]*+\](?:\s*+\[[^\[\]]*+\])*+")
 _BRACKET = re.compile(r"\[([^\[\]]*)\]")
 _ROUND = re.compile(r"\(([A-G][^\s()]*)\)")
 _MARK = "\0"
@@ -35,6 +35,7 @@ _SYLLABLE_BREAK = re.compile(
 _STRUMS = re.compile(
     r"(?<!\S)/+|/+(?!\w)|/{2,}|[|‖*~_↓↑·•\\\[\]]|(?<!\S)[._…]+(?!\S)|(?<!\w)\((?:[^\w(]|\d)*\)"
 )
+_MAYBE_STRUMS = re.compile(r"[/|‖*~_↓↑·•\\\[\].…(]")  # Quick to search.
 _WORDS_THAT_SPELL_CHORDS = {
     "a",
     "am",
@@ -127,18 +128,27 @@ def read_inline(text: str, *, shouted: bool = False) -> tuple[str, tuple[str, ..
     symbols: list[str] = []
 
     def take(run: re.Match[str]) -> str:
-        for content in _BRACKET.findall(run[0]):
-            if content.startswith("*"):  # A ChordPro annotation.
-                continue
-            if row := read_chord_row(f"[{content}]", shouted=shouted):
-                symbols.extend(row)
-            elif symbol := read_symbol(_REMARK.sub("", content.strip()), shouted=shouted):
-                symbols.append(symbol)
-        return _MARK + " " * bool(re.search(r"\]\s", run[0]))
+        found, mark = _read_brackets(run[0], shouted)
+        symbols.extend(found)
+        return mark
 
-    if "[" not in text:
+    if "[" not in text and "(" in text:
         text = _ROUND.sub(lambda m: f"[{m[1]}]" if chords.cast(m[1]) else m[0], text)
     return clean_lyric(_BRACKETS.sub(take, text)), tuple(symbols)
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def _read_brackets(run: str, shouted: bool) -> tuple[tuple[str, ...], str]:
+    """The chords in a run of brackets, and what stands in its place."""
+    symbols: list[str] = []
+    for content in _BRACKET.findall(run):
+        if content.startswith("*"):  # A ChordPro annotation.
+            continue
+        if row := read_chord_row(f"[{content}]", shouted=shouted):
+            symbols.extend(row)
+        elif symbol := read_symbol(_REMARK.sub("", content.strip()), shouted=shouted):
+            symbols.append(symbol)
+    return tuple(symbols), _MARK + " " * bool(re.search(r"\]\s", run))
 
 
 def join_syllables(line: str, above: str) -> str:
@@ -151,9 +161,10 @@ def join_syllables(line: str, above: str) -> str:
 
 def clean_lyric(text: str) -> str:
     """Rejoins words that were split into syllables, and removes strum marks and directions."""
-    text = _DIRECTION_IN_BRACKETS.sub(" ", text)
+    if "(" in text:
+        text = _DIRECTION_IN_BRACKETS.sub(" ", text)
     if "-" in text or "_" in text:
         text = _SYLLABLE_BREAK.sub("", text)
     text = text.replace(_MARK, "")
-    text = " ".join(_STRUMS.sub(" ", text).split())
-    return text if any(letter.isalpha() for letter in text) else ""
+    text = " ".join((_STRUMS.sub(" ", text) if _MAYBE_STRUMS.search(text) else text).split())
+    return text if any(map(str.isalpha, text)) else ""

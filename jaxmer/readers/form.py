@@ -52,7 +52,7 @@ def _pair(rows: list[Row]) -> Iterator[Row]:
                 index += len(pattern) - 1
                 lyric = rows[index]
                 times = max(row.times, lyric.times)
-                row = dataclasses.replace(lyric, kind=Kind.COMPLETE, chords=row.chords, times=times)
+                row = lyric._replace(kind=Kind.COMPLETE, chords=row.chords, times=times)
                 break
         yield row
         index += 1
@@ -87,7 +87,7 @@ class _Performance:
             ):
                 carried = times  # `{c: Chorus}` above `{soc}`: one heading, said twice.
             else:
-                self._play_section(dataclasses.replace(heading, times=times), body)
+                self._play_section(heading._replace(times=times), body)
 
     def _play_section(self, heading: Row, body: list[Row]) -> None:
         known = self._find(heading.name)

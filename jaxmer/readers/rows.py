@@ -3,11 +3,11 @@
 Real sheets mix the three formats, so each line is judged by its own content.
 """
 
-import dataclasses
 import enum
 import itertools
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from jaxmer.readers import chord_lines
 
@@ -27,8 +27,7 @@ class Kind(enum.Enum):
     COMPLETE = enum.auto()  # A line that needs no other.
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
-class Row:
+class Row(NamedTuple):
     kind: Kind
     number: int
     text: str = ""
@@ -51,6 +50,7 @@ _HEADING = re.compile(
     rf"(?P<before>(?:(?:{_QUALIFIER})\s+)*)(?P<section>{_SECTION})(?:\s*#?(?P<number>{_NUMBER}))?\b(?P<after>.*)",
     re.IGNORECASE,
 )
+_HEADING_START = re.compile(rf"[\W_]*+(?:{_QUALIFIER}|{_SECTION})", re.IGNORECASE)
 _ORDINALS = {"first": "1", "second": "2", "third": "3", "one": "1", "two": "2", "three": "3"}
 _COUNT = r"(?:repeat\s+|play\s+)?(?:[x×]\s?(\d+)|(\d+)\s?[x×])"
 _WORDED = r"(?:repeat\s+|play\s+|sing\s+)?(?:(\d+) times|twice)|repeat"
@@ -87,6 +87,11 @@ _MARKUP = re.compile(
     r"\[/?(?:tab|ch)\]|</?(?:[biu]|span\b[^<>]*)>|^\s*&#?\w+[:/]"
     r"|(?<=\]) ?(?:[xX][0-5]{3}|[0-5]{3}[xX])\b|[\u200b\u00ad]"
 )
+_MAYBE_MARKUP = re.compile(
+    r"[\[<&\]\u200b\u00ad](?:(?<![\[\]])|[/tc]| ?[xX0-5])"
+)  # Quick to search.
+_LABEL = re.compile(r"(\[[^\[\]]+\]:?|[^:\[\]]+:|\w+(?: \d)?(?=\s))\s*(.+)")
+_LEADING_COUNT = re.compile(r"\(?(?:[xX×](\d+)|(\d+)[xX×])\)?:?\s+(?=\S)")
 _END_MARKER = re.compile(r"\|\|SONG_ENDING_MARKER\|\|\s*(?:(.*?) - )?(.*)")
 
 
@@ -98,7 +103,7 @@ def read_rows(lines: list[str]) -> Iterator[Row]:
         line = chord_lines.join_syllables(typed, above)
         if "\f" in line:
             yield Row(Kind.BLANK, number)
-        line = _MARKUP.sub("", line).strip()
+        line = (_MARKUP.sub("", line) if _MAYBE_MARKUP.search(line) else line).strip()
         if line.startswith("#"):
             continue
         directives = list(_DIRECTIVE.finditer(line)) if "{" in line else []
@@ -153,16 +158,12 @@ def _read_line(line: str, number: int, shouted: bool) -> Iterator[Row]:
         return
     elif row := _read_field(line, number) or _read_heading(line, number):
         yield row
-    elif (label := re.match(r"(\[[^\[\]]+\]:?|[^:\[\]]+:|\w+(?: \d)?(?=\s))\s*(.+)", line)) and (
-        heading := _read_heading(label[1], number)
-    ):
+    elif (label := _LABEL.match(line)) and (heading := _read_heading(label[1], number)):
         # Music on the heading's own line. With no colon or bracket, "Break my heart" is a lyric.
         music = _read_music(label[2], number, shouted)
         if music and music.chords and not music.text:
-            yield dataclasses.replace(heading, kind=Kind.OPEN, times=1)
-            yield dataclasses.replace(
-                music, kind=Kind.COMPLETE, times=max(music.times, heading.times)
-            )
+            yield heading._replace(kind=Kind.OPEN, times=1)
+            yield music._replace(kind=Kind.COMPLETE, times=max(music.times, heading.times))
             yield Row(Kind.CLOSE, number)
         elif label[1][-1] in ":]":
             yield heading
@@ -177,7 +178,7 @@ def _read_music(line: str, number: int, shouted: bool) -> Row | None:
     bare, times = _split_repeat(line)
     if bare != line and not any(letter.isalnum() for letter in bare):
         return Row(Kind.REPEAT, number, times=times)
-    if lead := re.match(r"\(?(?:[xX×](\d+)|(\d+)[xX×])\)?:?\s+(?=\S)", bare):
+    if lead := _LEADING_COUNT.match(bare):
         bare, times = bare[lead.end() :], _count(lead)
     if "[" not in bare and (row := chord_lines.read_chord_row(bare, shouted=shouted)) is not None:
         return Row(Kind.CHORDS, number, chords=row, times=times)
@@ -203,6 +204,8 @@ def _read_field(line: str, number: int) -> Row | None:
 
 def _read_heading(line: str, number: int, *, marked: bool = False) -> Row | None:
     """Reads `[Verse 2]`, `Chorus x2:` or `(repeat chorus)`, but no lyric that starts like one."""
+    if not _HEADING_START.match(line):
+        return None
     line, times = _split_repeat(line)
     enclosed = re.fullmatch(r"\[[^\[\]]*\]:?|[^:\[\]]*:", line)
     line = line.strip(" \t[]()<>*-=_:.")
@@ -228,7 +231,9 @@ def _read_heading(line: str, number: int, *, marked: bool = False) -> Row | None
 
 def _split_repeat(line: str) -> tuple[str, int]:
     """Takes a closing `x2`, `(3x)` or `(twice)` off a line. Returns the rest and the count."""
-    match = _REPEAT.search(line, max(0, len(line) - 60))
+    ending = line.rstrip("-)]}*:. \t")[-1:]  # Most lines end in a way that no mark does.
+    possible = not ending.isalpha() or ending in "xX" or (ending in "setSET" and line[-1] != ending)
+    match = possible and _REPEAT.search(line, max(0, len(line) - 60))
     if not match:
         return line, 1
     rest = line[: match.start()].rstrip(" \t-")

@@ -67,6 +67,8 @@ def _split_songs(rows: list[Row]) -> Iterator[list[Row]]:
 
 def _starts_header(rows: list[Row], index: int) -> bool:
     """Whether a title is here: a field, or one or two bare lines above `Key:` or `Artist:`."""
+    if rows[index].kind is not Kind.FIELD and rows[index - 1].kind is not Kind.BLANK:
+        return False
     ahead = list(
         itertools.takewhile(lambda row: row.kind is not Kind.BLANK, rows[index : index + 4])
     )
