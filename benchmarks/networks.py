@@ -112,7 +112,7 @@ def _rounds(
         state["progress"].update(loss=0, steps=0)
         waits.clear()
         seconds, _ = timed(functools.partial(train, first))
-        # Within a call the host runs ahead of the device, which idles only for a call's first batch.
+        # Within a call the host runs ahead of the device, which idles only for the first batch.
         waiting = sum(waits[::per_call]) / seconds
         mean = float(state["progress"]["loss"]) / steps
         yield Round(seconds, steps * feed.batch_size, mean, total, waiting)

@@ -21,7 +21,7 @@ class Round:
 
 
 Side = Callable[[Path], Iterator[Round]]
-"""Yields rounds without end; the first warms up. Ours runs first, and may leave files in the folder."""
+"""Yields rounds; the first warms up. Ours runs first, and may leave files in the folder."""
 
 
 def timed(work: Callable[[], _T]) -> tuple[float, _T]:
@@ -33,7 +33,7 @@ def timed(work: Callable[[], _T]) -> tuple[float, _T]:
 def held_out_loss(probe: list, centres: np.ndarray, contexts: np.ndarray, noise: float) -> float:
     """The paper's loss, with 64 negatives, of vectors that were trained against `noise` of them.
 
-    Training against k negatives lowers every score by log k (Levy and Goldberg 2014). That is undone.
+    Training against k lowers every score by log k (Levy and Goldberg 2014). That is undone.
     """
     u, v, z = map(np.array, probe)
     shift = np.log(noise / z.shape[1])

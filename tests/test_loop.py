@@ -1,9 +1,13 @@
+import resource
+import shutil
+import signal
+
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from jaxmer.errors import JaxmerError
+from jaxmer.errors import JaxmerError, Stopped
 from jaxmer.training import loop
 from jaxmer.training.checkpoints import Checkpoints
 
@@ -64,14 +68,49 @@ def test_nan_stops_training_and_is_never_saved(tmp_path, log_every):
     assert Checkpoints(tmp_path / "c").steps == [4, 8]
 
 
-def test_damage_is_named(tmp_path):
-    Checkpoints(tmp_path, keep=1).save(1, np.random.default_rng(0).random(5000), [])
-    largest = max(
-        (path for path in tmp_path.rglob("*") if path.is_file()),
-        key=lambda path: path.stat().st_size,
-    )
-    content = bytearray(largest.read_bytes())
-    content[len(content) // 2] ^= 1
-    largest.write_bytes(content)
-    with pytest.raises(JaxmerError, match="1: damaged checkpoint"):
-        Checkpoints(tmp_path).restore()
+def test_one_flipped_bit_in_any_file_sets_the_checkpoint_aside(tmp_path, caplog):
+    train(tmp_path / "whole", Adder(), 8, log_every=4, save_seconds=0)
+    files = [p for p in (tmp_path / "whole/c/8").rglob("*") if p.is_file() and p.stat().st_size]
+    for number, file in enumerate(files):
+        copy = shutil.copytree(tmp_path / "whole", tmp_path / str(number))
+        content = bytearray(file.read_bytes())
+        content[len(content) // 2] ^= 1
+        (copy / file.relative_to(tmp_path / "whole")).write_bytes(content)
+        with pytest.raises(JaxmerError, match="8: damaged checkpoint"):
+            Checkpoints(copy / "c").restore(8)
+    store = train(copy, task := Adder(), 8, log_every=4)
+    assert (task.taken, store.restore()[1]["total"][0]) == ([4, 5, 6, 7], 28)
+    assert (copy / "c/8.damaged").is_dir()
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_saves_and_stops(tmp_path, number):
+    class Interrupted(Adder):
+        def advance(self, state, start, count):
+            if start == 4:
+                signal.raise_signal(number)
+            return super().advance(state, start, count)
+
+    with pytest.raises(Stopped, match="saved at step 8"):
+        train(tmp_path, Interrupted(), 50, log_every=100)
+    assert train(tmp_path, Adder(), 10, log_every=100).restore()[1]["total"][0] == 45
+
+
+def test_a_save_that_finds_no_room_leaves_the_earlier_ones_whole(tmp_path):
+    store, state = Checkpoints(tmp_path), np.random.default_rng(0).random(50_000)
+    store.save(1, state, [], keep=1)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
+    try:
+        with pytest.raises(JaxmerError, match="2: cannot save"):
+            store.save(2, -state, [], keep=1)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    np.testing.assert_array_equal(store.restore()[1], state)
+
+
+def test_a_save_that_was_cut_short_does_not_count(tmp_path):
+    store = train(tmp_path, Adder(), 8, log_every=4, save_seconds=0)
+    shutil.rmtree(tmp_path / "c/8/record")
+    assert store.steps == [4]
+    assert train(tmp_path, Adder(), 8, log_every=4).restore()[1]["total"][0] == 28

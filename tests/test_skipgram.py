@@ -1,4 +1,5 @@
 import collections
+import itertools
 import re
 
 import jax
@@ -16,6 +17,7 @@ WORDS = pairs.Stream(np.arange(3, 9), np.array([0, 4, 6]))
 CHORDS = pairs.Stream(np.arange(3), np.array([0, 2, 3]))
 COUNTS = np.array([50, 10, 1, 81, 16, 1, 1, 1, 1])
 SMALL = Settings(
+    contexts=2,
     dim=8,
     negatives=5,
     batch_size=32,
@@ -28,7 +30,8 @@ SMALL = Settings(
 
 def listed(index, term):
     number = pairs.TERMS.index(term)
-    found = pairs.look_up(index, jnp.arange(index.bounds[number], index.bounds[number + 1]))
+    numbers = jnp.arange(index.bounds[number], index.bounds[number + 1])
+    found = [np.ravel(ids) for ids in pairs.look_up(index, numbers)]
     return " ".join(NAMES[centre] + NAMES[context] for centre, context in zip(*found, strict=True))
 
 
@@ -87,25 +90,34 @@ def test_pairs_are_uniform_and_negatives_follow_their_own_language(index, noise)
 
 
 def plain_loss(table, batch):
-    """The loss as it is written down, one pair at a time."""
+    """The loss as it is written down, one pair at a time, with negatives at half weight."""
     total = 0.0
     for centres, contexts, negatives in zip(*batch, strict=True):
-        for centre, context in zip(centres, contexts, strict=True):
+        for centre, context in zip(centres.repeat(2), contexts, strict=True):
             total -= jnp.log(jax.nn.sigmoid(table[centre] @ table[9 + context]))
             for negative in negatives[negatives != context]:
-                total -= jnp.log(jax.nn.sigmoid(-table[centre] @ table[9 + negative]))
+                total -= 0.5 * jnp.log(jax.nn.sigmoid(-table[centre] @ table[9 + negative]))
     return total
 
 
+def test_a_centres_further_contexts_keep_the_pairs_uniform(index):
+    for term, (first, last) in zip(pairs.TERMS, itertools.pairwise(index.bounds), strict=True):
+        centres, contexts = jax.device_get(pairs.look_up(index, jnp.arange(first, last), 4))
+        drawn = [NAMES[a] + NAMES[b] for a, row in zip(centres, contexts, strict=True) for b in row]
+        assert sorted(drawn) == sorted(4 * listed(index, term).split())
+
+
 def test_the_update_is_the_gradient_of_the_plain_loss(index, noise):
-    batch = pairs.draw(jax.random.key(1), index, noise, jnp.arange(4), size=4, negatives=3)
+    batch = pairs.draw(
+        jax.random.key(1), index, noise, jnp.arange(4), size=4, negatives=3, contexts=2
+    )
     assert (batch.contexts[:, :, None] == batch.negatives[:, None]).any()  # Some hits to mask.
     table = jax.random.normal(jax.random.key(2), (18, 6))
     weights = jnp.linspace(0.2, 1, 18)
     loss, gradient = jax.value_and_grad(plain_loss)(table, jax.device_get(batch))
-    np.testing.assert_allclose(skipgram.losses(table, batch).sum(), loss, rtol=1e-5)
+    np.testing.assert_allclose(skipgram.losses(table, batch, noise=0.5).sum(), loss, rtol=1e-5)
     np.testing.assert_allclose(
-        skipgram.sgd_step(table, batch, 0.1, weights),
+        skipgram.sgd_step(table, batch, 0.1, weights, noise=0.5),
         table - 0.1 * weights[:, None] * gradient,
         atol=1e-5,
     )

@@ -68,7 +68,9 @@ def test_each_model_overfits_a_batch_ignores_padding_and_survives_an_empty_text(
     assert -reported["validation/score"] < 0.15
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state))
 
-    padded = supervised.infer(model, state["best"], inputs.collate(np.arange(6), 32))
+    padded = supervised.infer(
+        model, jax.device_put(state["best"]), inputs.collate(np.arange(6), 32)
+    )
     np.testing.assert_allclose(padded["logits"], outputs["logits"], atol=1e-4)
     if name in text_models.RNNS:
         np.testing.assert_allclose(padded["attention"][:, :3].sum(1), [1, 1, 1, 1, 1, 0], atol=1e-6)

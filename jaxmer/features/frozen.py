@@ -31,7 +31,7 @@ def encode(options: bert.Options, pooled: bool, weights: tuple, batch: Arrays) -
 
 
 def batches_of(pieces: PieceInputs) -> Batches:
-    """About a thousand pieces a batch; and more lengths, each compiled, the more texts there are."""
+    """About a thousand pieces a batch. More texts are worth compiling for more lengths."""
     count = len(pieces.lengths)
     size = int(np.clip(1024 // np.median(pieces.lengths), 1, min(256, count)))
     return Batches(pieces, np.arange(count), size, buckets=1 + min(7, count // 250))

@@ -17,7 +17,7 @@ from jaxmer.log import logger
 from jaxmer.music.lyrics import Passage
 from jaxmer.readers import audio
 
-MODEL = "openai/whisper-small"
+MODEL = "openai/whisper-base"
 _BATCH = 8
 _CACHE_FORMAT = 1
 _SOUNDS = re.compile(r"\[[^\]]*\]?|\([^)]*\)?|\*[^*]*\*|[♪♫🎵🎶]")  # As in "[Music]".

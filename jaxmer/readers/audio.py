@@ -103,8 +103,15 @@ def _naming(path: Path) -> Iterator[None]:
         raise FileError(path, "corrupt audio", detail) from error
 
 
+class _Forwards(soundfile.SoundFile):
+    """soundfile seeks after each read if it may, and in an MP3 that makes a click."""
+
+    def seekable(self) -> bool:
+        return False
+
+
 def _blocks(path: Path) -> Blocks:
-    with soundfile.SoundFile(bytes(path)) as file:
+    with _Forwards(bytes(path)) as file:
         while len(block := file.read(_BLOCK, dtype="float32", always_2d=True)):
             yield block
 

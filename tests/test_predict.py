@@ -1,0 +1,276 @@
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import hypothesis
+import hypothesis.strategies as st
+import numpy as np
+import pytest
+import sounds
+from conftest import read_csv
+from sklearn import linear_model
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+import jaxmer
+from jaxmer.inference import exports, timelines
+from jaxmer.models import pooling, word_counts
+from jaxmer.readers import catalogue
+
+LINES = {
+    "joy": "I am so happy, I love this wonderful day",
+    "sadness": "I miss you and I cry, my heart is broken",
+    "fear": "I am terrified, so scared of the dark",
+    "anger": "I hate you, shut up, you stupid liar",
+}
+LRC = "".join(f"[00:0{2 * i}.00]{text}\n" for i, text in enumerate(LINES.values())) + "[00:08.00]\n"
+
+
+@pytest.fixture
+def songs(tmp_path):
+    (folder := tmp_path / "songs").mkdir()
+    for name, text in LINES.items():
+        (folder / f"{name}.txt").write_text(f"[Verse 1]\n{text}\n\nChorus:\n{text}\n")
+    return folder
+
+
+def predict(cli, *args):
+    status, out, err = cli("predict", *args, "--json", "--notranscribe")
+    return status, [json.loads(line) for line in out.splitlines()], err
+
+
+def leading(shares):
+    return max(shares, key=shares.get)
+
+
+def test_each_line_gets_its_emotion_and_valence_follows_the_quadrants(tmp_path):
+    (tmp_path / "a.lrc").write_text(LRC)
+    (record,) = jaxmer.predict(tmp_path / "a.lrc")
+    assert [leading(line["emotions"]) for line in record["timeline"]] == list(LINES)
+    assert [(line["start"], line["end"]) for line in record["timeline"]] == [
+        (0, 2),
+        (2, 4),
+        (4, 6),
+        (6, 8),
+    ]
+    song, q = record["song"], record["song"]["quadrants"]
+    assert (record["used"], tuple(song["emotions"])) == (["lyrics"], timelines.EMOTIONS)
+    assert [sum(q.values()), sum(song["emotions"].values())] == pytest.approx([1, 1], abs=1e-5)
+    assert song["valence"] == pytest.approx(
+        q["happy"] + q["relaxed"] - q["sad"] - q["angry"], abs=1e-5
+    )
+    assert song["arousal"] == pytest.approx(
+        q["happy"] + q["angry"] - q["sad"] - q["relaxed"], abs=1e-5
+    )
+
+
+def test_what_a_song_cannot_support_is_null(tmp_path, cli):
+    sounds.write(tmp_path / "band.flac", sounds.band("C G Am F", 4))
+    (tmp_path / "chords.cho").write_text("[Am] [Dm] [E7]\n")
+    (tmp_path / "spanish.txt").write_text("La luna se va con el sol\ny no me das tu amor\n")
+    status, (band, chords, spanish), _ = predict(cli, tmp_path)
+    assert (status, band["used"], chords["used"], spanish["used"]) == (
+        0,
+        ["chords", "audio"],
+        ["chords"],
+        [],
+    )
+    assert [(row["end"], row["chords"]) for row in band["timeline"]] == [
+        (8, ["C:maj", "G:maj"]),
+        (16, ["A:min", "F:maj"]),
+    ]
+    assert band["song"]["emotions"] is chords["song"]["emotions"] is None
+    assert None not in (band["song"]["arousal"], chords["song"]["valence"])
+    assert (spanish["status"], set(spanish["song"].values())) == ("unknown language", {None})
+
+
+def test_files_of_one_stem_are_one_song_as_in_a_manifest(tmp_path, cli):
+    sounds.write(tmp_path / "a.mp3", sounds.band("C G Am F"))
+    (tmp_path / "A.lrc").write_text(LRC)
+    (tmp_path / "a.cho").write_text("[Dm]I miss you and I [A7]cry my heart is broken\n")
+    (tmp_path / "cover.jpg").write_bytes(b"\xff\xd8\0")
+    (tmp_path / "list.csv").write_text(
+        "My songs\n\nID;Audio;Lyrics;Sheet\nx;a.mp3;A.lrc;a.cho\n", "utf-16"
+    )
+    (_, (joined,), _), (_, (listed,), _) = (
+        predict(cli, tmp_path),
+        predict(cli, tmp_path / "list.csv"),
+    )
+    assert joined["used"] == ["chords", "lyrics", "audio"]
+    assert [line["chords"] for line in joined["timeline"]] == [[], ["D:min", "A:7"], [], []]
+    assert joined | {"id": "x"} == listed
+
+
+def test_a_column_named_lyrics_may_hold_the_words(tmp_path):
+    (tmp_path / "t.csv").write_text(f'title,lyrics\nOne,"{LINES["joy"]}"\nTwo,"{LINES["fear"]}"\n')
+    found = {
+        song["id"]: leading(song["song"]["emotions"]) for song in jaxmer.predict(tmp_path / "t.csv")
+    }
+    assert found == {"One": "joy", "Two": "fear"}
+
+
+@hypothesis.settings(max_examples=40, suppress_health_check=list(hypothesis.HealthCheck))
+@hypothesis.given(
+    st.sampled_from(",;\t"),
+    st.permutations(["id", "audio", "sheet"]),
+    st.sampled_from(["\n", "\r\n", "\n\n"]),
+    st.booleans(),
+)
+def test_a_manifest_reads_the_same_however_it_is_saved(tmp_path, separator, columns, end, shouted):
+    row = {"id": "x", "audio": "sub\\a b.mp3", "sheet": "a.cho"}
+    header = separator.join(columns)
+    (tmp_path / "m.csv").write_text(
+        end.join([header.upper() if shouted else header, separator.join(map(row.get, columns))]),
+        newline="",
+    )
+    (entry,) = catalogue.find([tmp_path / "m.csv"])
+    assert (entry.id, entry.files) == ("x", (tmp_path / "sub/a b.mp3", tmp_path / "a.cho"))
+
+
+def test_a_bad_file_is_reported_and_tried_again_next_time(songs, tmp_path, cli):
+    (songs / "bad.txt").write_bytes(b"\0\1")
+    status, records, err = predict(cli, songs, f"--out={tmp_path / 'out'}")
+    assert (status, len(records), err.count("\n")) == (1, 5, 1)
+    rows = {Path(row["id"]).name: row for row in read_csv(tmp_path / "out/songs.csv")}
+    assert (rows.pop("bad")["status"], {name: row["emotion"] for name, row in rows.items()}) == (
+        "error",
+        {n: n for n in LINES},
+    )
+    assert len(read_csv(tmp_path / "out/lines.csv")) == 8
+    (songs / "bad.txt").write_text("=SUM(A1) is all I have to say")
+    assert predict(cli, songs, f"--out={tmp_path / 'out'}")[0] == 0
+    assert [row["status"] for row in read_csv(tmp_path / "out/songs.csv")] == ["ok"] * 5
+    assert read_csv(tmp_path / "out/lines.csv")[-1]["text"].startswith("'=SUM")
+
+
+def test_an_interrupted_run_goes_on_to_the_same_tables(songs, tmp_path, cli, monkeypatch):
+    _, whole, _ = predict(cli, songs, f"--out={tmp_path / 'whole'}")
+    cut = shutil.copytree(tmp_path / "whole", tmp_path / "cut")
+    journal = (cut / ".journal.jsonl").read_bytes().splitlines(keepends=True)
+    (cut / ".journal.jsonl").write_bytes(b"".join(journal[:3]) + journal[3][:50])
+    for name, rows in (("songs.csv", 2), ("lines.csv", 4)):
+        (cut / name).write_bytes(
+            b"".join((cut / name).read_bytes().splitlines(True)[:rows]) + str(songs).encode()[:4]
+        )
+    judged, judge = [], timelines.Predictor.judge
+    monkeypatch.setattr(
+        timelines.Predictor, "judge", lambda self, songs: judged.extend(songs) or judge(self, songs)
+    )
+    assert predict(cli, songs, f"--out={cut}")[:2] == (0, whole)
+    assert len(judged) == 2
+    for name in ("songs.csv", "lines.csv"):
+        assert (cut / name).read_bytes() == (tmp_path / "whole" / name).read_bytes()
+
+
+def test_nothing_is_overwritten_unasked(songs, tmp_path, cli):
+    out = f"--out={tmp_path / 'out'}"
+    predict(cli, songs, out)
+    assert "another model" in predict(cli, songs, out, f"--model={exports.SHIPPED / 'emotions'}")[2]
+    (songs / "joy.txt").write_text("other words now")
+    assert "joy.txt: changed since" in predict(cli, songs, out)[2]
+    with (tmp_path / "out/songs.csv").open("a") as file:
+        file.write("my own note\n")
+    assert "songs.csv: not as this job left it" in predict(cli, songs, out)[2]
+    assert (tmp_path / "out/songs.csv").read_text().endswith("my own note\n")
+    assert predict(cli, songs, out, "--overwrite")[0] == 0
+    assert len(read_csv(tmp_path / "out/songs.csv")) == 4
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_shards_share_out_every_song_once(songs, tmp_path, cli, first):
+    for index in range(first, first + 2):
+        predict(cli, songs, f"--out={tmp_path / 'out'}", f"--shard={index}/2", "--html")
+    rows = [row for table in (tmp_path / "out").glob("songs-*.csv") for row in read_csv(table)]
+    assert sorted(row["emotion"] for row in rows) == sorted(LINES)
+    assert len(list((tmp_path / "out/pages").iterdir())) == 4
+
+
+def test_a_page_keeps_text_as_text(tmp_path, cli):
+    (tmp_path / "a.lrc").write_text(
+        "[ti:<i>x</i>]\n[00:01.00]I love <script>alert(1)</script> you & me\n"
+    )
+    predict(cli, tmp_path / "a.lrc", f"--out={tmp_path / 'out'}")
+    page = (tmp_path / "out/a.html").read_text()
+    assert "<script" not in page
+    assert "you &amp; me" in page
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
+def test_in_a_browser_the_player_follows_the_lines(tmp_path, cli):
+    sounds.write(tmp_path / "in/a.wav", sounds.band("C G Am F"))
+    (tmp_path / "in/a.lrc").write_text(LRC)
+    predict(cli, tmp_path / "in", f"--out={tmp_path}")
+    page = tmp_path / "a.html"
+    seek = 'player.currentTime = 5; player.dispatchEvent(new Event("timeupdate"));</script>'
+    page.write_text(page.read_text().replace("</script>", seek))
+    flags = "headless disable-gpu disable-background-networking disable-component-update no-first-run dump-dom"
+    command = [
+        "chromium",
+        *(f"--{flag}" for flag in flags.split()),
+        f"--user-data-dir={tmp_path / 'profile'}",
+    ]
+    command += [
+        "--host-resolver-rules=MAP * ~NOTFOUND",
+        *["--no-sandbox"] * (os.geteuid() == 0),
+        page.as_uri(),
+    ]
+    shown = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
+    assert re.findall(r'<tr data-start="([\d.]+)"[^>]*aria-current', shown) == ["4.0"]
+
+
+def test_the_models_that_ship_are_small_and_have_cards():
+    assert sum(file.stat().st_size for file in exports.SHIPPED.rglob("*")) < 15e6
+    for folder in exports.SHIPPED.iterdir():
+        assert all(
+            part in (folder / "README.md").read_text()
+            for part in ("Terms:", "## Scores", "## Limits")
+        )
+
+
+def test_small_weights_are_near_the_originals(tmp_path):
+    rng = np.random.default_rng(0)
+    table = (rng.standard_normal((1_000, 64)) * rng.lognormal(0, 3, (1_000, 1))).astype("f")
+    exports.write_weights(tmp_path, {"table": table}, small=True)
+    assert (tmp_path / exports.WEIGHTS).stat().st_size < table.nbytes / 3
+    assert (
+        np.abs(exports.read_weights(tmp_path)["table"] - table).max(1) < np.abs(table).max(1) / 250
+    ).all()
+
+
+def test_pooling_finds_the_weights_that_made_the_labels():
+    rng = np.random.default_rng(0)
+    a, b = rng.standard_normal((2, 5_000, 3))
+    labels = (2 * a + 0.5 * b + rng.gumbel(size=a.shape)).argmax(1)
+    weights = pooling.fit({"a": a, "b": b}, labels)
+    assert weights["a+b"] == pytest.approx([2, 0.5], abs=0.1)
+    b[0], a[1], b[1] = np.nan, np.nan, np.nan
+    pooled = np.exp(pooling.pool({"a": a, "b": b}, weights))
+    alone = np.exp(weights["a"][0] * a[0])
+    np.testing.assert_allclose(pooled[0], alone / alone.sum())
+    assert np.isnan(pooled[1]).all()
+
+
+def test_calibration_takes_out_a_common_classs_lead():
+    rng = np.random.default_rng(0)
+    labels = rng.choice(2, 20_000, p=[0.9, 0.1])
+    evidence = rng.normal(labels - 0.5)  # The log-likelihood ratio.
+    scale, first, second = pooling.calibrate(
+        np.outer(3 * (evidence + np.log(1 / 9)), [0, 1]), labels
+    )
+    assert (scale, second - first) == pytest.approx((1 / 3, np.log(9)), abs=0.08)
+
+
+def test_word_counts_fold_into_one_weight_a_word():
+    rng = np.random.default_rng(0)
+    songs, labels = rng.choice(list("abcdefgh"), (30, 9)).tolist(), np.arange(30) % 3
+    vectors = rng.standard_normal((8, 2))
+    values = TfidfVectorizer(analyzer=list, sublinear_tf=True).fit_transform(songs).toarray()
+    both = np.hstack([values, values @ vectors / np.linalg.norm(values @ vectors, axis=1).mean()])
+    expected = linear_model.LogisticRegression().fit(both, labels).decision_function(both)
+    model = word_counts.fit(songs, labels, lambda _: vectors)
+    np.testing.assert_allclose(
+        [model.logits([*song, "unknown"]) for song in songs], expected, atol=0.01
+    )
