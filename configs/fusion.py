@@ -45,7 +45,7 @@ def get_config(presets: str = "") -> ConfigDict:
 
 _PRESETS = {
     "panda4q": settings.preset({"data.corpus": "panda4q", "data.whisper": "openai/whisper-tiny"}),
-    "no_lyrics": settings.preset({"data.modalities": "chords,audio", "data.whisper": ""}),
+    "audio_only": settings.preset({"data.modalities": "audio", "data.whisper": ""}),
     "five_folds": settings.preset({"data.folds": 5}),
     **{name: settings.preset({}) for name in _OF_AUDIO},
 }

@@ -86,6 +86,13 @@ def test_what_a_song_cannot_support_is_null(tmp_path, cli):
     assert (spanish["status"], set(spanish["song"].values())) == ("unknown language", {None})
 
 
+def test_minor_chords_lower_valence(tmp_path):
+    for name, played in {"major": "[C] [F] [G] [C]", "minor": "[Am] [Dm] [Em] [Am]"}.items():
+        (tmp_path / f"{name}.cho").write_text(played)
+    major, minor = (song["song"]["valence"] for song in jaxmer.predict(tmp_path))
+    assert minor < 0 < major
+
+
 def test_files_of_one_stem_are_one_song_as_in_a_manifest(tmp_path, cli):
     sounds.write(tmp_path / "a.mp3", sounds.band("C G Am F"))
     (tmp_path / "A.lrc").write_text(LRC)

@@ -32,7 +32,8 @@ def run(args: list[str]) -> int:
         if (out / "model.json").exists():
             print(f"{out} is there already.")
             continue
-        api.train(api.load_config(shipping.RECIPES[name]), workdir)
+        if shipping.RECIPES[name]:
+            api.train(api.load_config(shipping.RECIPES[name]), workdir)
         shipping.ship(name, Workdir(workdir), out)
         print(f"Wrote {out}.")
     return 0

@@ -10,14 +10,17 @@ import numpy as np
 import scipy.special
 
 from jaxmer import storage
-from jaxmer.datasets import builders, pieces, tokens
+from jaxmer.datasets import builders, corpora, pieces, splits, tokens
 from jaxmer.experiments import fusion, lyrics, separation
 from jaxmer.experiments.lyrics_results import Run
-from jaxmer.inference import experts, text_models
-from jaxmer.inference.experts import Lyricist
+from jaxmer.features import harmony
+from jaxmer.inference import experts, exports, text_models
+from jaxmer.inference.experts import Harmonist, Lyricist
+from jaxmer.inference.timelines import QUADRANTS
 from jaxmer.metrics import scores
-from jaxmer.models import pooling, word_counts
+from jaxmer.models import linear, pooling, word_counts
 from jaxmer.music.lyrics import Lyrics, Passage
+from jaxmer.readers import greer
 from jaxmer.readers.catalogue import Entry
 from jaxmer.reports import pages
 from jaxmer.reports.tables import Table, percent, with_interval
@@ -26,7 +29,8 @@ from jaxmer.training.workdir import Workdir
 RECIPES = {
     "emotions": "configs/lyrics.py:shipped_emotions",
     "quadrants": "configs/lyrics.py:shipped_quadrants",
-    "sound": "configs/fusion.py:panda4q,no_lyrics,tuned",
+    "chords": "",  # Five weights, which need no run.
+    "sound": "configs/fusion.py:panda4q,audio_only,tuned",
     "separator": "configs/separation.py:mir1k,small",
 }
 _VERSE = {"sadness": 0.25, "joy": 0.25, "anger": 0.2, "fear": 0.17, "disgust": 0.13}
@@ -36,10 +40,45 @@ _LINE_WORDS = 8  # Text with no line breaks is cut into lines this long.
 def ship(name: str, workdir: Workdir, out: Path) -> None:
     if name == "separator":
         separation.export(workdir, out, small=True)
+    elif name == "chords":
+        _ship_chords(out)
     elif name == "sound":
         fusion.export(workdir, out)
     else:
         _ship_text(name, lyrics.restore(workdir), out)
+
+
+def _ship_chords(out: Path) -> None:
+    """Valence from written chords, by Greer et al.'s positive and negative lines."""
+    corpus = corpora.CORPORA["greer"]
+    songs = greer.read_contexts(corpora.locate(corpus))
+    clips = [c for c in builders.greer_clips().clips() if c.label in ("negative", "positive")]
+    moved = [[x.transpose(-c.key.tonic) for x in c.line.cast] for c in clips if c.key]
+    facts = np.array(
+        [Harmonist.facts([cast], songs[c.id])[1] for cast, c in zip(moved, clips, strict=True)]
+    )
+    labels = np.array([clip.label == "positive" for clip in clips], int)
+    folds = splits.grouped_folds(labels, np.array([clip.artist for clip in clips]), 10, 0)
+    model, unseen = linear.Choice(0, 1, 0.03), np.zeros((len(clips), 2))
+    for fold in np.unique(folds):
+        weights = model.affine(facts[folds != fold], labels[folds != fold], 2)
+        unseen[folds == fold] = facts[folds == fold] @ weights[:-1] + weights[-1]
+    scale = pooling.calibrate(unseen, labels)[0]
+    names, valence = sorted(QUADRANTS), scale * model.affine(facts, labels, 2)[:, 1]
+    weights = np.outer(valence, [QUADRANTS[name][0] / 2 for name in names]).round(4)
+    card = pages.render(
+        "shipped_chords.md",
+        source=corpus.credit,
+        count=len(clips),
+        auc=with_interval(scores.auc(unseen[:, 1], labels), "auc"),
+        minor=with_interval(scores.auc(-facts[:, 0], labels), "auc"),
+        weights=dict(zip(harmony.NAMES, valence, strict=False)),
+    )
+    exports.begin(out)
+    expert = vars(Harmonist(names, weights.tolist(), written_only=True))
+    exports.finish(
+        out, {"model": "fusion", "members": ["chords"], "weights": {}, "chords": expert}, card
+    )
 
 
 def _piece(song: Lyrics) -> pieces.Piece:

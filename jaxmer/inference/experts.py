@@ -19,10 +19,13 @@ from jaxmer.inference import audio_models, exports, separators, text_models, vec
 from jaxmer.models import mel, pooling
 from jaxmer.models.word_counts import WordCounts
 from jaxmer.music import keys
+from jaxmer.music.chords import Chord
 from jaxmer.music.lyrics import Lyrics, Passage
 
 COUNTS = "counts.json"
-_SHORTEST_SEGMENT = 25  # Words. A model that learned from shorter texts reads a song by lines.
+_SHORTEST_SEGMENT = (
+    25  # Words. A shorter song, or any for a model of shorter texts, is read by lines.
+)
 _HEARING = 10.0  # Seconds. A line is judged by at least this much of the sound around it.
 
 
@@ -96,7 +99,7 @@ class Lyricist:
         return self.counts.logits(words) if self.counts else 0.0
 
     def segments(self, text: str) -> list[str]:
-        if self.segment_words < _SHORTEST_SEGMENT:
+        if min(self.segment_words, len(text.split())) < _SHORTEST_SEGMENT:
             return []
         return [
             part.text for part in Lyrics("", (Passage(text),)).segments(words=self.segment_words)
@@ -179,11 +182,18 @@ class Listener:
 
 @dataclasses.dataclass(frozen=True)
 class Harmonist:
-    """A linear model of `harmony.NAMES`. A line has few chords, so its song's count double."""
+    """A linear model of `harmony.NAMES`. A line has few chords, so its song's count as much."""
 
     labels: Sequence[str]
     weights: Sequence[Sequence[float]]  # The last row is the bias.
+    written_only: bool = False  # Whether to pass over chords that were heard.
     reads = frozenset({"chords"})
+
+    @staticmethod
+    def facts(casts: Sequence[Sequence[Chord]], song: keys.Progression) -> np.ndarray:
+        """A row for the song, and one for each line."""
+        found = harmony.describe([[chord for line in song for chord in line], *casts], song)
+        return np.asarray((found + found[0]) / 2)
 
     def logits(self, facts: np.ndarray) -> np.ndarray:
         return np.asarray(facts @ np.array(self.weights[:-1]) + self.weights[-1])
@@ -191,10 +201,9 @@ class Harmonist:
     def judge(self, pieces: Sequence[Piece]) -> list[Opinion]:
         opinions = []
         for piece in pieces:
-            whole = [chord for line in piece.chords for chord in line]
-            facts = harmony.describe([whole, *piece.casts], piece.chords)
-            rows = _normal(self.logits((facts + 2 * facts[0]) / 3))
-            opinions.append(Opinion(rows[1:], rows[0], self.reads if whole else frozenset()))
+            song = () if self.written_only and "chords" in piece.heard else piece.chords
+            rows = _normal(self.logits(self.facts(piece.casts, song)))
+            opinions.append(Opinion(rows[1:], rows[0], self.reads if song else frozenset()))
         return opinions
 
 

@@ -49,7 +49,9 @@ class Predictor:
             judges = {"values" if values else "emotions": expert}
             judges |= {"quadrants": expert} if set(expert.labels) == set(QUADRANTS) else {}
         else:
-            members = {name: experts.load(folder / name) for name in ("quadrants", "sound")}
+            members = {
+                name: experts.load(folder / name) for name in ("chords", "quadrants", "sound")
+            }
             judges = {
                 "emotions": experts.load(folder / "emotions"),
                 "quadrants": experts.Panel(members, {}),

@@ -42,14 +42,14 @@ class Entry:
 def find(paths: Sequence[Path], *, ignore: Path | None = None) -> Iterator[Entry | FileError]:
     """The songs in named files and under named folders, but not under the folder `ignore`."""
     paths = list({path.absolute(): path for path in paths}.values())
-    outputs = ignore and ignore.resolve()
     named = [path for path in paths if not path.is_dir()]
     yield from _songs(named, named=True)
     for root in filter(Path.is_dir, paths):
         passed: collections.Counter[str] = collections.Counter()
         empty = True
+        inside = ignore.resolve() if ignore and root.resolve() in ignore.resolve().parents else None
         for folder, listed in itertools.groupby(files.walk(root), lambda file: file.parent):
-            if outputs and outputs != root.resolve() and folder.resolve().is_relative_to(outputs):
+            if inside and folder.resolve().is_relative_to(inside):
                 continue
             known = []
             for file in listed:

@@ -177,8 +177,15 @@ def _compile(
             "learning_rate": jnp.asarray(schedule(start + count - 1))
         }
 
+    # Across hosts pmap lays the table out anew in each call, and a donated one is lost on the way.
+    donated = (1,) if len({device.process_index for device in devices}) == 1 else ()
     return jax.pmap(
-        advance, _AXIS, in_axes=(0, *[None] * 9), out_axes=None, donate_argnums=1, devices=devices
+        advance,
+        _AXIS,
+        in_axes=(0, *[None] * 9),
+        out_axes=None,
+        donate_argnums=donated,
+        devices=devices,
     )
 
 
