@@ -73,7 +73,7 @@ def test_what_a_song_cannot_support_is_null(tmp_path, cli):
     status, (band, chords, spanish), _ = predict(cli, tmp_path)
     assert (status, band["used"], chords["used"], spanish["used"]) == (
         0,
-        ["chords", "audio"],
+        ["audio"],
         ["chords"],
         [],
     )

@@ -79,9 +79,11 @@ class Run:
         data, labels = self.data.having("chords"), self.data.base.summary["labels"]
         rows, choice = (
             data.rows(fold, "train"),
-            linear.Choice(0, self.config.train.class_weights, 0.1),
+            linear.Choice(0, self.config.train.class_weights, 1.0),
         )
-        weights = choice.affine(self.data.chords[rows], data.targets[rows], len(labels))
+        weights = choice.affine(
+            self.data.chords[rows], data.targets[rows], len(labels), scaled=False
+        )
         return experts.Harmonist(labels, weights.round(5).tolist())
 
     def opinions(

@@ -59,12 +59,12 @@ def _ship_chords(out: Path) -> None:
     )
     labels = np.array([clip.label == "positive" for clip in clips], int)
     folds = splits.grouped_folds(labels, np.array([clip.artist for clip in clips]), 10, 0)
-    model, unseen = linear.Choice(0, 1, 0.03), np.zeros((len(clips), 2))
+    model, unseen = linear.Choice(0, 1, 1.0), np.zeros((len(clips), 2))
     for fold in np.unique(folds):
-        weights = model.affine(facts[folds != fold], labels[folds != fold], 2)
+        weights = model.affine(facts[folds != fold], labels[folds != fold], 2, scaled=False)
         unseen[folds == fold] = facts[folds == fold] @ weights[:-1] + weights[-1]
     scale = pooling.calibrate(unseen, labels)[0]
-    names, valence = sorted(QUADRANTS), scale * model.affine(facts, labels, 2)[:, 1]
+    names, valence = sorted(QUADRANTS), scale * model.affine(facts, labels, 2, scaled=False)[:, 1]
     weights = np.outer(valence, [QUADRANTS[name][0] / 2 for name in names]).round(4)
     card = pages.render(
         "shipped_chords.md",

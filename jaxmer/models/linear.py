@@ -148,13 +148,18 @@ class Choice(NamedTuple):
         model = self.model(labels[train], max_iter=1_000)
         return _fit_predict(model, known, labels[train], unknown, labels.max() + 1)
 
-    def affine(self, matrix: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
-        """Fits standardised features. Returns weights of the raw ones, and a last row of biases."""
+    def affine(
+        self, matrix: np.ndarray, labels: np.ndarray, classes: int, *, scaled: bool = True
+    ) -> np.ndarray:
+        """The weights of the raw features, and a last row of biases.
+
+        Shares should not be `scaled`: a rare one would get a vast weight.
+        """
         weights = np.zeros((matrix.shape[1] + 1, classes))
         if len(set(labels)) > 1:
-            scaler = preprocessing.StandardScaler().fit(matrix)
+            scaler = preprocessing.StandardScaler(with_std=scaled).fit(matrix)
             model = self.model(labels, max_iter=1_000).fit(scaler.transform(matrix), labels)
-            slopes = model.coef_.T / scaler.scale_[:, None]
+            slopes = (model.coef_ / (scaler.scale_ if scaled else 1)).T
             # With two classes, scikit-learn keeps the weights of the second alone.
             weights[:, model.classes_[-slopes.shape[1] :]] = np.vstack(
                 [slopes, model.intercept_ - scaler.mean_ @ slopes]
