@@ -112,6 +112,7 @@ def test_bert_matches_pytorch_and_reads_long_text_in_windows(tiny_bert):
         "google-bert/bert-base-uncased",
         "sentence-transformers/all-MiniLM-L6-v2",
         "google/bert_uncased_L-2_H-128_A-2",
+        "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
     ],
 )
 def test_published_encoders_match_pytorch(hub_model, name):

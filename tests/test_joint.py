@@ -126,6 +126,45 @@ def test_gensim_loads_the_export(run, tmp_path, cli):
     assert "already holds" in cli("export", f"--workdir={run}", f"--out={tmp_path}")[2]
 
 
+def test_an_export_predicts_with_the_runs_kind_of_classifier(run, own_data, tmp_path):
+    jaxmer.export(run, tmp_path)
+    found = {
+        line["text"]: line["emotions"]
+        for song in jaxmer.predict(own_data / "sheets", model=tmp_path)
+        for line in song["timeline"]
+    }
+    examples, space = load(run / "data.json")["examples"], jaxmer.load_vectors(tmp_path)
+    weights = np.array(load(tmp_path / "model.json")["classifier"]["weights"])
+    first = examples[0]
+    odds = np.exp(space.embed(first["words"] + first["chords"]) @ weights[:-1] + weights[-1])
+    assert list(found[first["text"]].values()) == pytest.approx(odds / odds.sum(), abs=1e-4)
+
+
+@pytest.mark.slow
+def test_transfer_adds_its_rows_and_evaluates_without_the_encoder(
+    own_data, tiny_bert, corpus, tmp_path
+):
+    corpus("poem_sentiment")
+    encoder = shutil.copytree(tiny_bert, tmp_path / "encoder")
+    more = {
+        "transfer.encoders": str(encoder),
+        "transfer.corpora": "poem_sentiment",
+        "transfer.lines": 20,
+    }
+    results = jaxmer.train(config_for(own_data, **more), tmp_path / "w")["results"]
+    assert list(results)[len(MODELS) :] == [
+        "recurrent",
+        "contextual",
+        "song",
+        "transfer",
+        "transfer_song",
+        "chosen",
+    ]
+    assert results["transfer"]["macro_f1"] > results["majority"]["macro_f1"] + 0.2
+    shutil.rmtree(encoder)
+    assert jaxmer.evaluate(tmp_path / "w")["results"] == results
+
+
 def test_compare_pools_seeds_and_pairs_runs(run, own_data, tmp_path, cli):
     second = jaxmer.train(config_for(own_data, seed=1), tmp_path / "second")
     other = jaxmer.train(config_for(own_data, **{"model.word_window": 1}), tmp_path / "a_b")

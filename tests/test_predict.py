@@ -281,3 +281,14 @@ def test_word_counts_fold_into_one_weight_a_word():
     np.testing.assert_allclose(
         [model.logits([*song, "unknown"]) for song in songs], expected, atol=0.01
     )
+
+
+@pytest.mark.slow
+def test_rebuild_gives_the_chord_model_that_ships(tmp_path, cli, corpus):
+    corpus("greer")
+    assert cli("rebuild", f"--out={tmp_path}", "--only=chords")[0] == 0
+    made, shipped = (
+        json.loads((f / "chords/model.json").read_text())["chords"]
+        for f in (tmp_path, exports.SHIPPED)
+    )
+    np.testing.assert_allclose(made["weights"], shipped["weights"], atol=0.01)

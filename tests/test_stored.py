@@ -6,27 +6,43 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 from conftest import read_csv
 
 import jaxmer
 
 STORED = Path(__file__).parent / "stored"
-FORMATS = sorted(path.name for path in STORED.iterdir())
+WORKDIRS = sorted(str(path.parent.relative_to(STORED)) for path in STORED.glob("*/*/config.json"))
 
 
-@pytest.mark.parametrize("version", FORMATS)
-@pytest.mark.parametrize("job", ["joint", "lyrics"])
-def test_a_workdir_evaluates_as_it_did(tmp_path, version, job):
-    stored = STORED / version / job
+@pytest.mark.parametrize("name", WORKDIRS)
+def test_a_workdir_evaluates_as_it_did(tmp_path, name):
+    stored = STORED / name
     found = jaxmer.evaluate(shutil.copytree(stored, tmp_path / "w"))["results"]
     for model, result in json.loads((stored / "metrics.json").read_text())["results"].items():
-        assert found[model]["confusion"] == result["confusion"]
-    assert jaxmer.compare([stored]).rows[-1][1] == list(found)[-1]
+        if "confusion" in result:
+            assert found[model]["confusion"] == result["confusion"]
+        else:
+            assert found[model]["vocals_sdr"] == pytest.approx(result["vocals_sdr"], abs=0.01)
+    if not name.endswith("separation"):
+        assert jaxmer.compare([stored]).rows[-1][1] == list(found)[-1]
 
 
-@pytest.mark.parametrize("version", FORMATS)
-def test_exports_load(version):
-    folder = STORED / version
+@pytest.mark.parametrize("job", ["joint", "lyrics", "audio", "fusion"])
+def test_exports_of_format_2_predict_as_they_did(job):
+    expected = json.loads((STORED / "2/predictions.json").read_text())[job]
+    (found,) = jaxmer.predict(STORED / "2/song", model=STORED / f"2/{job}-export")
+    assert found["song"]["emotions"] == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_separator_of_format_2_separates_as_it_did(tmp_path):
+    (folder,) = jaxmer.separate(STORED / "2/song", tmp_path, model=STORED / "2/separation-export")
+    expected = json.loads((STORED / "2/predictions.json").read_text())["separation"]
+    assert soundfile.read(folder / "vocals.wav")[0][::1_000] == pytest.approx(expected, abs=1e-4)
+
+
+def test_exports_of_format_1_load():
+    folder = STORED / "1"
     token, *values = (folder / "joint-export/joint.vec").read_text().splitlines()[1].split()
     np.testing.assert_array_equal(
         jaxmer.load_vectors(folder / "joint-export")[token], np.float32(values)
@@ -38,3 +54,7 @@ def test_exports_load(version):
         [s["text"] for s in segments if s["id"] == row["id"]]
     )
     assert found == pytest.approx({name: float(row[f"p_{name}"]) for name in found}, abs=1e-5)
+    (song,) = jaxmer.predict(STORED / "2/song", model=folder / "lyrics-export")
+    assert song["song"]["emotions"].keys() == found.keys()
+    with pytest.raises(jaxmer.JaxmerError, match="vectors with no classifier"):
+        jaxmer.predict(STORED / "2/song", model=folder / "joint-export")
