@@ -131,7 +131,7 @@ def _labelled_by_folder(entry: Entry, root: Path) -> Entry:
 
 
 def _segments(piece: Piece, seconds: float) -> tuple[Lyrics, np.ndarray]:
-    """The labelled clips, and their chords' facts. A song with no timed words is one clip."""
+    """The labelled clips, and their chords' facts. A song with no times is one clip."""
     entry = piece.entry
     kept = [
         (dataclasses.replace(line, label=label, source=line.source or entry.source), cast)
@@ -143,8 +143,9 @@ def _segments(piece: Piece, seconds: float) -> tuple[Lyrics, np.ndarray]:
         raise FileError(entry.source, "no label", detail)
     lines = tuple(line for line, _ in kept)
     song = Lyrics(entry.id, lines, piece.title, piece.artist, split=entry.split, path=piece.path)
-    if lines[0].start is not None and any(line.text for line in lines):
-        segments = song.segments(seconds)
+    worded = any(line.text for line in lines)
+    if lines[0].start is not None and (worded or entry.lyrics):
+        segments = song.segments(seconds) if worded else list(lines)
         parts = [
             [chord for line, cast in kept if _within(line, segment) for chord in cast]
             for segment in segments
@@ -179,6 +180,9 @@ def _transcribed(
     songs = list(songs)
     bar = tqdm.tqdm(heard, "Transcribing", len(wordless), leave=False, disable=None)
     for number, lines in zip(wordless, bar, strict=True):
-        clip = dataclasses.replace(songs[number].lines[0], text=" ".join(x.text for x in lines))
-        songs[number] = dataclasses.replace(songs[number], lines=(clip,))
+        clips = tuple(
+            dataclasses.replace(clip, text=" ".join(x.text for x in lines if _within(x, clip)))
+            for clip in songs[number].lines
+        )
+        songs[number] = dataclasses.replace(songs[number], lines=clips)
     return songs

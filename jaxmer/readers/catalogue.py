@@ -22,8 +22,9 @@ _MANIFEST: tables.Columns = {
     "lyrics": ("lyrics", "lyrics_path", "lyrics_file", "lrc"),
     "sheet": ("sheet", "sheet_path", "sheet_file", "chord_sheet"),
     "text": ("text", "lyric_line", "lyrics_line", "line"),
-    **{name: lyric_tables.COLUMNS[name] for name in ("label", "artist", "split")},
+    **{name: lyric_tables.COLUMNS[name] for name in ("start", "label", "artist", "split")},
 }
+_ROWS = {**lyric_tables.COLUMNS, "id": (*_MANIFEST["audio"], *lyric_tables.COLUMNS["id"])}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,10 +90,13 @@ def _songs(listed: Sequence[Path], *, named: bool) -> Iterator[Entry | FileError
 
 
 def read_table(path: Path) -> Iterator[Entry | FileError]:
-    """A manifest names files, relative to itself. Any other table holds the lyrics themselves."""
+    """A manifest names files, relative to itself. Any other table has a row for each line."""
     records = _manifest_rows(path)
-    if not records:
-        for song in lyric_tables.read_lyric_table(path, one_song=True):
+    if not records or any(cells["start"] for _, cells in records):
+        needed = ("id", "start") if records else ("text",)
+        for song in lyric_tables.read_lyric_table(
+            path, required=needed, one_song=True, headings=_ROWS
+        ):
             sound = path.parent / song.id.replace("\\", "/")
             given = (path, sound) if audio.is_audio(sound) and files.exists(sound) else (path,)
             yield Entry(song.id, given, song, "", song.artist, song.split, song.lines[0].source)
