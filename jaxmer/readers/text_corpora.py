@@ -75,7 +75,7 @@ def _tsv(path: Path) -> list[list[str]]:
 
 def xed(folder: Path, *, neutral: bool = False) -> Iterator[Lyrics]:
     """The lines whose only label is one of the five emotions; and if asked, the `neutral` ones."""
-    for row, (_, text) in enumerate(_tsv(folder / "AnnotatedData" / "neu_en.txt") * neutral, 1):
+    for row, (_, text, *_) in enumerate(_tsv(folder / "AnnotatedData" / "neu_en.txt") * neutral, 1):
         yield Lyrics(f"xed neutral row {row}", (Passage(text, label="neutral"),))
     names = {"1": "anger", "3": "disgust", "4": "fear", "5": "joy", "6": "sadness"}
     for row, (text, numbers) in enumerate(_tsv(folder / "AnnotatedData" / "en-annotated.tsv"), 1):

@@ -46,7 +46,7 @@ def findings(metrics: Metrics) -> list[str]:
 def text(metrics: Metrics) -> str:
     said = findings(metrics) + [pages.DEMONSTRATION] * metrics["data"]["demonstration"]
     blocks = [audio.describe_data(metrics["data"]), score_table(metrics).text(), "\n".join(said)]
-    return "\n\n".join(blocks)
+    return "\n\n".join(filter(None, blocks))
 
 
 def page(metrics: Metrics, config: ConfigDict) -> str:
