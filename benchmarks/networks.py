@@ -5,6 +5,7 @@ Each leaves its first weights and its batches for the peer.
 
 import functools
 import itertools
+import json
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -33,7 +34,7 @@ from jaxmer.models.wave_u_net import Errors
 from jaxmer.readers import audio, audio_labels
 from jaxmer.training import supervised
 
-_ON_CPU = {"segments": 1_280, "clips": 8, "windows": 2, "lines": 500, "steps": 2}
+_ON_CPU = {"segments": 1_280, "clips": 8, "windows": 2, "lines": 250, "steps": 2}
 _ON_ACCELERATOR = {"segments": 6_400, "clips": 64, "windows": 16, "lines": 20_000, "steps": 10}
 
 
@@ -196,15 +197,22 @@ def bert(folder: Path) -> Iterator[Round]:
     )
     options = encoder.options(drop_layers=1)
     weights = jax.device_put(encoder.weights(options))
-    batches = list(frozen.batches_of(encoders.PieceInputs(encoder, texts, options.window)))
+    windows = encoders.PieceInputs(encoder, texts, options.window).texts
     (folder / "encoder").symlink_to(encoder.folder)
-    for step, batch in enumerate(batches):
-        _leave(folder / f"batch{step}", batch)
-    encode = functools.partial(frozen.encode, options, True, weights)
-    total = sum(flops(jax.make_jaxpr(encode)(batch).jaxpr) for batch in batches)
+    (folder / "pieces.json").write_text(json.dumps([window.tolist() for window in windows]))
+    kernels = sum(
+        leaf.size
+        for name, layer in weights[0].items()
+        if "layer" in name
+        for leaf in jax.tree.leaves(layer)
+    )
     while True:
-        seconds, found = timed(lambda: [np.asarray(encode(b))[b["real"]] for b in batches])
-        yield Round(seconds, len(texts), float(np.abs(np.concatenate(found)).mean()), total)
+        seconds, found = timed(
+            lambda: [x.mean(0) for _, x in frozen.states(options, weights, windows)]
+        )
+        yield Round(
+            seconds, len(texts), float(np.abs(found).mean()), 2 * kernels * sum(map(len, windows))
+        )
 
 
 def matmul(_: Path) -> Iterator[Round]:

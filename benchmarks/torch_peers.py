@@ -6,6 +6,7 @@ our pruning of Wave-U-Net. Its batches are on the device before the clock starts
 
 import functools
 import itertools
+import json
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
@@ -173,12 +174,16 @@ def bert(folder: Path) -> Iterator[Round]:
     transformers.logging.disable_progress_bar()
     options = {"num_hidden_layers": 11, "add_pooling_layer": False, "attn_implementation": "sdpa"}
     model = transformers.AutoModel.from_pretrained(folder / "encoder", **options).to(DEVICE)
-    batches = _batches(folder, 0)
+    texts = sorted(map(torch.tensor, json.loads((folder / "pieces.json").read_text())), key=len)
+    size = 32 if DEVICE == "cpu" else 1_024  # Sorted by length, and padded only to its own longest.
+    batches = [
+        torch.nn.utils.rnn.pad_sequence(texts[first : first + size], batch_first=True).to(DEVICE)
+        for first in range(0, len(texts), size)
+    ]
 
     @torch.inference_mode()
-    def encode(batch: Tensors) -> Tensor:
-        ids, mask = (x[batch["real"]] for x in (batch["rows"][batch["pieces"]], batch["mask"]))
-        states = model(ids.long(), attention_mask=mask).last_hidden_state
+    def encode(ids: Tensor) -> Tensor:
+        states = model(ids, attention_mask=(mask := ids > 0)).last_hidden_state
         return ((states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)).cpu()
 
     while True:

@@ -75,16 +75,19 @@ def test_a_block_is_convolution_normalisation_elu_and_pooling(shape, pool):
     np.testing.assert_allclose(alone, plain(params, x)[:1], atol=1e-4)
 
 
-def test_the_lstm_has_the_gradients_of_its_plain_scan():
+@pytest.mark.parametrize("reverse", [False, True])
+def test_the_lstm_has_the_gradients_of_its_plain_scan(reverse):
     def plain(projected, kernel):
         def step(state, inputs):
             i, f, g, o = jnp.split(inputs + state[0] @ kernel, 4, -1)
             c = nn.sigmoid(f) * state[1] + nn.sigmoid(i) * jnp.tanh(g)
             return (nn.sigmoid(o) * jnp.tanh(c), c), nn.sigmoid(o) * jnp.tanh(c)
 
-        return jax.lax.scan(step, (jnp.zeros((2, 3)),) * 2, projected)[1]
+        return jax.lax.scan(step, (jnp.zeros((2, 3)),) * 2, projected, reverse=reverse)[1]
 
-    assert_same_with_gradients(lstm.recur, plain, normal(5, 2, 12), normal(3, 12))
+    assert_same_with_gradients(
+        lambda *args: lstm.recur(*args, reverse), plain, normal(5, 2, 12), normal(3, 12)
+    )
 
 
 def test_the_published_wave_u_net_has_the_published_size():

@@ -147,7 +147,7 @@ class Pretraining:
 
 
 def subword_settings(dim: int, learning_rate: float) -> skipgram.Settings:
-    return skipgram.Settings(dim=dim, negatives=16, learning_rate=learning_rate)
+    return skipgram.Settings(dim=dim, negatives=16, contexts=8, learning_rate=learning_rate)
 
 
 def subword_task(

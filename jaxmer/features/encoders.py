@@ -155,21 +155,21 @@ class PieceInputs:
     def __init__(self, encoder: Encoder, texts: Sequence[str], window: int) -> None:
         self._window = window
         first, last = encoder.tokenizer.encode("").ids
-        self._texts = []
+        self.texts = []
         for encoding in encoder.tokenizer.encode_batch(list(texts), add_special_tokens=False):
             ids = encoding.ids
             starts = range(0, len(ids) or 1, window - 2)
-            self._texts.append(
+            self.texts.append(
                 np.array(
                     [i for s in starts for i in (first, *ids[s : s + window - 2], last)], np.int32
                 )
             )
-        self.counts = np.array([len(text) for text in self._texts])
+        self.counts = np.array([len(text) for text in self.texts])
         self.lengths = np.where(
             self.counts > window, -(-self.counts // window) * window, self.counts
         )
 
     def collate(self, examples: np.ndarray, length: int) -> Arrays:
-        padded, mask = pad([self._texts[i] for i in examples], length)
+        padded, mask = pad([self.texts[i] for i in examples], length)
         rows, pieces = np.unique(padded, return_inverse=True)
         return {"rows": rows, "pieces": pieces, "mask": mask}

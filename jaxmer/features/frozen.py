@@ -4,7 +4,7 @@ import functools
 import hashlib
 import json
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import jax
@@ -12,29 +12,60 @@ import numpy as np
 import tqdm
 
 from jaxmer import storage
-from jaxmer.features.batches import Arrays, Batches, pad
+from jaxmer.features.batches import Arrays, pad
 from jaxmer.features.encoders import Encoder, PieceInputs
 from jaxmer.log import logger
 from jaxmer.models import bert
-from jaxmer.models.rnn import masked_mean
 
 _CACHE_FORMAT = 1
+_ROW, _CPU_BATCH, _BATCH = 32, 512, 16_384  # In pieces.
 _WORD_VECTOR_NORM = 4.0  # About that of fastText's own vectors.
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def encode(options: bert.Options, pooled: bool, weights: tuple, batch: Arrays) -> jax.Array:
+@functools.partial(jax.jit, static_argnums=0)
+def encode(options: bert.Options, weights: tuple, batch: Arrays) -> jax.Array:
     params, table = weights
-    inputs = batch | {"vectors": table[batch["rows"]]}
-    x, _ = bert.Bert(options).apply({"params": params}, inputs, train=False)
-    return masked_mean(x, batch["mask"])[:, None] if pooled else x
+    return bert.Bert(options).apply({"params": params}, batch | {"vectors": table}, train=False)[0]
 
 
-def batches_of(pieces: PieceInputs) -> Batches:
-    """About a thousand pieces a batch. More texts are worth compiling for more lengths."""
-    count = len(pieces.lengths)
-    size = int(np.clip(1024 // np.median(pieces.lengths), 1, min(256, count)))
-    return Batches(pieces, np.arange(count), size, buckets=1 + min(7, count // 250))
+def _pack(sizes: Sequence[int], length: int) -> list[list[int]]:
+    """Rows of numbered items. Each item, the largest first, goes into the fullest row with room."""
+    rows: list[list[int]] = []
+    by_room: list[list[list[int]]] = [[] for _ in range(length + 1)]
+    for item in np.argsort(sizes, kind="stable")[::-1].tolist():
+        room = next((room for room in range(sizes[item], length) if by_room[room]), length)
+        if room == length:
+            rows.append([])
+        row = rows[-1] if room == length else by_room[room].pop()
+        row.append(item)
+        by_room[room - sizes[item]].append(row)
+    return rows
+
+
+def states(
+    options: bert.Options, weights: tuple, windows: Sequence[np.ndarray]
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Each window's number and vectors. Short ones share a row, so little is padding, and one shape serves."""
+    length = min(options.window, max(_ROW, 1 << (max(map(len, windows)) - 1).bit_length()))
+    rows = _pack(list(map(len, windows)), length)
+    count = max(1, (_CPU_BATCH if jax.default_backend() == "cpu" else _BATCH) // length)
+    count = min(count, 1 << (len(rows) - 1).bit_length())
+    for first in tqdm.trange(0, len(rows), count, desc="Encoding", leave=False, disable=None):
+        pieces, positions, mask = np.zeros((3, count, length), np.int32)
+        places = {}
+        for row, items in enumerate(rows[first : first + count]):
+            ends = np.cumsum([len(windows[item]) for item in items])
+            for item, end in zip(items, ends, strict=True):
+                places[item] = place = (row, slice(end - len(windows[item]), end))
+                pieces[place], positions[place], mask[place] = (
+                    windows[item],
+                    range(len(windows[item])),
+                    1,
+                )
+        found = np.asarray(
+            encode(options, weights, {"pieces": pieces, "positions": positions, "mask": mask > 0})
+        )
+        yield from ((item, found[place]) for item, place in places.items())
 
 
 class FrozenInputs:
@@ -84,10 +115,18 @@ class FrozenInputs:
         self, encoder: Encoder, options: bert.Options, pieces: PieceInputs, pooled: bool
     ) -> None:
         weights = jax.device_put(encoder.weights(options))
-        for batch in tqdm.tqdm(batches_of(pieces), "Encoding", leave=False, disable=None):
-            found = np.asarray(encode(options, pooled, weights, batch))
-            for example, vectors in zip(batch["examples"][batch["real"]], found, strict=False):
-                self._of(example)[:] = vectors[: self.lengths[example]]
+        starts = [
+            (n, s)
+            for n, text in enumerate(pieces.texts)
+            for s in range(0, len(text), options.window)
+        ]
+        windows = [pieces.texts[number][start : start + options.window] for number, start in starts]
+        for window, vectors in states(options, weights, windows):
+            number, start = starts[window]
+            if pooled:
+                self._of(number)[:] += vectors.sum(0) / pieces.counts[number]
+            else:
+                self._of(number)[start : start + len(vectors)] = vectors
 
     def _of(self, example: int) -> np.ndarray:
         return self.features[self._offsets[example] : self._offsets[example + 1]]

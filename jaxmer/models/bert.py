@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import flax.linen as nn
 import jax.numpy as jnp
-from jaxtyping import Array
+from jaxtyping import Array, Bool
 
 from jaxmer.models.rnn import Mask, Sequences
 
@@ -27,7 +27,9 @@ class Layer(nn.Module):
     options: Options
 
     @nn.compact
-    def __call__(self, x: Sequences, mask: Mask, *, train: bool) -> Sequences:
+    def __call__(
+        self, x: Sequences, sees: Bool[Array, "batch #time time"], *, train: bool
+    ) -> Sequences:
         options = self.options
         dropout = nn.Dropout(options.dropout, deterministic=not train)
 
@@ -48,7 +50,7 @@ class Layer(nn.Module):
         )
         scores = jnp.einsum("bqhd,bkhd->bhqk", query, key) / query.shape[-1] ** 0.5
         # Finite, so that a window of padding alone gives no NaN.
-        attention = nn.softmax(jnp.where(mask[:, None, None], scores, -1e9))
+        attention = nn.softmax(jnp.where(sees[:, None], scores, -1e9))
         attended = jnp.einsum("bhqk,bkhd->bqhd", attention, value).reshape(x.shape)
         x = nn.LayerNorm(options.epsilon, name="attention_norm")(
             x + dropout(dense("attended", options.width, attended))
@@ -60,7 +62,10 @@ class Layer(nn.Module):
 
 
 class Bert(nn.Module):
-    """The batch holds `vectors` of its distinct pieces, `pieces`, which index them, and `mask`."""
+    """The batch holds `vectors` of its distinct pieces, `pieces`, which index them, and `mask`.
+
+    If a row holds several texts, `positions` gives each piece's place in its own.
+    """
 
     options: Options
 
@@ -71,11 +76,15 @@ class Bert(nn.Module):
         window = min(length, options.window)
         mask = batch["mask"].reshape(-1, window)
         x = batch["vectors"][batch["pieces"].reshape(-1, window)]
-        x += self.param("positions", init, (options.positions, options.width))[:window]
+        places, sees = jnp.arange(window), mask[:, None]
+        if "positions" in batch:
+            starts, places = places - batch["positions"], batch["positions"]
+            sees = sees & (starts[:, :, None] == starts[:, None])
+        x += self.param("positions", init, (options.positions, options.width))[places]
         x += self.param("segment", init, (options.width,))
         x = nn.Dropout(options.dropout, deterministic=not train)(
             nn.LayerNorm(options.epsilon, name="norm")(x)
         )
         for index in range(options.layers):
-            x = Layer(options, name=f"layer_{index}")(x, mask, train=train)
+            x = Layer(options, name=f"layer_{index}")(x, sees, train=train)
         return x.reshape(size, length, -1), batch["mask"]

@@ -9,10 +9,17 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, Int
 
-from jaxmer.models.rnn import Mask, Sequences, reverse
+from jaxmer.models.rnn import Mask, Sequences
 
 # Character ids 0 to 255 are UTF-8 bytes.
 SENTENCE_START, SENTENCE_END, WORD_START, WORD_END, PADDING = range(256, 261)
+
+
+def reverse(x: Sequences, mask: Mask) -> Sequences:
+    """Reverses each sequence's tokens, and leaves its padding at the end."""
+    steps = jnp.arange(x.shape[1])
+    order = jnp.where(mask, mask.sum(1, keepdims=True) - 1 - steps, steps)
+    return jnp.take_along_axis(x, order[..., None], axis=1)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -4,6 +4,8 @@ Automatic differentiation keeps ten arrays a step, and adds to the kernel's grad
 This keeps two, and finds that gradient in one product after the loop.
 """
 
+import functools
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
@@ -18,7 +20,7 @@ def _activate(gates: Array) -> list[Array]:
     return [i, f, jnp.tanh(g), o]
 
 
-def _forward(projected: Gates, kernel: Array) -> tuple[States, tuple[Array, ...]]:
+def _forward(projected: Gates, kernel: Array, reverse: bool) -> tuple[States, tuple[Array, ...]]:
     def step(state: tuple[Array, Array], inputs: Array) -> tuple[tuple[Array, Array], tuple]:
         h, before = state
         gates = inputs + h @ kernel
@@ -28,17 +30,17 @@ def _forward(projected: Gates, kernel: Array) -> tuple[States, tuple[Array, ...]
         return (h, c), (h, gates, before)
 
     zeros = jnp.zeros((projected.shape[1], len(kernel)), projected.dtype)
-    states, gates, cells = jax.lax.scan(step, (zeros, zeros), projected)[1]
+    states, gates, cells = jax.lax.scan(step, (zeros, zeros), projected, reverse=reverse)[1]
     return states, (kernel, states, gates, cells)
 
 
-@jax.custom_vjp
-def recur(projected: Gates, kernel: Float[Array, "hidden four_hidden"]) -> States:
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
+def recur(projected: Gates, kernel: Float[Array, "hidden four_hidden"], reverse: bool) -> States:
     """The states, from zero. The gates are in PyTorch's order: input, forget, cell, output."""
-    return _forward(projected, kernel)[0]
+    return _forward(projected, kernel, reverse)[0]
 
 
-def _backward(saved: tuple[Array, ...], of_states: States) -> tuple[Gates, Array]:
+def _backward(reverse: bool, saved: tuple[Array, ...], of_states: States) -> tuple[Gates, Array]:
     kernel, states, gates, cells = saved
     transposed = kernel.T
 
@@ -59,8 +61,10 @@ def _backward(saved: tuple[Array, ...], of_states: States) -> tuple[Gates, Array
         return (of_gates @ transposed, of_c * f), of_gates
 
     zeros = jnp.zeros_like(states[0])
-    of_gates = jax.lax.scan(step, (zeros, zeros), (gates, cells, of_states), reverse=True)[1]
-    earlier = jnp.concatenate([zeros[None], states[:-1]]).reshape(-1, len(kernel))
+    of_gates = jax.lax.scan(step, (zeros, zeros), (gates, cells, of_states), reverse=not reverse)[1]
+    earlier = jnp.concatenate(
+        [states[1:], zeros[None]] if reverse else [zeros[None], states[:-1]]
+    ).reshape(-1, len(kernel))
     # A CPU is quicker to transpose the small operand than to multiply it as it lies.
     return of_gates, jax.lax.optimization_barrier(earlier.T) @ of_gates.reshape(len(earlier), -1)
 

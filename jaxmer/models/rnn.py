@@ -12,13 +12,6 @@ Mask = Bool[Array, "batch time"]
 """True for tokens and false for padding, which comes last."""
 
 
-def reverse(x: Sequences, mask: Mask) -> Sequences:
-    """Reverses each sequence's tokens, and leaves its padding at the end."""
-    steps = jnp.arange(x.shape[1])
-    order = jnp.where(mask, mask.sum(1, keepdims=True) - 1 - steps, steps)
-    return jnp.take_along_axis(x, order[..., None], axis=1)
-
-
 def masked_mean(x: Sequences, weights: Array) -> Float[Array, "batch width"]:
     """The weighted mean over time; zero for an empty sequence."""
     weights = weights.astype(x.dtype)
@@ -29,16 +22,21 @@ class Recurrent(nn.Module):
     """One direction of a GRU or LSTM, with PyTorch's equations and order of gates.
 
     The inputs of all steps are projected at once, outside the scan. Padding comes last, so it
-    cannot reach a token's state.
+    cannot reach a token's state. Going `backward` it comes first, and there a gate holds the
+    state at zero.
     """
 
     cell: str
     hidden: int
+    backward: bool = False
 
     @nn.compact
-    def __call__(self, x: Sequences) -> Float[Array, "batch time hidden"]:
+    def __call__(self, x: Sequences, mask: Mask | None = None) -> Float[Array, "batch time hidden"]:
         gates = {"gru": 3, "lstm": 4}[self.cell] * self.hidden
         projected = nn.Dense(gates, name="input")(x.swapaxes(0, 1))
+        if mask is not None:
+            push = {"gru": [0, 1e4, 0], "lstm": [-1e4, 0, 0, 0]}[self.cell]
+            projected += ~mask.T[..., None] * jnp.repeat(jnp.array(push), self.hidden)
         kernel = self.param("kernel", nn.initializers.orthogonal(), (self.hidden, gates))
 
         if self.cell == "gru":
@@ -50,9 +48,11 @@ class Recurrent(nn.Module):
                 h = keep * h + (1 - keep) * jnp.tanh(n + nn.sigmoid(r + hr) * hn)
                 return h, h
 
-            return jax.lax.scan(gru, jnp.zeros((len(x), self.hidden)), projected)[1].swapaxes(0, 1)
+            return jax.lax.scan(
+                gru, jnp.zeros((len(x), self.hidden)), projected, reverse=self.backward
+            )[1].swapaxes(0, 1)
 
-        return lstm.recur(projected, kernel).swapaxes(0, 1)
+        return lstm.recur(projected, kernel, self.backward).swapaxes(0, 1)
 
 
 class AttentiveRnn(nn.Module):
@@ -69,8 +69,8 @@ class AttentiveRnn(nn.Module):
         """Returns the summary and the attention. Both are zero for an empty sequence."""
         states = Recurrent(self.cell, self.hidden, name="forward")(x)
         if self.bidirectional:
-            backward = Recurrent(self.cell, self.hidden, name="backward")(reverse(x, mask))
-            states = jnp.concatenate([states, reverse(backward, mask)], -1)
+            backward = Recurrent(self.cell, self.hidden, backward=True, name="backward")(x, mask)
+            states = jnp.concatenate([states, backward], -1)
         scores = nn.Dense(1, use_bias=False, name="attention")(jnp.tanh(states))[..., 0]
         attention = nn.softmax(jnp.where(mask, scores, -1e9)) * mask
         return jnp.einsum("bt,btw->bw", attention, states), attention
