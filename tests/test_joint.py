@@ -158,6 +158,7 @@ def test_transfer_adds_its_rows_and_evaluates_without_the_encoder(
         "song",
         "transfer",
         "transfer_song",
+        "mean",
         "chosen",
     ]
     assert results["transfer"]["macro_f1"] > results["majority"]["macro_f1"] + 0.2

@@ -35,6 +35,7 @@ ROWS = {  # The features of each linear row.
     "transfer": ("taught", "clip"),
     "transfer_song": ("taught", "clip", "context"),
 }
+_AVERAGED = ("contextual", "transfer_song")
 _FEATURES = "transfer.safetensors"
 _BALANCES = (0, 0.25, 0.5, 0.75, 1)
 _LINE_WORDS = 14  # A lyric line is short, so longer ones teach nothing here.
@@ -167,16 +168,26 @@ def predict(
         name: linear.Features(np.hstack([stored[part] for part in parts]), StandardScaler())
         for name, parts in ROWS.items()
     }
-    found = {n: np.zeros((len(labels), len(classes))) for n in ("recurrent", *rows, "chosen")}
+    found = {
+        n: np.zeros((len(labels), len(classes))) for n in ("recurrent", *rows, "mean", "chosen")
+    }
     splits = protocol.splits(labels, workdir.config().eval.seed)
     for fold, (train, test, inner) in enumerate(splits, 1):
         logits = head.logits(workdir.best(f"recurrent_fold{fold}").variables, test)
         found["recurrent"][test] = scipy.special.softmax(logits, axis=1)
-        merits = {}
         with threadpoolctl.threadpool_limits(1):
-            for name, features in rows.items():
-                choice = linear.choose(features, labels, inner, "both", _BALANCES)
-                found[name][test] = choice.predict(features, labels, train, test)
-                merits[name] = choice.merit
+            choices = {
+                n: linear.choose(f, labels, inner, "both", _BALANCES) for n, f in rows.items()
+            }
+            for name, choice in choices.items():
+                found[name][test] = choice.predict(rows[name], labels, train, test)
+            tuning = [
+                np.concatenate([choices[n].predict(rows[n], labels, *split) for split in inner])
+                for n in _AVERAGED
+            ]
+        found["mean"][test] = np.mean([found[name][test] for name in _AVERAGED], 0)
+        truth = np.concatenate([labels[tuned] for _, tuned in inner])
+        merits = {name: choice.merit for name, choice in choices.items()}
+        merits["mean"] = linear.merit(truth, np.mean(tuning, 0).argmax(1), "both")
         found["chosen"][test] = found[max(merits, key=merits.__getitem__)][test]
     return {name: values[protocol.folds != ""] for name, values in found.items()}

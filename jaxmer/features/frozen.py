@@ -45,7 +45,7 @@ def _pack(sizes: Sequence[int], length: int) -> list[list[int]]:
 def states(
     options: bert.Options, weights: tuple, windows: Sequence[np.ndarray]
 ) -> Iterator[tuple[int, np.ndarray]]:
-    """Each window's number and vectors. Short ones share a row, so little is padding, and one shape serves."""
+    """Each window's number and vectors. Short ones share a row, so that little is padding."""
     length = min(options.window, max(_ROW, 1 << (max(map(len, windows)) - 1).bit_length()))
     rows = _pack(list(map(len, windows)), length)
     count = max(1, (_CPU_BATCH if jax.default_backend() == "cpu" else _BATCH) // length)

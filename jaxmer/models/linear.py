@@ -167,6 +167,15 @@ class Choice(NamedTuple):
         return weights
 
 
+def merit(truth: np.ndarray, guess: np.ndarray, select: str) -> float:
+    """`select` is "macro_f1", "accuracy" or "both", their mean."""
+    found = {
+        "accuracy": metrics.accuracy_score(truth, guess),
+        "macro_f1": metrics.f1_score(truth, guess, average="macro"),
+    }
+    return float(found.get(select, sum(found.values()) / 2))
+
+
 def choose(
     features: Features,
     labels: np.ndarray,
@@ -176,20 +185,17 @@ def choose(
 ) -> Choice:
     """The penalty and class weights of the multinomial regression that scores best on `inner`.
 
-    `select` is "macro_f1", "accuracy" or "both". A tie goes to the stronger penalty.
+    A tie goes to the stronger penalty.
     """
     if not inner:
         return Choice(0, 0, 1.0)  # With too few groups for inner splits, scikit-learn's default.
     truth = np.concatenate([labels[rows] for _, rows in inner])
     paths = [_path(*features.split(a, b), labels[a], labels.max() + 1, balances) for a, b in inner]
     guesses = np.concatenate(list(map(list, paths)), axis=1)
-    choices = []
-    for guess, point in zip(guesses, itertools.product(balances, STRENGTHS), strict=True):
-        found = {
-            "accuracy": metrics.accuracy_score(truth, guess),
-            "macro_f1": metrics.f1_score(truth, guess, average="macro"),
-        }
-        choices.append(Choice(found.get(select, sum(found.values()) / 2), *point))
+    choices = [
+        Choice(merit(truth, guess, select), *point)
+        for guess, point in zip(guesses, itertools.product(balances, STRENGTHS), strict=True)
+    ]
     return max(choices, key=lambda choice: (choice.merit, -choice.strength))
 
 

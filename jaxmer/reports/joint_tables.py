@@ -20,6 +20,7 @@ NAMES = {
     "song": "Chords, lyrics and song's chords",
     "transfer": "Transfer",
     "transfer_song": "Transfer and song's chords",
+    "mean": "Mean of encoder and transfer",
     "chosen": "Chosen in each fold",
 }
 # Their Table 2: accuracy, and p against the majority.
