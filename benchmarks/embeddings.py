@@ -5,6 +5,7 @@ import itertools
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -40,14 +41,14 @@ class _Lines:
         names, words = list(self.counts), corpus.train.words
         lines = [[names[i] for i in ids] for ids in np.split(words.ids, words.offsets[1:-1])]
         np.random.default_rng(0).shuffle(lines)
-        self.record = {"lines": lines, "names": names, "pairs": self.size}
+        self.record: dict[str, Any] = {"lines": lines, "names": names, "pairs": self.size}
         self.record["probe"] = [np.asarray(ids).tolist() for ids in self._probe]
         (folder / "lines.json").write_text(json.dumps(self.record))
 
     def task(self, options: Settings) -> SkipGramTask:
         return SkipGramTask(options, ["mono_w"], self.splits, self.noise, seed=0)
 
-    def loss(self, centres: Table, contexts: Table, options: Settings) -> float:
+    def loss(self, options: Settings, centres: Any, contexts: Any) -> float:
         noise = options.negatives * options.negative_weight
         return held_out_loss(self.record["probe"], np.asarray(centres), np.asarray(contexts), noise)
 
@@ -72,7 +73,7 @@ def skipgram(folder: Path) -> Iterator[Round]:
     table = task.init()
     for done in itertools.count():
         seconds, table = timed(functools.partial(_advance, task, table, done * steps, steps))
-        loss = lines.loss(*jnp.split(table, 2), options)
+        loss = lines.loss(options, *jnp.split(table, 2))
         yield Round(seconds, steps * options.batch_size, loss, _flops(options, steps))
 
 
@@ -85,7 +86,7 @@ def skipgram_to_loss(folder: Path) -> Iterator[Round]:
     task = lines.task(options)
     while True:
         seconds, table = timed(functools.partial(_advance, task, task.init(), 0, steps))
-        yield Round(seconds, 1, lines.loss(*jnp.split(table, 2), options), _flops(options, steps))
+        yield Round(seconds, 1, lines.loss(options, *jnp.split(table, 2)), _flops(options, steps))
 
 
 def subword(folder: Path) -> Iterator[Round]:
@@ -102,5 +103,5 @@ def subword(folder: Path) -> Iterator[Round]:
     for done in itertools.count():
         seconds, table = timed(functools.partial(_advance, task, table, done * steps, steps))
         rows, contexts = np.split(np.asarray(table), [len(lexicon)])
-        loss = lines.loss(lexicon.vectors(lexicon.words, rows), contexts, options)
+        loss = lines.loss(options, lexicon.vectors(lexicon.words, rows), contexts)
         yield Round(seconds, steps * options.batch_size, loss, _flops(options, steps))

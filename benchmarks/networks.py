@@ -100,7 +100,7 @@ def _rounds(
         for step in range(first, first + steps, per_call):
             state, _ = task.advance(state, step, min(per_call, first + steps - step))
 
-    task._batch = watched  # type: ignore[method-assign,assignment]
+    task._batch = watched  # type: ignore[method-assign]
     costs: dict[str, float] = {}
     for first in itertools.count(0, steps):
         total = 0.0

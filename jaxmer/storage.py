@@ -117,7 +117,7 @@ def digest(value: Any) -> str:
 
 def file_digest(path: Place) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def write_json(path: Place, value: Any) -> None:
