@@ -24,7 +24,7 @@ from jaxmer.training.workdir import Workdir
 
 STAGES = {"chords": ("mono_c",), "lyrics": ("mono_w",), "joint": pairs.TERMS}
 _ROUND_PAIRS = 256_000  # Steps are rounded up to whole rounds: a thousand at the paper's batch.
-_MIN_ROUNDS = 2  # Whatever the corpus, the loss takes about this long to settle.
+_MIN_ROUNDS, _MIN_STEPS = 2, 500  # Whatever the corpus, the loss takes about this long to settle.
 _LOG_POINTS = 20
 _PAIRS_PER_CALL = 64_000
 _LIMITS = {
@@ -103,7 +103,7 @@ def plan(config: ConfigDict, size: int) -> tuple[Settings, int]:
     train = config.train
     unit = math.ceil(_ROUND_PAIRS / train.batch_size)
     rounds = math.ceil(train.passes * size / train.batch_size / unit)
-    steps = train.steps or unit * max(_MIN_ROUNDS, rounds)
+    steps = train.steps or max(_MIN_STEPS, unit * max(_MIN_ROUNDS, rounds))
     same = ("batch_size", "blocks", "learning_rate", "decay", "reduction", "row_limit")
     options = Settings(
         dim=config.model.dim,
