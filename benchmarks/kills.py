@@ -3,7 +3,8 @@
     python -m benchmarks.kills [--kills=50]
 
 The jobs save after every few steps, so that many kills fall inside a save. They take turns: the
-skip-gram, and a recurrent model that stops early. The exit status is 1 if any run differs.
+skip-gram, and a recurrent model that stops early. They end before the report, which would take most
+of the kills. The exit status is 1 if any run differs.
 """
 
 import contextlib
@@ -14,6 +15,7 @@ import os
 import shutil
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from absl import app, flags
@@ -23,24 +25,22 @@ from jaxmer import main as command_line
 
 _KILLS = flags.DEFINE_integer("kills", 50, "Runs to kill, once each.", lower_bound=1)
 _JOBS = {
-    "joint": "model.dim=16 train.steps=120 train.log_every=20 eval.folds=2",
+    "joint": "model.dim=16 train.steps=80 train.log_every=20 eval.folds=2",
     "lyrics": "vectors.dim=8 vectors.buckets=100 vectors.passes=0 model.hidden=8 train.buckets=1 "
-    "train.learning_rate=0.02 train.patience=4",
+    "train.learning_rate=0.02 train.patience=2",
 }
 
 
 def _train(job: str, workdir: Path) -> None:
-    options = [
-        f"--config.{o}" for o in [*_JOBS[job].split(), "train.save_seconds=0", "cpu_threads=1"]
-    ]
+    options = [*_JOBS[job].split(), "train.save_seconds=0", "cpu_threads=1"]
+    args = [f"--config=configs/{job}.py", f"--workdir={workdir}"]
     with (
         open(os.devnull, "w") as nowhere,
         contextlib.redirect_stdout(nowhere),
         contextlib.redirect_stderr(nowhere),
+        mock.patch(f"jaxmer.experiments.{job}.evaluate", lambda _: os._exit(0)),
     ):
-        os._exit(
-            command_line.main([f"--config=configs/{job}.py", f"--workdir={workdir}", *options])
-        )
+        os._exit(command_line.main([*args, *(f"--config.{option}" for option in options)]))
 
 
 def _run(job: str, workdir: Path, kill_after: float | None = None) -> int | None:
@@ -54,8 +54,8 @@ def _run(job: str, workdir: Path, kill_after: float | None = None) -> int | None
 
 
 def _outcome(workdir: Path) -> dict[str, object]:
-    """The checksum of each stage's last state, its history, and the predictions."""
-    found: dict[str, object] = {"predictions": (workdir / "predictions.csv").read_bytes()}
+    """The checksum of each stage's last state, and its history."""
+    found: dict[str, object] = {}
     for stage in (workdir / "checkpoints").iterdir():
         last = max(stage.glob("*/record/metadata"), key=lambda path: int(path.parts[-3]))
         record = json.loads(last.read_text())
