@@ -1,9 +1,12 @@
-"""What both sides of a benchmark report. This file imports neither JAX nor PyTorch."""
+"""What both sides of a benchmark report. This file imports neither JAX nor PyTorch.
+
+A side is a function of a folder that yields rounds, of which the first warms up. Ours runs first,
+and may leave files in the folder for the peer.
+"""
 
 import dataclasses
 import time
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable
 from typing import TypeVar
 
 import numpy as np
@@ -18,10 +21,6 @@ class Round:
     loss: float  # Shows that both sides learn, or compute, the same.
     flops: float = 0.0  # Of the round's products and convolutions.
     waiting: float | None = None  # The share of a step spent waiting for input.
-
-
-Side = Callable[[Path], Iterator[Round]]
-"""Yields rounds; the first warms up. Ours runs first, and may leave files in the folder."""
 
 
 def timed(work: Callable[[], _T]) -> tuple[float, _T]:

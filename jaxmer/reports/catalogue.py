@@ -50,7 +50,7 @@ class Catalogue(contextlib.ExitStack):
 
     def _entries(self) -> Iterator[tuple[bytes, dict[str, Any]]]:
         """The journal's whole lines, below its header."""
-        if self._overwrite or not self._journal.exists():
+        if not self._journal.exists():
             return
         with self._journal.open("rb") as file:
             for number, line in enumerate(file, 1):
@@ -81,8 +81,10 @@ class Catalogue(contextlib.ExitStack):
 
     def _resume(self) -> None:
         """Refuses tables that the journal did not write. Failed songs are dropped, to try again."""
+        for path in (*self._tables.values(), self._journal) if self._overwrite else ():
+            path.unlink(missing_ok=True)
         for name, path in self._tables.items():
-            if path.exists() and not self._overwrite:
+            if path.exists():
                 with path.open("rb") as file:
                     same = (header := self._rows(name, None)).startswith(file.read(len(header)))
                     for _, entry in self._entries():
@@ -98,12 +100,10 @@ class Catalogue(contextlib.ExitStack):
                     journal.write(line)
             for path in self._tables.values():
                 path.unlink(missing_ok=True)  # First, so that none is ever ahead of the journal.
-        fresh, self._overwrite = self._overwrite, False
         for name, path in self._tables.items():
             with path.open("wb") as table:
                 table.write(self._rows(name, None))
                 table.writelines(self._rows(name, entry["songs"]) for _, entry in self._entries())
-        self._overwrite = fresh
 
     def has(self, entry: Entry) -> bool:
         return _key(entry) in self._done
@@ -121,9 +121,8 @@ class Catalogue(contextlib.ExitStack):
         known = {"key": _key(entry), "state": _state(entry)} if isinstance(entry, Entry) else {}
         records = [record | {"model": record.get("model", self._model)} for record in records]
         parts = {"journal": json.dumps(known | {"songs": records}).encode() + b"\n"}
-        for name, data in (
-            parts | {name: self._rows(name, records) for name in self._tables}
-        ).items():
+        parts |= {name: self._rows(name, records) for name in self._tables}
+        for name, data in parts.items():
             self._files[name].write(data)
             self._files[name].flush()
 
