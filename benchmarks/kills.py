@@ -38,7 +38,7 @@ def _train(job: str, workdir: Path) -> None:
         open(os.devnull, "w") as nowhere,
         contextlib.redirect_stdout(nowhere),
         contextlib.redirect_stderr(nowhere),
-        mock.patch(f"jaxmer.experiments.{job}.evaluate", lambda _: os._exit(0)),
+        mock.patch(f"jaxmer.experiments.{job}.evaluate", side_effect=lambda _: os._exit(0)),
     ):
         os._exit(command_line.main([*args, *(f"--config.{option}" for option in options)]))
 
