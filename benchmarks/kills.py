@@ -2,7 +2,7 @@
 
     python -m benchmarks.kills [--kills=50]
 
-The jobs save after every few steps, so that many kills fall inside a save. They take turns: the
+The jobs save after every few steps, so that a kill may fall inside a save. They take turns: the
 skip-gram, and a recurrent model that stops early. They end before the report, which would take most
 of the kills. The exit status is 1 if any run differs.
 """

@@ -65,7 +65,7 @@ def test_the_language_model_cannot_see_the_word_that_it_predicts():
 
 def check_against_pytorch(folder):
     torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
-    theirs = transformers.BertModel.from_pretrained(folder, add_pooling_layer=False).eval()
+    theirs = transformers.AutoModel.from_pretrained(folder).eval()
     tokenizer = transformers.BertTokenizer.from_pretrained(folder)
     encoder = encoders.Encoder(folder)
     options = encoder.options(drop_layers=1)
@@ -90,9 +90,8 @@ def check_against_pytorch(folder):
         {"params": params}, pieces | {"vectors": table[pieces["rows"]]}, train=False
     )
     with torch.no_grad():
-        expected = theirs(
-            **tokenizer(TEXTS[:2], padding="max_length", max_length=16, return_tensors="pt")
-        ).last_hidden_state
+        given = tokenizer(TEXTS[:2], padding="max_length", max_length=16, return_tensors="pt")
+        expected = theirs(given.input_ids, given.attention_mask).last_hidden_state
     np.testing.assert_allclose(np.asarray(found)[mask], expected.numpy()[mask], atol=1e-4)
 
 

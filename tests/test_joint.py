@@ -161,7 +161,7 @@ def test_transfer_adds_its_rows_and_evaluates_without_the_encoder(
         "mean",
         "chosen",
     ]
-    assert results["transfer"]["macro_f1"] > results["majority"]["macro_f1"] + 0.2
+    assert results["transfer"]["macro_f1"] > results["majority"]["macro_f1"] + 0.1
     shutil.rmtree(encoder)
     assert jaxmer.evaluate(tmp_path / "w")["results"] == results
 

@@ -99,7 +99,7 @@ def test_tuning_agrees_with_a_grid_search():
         pipeline.Pipeline(
             [("scale", preprocessing.StandardScaler()), ("fit", linear_model.LogisticRegression())]
         ),
-        {"fit__C": linear.STRENGTHS, "fit__class_weight": linear.WEIGHTINGS},
+        {"fit__C": linear.STRENGTHS, "fit__class_weight": [None, "balanced"]},
         scoring="f1_macro",
         cv=inner,
     ).fit(matrix[train], labels[train])
