@@ -6,6 +6,7 @@ import hashlib
 import io
 import json
 import os
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any, TypeAlias
@@ -57,6 +58,8 @@ def local(name: str | Place) -> Path:
         now = {name: [(s := file.stat()).length, s.mtime] for name, file in files_under(source)}
         for stale in before.keys() - now.keys():
             (mirror / stale).unlink(missing_ok=True)
+        for name in filter(lambda name: (mirror / name).is_dir(), now):  # A folder became a file.
+            shutil.rmtree(mirror / name)
         for name, version in now.items():
             if before.get(name) != version or not (mirror / name).exists():
                 write_bytes(mirror / name, (source.parent / name).read_bytes())

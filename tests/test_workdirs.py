@@ -57,6 +57,9 @@ def test_a_mirror_follows_its_bucket():
     assert {p.name: p.read_bytes() for p in storage.local("bucket://data").iterdir()} == {
         "b": b"other"
     }
+    storage.place("bucket://data").rmtree()
+    storage.write_bytes(storage.place("bucket://data"), b"a file")
+    assert storage.local("bucket://data").read_bytes() == b"a file"
 
 
 @pytest.mark.slow
