@@ -62,6 +62,7 @@ def test_the_metrics_follow_from_the_predictions(run, own_data):
     assert (run / "report.html").read_text("utf-8").count("<img") == 5
 
 
+@pytest.mark.slow
 def test_eval_rebuilds_everything_from_a_moved_workdir(run, tmp_path, cli):
     moved = shutil.copytree(
         run, tmp_path / "moved", ignore=shutil.ignore_patterns("*.html", "*.csv", "metrics.json")
@@ -166,6 +167,7 @@ def test_transfer_adds_its_rows_and_evaluates_without_the_encoder(
     assert jaxmer.evaluate(tmp_path / "w")["results"] == results
 
 
+@pytest.mark.slow
 def test_compare_pools_seeds_and_pairs_runs(run, own_data, tmp_path, cli):
     second = jaxmer.train(config_for(own_data, seed=1), tmp_path / "second")
     other = jaxmer.train(config_for(own_data, **{"model.word_window": 1}), tmp_path / "a_b")
@@ -229,6 +231,7 @@ def test_the_smallest_corpus_with_no_labels(tmp_path, monkeypatch, cli, sheet, s
     assert len(load(workdir / "metrics.json")["stages"]) == stages
 
 
+@pytest.mark.slow
 def test_labels_alone_are_enough(own_data, tmp_path):
     found = jaxmer.train(config_for(own_data, **{"data.path": ""}), tmp_path)
     assert (found["data"]["name"], found["data"]["corpus"]["songs"], found["data"]["groups"]) == (
@@ -243,6 +246,7 @@ def test_divergence_is_a_clear_error(own_data, tmp_path):
         jaxmer.train(config_for(own_data, **{"train.learning_rate": 1e6}), tmp_path)
 
 
+@pytest.mark.slow
 def test_the_default_job_is_offline_quiet_and_called_a_demonstration(tmp_path):
     program = """
 import sys

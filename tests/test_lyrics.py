@@ -137,6 +137,7 @@ def run(tmp_path_factory, tiny_bert):
     return folder / "run"
 
 
+@pytest.mark.slow
 def test_songs_are_scored_by_the_mean_of_their_segments(run):
     found = json.loads((run / "metrics.json").read_text())
     assert (found["headline"], list(found["results"])) == (
@@ -167,6 +168,7 @@ def test_songs_are_scored_by_the_mean_of_their_segments(run):
 
 
 @pytest.mark.parametrize("model", MODELS)
+@pytest.mark.slow
 def test_an_export_predicts_what_the_run_did(run, tmp_path, model):
     jaxmer.export(run, tmp_path / "a", stage=model)
     texts = {s["id"]: s["text"] for s in json.loads((run / "data.json").read_text())["segments"]}
@@ -183,6 +185,7 @@ def test_an_export_predicts_what_the_run_did(run, tmp_path, model):
         ].shape == (8,)
 
 
+@pytest.mark.slow
 def test_eval_scores_a_stage_from_a_moved_workdir(run, tmp_path):
     found = jaxmer.evaluate(shutil.copytree(run, tmp_path / "moved"), stage="bigru")
     assert (

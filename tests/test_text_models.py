@@ -59,7 +59,16 @@ def make_task(blueprint, settings, *, batch_size=6, scores=None):
     return task, model, inputs, data
 
 
-@pytest.mark.parametrize("name", [name for name in text_models.MODELS if name != "no_lyrics_step"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(
+            name, marks=[pytest.mark.slow] * (name.startswith("elmo") or name == "finetune")
+        )
+        for name in text_models.MODELS
+        if name != "no_lyrics_step"
+    ],
+)
 def test_each_model_overfits_a_batch_ignores_padding_and_survives_an_empty_text(blueprint, name):
     task, model, inputs, data = make_task(blueprint(name), supervised.Settings(0.02, 150, 1))
     state, reported = task.advance(task.init(), 0, 150)
