@@ -1,0 +1,58 @@
+"""What a model that ships says of a song, from its words, its sound or its chords."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Literal, Protocol
+
+import numpy as np
+
+from jaxmer.datasets.pieces import Piece
+
+EMOTIONS = ("sadness", "joy", "fear", "anger", "disgust")
+QUADRANTS = {"happy": (1, 1), "angry": (-1, 1), "sad": (-1, -1), "relaxed": (1, -1)}
+"""The sign of each quadrant's valence and arousal."""
+
+Source = Literal["lyrics", "audio", "chords"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Mood:
+    """One input's view of a song.
+
+    Row 0 of each array is the whole song, and row n is its nth line. A row of NaN is no answer,
+    and a field that the model does not give is None.
+
+    Attributes:
+        emotions: `[rows, 5]` probabilities of `EMOTIONS`, which sum to 1.
+        neutral: `[rows]`, the chance that the words carry none of the five.
+        quadrants: `[rows, 4]` probabilities of `QUADRANTS`.
+        valence_arousal: `[rows, 2]`, from -1 to 1.
+        embedding: `[rows, width]` unit vectors. Their dot product says how alike two songs feel.
+        reason: Why the song has this input and yet no answer, in a sentence for the user.
+    """
+
+    emotions: np.ndarray | None = None
+    neutral: np.ndarray | None = None
+    quadrants: np.ndarray | None = None
+    valence_arousal: np.ndarray | None = None
+    embedding: np.ndarray | None = None
+    reason: str = ""
+
+
+class MoodModel(Protocol):
+    """A model of one input."""
+
+    @property
+    def source(self) -> Source:
+        """The input that it reads."""
+
+    @property
+    def name(self) -> str:
+        """Its name with a checksum of its weights, as in `audio (1f0c33aa)`."""
+
+    @property
+    def research_only(self) -> bool:
+        """Whether it learned from data that is licensed for research alone."""
+
+    def score(self, pieces: Sequence[Piece]) -> list[Mood]:
+        """Returns a mood for each song. A song without this input gets an empty `Mood()`."""
