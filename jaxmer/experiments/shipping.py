@@ -14,8 +14,8 @@ from jaxmer.datasets import builders, corpora, pieces, splits, tokens
 from jaxmer.experiments import fusion, lyrics, separation
 from jaxmer.experiments.lyrics_results import Run
 from jaxmer.features import harmony
-from jaxmer.inference import experts, exports, text_models
-from jaxmer.inference.experts import Harmonist, Lyricist
+from jaxmer.inference import chord_model, exports, scorers, text_models
+from jaxmer.inference.scorers import ChordScorer, TextScorer
 from jaxmer.inference.timelines import QUADRANTS
 from jaxmer.metrics import scores
 from jaxmer.models import linear, pooling, word_counts
@@ -55,7 +55,7 @@ def _ship_chords(out: Path) -> None:
     clips = [c for c in builders.greer_clips().clips() if c.label in ("negative", "positive")]
     moved = [[x.transpose(-c.key.tonic) for x in c.line.cast] for c in clips if c.key]
     facts = np.array(
-        [Harmonist.facts([cast], songs[c.id])[1] for cast, c in zip(moved, clips, strict=True)]
+        [chord_model.features([cast], songs[c.id])[1] for cast, c in zip(moved, clips, strict=True)]
     )
     labels = np.array([clip.label == "positive" for clip in clips], int)
     folds = splits.grouped_folds(labels, np.array([clip.artist for clip in clips]), 10, 0)
@@ -75,7 +75,7 @@ def _ship_chords(out: Path) -> None:
         weights=dict(zip(harmony.NAMES, valence, strict=False)),
     )
     exports.begin(out)
-    expert = vars(Harmonist(names, weights.tolist(), written_only=True))
+    expert = vars(ChordScorer(names, weights.tolist(), written_only=True))
     exports.finish(
         out, {"model": "fusion", "members": ["chords"], "weights": {}, "chords": expert}, card
     )
@@ -95,7 +95,7 @@ def _songs(run: Run, split: str) -> tuple[list[list[str]], np.ndarray]:
     return texts, np.array([rows[0] for rows in songs.values()])
 
 
-def _logits(run: Run, expert: Lyricist, split: str, level: str) -> tuple[np.ndarray, np.ndarray]:
+def _logits(run: Run, expert: TextScorer, split: str, level: str) -> tuple[np.ndarray, np.ndarray]:
     """Logits, and the segment that labels each: of songs, or of lines cut from the segments."""
     model, rows = expert.model, run.rows(split)
     if level == "song":
@@ -111,7 +111,7 @@ def _logits(run: Run, expert: Lyricist, split: str, level: str) -> tuple[np.ndar
     return logits, np.repeat(rows, list(map(len, cut)))
 
 
-def _for_verse(expert: Lyricist, calibration: list[float]) -> list[float]:
+def _for_verse(expert: TextScorer, calibration: list[float]) -> list[float]:
     """Moves the biases until the mean probabilities of lines of verse are `_VERSE`.
 
     Calibrated on comments and subtitles alone, the model finds fear or disgust in most plain lines.
@@ -136,10 +136,10 @@ def _ship_text(name: str, run: Run, out: Path) -> None:
             run.targets[rows],
             lambda words: model.blueprint.lexicon.vectors(words, model.variables["table"]),
         )
-        storage.write_bytes(out / experts.COUNTS, json.dumps(vars(counts)).encode())
+        storage.write_bytes(out / scorers.COUNTS, json.dumps(vars(counts)).encode())
         levels = ["song", "line"]
     calibration: dict[str, list[float]] = {}
-    expert = Lyricist(model, True, about["segment_words"], calibration, counts)
+    expert = TextScorer(model, True, about["segment_words"], calibration, counts)
     for level in levels:
         logits, rows = _logits(run, expert, "validation", level)
         calibration[level] = pooling.calibrate(logits, run.targets[rows])
@@ -176,12 +176,12 @@ def _ship_text(name: str, run: Run, out: Path) -> None:
     model.describe(out, about, card)
 
 
-def _shares(expert: experts.Expert, songs: Sequence[pieces.Piece]) -> np.ndarray:
+def _shares(expert: scorers.Scorer, songs: Sequence[pieces.Piece]) -> np.ndarray:
     groups = (songs[start : start + 100] for start in range(0, len(songs), 100))
-    return np.exp([opinion.song for group in groups for opinion in expert.judge(group)])
+    return np.exp([opinion.song for group in groups for opinion in expert.score(group)])
 
 
-def _on_lines(expert: Lyricist) -> Table:
+def _on_lines(expert: TextScorer) -> Table:
     """The rated lyric lines of Greer et al., which neither model has learned from."""
     clips = [clip for clip in builders.greer_clips().clips() if clip.label]
     logits = expert.model.logits([clip.line.text for clip in clips])
@@ -206,7 +206,7 @@ def _leading(shares: np.ndarray) -> list[str]:
     return [f"{100 * count / len(shares):.0f}" for count in counts]
 
 
-def _on_songs(expert: Lyricist) -> Table:
+def _on_songs(expert: TextScorer) -> Table:
     rows = []
     for corpus in ("moody4q", "nju_musicmood"):
         songs = list(builders.public_texts(corpus).lyrics())

@@ -38,6 +38,11 @@ class Mood:
     embedding: np.ndarray | None = None
     reason: str = ""
 
+    @property
+    def answered(self) -> bool:
+        """Whether the song got a score."""
+        return self.valence_arousal is not None and not np.isnan(self.valence_arousal[0]).all()
+
 
 class MoodModel(Protocol):
     """A model of one input."""
@@ -45,14 +50,6 @@ class MoodModel(Protocol):
     @property
     def source(self) -> Source:
         """The input that it reads."""
-
-    @property
-    def name(self) -> str:
-        """Its name with a checksum of its weights, as in `audio (1f0c33aa)`."""
-
-    @property
-    def research_only(self) -> bool:
-        """Whether it learned from data that is licensed for research alone."""
 
     def score(self, pieces: Sequence[Piece]) -> list[Mood]:
         """Returns a mood for each song. A song without this input gets an empty `Mood()`."""

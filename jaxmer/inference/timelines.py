@@ -1,11 +1,13 @@
 """From songs' files to each one's emotion, as a whole and line by line."""
 
+import collections
 import concurrent.futures
 import dataclasses
 import itertools
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,160 +16,179 @@ from jaxmer.datasets import pieces
 from jaxmer.datasets.pieces import Piece
 from jaxmer.errors import FileError
 from jaxmer.features import transcription
-from jaxmer.inference import experts, exports
-from jaxmer.inference.experts import Expert, Opinion
-from jaxmer.readers import audio
+from jaxmer.inference import ensemble, exports
+from jaxmer.inference.answers import Answer, SongModel
+from jaxmer.inference.moods import QUADRANTS as QUADRANTS
 from jaxmer.readers.catalogue import Entry
-from jaxmer.version import __version__
 
 Record = dict[str, Any]
 """One song's result, as `jaxmer predict --json` prints it."""
 
-EMOTIONS = ("sadness", "joy", "fear", "anger", "disgust")
-QUADRANTS = {"happy": (1, 1), "angry": (-1, 1), "sad": (-1, -1), "relaxed": (1, -1)}
-"""Each quadrant's valence and arousal."""
+Embed = Literal[False, "song", "lines"]
+"""Which vectors a record carries: none, the song's, or also each line's."""
 
-FOREIGN = "the lyrics are not in English, the model's language, and are not scored"
-_GROUP = 32  # Songs without audio that are judged together.
+_Read = tuple[Entry | FileError, list[Piece] | FileError]
+_GROUP = 32  # Songs without audio that are scored together.
+
+
+def load_model(model: str | Path | None) -> SongModel:
+    """Opens one of `ensemble.SIZES`, by default `small`, or the export in a folder."""
+    if model is None:
+        return _temporary()
+    folder = storage.local(model)
+    if not (folder / "model.json").exists():
+        if str(model) in ensemble.SIZES:
+            return _temporary()
+        if not folder.exists():
+            detail = f"give {', '.join(ensemble.SIZES)}, or the folder of an export"
+            raise FileError(model, "no such model", detail)
+    if exports.read(folder).get("model") in ensemble.KINDS:
+        return ensemble.Ensemble(folder.resolve().name, [folder])
+    from jaxmer.inference import exported  # It imports every network that a job can train.
+
+    return exported.ExportedModel(folder)
+
+
+def _temporary() -> SongModel:
+    from jaxmer.inference import interim
+
+    return interim.Interim()
 
 
 @dataclasses.dataclass(frozen=True)
 class Predictor:
-    name: str
-    judges: Mapping[str, Expert]  # Of "emotions", "quadrants" or "values".
+    """Reads songs, and scores them with a model."""
+
+    model: SongModel
     transcriber: transcription.Transcriber | None = None
 
     @classmethod
     def load(
         cls, model: str | Path | None, transcriber: transcription.Transcriber | None = None
     ) -> "Predictor":
-        """An export, or by default the models that come with jaxmer. A name ends in a checksum."""
-        folder = storage.local(model) if model else exports.SHIPPED
-        if model:
-            expert = experts.load(folder)
-            values = isinstance(expert, experts.Lyricist) and expert.model.blueprint.scaling
-            judges = {"values" if values else "emotions": expert}
-            judges |= {"quadrants": expert} if set(expert.labels) == set(QUADRANTS) else {}
-        else:
-            members = {
-                name: experts.load(folder / name) for name in ("chords", "quadrants", "sound")
-            }
-            judges = {
-                "emotions": experts.load(folder / "emotions"),
-                "quadrants": experts.Panel(members, {}),
-            }
-        weights = [
-            file for file in sorted(folder.rglob("*")) if file.suffix in (".safetensors", ".json")
-        ]
-        checksum = storage.digest(list(map(storage.file_digest, weights)))[:8]
-        name = folder.resolve().name if model else f"jaxmer {__version__} bundled"
-        return cls(f"{name} ({checksum})", judges, transcriber)
+        """Takes `small` (the default), `large`, `open`, or the folder of an export."""
+        return cls(load_model(model or None), transcriber)
+
+    @property
+    def name(self) -> str:
+        """The model's name, which ends in a checksum of its weights."""
+        return self.model.name
 
     @property
     def labels(self) -> list[str]:
         """The names under `emotions`."""
-        names = self.judges["emotions"].labels if "emotions" in self.judges else []
-        return list(EMOTIONS if set(names) == set(EMOTIONS) else names)
+        return list(self.model.labels)
 
     @property
-    def reads(self) -> frozenset[str]:
-        return frozenset().union(*(judge.reads for judge in self.judges.values()))
+    def spaces(self) -> Mapping[str, str]:
+        """For each input that gets vectors, the name of the model that makes them."""
+        return self.model.spaces
 
     def predict(
-        self, entries: Iterable[Entry | FileError]
+        self, entries: Iterable[Entry | FileError], embed: Embed = False
     ) -> Iterator[tuple[Entry | FileError, list[Record]]]:
-        """Each entry with its songs' records. Another thread reads ahead, a group at a time."""
-        groups = self._groups(entries)
-        with concurrent.futures.ThreadPoolExecutor(1) as reader:
-            ahead = reader.submit(lambda: next(groups, []))
-            while group := ahead.result():
-                ahead = reader.submit(lambda: next(groups, []))
-                found = [p for _, read in group if isinstance(read, list) for p in read]
-                records = iter(self.judge(found))
-                for entry, read in group:
-                    if isinstance(read, FileError):
-                        yield entry, [failure(entry, read)]
-                    else:
-                        yield entry, list(itertools.islice(records, len(read)))
+        """Yields each entry, in order, with its songs' records. A bad entry gets a `failure`."""
+        for group in _groups(_read_ahead(entries)):
+            songs = [piece for _, read in group if isinstance(read, list) for piece in read]
+            records = iter(self.score(list(map(self._transcribed, songs)), embed))
+            for entry, read in group:
+                if isinstance(read, FileError):
+                    yield entry, [failure(entry, read)]
+                else:
+                    yield entry, list(itertools.islice(records, len(read)))
 
-    def _groups(self, entries: Iterable[Entry | FileError]) -> Iterator[list[tuple[Any, Any]]]:
-        group: list[tuple[Any, Any]] = []
-        for entry in entries:
-            group.append((entry, entry if isinstance(entry, FileError) else self._read(entry)))
-            has_audio = isinstance(entry, Entry) and any(map(audio.is_audio, entry.files))
-            if has_audio or len(group) == _GROUP:
-                yield group
-                group = []
-        yield group
+    def score(self, songs: Sequence[Piece], embed: Embed = False) -> list[Record]:
+        """Returns a record for each song that has been read."""
+        answers = self.model.answer(songs)
+        return [self._record(*pair, embed) for pair in zip(songs, answers, strict=True)]
 
-    def _read(self, entry: Entry) -> list[Piece] | FileError:
-        try:
-            found = pieces.read(entry)
-        except FileError as error:
-            return error
-        transcriber = self.transcriber if "lyrics" in self.reads else None
-        return [pieces.transcribed(piece, transcriber) for piece in found]
+    def _transcribed(self, piece: Piece) -> Piece:
+        """Speech has words too, but they are not lyrics."""
+        wanted = self.transcriber and "lyrics" in self.model.reads and piece.recording
+        if wanted and not any(line.text for line in piece.lines) and self.model.is_music(piece):
+            return pieces.transcribed(piece, self.transcriber)
+        return piece
 
-    def judge(self, songs: Sequence[Piece]) -> list[Record]:
-        made = {id(expert): expert for expert in self.judges.values()}
-        opinions = {key: expert.judge(songs) for key, expert in made.items()}
-        return [
-            self._record(piece, {role: opinions[id(e)][i] for role, e in self.judges.items()})
-            for i, piece in enumerate(songs)
-        ]
-
-    def _record(self, piece: Piece, opinions: Mapping[str, Opinion]) -> Record:
-        used = frozenset().union(*(opinion.used for opinion in opinions.values()))
-        foreign = any(opinion.foreign for opinion in opinions.values())
-        warnings = [*piece.warnings, *[FOREIGN] * foreign]
-        if not used and not foreign:
-            warnings.append(
-                f"the model needs {' or '.join(sorted(self.reads))}; this song has none"
-            )
-        timeline = [
+    def _record(self, piece: Piece, answer: Answer, embed: Embed) -> Record:
+        warnings = [*piece.warnings, *answer.reasons.values()]
+        if not answer.used and not answer.reasons:
+            needed = " or ".join(sorted(self.model.reads))
+            warnings.append(f"the model needs {needed}; this song has none")
+        if answer.used:
+            status = "ok"
+        else:
+            status = "unknown language" if "lyrics" in answer.reasons else "not scored"
+        timeline: list[Record] = [
             {
                 "start": line.start,
                 "end": line.end,
                 "text": line.text,
                 "chords": list(map(str, cast)),
+                **scores,
             }
-            | self._scores({role: opinion.lines[row] for role, opinion in opinions.items()})
-            for row, (line, cast) in enumerate(zip(piece.lines, piece.casts, strict=True))
+            for line, cast, scores in zip(piece.lines, piece.casts, answer.rows[1:], strict=True)
         ]
-        return {
+        record: Record = {
             "id": piece.entry.id,
             "path": piece.path,
             "audio": str(piece.recording) if piece.recording else None,
             "title": piece.title or None,
             "artist": piece.artist or None,
-            "status": "unknown language" if foreign else "ok" if used else "not scored",
-            "used": [name for name in ("chords", "lyrics", "audio") if name in used],
+            "album": getattr(piece, "album", "") or None,
+            "seconds": getattr(piece, "seconds", None),
+            "status": status,
+            "used": [name for name in ("chords", "lyrics", "audio") if name in answer.used],
             "heard": list(piece.heard),
             "model": self.name,
-            "song": self._scores({role: opinion.song for role, opinion in opinions.items()}),
+            "research_only": self.model.research_only,
+            "song": dict(answer.rows[0]),
             "timeline": timeline,
             "warnings": warnings,
         }
-
-    def _scores(self, rows: Mapping[str, np.ndarray]) -> Record:
-        scores: Record = dict.fromkeys(("emotions", "quadrants", "valence", "arousal"))
-        for role, row in rows.items():
-            if np.isnan(row[0]):
-                continue
-            values = row if role == "values" else np.exp(row)
-            named = dict(zip(self.judges[role].labels, values.round(6).tolist(), strict=True))
-            if role == "values":
-                scores |= named
-            else:
-                scores[role] = {
-                    n: named[n] for n in (self.labels if role == "emotions" else QUADRANTS)
+        if embed:
+            for at, row in enumerate([record, *timeline] if embed == "lines" else [record]):
+                row["vectors"] = {
+                    source: vectors[at].astype(np.float32)
+                    for source, vectors in answer.vectors.items()
+                    if not np.isnan(vectors[at, 0])
                 }
-        if scores["quadrants"]:
-            place = np.array(list(scores["quadrants"].values())) @ list(QUADRANTS.values())
-            scores["valence"], scores["arousal"] = place.clip(-1, 1).round(6).tolist()
-        return scores
+        return record
 
 
 def failure(entry: Entry | FileError, error: FileError) -> Record:
+    """The record of a song that could not be read."""
     name = entry.id if isinstance(entry, Entry) else error.path
     return {"id": name, "path": error.path, "status": "error", "error": str(error)}
+
+
+def _read(entry: Entry | FileError) -> _Read:
+    try:
+        return entry, entry if isinstance(entry, FileError) else pieces.read(entry)
+    except FileError as error:
+        return entry, error
+
+
+def _read_ahead(entries: Iterable[Entry | FileError]) -> Iterator[_Read]:
+    """Reads in order, one entry on each core. `entries` is consumed by the calling thread."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    with concurrent.futures.ThreadPoolExecutor(cores) as readers:
+        pending: collections.deque[concurrent.futures.Future[_Read]] = collections.deque()
+        for entry in entries:
+            pending.append(readers.submit(_read, entry))
+            if len(pending) > (cores or 1):
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def _groups(reads: Iterable[_Read]) -> Iterator[list[_Read]]:
+    """Texts are scored in batches. A recording ends its group, so that few are held at once."""
+    group: list[_Read] = []
+    for entry, read in reads:
+        group.append((entry, read))
+        has_audio = isinstance(read, list) and any(piece.samples is not None for piece in read)
+        if has_audio or len(group) == _GROUP:
+            yield group
+            group = []
+    if group:
+        yield group
