@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from jaxmer import settings
+from jaxmer.settings import reference
 
 CASES = Path(__file__).parent / "cases"
 
@@ -79,6 +80,7 @@ def test_read_does_not_import_jax():
         ("predict words --html", "--html needs --out"),
         ("predict words --shard=5/4", "--shard must be I/N"),
         ("predict words --model=empty", "not a jaxmer export"),
+        ("predict words --model=larg", "give small, large, open"),
         ("rebuild --out=x --only=y", "unknown model 'y'"),
         ("read", "at least one path"),
         ("eval", "--workdir is required"),
@@ -120,3 +122,24 @@ def test_two_folders_of_one_name_are_two_runs():
     )
     a, b, again = (settings.run_name("configs/joint.py", config) for config in configs)
     assert a == again != b
+
+
+def test_a_config_that_builds_on_another_keeps_its_own_names(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import jaxmer\n_PRESETS = 7\n"
+        "def get_config():\n"
+        "    config = jaxmer.load_config('configs/lyrics.py')\n"
+        "    config.seed = _PRESETS  # My lucky number.\n"
+        "    return config\n"
+    )
+    config = settings.load_config(str(tmp_path / "mine.py"), flags=["--config.model.hidden=5"])
+    assert (config.seed, config.model.hidden) == (7, 5)
+    meanings = {s.name: s.meaning for s in reference.describe(str(tmp_path / "mine.py"))}
+    assert meanings["seed"] == "My lucky number."
+    assert "validation" in meanings["train.patience"]
+
+
+def test_help_lists_a_configs_settings(cli, capsys):
+    with pytest.raises(SystemExit):
+        cli("--help", "--config=configs/lyrics.py:moody4q")
+    assert "--config.data.corpus='moody4q'" in capsys.readouterr().out

@@ -2,8 +2,9 @@
 
 import io
 import logging
+import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from absl import flags
 
@@ -39,18 +40,34 @@ def parse(
     *,
     required: Sequence[str] = (),
     paths: bool = False,
+    more_help: Callable[[], str] | None = None,
 ) -> list[str]:
-    """Parses a command's flags, or prints its help and exits. Returns its `paths`, if any."""
-    if "--help" in args or "-h" in args:
+    """Parses a command's flags, or prints its help and exits.
+
+    Args:
+        values: The command's flags.
+        args: Its arguments.
+        usage: The top of its help.
+        required: The flags that must be given.
+        paths: Whether it takes paths, and then at least one.
+        more_help: Gives the end of its help, once the other flags are parsed.
+
+    Returns:
+        The paths.
+    """
+    others = [arg for arg in args if arg not in ("--help", "-h")]
+    try:
+        rest = values(["jaxmer", *others])[1:]
+    except flags.Error as error:
+        raise JaxmerError(str(error)) from error
+    if len(others) < len(args):
+        ending = more_help() if more_help else ""
         print(usage)
         for name in values:
             default = f" (default: {values[name].default})" if values[name].default else ""
             print(f"  --{name}: {values[name].help}{default}")
+        print(ending)
         raise SystemExit(0)
-    try:
-        rest = values(["jaxmer", *args])[1:]
-    except flags.Error as error:
-        raise JaxmerError(str(error)) from error
     if rest and not paths:
         raise JaxmerError(f"unexpected argument {rest[0]!r}; see --help")
     if paths and not rest:
@@ -59,3 +76,13 @@ def parse(
         if not values[name].value:
             raise JaxmerError(f"--{name} is required; see --help")
     return rest
+
+
+def shard(text: str | None) -> tuple[int, int]:
+    """Reads `--shard=I/N`. Part N is part 0, so that an array may count from 0 or from 1."""
+    match = re.fullmatch(r"(\d{1,9})/([1-9]\d{0,8})", text or "0/1")
+    if not match or int(match[1]) > int(match[2]):
+        raise JaxmerError(
+            f"--shard must be I/N, with I from 0 to N - 1 or from 1 to N, not {text!r}"
+        )
+    return int(match[1]) % int(match[2]), int(match[2])

@@ -2,16 +2,16 @@
 
 import itertools
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from absl import flags
 from ml_collections import ConfigDict, config_flags
 
-from jaxmer import settings
-from jaxmer.errors import JaxmerError
+from jaxmer.settings import files, reference
 
 
-def split(args: list[str]) -> tuple[list[str], list[str]]:
+def split(args: Sequence[str]) -> tuple[list[str], list[str]]:
     """Sets these flags apart from the rest, so that they may stand before `--config` too."""
     overrides, rest = [], []
     for previous, arg in itertools.pairwise(["", *args]):
@@ -24,17 +24,22 @@ def split(args: list[str]) -> tuple[list[str], list[str]]:
     return overrides, rest
 
 
-def parse(config: ConfigDict, overrides: list[str]) -> dict[str, Any]:
-    """Each flag's value, in the type of its setting."""
-    keys = [override.partition("=")[0].partition(".")[2] for override in overrides]
-    for key in keys:
-        settings.require_setting(config, key)
+def parse(config: ConfigDict, overrides: Sequence[str]) -> dict[str, Any]:
+    """Returns each flag's value, in the type of its setting in `config`, which stays as it is."""
+    names = files.flag_names(config, overrides)
     values = flags.FlagValues()
     holder = config_flags.DEFINE_config_dict(
         "config", ConfigDict(config.to_dict()), flag_values=values, sys_argv=["jaxmer", *overrides]
     )
-    try:
-        values(["jaxmer", *overrides])
-    except flags.Error as error:
-        raise JaxmerError(str(error)) from error
-    return {key: holder.value[key] for key in keys}
+    files.parse_flags(values, overrides)
+    return {name: holder.value[name] for name in names}
+
+
+def listing(name: str) -> str:
+    """The settings of the config `name`, as `--help` prints them."""
+    lines = [f"\nThe settings of {name}:"]
+    for setting in reference.describe(name):
+        lines.append(f"  --config.{setting.name}={setting.value!r}")
+        if setting.meaning:
+            lines.append(f"      {setting.meaning}")
+    return "\n".join(lines)

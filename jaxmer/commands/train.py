@@ -1,7 +1,7 @@
 """jaxmer [train] --config=FILE[:PRESET,...] [--workdir=W] [--config.a.b=VALUE ...]
 
 Prepares data, trains or resumes, evaluates, writes the report and prints the results.
-The config file lists the settings.
+With --config, --help also lists that config's settings.
 """
 
 import logging
@@ -29,9 +29,8 @@ def run(args: list[str]) -> int:
         flag_values=values,
     )
     given, rest = overrides.split(args)
-    console.parse(values, rest, __doc__)
-    config = settings.load_config(name.value)
-    settings.override(config, overrides.parse(config, given))
+    console.parse(values, rest, __doc__, more_help=lambda: overrides.listing(name.value))
+    config = settings.load_config(name.value, flags=given)
     devices.limit_cpu_threads(config.get("cpu_threads", 0))
     devices.keep_freed_memory()
     devices.cache_compiled_code()
