@@ -15,10 +15,11 @@ from jaxmer.features import chroma, transcription
 from jaxmer.music.chords import Chord
 from jaxmer.music.lyrics import Lyrics, Passage
 from jaxmer.music.songs import Song
-from jaxmer.readers import audio, lyric_files
+from jaxmer.readers import audio, lyric_files, tags
 from jaxmer.readers.catalogue import Entry
+from jaxmer.readers.waveforms import Waveform
 
-MAX_SECONDS, MAX_LINES = 3_600, 10_000
+MAX_LINES = 10_000
 _LINE_WORDS = 40  # A longer line with no times is a paragraph, and is cut up.
 _BAR = 8.0  # Seconds. Where nothing is sung, the timeline has rows about this long.
 
@@ -31,37 +32,64 @@ class Piece:
     casts: Sequence[Sequence[Chord]]  # Of each line.
     chords: Sequence[Sequence[Chord]] = ()  # The whole song's, line by line.
     spans: Sequence[chroma.Span] = ()  # The chords that were recognised.
-    recording: Path | None = None
-    samples: np.ndarray | None = None  # One channel at `chroma.RATE`.
+    recording: Path | None = None  # None also for audio in memory.
+    waveform: Waveform | None = None
     title: str = ""
     artist: str = ""
     heard: Sequence[str] = ()  # Which of "lyrics" and "chords" come from the audio.
     warnings: Sequence[str] = ()
+    album: str = ""
+
+    def samples_at(self, rate: int) -> np.ndarray | None:
+        """The sound as one channel of float32, or None if the song has none. Do not write to it."""
+        return self.waveform.at(rate) if self.waveform else None
+
+    @property
+    def samples(self) -> np.ndarray | None:
+        return self.samples_at(chroma.RATE)
+
+    @property
+    def seconds(self) -> float | None:
+        """The length of the recording, or else the end of the last timed line, or else None."""
+        if self.waveform:
+            return round(self.waveform.seconds, 2)
+        return max((line.end for line in self.lines if line.end is not None), default=None)
 
 
-def read(entry: Entry, *, recognise: bool = True) -> list[Piece]:
-    """The entry's song; or if it is one file with several songs, each of them."""
+def read(entry: Entry, *, recognise: bool = True, decode: bool = True) -> list[Piece]:
+    """The entry's song; or if it is one file with several songs, each of them.
+
+    Several threads may call this at once.
+
+    Args:
+        entry: A song that `catalogue.find` gave, or that the caller made.
+        recognise: Whether to recognise the chords of a recording that has no sheet.
+        decode: Whether to decode the recording. If not, only tags, words and sheets are read.
+
+    Raises:
+        FileError: If a file of the song cannot be read.
+    """
     sounds = [file for file in entry.files if audio.is_audio(file)]
-    texts = [[entry.lyrics]] if entry.lyrics else []
-    found: list[Sequence[Song | Lyrics]] = [
-        *texts,
-        *(lyric_files.read_lines(file) for file in entry.files[len(texts) :] if file not in sounds),
-    ]
-    if len(entry.files) == 1 and found and len(found[0]) > 1:
+    found: list[Sequence[Song | Lyrics]] = [[entry.lyrics]] if entry.lyrics else []
+    found += [lyric_files.read_lines(f) for f in entry.files[len(found) :] if f not in sounds]
+    if entry.song:
+        texts = (text for text in (entry.song.lyrics, entry.song.sheet) if text and text.strip())
+        found += [lyric_files.parse_lines(text, Path(entry.id)) for text in texts]
+    if len(found) == 1 and len(found[0]) > 1 and not entry.has_audio:
         return [
-            _join(dataclasses.replace(entry, id=f"{entry.id} #{number}"), [song], [], recognise)
+            _join(dataclasses.replace(entry, id=f"{entry.id} #{number}"), [song], [])
             for number, song in enumerate(found[0], 1)
         ]
     if several := next((songs for songs in found if len(songs) > 1), None):
         detail = "it must hold one, to go with the other files of its song"
         raise FileError(several[0].path, "several songs", detail)
-    return [_join(entry, [songs[0] for songs in found], sounds, recognise)]
+    piece = _join(entry, [songs[0] for songs in found], sounds)
+    return [_with_sound(piece, recognise) if decode and entry.has_audio else piece]
 
 
-def _join(
-    entry: Entry, texts: Sequence[Song | Lyrics], sounds: Sequence[Path], recognise: bool
-) -> Piece:
+def _join(entry: Entry, texts: Sequence[Song | Lyrics], sounds: Sequence[Path]) -> Piece:
     """Timed lyrics give the lines if there are any; else plain lyrics; else the sheet."""
+    tagged = tags.read_tags(sounds[0]) if sounds else tags.Tags()
     sheets = [text for text in texts if isinstance(text, Song)]
     lyrics = sorted(
         (text for text in texts if isinstance(text, Lyrics)), key=lambda t: t.lines[0].start is None
@@ -69,6 +97,8 @@ def _join(
     spare = [*(x.path for x in lyrics[1:]), *(x.path for x in sheets[1:]), *map(str, sounds[1:])]
     warnings = [f"{path} is not used: another file of this song is of its kind" for path in spare]
     used: list[Song | Lyrics] = [*lyrics[:1], *sheets[:1]]
+    if not used and (text := entry.text or next(iter(tagged.lyrics), "")):
+        return _join(entry, lyric_files.parse_lines(text, Path(*sounds[:1]))[:1], sounds)
     lines: list[Passage] = []
     casts: list[Sequence[Chord]] = []
     if used and len(used[0].lines) > MAX_LINES:
@@ -80,17 +110,18 @@ def _join(
     elif sheets:
         lines = [Passage(line.text) for line in sheets[0].lines]
         casts = [line.cast for line in sheets[0].lines]
-    piece = Piece(
+    return Piece(
         entry,
-        used[0].path if used else str(sounds[0]),
+        used[0].path if used else str(sounds[0]) if sounds else entry.id,
         lines,
         casts,
         sheets[0].progression if sheets else (),
-        title=next((text.title for text in used if text.title), ""),
-        artist=entry.artist or next((text.artist for text in used if text.artist), ""),
-        warnings=[*warnings, *(sheets[0].warnings if sheets else ())],
+        recording=sounds[0] if sounds else None,
+        title=next((x.title for x in (entry, tagged, *used) if x.title), ""),
+        artist=next((x.artist for x in (entry, tagged, *used) if x.artist), ""),
+        album=entry.album or tagged.album,
+        warnings=[*entry.warnings, *warnings, *(sheets[0].warnings if sheets else ())],
     )
-    return _listen(piece, sounds[0], recognise) if sounds else piece
 
 
 def _matched(lines: Sequence[Passage], sheet: Song) -> list[Sequence[Chord]]:
@@ -108,25 +139,20 @@ def _matched(lines: Sequence[Passage], sheet: Song) -> list[Sequence[Chord]]:
     return casts
 
 
-def _listen(piece: Piece, path: Path, recognise: bool) -> Piece:
-    sound = audio.open_sound(path)
-    if sound.seconds > MAX_SECONDS:
-        raise FileError(path, "recording too long", f"the limit is {MAX_SECONDS // 60} minutes")
-    samples = sound.mono(chroma.RATE)
-    if not len(samples) or np.abs(samples).max() < audio.SILENCE:
+def _with_sound(piece: Piece, recognise: bool) -> Piece:
+    source = piece.entry.song or piece.recording
+    assert source
+    waveform, name = Waveform(source), piece.recording or piece.entry.id
+    warnings = [*piece.warnings, *waveform.warnings]
+    if waveform.is_silent:
         if not piece.lines:
-            raise FileError(path, "silent audio")
-        return dataclasses.replace(piece, warnings=[*piece.warnings, f"{path} is silent"])
-    spans = chroma.recognise(samples) if recognise and not piece.chords else []
-    piece = dataclasses.replace(
-        piece,
-        chords=piece.chords or [[span.chord for span in spans]] * bool(spans),
-        spans=spans,
-        recording=path,
-        samples=samples,
-        artist=piece.artist or sound.artist,
-        heard=["chords"] * bool(spans),
-    )
+            raise FileError(name, "silent audio")
+        return dataclasses.replace(piece, recording=None, warnings=[*warnings, f"{name} is silent"])
+    spans = chroma.recognise(waveform.at(chroma.RATE)) if recognise and not piece.chords else []
+    piece = dataclasses.replace(piece, waveform=waveform, warnings=warnings)
+    if spans:
+        chords = [[span.chord for span in spans]]
+        piece = dataclasses.replace(piece, chords=chords, spans=spans, heard=["chords"])
     if not piece.lines:
         return with_lines(piece, [])
     if spans and piece.lines[0].start is not None:
@@ -136,16 +162,15 @@ def _listen(piece: Piece, path: Path, recognise: bool) -> Piece:
 
 def transcribed(piece: Piece, transcriber: transcription.Transcriber | None) -> Piece:
     """A recording with no lyrics gets the words that are heard in it."""
-    if not (transcriber and piece.recording) or any(line.text for line in piece.lines):
+    if not (transcriber and piece.waveform) or any(line.text for line in piece.lines):
         return piece
-    sung = transcriber.transcribe(piece.recording)
+    sung = transcriber.transcribe(piece.waveform.at(transcription.RATE))
     return with_lines(piece, sung) if sung else piece
 
 
 def with_lines(piece: Piece, sung: Sequence[Passage]) -> Piece:
     """A timeline of all the recording: the lines that were heard, and the time between them."""
-    assert piece.samples is not None
-    length, lines, time = round(len(piece.samples) / chroma.RATE, 2), [], 0.0
+    length, lines, time = piece.seconds or 0.0, [], 0.0
     for line in (*sung, Passage("", length, length)):
         gap = (line.start or 0) - time
         count = round(gap / _BAR) if sung else max(1, math.ceil(gap / _BAR - 0.5))
@@ -157,7 +182,7 @@ def with_lines(piece: Piece, sung: Sequence[Passage]) -> Piece:
         piece,
         lines=lines,
         casts=[under(line, piece.spans) for line in lines],
-        heard=[*piece.heard, *["lyrics"] * bool(sung)],
+        heard=[*piece.heard, "lyrics"] if sung else piece.heard,
     )
 
 

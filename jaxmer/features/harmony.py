@@ -27,3 +27,12 @@ def describe(parts: Sequence[Sequence[Chord]], song: keys.Progression) -> np.nda
         ]
         row[:] = np.mean(facts, 0) if facts else np.nan
     return rows
+
+
+def in_context(parts: Sequence[Sequence[Chord]], song: keys.Progression) -> np.ndarray:
+    """A row of `NAMES` for the song, then one for each part, averaged with the song's.
+
+    A part has few chords, so those of its song count as much as its own.
+    """
+    rows = describe([[chord for line in song for chord in line], *parts], song)
+    return np.asarray((rows + rows[0]) / 2)

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -59,6 +59,7 @@ def sung(heard: Heard) -> list[tuple[float, float, str]]:
 class Transcriber:
     model: str = MODEL  # A name on the Hub, or a folder.
     optional: bool = False  # Whether to go on without words if the model cannot be had.
+    languages: Collection[str] | None = None  # Whisper's codes, as in ("en",). None is all.
 
     @functools.cached_property
     def _whisper(self) -> whisper.Whisper | None:
@@ -70,8 +71,9 @@ class Transcriber:
             logger.warning("No words are transcribed: %s.", error)
             return None
 
-    def transcribe(self, path: Path) -> list[Passage]:
-        return _lines(self._hear([audio.open_sound(path).mono(RATE)])[0]) if self._whisper else []
+    def transcribe(self, samples: np.ndarray) -> list[Passage]:
+        """The sung lines in one channel at `RATE`."""
+        return _lines(self._hear([samples])[0]) if self._whisper else []
 
     def transcribe_files(self, paths: Sequence[Path]) -> Iterator[list[Passage]]:
         """The same for many short files, several at a time. What Whisper heard is cached."""

@@ -18,6 +18,8 @@ class Passage:
     label: str = ""
     values: tuple[float, ...] = ()  # Valence and arousal.
     source: str = ""  # The file and line that gave the label, for messages.
+    # Of multi-label data: each emotion that was rated, and whether it applies.
+    labels: tuple[tuple[str, bool], ...] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Lyrics:
     duration: float | None = None
     split: str = ""
     path: str = ""
+    language: str = ""
 
     @property
     def intro(self) -> Passage | None:
@@ -51,7 +54,7 @@ class Lyrics:
         """
         if self.lines[0].start is None:
             return [part for line in self.lines for part in _cut(line, words)]
-        runs = itertools.groupby(self.lines, lambda line: (line.label, line.values))
+        runs = itertools.groupby(self.lines, lambda line: (line.label, line.values, line.labels))
         return [segment for _, run in runs for segment in _gather(list(run), seconds)]
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-import functools
+import hashlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from jaxmer.errors import FileError
 SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".m4a", ".mp4", ".aif", ".aiff")
 RATES = (1_000, 768_000)
 SILENCE = 1e-4  # Audio whose peak is lower, -80 dB, is silent.
-_BLOCK = 1 << 18
+BLOCK = 1 << 18
 
 Blocks = Iterator[np.ndarray]
 """Consecutive float32 arrays `[samples, channels]`."""
@@ -40,10 +40,7 @@ class Sound:
         """The samples at `rate`. For another number of `channels`, each gets the mean of all."""
         blocks = self._checked()
         if channels and channels != self.channels:
-            blocks = (
-                (functools.reduce(np.add, b.T) / self.channels)[:, None].repeat(channels, 1)
-                for b in blocks
-            )
+            blocks = (mix_down(block).repeat(channels, 1) for block in blocks)
         return resampled(blocks, self.rate, rate or self.rate)
 
     def mono(self, rate: int) -> np.ndarray:
@@ -90,6 +87,17 @@ def open_sound(path: Path) -> Sound:
     return sound
 
 
+def fingerprint(path: Path) -> str:
+    """A hash of a file's coded sound, which a new tag, a touch or a new name does not change."""
+    import av
+
+    digest = hashlib.sha256()
+    with _naming(path), path.open("rb") as file, av.open(file, metadata_errors="ignore") as box:
+        for packet in box.demux(box.streams.audio[0]):
+            digest.update(packet)
+    return digest.hexdigest()[:32]
+
+
 @contextlib.contextmanager
 def _naming(path: Path) -> Iterator[None]:
     try:
@@ -112,7 +120,7 @@ class _Forwards(soundfile.SoundFile):
 
 def _blocks(path: Path) -> Blocks:
     with _Forwards(bytes(path)) as file:
-        while len(block := file.read(_BLOCK, dtype="float32", always_2d=True)):
+        while len(block := file.read(BLOCK, dtype="float32", always_2d=True)):
             yield block
 
 
@@ -121,10 +129,21 @@ def _mp4_blocks(path: Path) -> Blocks:
 
     with path.open("rb") as file, av.open(file, "r", format="mp4") as box:
         track = box.streams.audio[0]
-        planar = av.AudioResampler("fltp", track.layout, track.rate, frame_size=_BLOCK)
+        planar = av.AudioResampler("fltp", track.layout, track.rate, frame_size=BLOCK)
         for frame in box.decode(track):
             yield from (block.to_ndarray().T for block in planar.resample(frame))
         yield from (block.to_ndarray().T for block in planar.resample(None))
+
+
+def mix_down(block: np.ndarray) -> np.ndarray:
+    """The mean of the channels, `[samples, 1]`. Channels that would cancel are first inverted."""
+    channels = block.shape[1]
+    if channels == 1:
+        return block
+    products, signs = block.T @ block, np.ones(channels, np.float32)
+    if products.sum() < 0.5 * products.trace():  # For two, a correlation below -0.5.
+        signs[products[products.diagonal().argmax()] < 0] = -1
+    return (block @ (signs * signs[0] / channels))[:, None]
 
 
 def resampled(blocks: Iterable[np.ndarray], before: int, after: int) -> Blocks:

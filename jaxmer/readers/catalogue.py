@@ -9,7 +9,7 @@ from pathlib import Path
 from jaxmer.errors import FileError
 from jaxmer.log import logger
 from jaxmer.music.lyrics import Lyrics
-from jaxmer.readers import audio, files, labels, lyric_files, lyric_tables, tables
+from jaxmer.readers import audio, files, labels, lyric_files, lyric_tables, memory, tables
 
 TEXT_SUFFIXES = (
     *(".lrc", ".srt", ".vtt", ".txt", ".text", ""),
@@ -38,10 +38,32 @@ class Entry:
     artist: str = ""
     split: str = ""
     source: str = ""  # The file and line that list it, for messages.
+    title: str = ""  # This, `artist` and `album` come before what the files say.
+    album: str = ""
+    text: str = ""  # Lyrics, plain or LRC. They come after a lyric file, and before the tags.
+    song: memory.Song | None = None  # A song in memory, which has no `files`.
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def has_audio(self) -> bool:
+        return self.song.audio is not None if self.song else any(map(audio.is_audio, self.files))
 
 
-def find(paths: Sequence[Path], *, ignore: Path | None = None) -> Iterator[Entry | FileError]:
-    """The songs in named files and under named folders, but not under the folder `ignore`."""
+def find(
+    paths: Sequence[Path | memory.Song], *, ignore: Path | None = None
+) -> Iterator[Entry | FileError]:
+    """The songs in memory, in named files and under named folders, but not under `ignore`."""
+    numbered = enumerate(paths, 1)
+    for in_memory, run in itertools.groupby(numbered, lambda x: isinstance(x[1], memory.Song)):
+        if not in_memory:
+            yield from _find([path for _, path in run], ignore)
+            continue
+        for number, song in run:
+            name, title, artist = song.title or f"song {number}", song.title, song.artist
+            yield Entry(name, (), artist=artist or "", source=name, title=title or "", song=song)
+
+
+def _find(paths: Sequence[Path], ignore: Path | None) -> Iterator[Entry | FileError]:
     paths = list({path.absolute(): path for path in paths}.values())
     named = [path for path in paths if not path.is_dir()]
     yield from _songs(named, named=True)

@@ -80,5 +80,10 @@ def read_text(path: Path) -> str:
     ).best()
     if match is None or re.search("[\x00-\x08]", text := str(match)):
         raise FileError(path, "binary file", "expected text in UTF-8, UTF-16 or Windows-1252")
+    return plain_text(text)
+
+
+def plain_text(text: str) -> str:
+    """Composes accents, drops byte order marks, and makes every line end a line feed."""
     text = unicodedata.normalize("NFC", text.replace("\ufeff", ""))
     return re.sub("\r+\n|[\r\x0b\x85\u2028\u2029]", "\n", text)

@@ -41,7 +41,20 @@ def read_lines(file: Path) -> Sequence[Song | Lyrics]:
     """The songs of synced lyrics, of a chord sheet, of a table, or of plain text, line by line."""
     if files.is_table(file):
         return lyric_tables.read_lyric_table(file, one_song=True)
-    return [_plain(song, file) if isinstance(song, str) else song for song in _read(file)]
+    return parse_lines(files.read_text(file), file)
+
+
+def parse_lines(text: str, file: Path) -> Sequence[Song | Lyrics]:
+    """The same for the text of a file that is no table. `file` names it in errors."""
+    text = files.plain_text(text)
+    if synced.is_synced(text):
+        return [synced.parse_synced(text, file)]
+    try:
+        return sheets.parse_sheet(text, str(file))
+    except FileError as error:
+        if error.reason != "no chords found":
+            raise
+        return [_plain(text, file)]
 
 
 def _plain(text: str, file: Path) -> Lyrics:
