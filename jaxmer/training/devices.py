@@ -1,9 +1,16 @@
 """The devices that a job runs on, and how a batch is shared among them."""
 
+import collections
+import contextlib
 import ctypes
+import functools
+import glob
+import importlib.util
 import math
 import os
 import platform
+import re
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,7 +21,22 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxmer import storage
 from jaxmer.errors import JaxmerError
 from jaxmer.features.batches import WHOLE
+from jaxmer.log import logger
 from jaxmer.training import hosts
+
+# The driver's files: on Linux, in a container, and under WSL.
+_NVIDIA_FILES = ("/dev/nvidia0", "/dev/nvidiactl", "/usr/lib/wsl/lib/nvidia-smi")
+_DETERMINISTIC = "--xla_gpu_deterministic_ops"
+_CACHE_FAULT = re.compile(r"Error (reading|writing) persistent compilation cache entry for '(.*?)'")
+
+
+def set_up_process(cpu_threads: int = 0) -> None:
+    """Readies a process of the command line for training. Call it before JAX first computes."""
+    limit_cpu_threads(cpu_threads)
+    keep_freed_memory()
+    cache_compiled_code()
+    prefer_determinism()
+    hosts.join()
 
 
 def limit_cpu_threads(count: int) -> None:
@@ -36,10 +58,77 @@ def keep_freed_memory() -> None:
 
 
 def cache_compiled_code() -> None:
-    """Keeps compiled code in jaxmer's cache, unless JAX was given a folder for it."""
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        jax.config.update("jax_compilation_cache_dir", str(storage.cache_folder() / "compiled"))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    """Keeps compiled code in jaxmer's cache, unless JAX was given a folder for it.
+
+    JAX meets a damaged entry with a warning, and compiles again, but never replaces the entry. So
+    that warning deletes it, just before JAX would store the new one.
+    """
+    if jax.config.values["jax_compilation_cache_dir"] is not None:
+        return
+    folder, show = storage.cache_folder() / "compiled", warnings.showwarning
+    jax.config.update("jax_compilation_cache_dir", str(folder))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+    def mend_or_show(message: Warning | str, *args: Any, **kwargs: Any) -> None:
+        if not (fault := _CACHE_FAULT.match(str(message))):
+            show(message, *args, **kwargs)
+        elif fault[1] == "writing":
+            _say_once(f"Compiled code cannot be kept in {folder}, so each run compiles again.")
+        else:
+            with contextlib.suppress(OSError):
+                for entry in folder.glob(f"{glob.escape(fault[2])}-*"):
+                    entry.unlink()
+
+    warnings.filterwarnings("always", _CACHE_FAULT.pattern)
+    warnings.showwarning = mend_or_show
+
+
+def prefer_determinism() -> None:
+    """Has a GPU give the same bits in every run, if JAX has not yet computed.
+
+    `JAXMER_DETERMINISTIC=0` lets XLA use its quicker kernels, whose sums come in any order.
+    """
+    wanted, flags = os.environ.get("JAXMER_DETERMINISTIC") or "1", os.environ.get("XLA_FLAGS", "")
+    if wanted not in ("0", "1"):
+        raise JaxmerError(f"JAXMER_DETERMINISTIC must be 0 or 1, not {wanted!r}")
+    # XLA takes a value that does not start with a dash for the name of a file of flags.
+    extensible = flags.lstrip()[:1] in ("", "-") and _DETERMINISTIC not in flags
+    if wanted == "1" and extensible and _has_nvidia_gpu():
+        os.environ["XLA_FLAGS"] = f"{flags} {_DETERMINISTIC}=true".strip()
+
+
+def announce() -> None:
+    """Logs the devices of the whole job, and any GPU that it leaves idle."""
+    kinds = collections.Counter(device.device_kind for device in jax.devices())
+    listed = ", ".join(f"{count} x {kind}" for kind, count in kinds.items())
+    processes = f", in {jax.process_count()} processes" if hosts.several() else ""
+    logger.info("Devices: %s%s.", listed, processes)
+    warn_of_idle_gpu()
+
+
+def warn_of_idle_gpu() -> None:
+    """Says so if this machine has an NVIDIA GPU and JAX runs on the CPU."""
+    if not _has_nvidia_gpu() or jax.default_backend() != "cpu":
+        return
+    if platforms := jax.config.values["jax_platforms"]:
+        cause = f"JAX_PLATFORMS is {platforms}"
+    elif importlib.util.find_spec("jax_plugins"):
+        cause = "JAX's CUDA build could not use it; check nvidia-smi and CUDA_VISIBLE_DEVICES"
+    else:
+        cause = (
+            "JAX's CUDA build is missing; run launch/local.sh, or install jaxmer's extra cuda "
+            "(cuda12 for a driver before 580, or a card before Turing)"
+        )
+    _say_once(f"This machine has an NVIDIA GPU, but the job runs on the CPU: {cause}.")
+
+
+def _has_nvidia_gpu() -> bool:
+    return any(map(os.path.exists, _NVIDIA_FILES))
+
+
+@functools.cache
+def _say_once(message: str) -> None:
+    logger.warning("warning: %s", message)
 
 
 def sharing(count: int, *, local: bool = False) -> list[jax.Device]:
@@ -50,14 +139,22 @@ def sharing(count: int, *, local: bool = False) -> list[jax.Device]:
             f"{count} examples cannot be shared among this job's {len(available)} devices; "
             "raise --config.train.batch_size to a multiple, or use the preset pod"
         )
-    return available[: math.gcd(len(available), count)]
+    used = math.gcd(len(available), count)
+    if used < len(available) and not local and available[0].platform != "cpu":
+        _say_once(
+            f"Only {used} of {len(available)} devices train, since {count} examples must divide "
+            "evenly among them; change --config.train.batch_size to use all."
+        )
+    return available[:used]
 
 
 def mesh(batch_size: int, *, local: bool = False) -> Mesh:
+    """The devices that share a batch, along one axis, `data`."""
     return Mesh(np.array(sharing(batch_size, local=local)), ("data",))
 
 
 def everywhere(mesh: Mesh) -> NamedSharding:
+    """The sharding of an array that each device holds whole."""
     return NamedSharding(mesh, PartitionSpec())
 
 

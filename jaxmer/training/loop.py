@@ -41,9 +41,9 @@ class Task(Protocol):
 @dataclasses.dataclass(frozen=True)
 class Schedule:
     steps: int
-    log_every: int
+    log_every: int  # Steps between evaluations.
     save_seconds: float = 60.0
-    keep: int = 3
+    keep: int = 3  # Checkpoints.
 
 
 def train(
@@ -55,7 +55,20 @@ def train(
     events: storage.Place,
     before_saving: Callable[[], None] = lambda: None,
 ) -> None:
-    """Trains up to `schedule.steps`, from the latest whole checkpoint if there is one."""
+    """Trains up to `schedule.steps`, from the latest whole checkpoint if there is one.
+
+    Args:
+        task: The model and its data.
+        schedule: How long to train, and how often to log and save.
+        name: The stage's name, for messages.
+        checkpoints: The folder of this stage's checkpoints.
+        events: The folder of its TensorBoard files.
+        before_saving: Called on the leader before each save, which it can prevent by raising.
+
+    Raises:
+        Stopped: SIGTERM or Ctrl-C came, and the state has been saved.
+        JaxmerError: The state or a metric is no longer finite.
+    """
     store = Checkpoints(checkpoints)
     step, state, history = _resume(store) or (0, task.init(), [])
     if step >= schedule.steps:
@@ -112,7 +125,7 @@ def train(
                 saved_at = time.monotonic()
             if stop:
                 break
-    if stop or (signals and not hosts.several()):  # One may have come during the last save.
+    if stop or hosts.any_host([bool(signals)])[0]:  # One may have come during the last save.
         raise Stopped(
             f"{name}: saved at step {step:,}. The same command goes on from there.",
             signals[0] if signals else signal.SIGTERM,
