@@ -1,4 +1,4 @@
-"""Music emotion recognition in JAX. docs/runs.md describes these functions."""
+"""Music emotion recognition in JAX. docs/api.md describes these functions."""
 
 from jaxmer.api import (
     compare,
@@ -15,10 +15,12 @@ from jaxmer.api import (
     train,
 )
 from jaxmer.errors import JaxmerError
+from jaxmer.readers.memory import Song
 from jaxmer.version import __version__
 
 __all__ = [
     "JaxmerError",
+    "Song",
     "__version__",
     "compare",
     "describe",

@@ -1,12 +1,16 @@
 """The Python API. Each function imports what it needs, so that `import jaxmer` stays quick."""
 
+import functools
 import importlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from jaxmer.errors import JaxmerError
+from jaxmer.readers import arguments
+from jaxmer.readers.arguments import SongLike, Songs
+from jaxmer.readers.memory import Song
 
 if TYPE_CHECKING:
     from ml_collections import ConfigDict
@@ -15,15 +19,48 @@ if TYPE_CHECKING:
     from jaxmer.inference.text_models import TrainedModel
     from jaxmer.inference.vectors import Vectors
     from jaxmer.music.lyrics import Lyrics
-    from jaxmer.music.songs import Song
+    from jaxmer.music.songs import Song as Sheet
     from jaxmer.reports.tables import Table
 
 
-def read(path: str | Path) -> "list[Song | Lyrics]":
-    """The sheets and lyrics in a file or folder. Raises on the first file that cannot be read."""
+_Parameters = ParamSpec("_Parameters")
+_Result = TypeVar("_Result")
+
+
+def _public(function: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
+    """A path that the system refuses is wrong input too, and raises `JaxmerError`."""
+
+    @functools.wraps(function)
+    def checked(*args: _Parameters.args, **kwargs: _Parameters.kwargs) -> _Result:
+        try:
+            return function(*args, **kwargs)
+        except OSError as error:
+            raise JaxmerError(str(error)[:300]) from error
+
+    return checked
+
+
+@_public
+def read(path: SongLike) -> "list[Sheet | Lyrics]":
+    """Reads sheets and lyrics, and scores nothing.
+
+    Args:
+        path: A file, a folder or a `Song`. The first file that cannot be read raises.
+
+    Returns:
+        A record for each song, with `title`, `artist` and `lines`. A line has `text`; a sheet's
+        also has `chords` as written and `cast`, and a timed one `start` and `end`.
+    """
     from jaxmer.readers import files, lyric_files
 
-    return list(_raising(files.read_each(Path(path), lyric_files.read_any)))
+    found: list[Sheet | Lyrics] = []
+    for song in arguments.songs(path):
+        if isinstance(song, Song):
+            for text in filter(None, (song.lyrics, song.sheet)):
+                found += lyric_files.parse_lines(text, Path(song.title or "song"))
+        else:
+            found += _raising(files.read_each(song, lyric_files.read_any))
+    return found
 
 
 def load_config(
@@ -38,8 +75,10 @@ def load_config(
 def train(config: "ConfigDict", workdir: str | Path) -> dict[str, Any]:
     """Prepares data, trains or resumes, evaluates and writes the report. Returns the metrics."""
     from jaxmer import settings
+    from jaxmer.training import devices
     from jaxmer.training.workdir import Workdir
 
+    devices.prefer_determinism()
     config = settings.complete(config)
     return dict(_experiment(config.experiment).train(config, Workdir(workdir)))
 
@@ -107,7 +146,7 @@ def export(workdir: str | Path, out: str | Path, *, stage: str | None = None) ->
 
 
 def predict(
-    paths: str | Path | Sequence[str | Path],
+    paths: Songs,
     *,
     model: str | Path | None = None,
     transcribe: bool | None = None,
@@ -118,8 +157,9 @@ def predict(
     from jaxmer.inference.timelines import Predictor
     from jaxmer.readers import catalogue
 
+    songs = arguments.songs(paths)
     predictor = Predictor.load(model, transcription.choose(transcribe, whisper))
-    found = predictor.predict(catalogue.find(_paths(paths)))
+    found = predictor.predict(catalogue.find(songs))
     return [record for _, records in found for record in records]
 
 

@@ -1,11 +1,17 @@
 """jaxmer: music emotion recognition from chords, lyrics and audio.
 
   jaxmer predict PATH...                      show the emotion of songs, line by line
+  jaxmer predict FOLDER --out=CATALOGUE       score a library, or bring its catalogue up to date
+  jaxmer similar SONG --in=CATALOGUE          list the songs that feel like this one
+  jaxmer playlist CATALOGUE --mood=MOOD       write a playlist
+  jaxmer embed PATH...                        give a vector for each song
   jaxmer read PATH...                         show how files are understood
   jaxmer separate AUDIO... --out=DIR          split songs into voice and accompaniment
   jaxmer --config=configs/joint.py[:preset]   train or resume, evaluate, and write the report;
                                               also lyrics.py, audio.py, separation.py, fusion.py
   jaxmer eval --workdir=W                     evaluate a run from its checkpoints
+  jaxmer eval --model=M --workdir=W           score a finished model on --config.data.path
+  jaxmer sweep --config=C --grid=seed=0,1,2   train a grid of settings and seeds
   jaxmer compare W1 W2...                     put runs and seeds side by side
   jaxmer export --workdir=W --out=DIR         write a run's model
   jaxmer keys                                 score the key estimators
@@ -23,7 +29,10 @@ from jaxmer.commands import console
 from jaxmer.errors import JaxmerError, Stopped
 from jaxmer.version import __version__
 
-COMMANDS = ("train", "read", "eval", "compare", "export", "predict", "separate", "keys", "rebuild")
+COMMANDS = (
+    *("predict", "similar", "playlist", "embed", "read", "separate"),
+    *("train", "eval", "sweep", "compare", "export", "keys", "rebuild"),
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

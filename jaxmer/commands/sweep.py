@@ -13,11 +13,11 @@ from absl import flags
 from ml_collections import ConfigDict
 
 from jaxmer import api, settings
-from jaxmer.commands import console, overrides
+from jaxmer.commands import console, overrides, train
 from jaxmer.errors import JaxmerError
 from jaxmer.experiments import sweeps
 from jaxmer.log import logger
-from jaxmer.training import devices
+from jaxmer.training import hosts
 
 
 def run(args: list[str]) -> int:
@@ -48,13 +48,11 @@ def run(args: list[str]) -> int:
         for trial in trials[index::count]:
             print(f"{trial.workdir}: {'finished' if trial.finished else 'to do'}")
         return 0
-    devices.limit_cpu_threads(config.get("cpu_threads", 0))
-    devices.keep_freed_memory()
-    devices.cache_compiled_code()
-    status = _train(trials[index::count])
+    with train.training_process(config):
+        status = _train(trials[index::count])
     finished = [trial.workdir for trial in trials if trial.finished]
     logger.info("%d of the sweep's %d runs are finished.", len(finished), len(trials))
-    if finished and count == 1 and config.experiment != "separation":
+    if finished and count == 1 and hosts.is_leader() and config.experiment != "separation":
         print(api.compare(finished).text())
     return status
 
@@ -75,13 +73,15 @@ def _grid(config: ConfigDict, axes: Sequence[str]) -> dict[str, list[Any]]:
 def _train(trials: Sequence[sweeps.Trial]) -> int:
     """A run that fails, by diverging say, does not stop the others. Returns the exit status."""
     status = 0
-    for number, trial in enumerate(trials, 1):
-        if trial.finished:
-            continue
-        logger.info("Run %d of %d: %s", number, len(trials), trial.workdir)
+    # Every process of a job must skip the same runs, so they look before any of them trains.
+    waiting = [trial for trial in trials if not trial.finished]
+    for number, trial in enumerate(waiting, 1):
+        logger.info("Run %d of %d: %s", number, len(waiting), trial.workdir)
         try:
             api.train(trial.config, trial.workdir)
         except JaxmerError as error:
+            if hosts.several():  # The other processes may not have met the fault.
+                raise
             console.report(JaxmerError(f"{trial.workdir.name}: {error}"))
             status = 1
         jax.clear_caches()  # Each run compiles steps of its own.

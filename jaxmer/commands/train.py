@@ -4,11 +4,14 @@ Prepares data, trains or resumes, evaluates, writes the report and prints the re
 With --config, --help also lists that config's settings.
 """
 
+import contextlib
 import logging
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from absl import flags
+from ml_collections import ConfigDict
 
 from jaxmer import api, settings
 from jaxmer.commands import console, overrides
@@ -31,22 +34,25 @@ def run(args: list[str]) -> int:
     given, rest = overrides.split(args)
     console.parse(values, rest, __doc__, more_help=lambda: overrides.listing(name.value))
     config = settings.load_config(name.value, flags=given)
-    devices.limit_cpu_threads(config.get("cpu_threads", 0))
-    devices.keep_freed_memory()
-    devices.cache_compiled_code()
-    hosts.join()
+    with training_process(config):
+        folder = workdir.value or Path("runs", settings.run_name(name.value, config))
+        metrics = api.train(config, folder)
+    if hosts.is_leader():
+        print(api.describe(metrics))
+    return 0
+
+
+@contextlib.contextmanager
+def training_process(config: ConfigDict) -> Iterator[None]:
+    """Readies this process, and joins it to the others of its job. Only the leader reports."""
+    devices.set_up_process(config.get("cpu_threads", 0))
     if not hosts.is_leader():
         logger.setLevel(logging.ERROR)
     try:
         with hosts.naming_lost_contact():
-            metrics = api.train(
-                config, workdir.value or Path("runs", settings.run_name(name.value, config))
-            )
+            yield
     except (JaxmerError, OSError) as error:
         if not hosts.several():
             raise
         console.report(error)
         os._exit(1)  # An orderly exit would wait for processes that may never come.
-    if hosts.is_leader():
-        print(api.describe(metrics))
-    return 0

@@ -14,7 +14,7 @@ from jaxmer.datasets import builders, corpora, pieces, splits, tokens
 from jaxmer.experiments import fusion, lyrics, separation
 from jaxmer.experiments.lyrics_results import Run
 from jaxmer.features import harmony
-from jaxmer.inference import chord_model, exports, scorers, text_models
+from jaxmer.inference import exports, scorers, text_models
 from jaxmer.inference.scorers import ChordScorer, TextScorer
 from jaxmer.inference.timelines import QUADRANTS
 from jaxmer.metrics import scores
@@ -55,7 +55,7 @@ def _ship_chords(out: Path) -> None:
     clips = [c for c in builders.greer_clips().clips() if c.label in ("negative", "positive")]
     moved = [[x.transpose(-c.key.tonic) for x in c.line.cast] for c in clips if c.key]
     facts = np.array(
-        [chord_model.features([cast], songs[c.id])[1] for cast, c in zip(moved, clips, strict=True)]
+        [harmony.in_context([cast], songs[c.id])[1] for cast, c in zip(moved, clips, strict=True)]
     )
     labels = np.array([clip.label == "positive" for clip in clips], int)
     folds = splits.grouped_folds(labels, np.array([clip.artist for clip in clips]), 10, 0)

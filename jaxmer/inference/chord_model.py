@@ -10,24 +10,6 @@ from jaxmer.datasets.pieces import Piece
 from jaxmer.features import harmony
 from jaxmer.inference import exports
 from jaxmer.inference.moods import Mood, Source
-from jaxmer.music import keys
-from jaxmer.music.chords import Chord
-
-
-def features(casts: Sequence[Sequence[Chord]], song: keys.Progression) -> np.ndarray:
-    """Describes a song's harmony by `harmony.NAMES`.
-
-    A line has few chords, so its row is the mean of its own facts and its song's.
-
-    Args:
-        casts: Each line's chords.
-        song: All the song's chords, line by line.
-
-    Returns:
-        A row for the song, and then one for each line. A line with no chords gets NaN.
-    """
-    found = harmony.describe([[chord for line in song for chord in line], *casts], song)
-    return np.asarray((found + found[0]) / 2)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,7 +20,7 @@ class ChordModel:
     source: Source = "chords"
 
     def valence(self, rows: np.ndarray) -> np.ndarray:
-        """P(positive) - P(negative) for rows of `features`."""
+        """P(positive) - P(negative) for rows of `harmony.in_context`."""
         return np.asarray(np.tanh((rows @ self.weights[:-1] + self.weights[-1]) / 2))
 
     def score(self, pieces: Sequence[Piece]) -> list[Mood]:
@@ -48,7 +30,7 @@ class ChordModel:
     def _score(self, piece: Piece) -> Mood:
         if not piece.chords or "chords" in piece.heard:
             return Mood()
-        valence = self.valence(features(piece.casts, piece.chords))
+        valence = self.valence(harmony.in_context(piece.casts, piece.chords))
         return Mood(valence_arousal=np.column_stack([valence, np.full_like(valence, np.nan)]))
 
 

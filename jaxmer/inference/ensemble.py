@@ -96,7 +96,7 @@ class Ensemble:
 def _has(piece: Piece, source: str) -> bool:
     if source == "lyrics":
         return any(line.text for line in piece.lines)
-    return bool(piece.chords) if source == "chords" else piece.samples is not None
+    return bool(piece.chords) if source == "chords" else piece.waveform is not None
 
 
 def pool(moods: Mapping[str, Mood], weights: Weights, rows: int) -> tuple[np.ndarray, np.ndarray]:

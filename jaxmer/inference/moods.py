@@ -2,11 +2,12 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 import numpy as np
 
-from jaxmer.datasets.pieces import Piece
+if TYPE_CHECKING:  # Searching a catalogue needs the names below, and must not wait for JAX.
+    from jaxmer.datasets.pieces import Piece
 
 EMOTIONS = ("sadness", "joy", "fear", "anger", "disgust")
 QUADRANTS = {"happy": (1, 1), "angry": (-1, 1), "sad": (-1, -1), "relaxed": (1, -1)}
@@ -51,5 +52,5 @@ class MoodModel(Protocol):
     def source(self) -> Source:
         """The input that it reads."""
 
-    def score(self, pieces: Sequence[Piece]) -> list[Mood]:
+    def score(self, pieces: "Sequence[Piece]") -> list[Mood]:
         """Returns a mood for each song. A song without this input gets an empty `Mood()`."""

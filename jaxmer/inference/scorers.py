@@ -14,7 +14,8 @@ from jaxmer import storage
 from jaxmer.datasets import stretches, tokens
 from jaxmer.datasets.pieces import Piece
 from jaxmer.errors import FileError
-from jaxmer.inference import audio_models, chord_model, exports, separators, text_models, vectors
+from jaxmer.features import harmony
+from jaxmer.inference import audio_models, exports, separators, text_models, vectors
 from jaxmer.models import mel, pooling
 from jaxmer.models.word_counts import WordCounts
 from jaxmer.music import keys
@@ -155,9 +156,10 @@ class AudioScorer:
         return [self._score(piece) for piece in pieces]
 
     def _score(self, piece: Piece) -> Scores:
-        if piece.samples is None:
+        mono = piece.samples_at(mel.RATE)
+        if mono is None:
             return Scores.none(piece, len(self.labels))
-        samples, size = piece.samples[:, None], self.model.blueprint.window
+        samples, size = mono[:, None], self.model.blueprint.window
         if self.model.blueprint.form != "mixture":
             parts = self._separator.separate([samples], mel.RATE)
             samples = np.concatenate([voice for voice, _ in parts])
@@ -182,7 +184,7 @@ class AudioScorer:
 
 @dataclasses.dataclass(frozen=True)
 class ChordScorer:
-    """A linear model of `chord_model.features`."""
+    """A linear model of `harmony.in_context`."""
 
     labels: Sequence[str]
     weights: Sequence[Sequence[float]]  # The last row is the bias.
@@ -196,7 +198,7 @@ class ChordScorer:
         results = []
         for piece in pieces:
             song = () if self.written_only and "chords" in piece.heard else piece.chords
-            rows = _log_softmax(self.logits(chord_model.features(piece.casts, song)))
+            rows = _log_softmax(self.logits(harmony.in_context(piece.casts, song)))
             results.append(Scores(rows[1:], rows[0], self.reads if song else frozenset()))
         return results
 

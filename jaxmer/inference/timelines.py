@@ -20,6 +20,7 @@ from jaxmer.inference import ensemble, exports
 from jaxmer.inference.answers import Answer, SongModel
 from jaxmer.inference.moods import QUADRANTS as QUADRANTS
 from jaxmer.readers.catalogue import Entry
+from jaxmer.training import devices
 
 Record = dict[str, Any]
 """One song's result, as `jaxmer predict --json` prints it."""
@@ -67,7 +68,11 @@ class Predictor:
         cls, model: str | Path | None, transcriber: transcription.Transcriber | None = None
     ) -> "Predictor":
         """Takes `small` (the default), `large`, `open`, or the folder of an export."""
-        return cls(load_model(model or None), transcriber)
+        loaded = load_model(model or None)
+        devices.warn_of_idle_gpu()
+        if transcriber:  # It then spends no time on a language that the model will not score.
+            transcriber = dataclasses.replace(transcriber, languages=loaded.languages)
+        return cls(loaded, transcriber)
 
     @property
     def name(self) -> str:
@@ -104,7 +109,7 @@ class Predictor:
 
     def _transcribed(self, piece: Piece) -> Piece:
         """Speech has words too, but they are not lyrics."""
-        wanted = self.transcriber and "lyrics" in self.model.reads and piece.recording
+        wanted = self.transcriber and "lyrics" in self.model.reads and piece.waveform
         if wanted and not any(line.text for line in piece.lines) and self.model.is_music(piece):
             return pieces.transcribed(piece, self.transcriber)
         return piece
@@ -134,8 +139,8 @@ class Predictor:
             "audio": str(piece.recording) if piece.recording else None,
             "title": piece.title or None,
             "artist": piece.artist or None,
-            "album": getattr(piece, "album", "") or None,
-            "seconds": getattr(piece, "seconds", None),
+            "album": piece.album or None,
+            "seconds": piece.seconds,
             "status": status,
             "used": [name for name in ("chords", "lyrics", "audio") if name in answer.used],
             "heard": list(piece.heard),
@@ -186,7 +191,7 @@ def _groups(reads: Iterable[_Read]) -> Iterator[list[_Read]]:
     group: list[_Read] = []
     for entry, read in reads:
         group.append((entry, read))
-        has_audio = isinstance(read, list) and any(piece.samples is not None for piece in read)
+        has_audio = isinstance(read, list) and any(piece.waveform is not None for piece in read)
         if has_audio or len(group) == _GROUP:
             yield group
             group = []
