@@ -1,13 +1,13 @@
-import dataclasses
-
 import numpy as np
 import pytest
+import scipy.special
 import scipy.stats
 from sklearn import metrics
 
 from jaxmer.metrics import claims, scores, significance
-from jaxmer.metrics.predictions import Predictions
+from jaxmer.metrics.predictions import Predictions, Target
 from jaxmer.music import chords, keys
+from jaxmer.reports import prediction_files
 
 
 def predictions(skill, *, size=400, seed=0):
@@ -21,13 +21,85 @@ def predictions(skill, *, size=400, seed=0):
 def test_scores_agree_with_scikit_learn():
     made = predictions(0.3)
     found, pair = scores.summarise(made), (made.labels, made.predicted)
+    names = ("accuracy", "macro_precision", "macro_recall", "macro_f1", "kappa")
     expected = [
         metrics.accuracy_score(*pair),
         *metrics.precision_recall_fscore_support(*pair, average="macro")[:3],
         metrics.cohen_kappa_score(*pair),
     ]
-    assert [found[name] for name in scores.SCORES] == pytest.approx(expected)
+    assert [found[name] for name in names] == pytest.approx(expected)
     assert found["confusion"] == metrics.confusion_matrix(*pair, labels=range(4)).tolist()
+
+
+def made_up(kind, size=60):
+    """Outputs with ties, in groups of six, and with a tenth of the labels missing."""
+    rng = np.random.default_rng(0)
+    labels = rng.normal(size=(size, 2))
+    outputs = (labels + rng.normal(0.3, 1, size=(size, 2))).round(1)
+    if kind == "classes":
+        labels, outputs = labels.argmax(1), scipy.special.softmax(outputs, axis=1)
+    else:
+        if kind == "multi_label":
+            labels, outputs = (labels > 0.4).astype(float), scipy.special.expit(outputs)
+        labels[rng.random((size, 2)) < 0.1] = np.nan
+    groups = (np.arange(size) // 6).astype(str)
+    ids = groups if kind == "frame_regression" else np.arange(size).astype(str)
+    return Predictions(ids, groups, groups, labels, outputs, Target(kind, ["a", "=b"]))
+
+
+def reference(made):
+    if made.target.kind == "classes":
+        return {"auc": metrics.roc_auc_score(np.eye(2)[made.labels], made.outputs)}
+    known = ~np.isnan(made.labels)
+    pairs = [(made.labels[rows, n], made.outputs[rows, n]) for n, rows in enumerate(known.T)]
+    truth, outputs = pairs[0]
+    if made.target.kind == "multi_label":
+        return {
+            "auc_a": metrics.roc_auc_score(truth, outputs),
+            "auc": np.mean([metrics.roc_auc_score(*pair) for pair in pairs]),
+            "macro_f1": np.mean([metrics.f1_score(t, o > 0.5) for t, o in pairs]),
+            "micro_f1": metrics.f1_score(made.labels[known], made.outputs[known] > 0.5),
+        }
+    spread = truth.var() + outputs.var() + (truth.mean() - outputs.mean()) ** 2
+    return {
+        "r2": np.mean([metrics.r2_score(*pair) for pair in pairs]),
+        "rmse_a": metrics.root_mean_squared_error(truth, outputs),
+        "pearson_a": scipy.stats.pearsonr(truth, outputs).statistic,
+        "ccc_a": 2 * np.cov(truth, outputs, bias=True)[0, 1] / spread,
+    }
+
+
+@pytest.mark.parametrize("kind", scores.METRICS)
+def test_each_kind_of_target_agrees_with_references_whole_and_in_a_resample(kind):
+    made = made_up(kind)
+    expected = reference(made)
+    assert {name: scores.measure(made)[name] for name in expected} == pytest.approx(expected)
+
+    rng, groups = np.random.default_rng(0), np.unique(made.groups)
+    _, second = (groups[rng.integers(len(groups), size=len(groups))] for _ in range(2))
+    drawn = made.select(np.concatenate([np.flatnonzero(made.groups == g) for g in second]))
+    found = {name: scores.resample(made)[name][1] for name in expected}
+    assert found == pytest.approx(reference(drawn))
+
+
+def test_r_within_a_song_is_the_mean_of_each_songs_r():
+    made = made_up("frame_regression")
+    each = [reference(made.select(made.ids == name))["pearson_a"] for name in set(made.ids)]
+    assert scores.measure(made)["pearson_within_a"] == pytest.approx(np.mean(each))
+
+
+def test_a_label_that_no_example_has_gets_no_auc_and_stays_out_of_the_mean():
+    made = made_up("multi_label")
+    made.labels[:, 1] = 0
+    found = scores.summarise(made)
+    assert (found["auc"], "auc_=b" in found) == (found["auc_a"], False)
+
+
+@pytest.mark.parametrize("kind", scores.METRICS)
+def test_predictions_come_back_from_their_file(tmp_path, kind):
+    made = made_up(kind)
+    prediction_files.write(tmp_path / "p.csv", {"m": made}, "mine")
+    np.testing.assert_equal(vars(prediction_files.read(tmp_path / "p.csv")["m"]), vars(made))
 
 
 def test_the_interval_is_binomial_for_single_examples_and_ignores_copies_within_a_group():
@@ -35,7 +107,7 @@ def test_the_interval_is_binomial_for_single_examples_and_ignores_copies_within_
     exact = scipy.stats.binomtest(int((made.labels == made.predicted).sum()), 400).proportion_ci()
     interval = scores.summarise(made)["accuracy_ci95"]
     assert interval == pytest.approx(list(exact), abs=0.006)
-    copied = Predictions(*(np.repeat(column, 5, axis=0) for column in dataclasses.astuple(made)))
+    copied = made.select(np.arange(400).repeat(5))
     assert scores.summarise(copied)["accuracy_ci95"] == pytest.approx(interval)
 
 

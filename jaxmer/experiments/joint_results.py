@@ -59,7 +59,7 @@ def write(run: Run, out: storage.Place, further: Workdir | None = None) -> dict[
         if further and not scored:
             found = transfer.predict(further, run.examples, classes, protocol)
             predictions |= {
-                name: dataclasses.replace(predictions["majority"], probabilities=probabilities)
+                name: dataclasses.replace(predictions["majority"], outputs=probabilities)
                 for name, probabilities in found.items()
             }
         name = f"predictions-{protocol.name}.csv" if scored else "predictions.csv"

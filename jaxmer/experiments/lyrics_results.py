@@ -16,7 +16,7 @@ from jaxmer.features.batches import Batches, Inputs
 from jaxmer.inference.text_models import RNNS, Blueprint
 from jaxmer.log import logger
 from jaxmer.metrics import scores, significance
-from jaxmer.metrics.predictions import Predictions
+from jaxmer.metrics.predictions import Predictions, Target
 from jaxmer.models import linear
 from jaxmer.reports import lyrics as lyrics_report
 from jaxmer.reports import prediction_files
@@ -129,7 +129,10 @@ class Run:
 
     def predictions(self, rows: np.ndarray, outputs: np.ndarray) -> Predictions:
         ids, groups, parts = (self.columns[name][rows] for name in ("id", "group", "split"))
-        return Predictions(ids, groups, parts, self.targets[rows], outputs)
+        target = Target(
+            "regression" if self.summary["regression"] else "classes", self.summary["labels"]
+        )
+        return Predictions(ids, groups, parts, self.targets[rows], outputs, target)
 
     def at_level(self, level: str, rows: np.ndarray, found: Predictions) -> Predictions:
         """A song's prediction is the mean of its segments', weighted by their words."""
@@ -221,15 +224,15 @@ def _baselines(run: Run, level: str) -> dict[str, Predictions]:
         texts.append([words[name] for name in truth.ids])
         truths.append(truth)
     train, _, test = truths
-    if test.is_regression:
+    if test.target.is_regression:
         usual = train.labels.mean(0)
     else:
-        usual = np.bincount(train.labels, minlength=test.probabilities.shape[1]) / len(train.labels)
+        usual = np.bincount(train.labels, minlength=test.outputs.shape[1]) / len(train.labels)
     return {
-        "majority": dataclasses.replace(test, probabilities=np.tile(usual, (len(test.ids), 1))),
+        "majority": dataclasses.replace(test, outputs=np.tile(usual, (len(test.ids), 1))),
         "tfidf": dataclasses.replace(
             test,
-            probabilities=linear.tfidf_baseline(texts, train.labels, truths[1].labels, len(usual)),
+            outputs=linear.tfidf_baseline(texts, train.labels, truths[1].labels, len(usual)),
         ),
     }
 

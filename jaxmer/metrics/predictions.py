@@ -1,65 +1,92 @@
 """The one record of a model's results. Every score, test and table is computed from it."""
 
 import dataclasses
+from collections.abc import Sequence
+from typing import Any, Literal
 
 import numpy as np
 
+Kind = Literal["classes", "multi_label", "regression", "frame_regression"]
+
 
 @dataclasses.dataclass(frozen=True)
-class Predictions:
-    """A row for each tested example.
+class Target:
+    """What a model predicts: the kind of label, and the names of its classes, labels or values."""
 
-    For classes, `labels` index the columns of `probabilities`. For regression, `labels` holds the
-    true values, `[examples, targets]`, and `probabilities` the predicted ones.
-    """
+    kind: Kind
+    names: Sequence[str] = ()
 
-    ids: np.ndarray
-    groups: np.ndarray  # Examples of one group, such as a song, are not independent.
-    folds: np.ndarray
-    labels: np.ndarray
-    probabilities: np.ndarray
-
-    @property
-    def predicted(self) -> np.ndarray:
-        return np.asarray(self.probabilities.argmax(1))
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "names", tuple(self.names))
 
     @property
     def is_regression(self) -> bool:
-        return self.labels.ndim == 2
+        return self.kind in ("regression", "frame_regression")
 
-    def tallies(self, by: np.ndarray) -> np.ndarray:
-        """What scores are computed from, summed for each distinct value of `by`.
 
-        For classes, counts `[values, true, predicted]`. For regression, `[values, targets, 4]`:
-        the count, and the sums of the truth, of its square and of the squared error.
-        """
-        distinct, index = np.unique(by, return_inverse=True)
-        width = self.probabilities.shape[1]
-        sums = np.zeros((len(distinct), width, 4 if self.is_regression else width))
-        if self.is_regression:
-            truth = self.labels
-            terms = [np.ones_like(truth), truth, truth**2, (truth - self.probabilities) ** 2]
-            np.add.at(sums, index, np.stack(terms, -1))
-        else:
-            np.add.at(sums, (index, self.labels, self.predicted), 1)
-        return sums
+@dataclasses.dataclass(frozen=True, eq=False)
+class Predictions:
+    """A row for each tested example, or with `frame_regression`, for each frame of one.
 
-    def total(self) -> np.ndarray:
-        return np.asarray(self.tallies(self.groups).sum(0))
+    Attributes:
+        ids: The examples' names. The frames of an example share its name, and are in order.
+        groups: Examples of one group, such as an artist, are resampled together.
+        folds: The fold or split in which each was tested.
+        labels: For classes, `[rows]` numbers of the true classes. Otherwise `[rows, names]`
+            true values, or 0 and 1 for `multi_label`, with NaN where a label is missing.
+        outputs: `[rows, names]` probabilities, or predicted values.
+        target: What the labels mean.
+    """
+
+    ids: np.ndarray
+    groups: np.ndarray
+    folds: np.ndarray
+    labels: np.ndarray
+    outputs: np.ndarray
+    target: Target = Target("classes")
+
+    @property
+    def predicted(self) -> np.ndarray:
+        """For classes, the number of each row's likeliest class."""
+        return np.asarray(self.outputs.argmax(1))
+
+    def with_outputs(self, outputs: np.ndarray) -> "Predictions":
+        """Another model's predictions for the same examples."""
+        return dataclasses.replace(self, outputs=outputs)
+
+    def select(self, rows: np.ndarray) -> "Predictions":
+        """The predictions of some rows, given as numbers or as a mask."""
+        columns = (self.ids, self.groups, self.folds, self.labels, self.outputs)
+        ids, groups, folds, labels, outputs = (column[rows] for column in columns)
+        return Predictions(ids, groups, folds, labels, outputs, self.target)
 
     def pooled(self, by: np.ndarray, weights: np.ndarray) -> "Predictions":
-        """A row for each value of `by`: the weighted mean prediction, and the weightiest label."""
+        """A row for each distinct value of `by`, such as a song, with the weighted mean output.
+
+        Its class is the one with most weight, its values are the weighted mean, and it has each
+        of several labels that any of its rows has.
+        """
         names, first, index = np.unique(by, return_index=True, return_inverse=True)
 
         def mean(rows: np.ndarray) -> np.ndarray:
-            sums = np.zeros((len(names), rows.shape[1]))
-            np.add.at(sums, index, rows * weights[:, None])
-            return np.asarray(sums / np.bincount(index, weights)[:, None])
+            sums, totals = np.zeros((2, len(names), rows.shape[1]))
+            np.add.at(sums, index, np.nan_to_num(rows) * weights[:, None])
+            np.add.at(totals, index, ~np.isnan(rows) * weights[:, None])
+            return np.asarray(sums / np.where(totals > 0, totals, np.nan))
 
-        if self.is_regression:
-            labels = mean(self.labels)
+        if self.target.kind == "classes":
+            labels = mean(np.eye(self.outputs.shape[1])[self.labels]).argmax(1)
+        elif self.target.kind == "multi_label":
+            labels = np.ceil(mean(self.labels))
         else:
-            labels = mean(np.eye(self.probabilities.shape[1])[self.labels]).argmax(1)
+            labels = mean(self.labels)
         return Predictions(
-            names, self.groups[first], self.folds[first], labels, mean(self.probabilities)
+            names, self.groups[first], self.folds[first], labels, mean(self.outputs), self.target
         )
+
+    @property
+    def probabilities(self) -> np.ndarray:  # TRANSITIONAL
+        return self.outputs
+
+    def total(self) -> Any:  # TRANSITIONAL
+        return self

@@ -1,136 +1,335 @@
-"""Scores and their intervals.
+"""Every metric, with its bootstrap interval.
 
-A score is a function of `Predictions.tallies`, such as confusion matrices `[..., true, predicted]`,
-so that thousands of resamples are scored at once.
+To add a metric, write a function of a `Sample` and list it in `METRICS`. It then appears in
+metrics.json with its interval, and in the tables if it is `shown`.
 """
 
+import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 from sklearn import metrics
 
-from jaxmer.metrics.predictions import Predictions
+from jaxmer.metrics.predictions import Kind, Predictions, Target
 
 RESAMPLES = 2_000
+_WEIGHTS_AT_ONCE = 2**21
 
-Score = Callable[[np.ndarray], np.ndarray]
+
+@dataclasses.dataclass(frozen=True)
+class Sample:
+    """Many resamples of the same predictions, so that a metric scores them all at once.
+
+    Attributes:
+        predictions: What is scored.
+        weights: `[rows, draws]`, how many times each draw holds each row.
+    """
+
+    predictions: Predictions
+    weights: np.ndarray
+
+    def sum(self, values: np.ndarray) -> np.ndarray:
+        """Each draw's sum `[draws, names]` of `[rows, names]` values, where there are labels."""
+        return np.asarray(self.weights.T @ np.where(np.isnan(self.truth), 0.0, values))
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        return _ratio(self.sum(values), self._counts)
+
+    @functools.cached_property
+    def _counts(self) -> np.ndarray:
+        return self.sum(np.ones_like(self.truth))
+
+    @functools.cached_property
+    def truth(self) -> np.ndarray:
+        """`[rows, names]` labels. A class is a row of zeros with a one."""
+        found = self.predictions
+        if found.target.kind == "classes":
+            return np.asarray(np.eye(found.outputs.shape[1])[found.labels])
+        return found.labels
+
+    @functools.cached_property
+    def confusion(self) -> np.ndarray:
+        """For classes, the counts `[draws, true, predicted]`."""
+        rows, classes = self.predictions.outputs.shape
+        cells = self.predictions.labels * classes + self.predictions.predicted
+        members = scipy.sparse.csr_array(
+            (np.ones(rows), (cells, np.arange(rows))), (classes**2, rows)
+        )
+        return np.asarray((members @ self.weights).T.reshape(-1, classes, classes))
+
+    @functools.cached_property
+    def moments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """The variances of the truth and of the outputs, their covariance, and the mean error."""
+        centre = np.nan_to_num(self.truth).mean(0)  # Keeps large values from cancelling.
+        truth, outputs = self.truth - centre, self.predictions.outputs - centre
+        true_mean, output_mean = self.mean(truth), self.mean(outputs)
+        return (
+            self.mean(truth**2) - true_mean**2,
+            self.mean(outputs**2) - output_mean**2,
+            self.mean(truth * outputs) - true_mean * output_mean,
+            output_mean - true_mean,
+        )
 
 
-def _ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    return np.asarray(part / np.where(whole > 0, whole, 1))
+def _ratio(part: np.ndarray, whole: np.ndarray, undefined: float = 0.0) -> np.ndarray:
+    defined = whole > 1e-12
+    return np.where(defined, part / np.where(defined, whole, 1), undefined)
 
 
 def _hits(confusion: np.ndarray) -> np.ndarray:
-    return np.diagonal(confusion, axis1=-2, axis2=-1)
+    return np.diagonal(confusion, axis1=1, axis2=2)
 
 
 def _macro(per_class: np.ndarray, confusion: np.ndarray) -> np.ndarray:
     """The mean over the classes that occur or are predicted, as scikit-learn takes it."""
-    return np.asarray(per_class.mean(-1, where=confusion.sum(-1) + confusion.sum(-2) > 0))
+    return np.asarray(per_class.mean(1, where=confusion.sum(1) + confusion.sum(2) > 0))
 
 
-def accuracy(confusion: np.ndarray) -> np.ndarray:
-    return _ratio(_hits(confusion).sum(-1), confusion.sum((-2, -1)))
+def _mean_of_defined(values: np.ndarray, undefined: float = 0.0) -> np.ndarray:
+    return _ratio(np.nansum(values, 1), (~np.isnan(values)).sum(1), undefined)
 
 
-def macro_precision(confusion: np.ndarray) -> np.ndarray:
-    return _macro(_ratio(_hits(confusion), confusion.sum(-2)), confusion)
+def accuracy(sample: Sample) -> np.ndarray:
+    return _ratio(_hits(sample.confusion).sum(1), sample.confusion.sum((1, 2)))
 
 
-def macro_recall(confusion: np.ndarray) -> np.ndarray:
-    return _macro(_ratio(_hits(confusion), confusion.sum(-1)), confusion)
+def macro_precision(sample: Sample) -> np.ndarray:
+    return _macro(_ratio(_hits(sample.confusion), sample.confusion.sum(1)), sample.confusion)
 
 
-def macro_f1(confusion: np.ndarray) -> np.ndarray:
-    return _macro(_ratio(2 * _hits(confusion), confusion.sum(-2) + confusion.sum(-1)), confusion)
+def macro_recall(sample: Sample) -> np.ndarray:
+    return _macro(_ratio(_hits(sample.confusion), sample.confusion.sum(2)), sample.confusion)
 
 
-def kappa(confusion: np.ndarray) -> np.ndarray:
+def macro_f1(sample: Sample) -> np.ndarray:
+    confusion = sample.confusion
+    return _macro(_ratio(2 * _hits(confusion), confusion.sum(1) + confusion.sum(2)), confusion)
+
+
+def kappa(sample: Sample) -> np.ndarray:
     """Cohen's kappa between the labels and the predictions."""
-    chance = (confusion.sum(-1) * confusion.sum(-2)).sum(-1) / confusion.sum((-2, -1)) ** 2
-    return _ratio(accuracy(confusion) - chance, 1 - chance)
+    confusion = sample.confusion
+    chance = (confusion.sum(1) * confusion.sum(2)).sum(1) / confusion.sum((1, 2)) ** 2
+    return _ratio(accuracy(sample) - chance, 1 - chance)
 
 
-def _r2(sums: np.ndarray) -> np.ndarray:
-    count, truth, squares, errors = np.moveaxis(sums, -1, 0)
-    spread = squares - truth**2 / count
-    return np.where(spread > 1e-9, 1 - _ratio(errors, spread), 0.0)
+def label_auc(sample: Sample) -> np.ndarray:
+    """For each label, the chance that an example with it outscores one without. Ties count half."""
+    columns = []
+    for truth, outputs in zip(sample.truth.T, sample.predictions.outputs.T, strict=True):
+        positive, negative = np.flatnonzero(truth == 1), np.flatnonzero(truth == 0)
+        negative = negative[np.argsort(outputs[negative])]
+        below = np.zeros((len(negative) + 1, sample.weights.shape[1]))
+        np.cumsum(sample.weights[negative], 0, out=below[1:])
+        lower, not_higher = (
+            below[np.searchsorted(outputs[negative], outputs[positive], side)]
+            for side in ("left", "right")
+        )
+        weights = sample.weights[positive]
+        wins = np.einsum("rd,rd->d", weights, lower + not_higher) / 2
+        columns.append(_ratio(wins, weights.sum(0) * below[-1], np.nan))
+    return np.stack(columns, 1)
 
 
-REGRESSION_SCORES: dict[str, Score] = {
-    "r2_valence": lambda sums: _r2(sums)[..., 0],
-    "r2_arousal": lambda sums: _r2(sums)[..., 1],
-    "r2": lambda sums: _r2(sums).mean(-1),
+def mean_auc(sample: Sample) -> np.ndarray:
+    """The mean over classes of the AUC of each against the rest."""
+    return _mean_of_defined(label_auc(sample), 0.5)
+
+
+def _label_counts(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+    given = sample.predictions.outputs > 0.5
+    return 2 * sample.sum(given * sample.truth), sample.sum(given + sample.truth)
+
+
+def label_macro_f1(sample: Sample) -> np.ndarray:
+    """The mean F1 of the labels. A label is predicted where its probability is above a half."""
+    return _mean_of_defined(_ratio(*_label_counts(sample), np.nan))
+
+
+def label_micro_f1(sample: Sample) -> np.ndarray:
+    hits, total = _label_counts(sample)
+    return _ratio(hits.sum(1), total.sum(1))
+
+
+def rmse(sample: Sample) -> np.ndarray:
+    return np.sqrt(sample.mean((sample.truth - sample.predictions.outputs) ** 2))
+
+
+def r2(sample: Sample) -> np.ndarray:
+    return 1 - _ratio(rmse(sample) ** 2, sample.moments[0], 1.0)
+
+
+def pearson(sample: Sample) -> np.ndarray:
+    """Pearson's r. It is 0 where the truth or the outputs are constant."""
+    truth, outputs, covariance, _ = sample.moments
+    varies = (truth > 1e-12) & (outputs > 1e-12)
+    return _ratio(covariance, np.sqrt(np.where(varies, truth * outputs, 0)))
+
+
+def ccc(sample: Sample) -> np.ndarray:
+    """The concordance correlation coefficient (Lin 1989)."""
+    truth, outputs, covariance, bias = sample.moments
+    return _ratio(2 * covariance, truth + outputs + bias**2)
+
+
+def pearson_within(sample: Sample) -> np.ndarray:
+    """The mean over examples of Pearson's r along the frames, where the truth varies."""
+    found = sample.predictions
+    _, first, index = np.unique(found.ids, return_index=True, return_inverse=True)
+    members: Any = scipy.sparse.csr_array((np.ones(len(index)), (np.arange(len(index)), index)))
+    examples = Sample(found, members)
+    varies, weights = examples.moments[0] > 1e-12, sample.weights[first].T
+    return _ratio(weights @ pearson(examples), weights @ varies)
+
+
+@dataclasses.dataclass(frozen=True)
+class Metric:
+    """One way to score predictions.
+
+    Attributes:
+        title: Its name in a table.
+        compute: Returns `[draws]` scores, or `[draws, names]` if it is `per_name`.
+        per_name: Whether it scores each label or value, as in `r2_valence`. Under its own name
+            it is then their mean.
+        shown: Whether tables of scores have a column for it.
+        percent: Whether tables give it times 100.
+        chance: Its mean where it is defined for no name.
+    """
+
+    title: str
+    compute: Callable[[Sample], np.ndarray]
+    per_name: bool = False
+    shown: bool = True
+    percent: bool = True
+    chance: float = 0.0
+
+
+_REGRESSION = {
+    "r2": Metric("R²", r2, per_name=True),
+    "pearson": Metric("Pearson's r", pearson, per_name=True),
+    "ccc": Metric("CCC", ccc, per_name=True),
+    "rmse": Metric("RMSE", rmse, per_name=True, percent=False),
 }
-SCORES: dict[str, Score] = {
-    score.__name__: score for score in (accuracy, macro_precision, macro_recall, macro_f1, kappa)
+METRICS: dict[Kind, dict[str, Metric]] = {
+    "classes": {
+        "macro_f1": Metric("Macro-F1", macro_f1),
+        "accuracy": Metric("Accuracy", accuracy),
+        "macro_precision": Metric("Precision", macro_precision, shown=False),
+        "macro_recall": Metric("Recall", macro_recall, shown=False),
+        "kappa": Metric("Kappa", kappa, shown=False),
+        "auc": Metric("AUC", mean_auc),
+    },
+    "multi_label": {
+        "auc": Metric("AUC", label_auc, per_name=True, chance=0.5),
+        "macro_f1": Metric("Macro-F1", label_macro_f1),
+        "micro_f1": Metric("Micro-F1", label_micro_f1),
+    },
+    "regression": _REGRESSION,
+    "frame_regression": _REGRESSION
+    | {"pearson_within": Metric("r within a song", pearson_within, per_name=True)},
 }
+"""The metrics of each kind of target. The first is the one by which models are selected."""
 
 
-def compared(predictions: Predictions) -> dict[str, Score]:
-    """The two scores by which models are compared."""
-    if predictions.is_regression:
-        return {name: REGRESSION_SCORES[name] for name in ("r2_valence", "r2_arousal")}
-    return {"macro_f1": macro_f1, "accuracy": accuracy}
+def columns(target: Target) -> dict[str, Metric]:
+    """The name of every score of this target, with a `Metric` that gives its title."""
+    found = {}
+    for key, metric in METRICS[target.kind].items():
+        found[key] = metric
+        for name in target.names if metric.per_name else ():
+            found[f"{key}_{name}"] = dataclasses.replace(metric, title=f"{metric.title} {name}")
+    return found
 
 
-def merit(predictions: Predictions) -> float:
-    """The one score by which models are chosen on validation data: macro-F1, or mean R²."""
-    return float(
-        (REGRESSION_SCORES["r2"] if predictions.is_regression else macro_f1)(predictions.total())
-    )
+def selection_metric(target: Target) -> str:
+    """The score that selects models on validation data: macro-F1, mean AUC or mean R²."""
+    return next(iter(METRICS[target.kind]))
 
 
-def resample(predictions: Predictions) -> np.ndarray:
-    """The tallies of a bootstrap over groups, `[RESAMPLES, ...]`.
+def tested(target: Target) -> list[str]:
+    """The scores on which two models are tested against each other."""
+    if target.is_regression:
+        return [f"r2_{name}" for name in target.names]
+    return list(METRICS[target.kind])[:2]
+
+
+def _score(sample: Sample) -> dict[str, np.ndarray]:
+    target, found = sample.predictions.target, {}
+    for key, metric in METRICS[target.kind].items():
+        values = metric.compute(sample)
+        found[key] = _mean_of_defined(values, metric.chance) if metric.per_name else values
+        if metric.per_name:
+            found |= {f"{key}_{name}": values[:, n] for n, name in enumerate(target.names)}
+    return found
+
+
+def _whole(predictions: Predictions) -> Sample:
+    return Sample(predictions, np.ones((len(predictions.ids), 1)))
+
+
+def measure(predictions: Predictions) -> dict[str, float]:
+    """Every score that is defined. A label that no example has, or all have, gets no AUC."""
+    found = _score(_whole(predictions))
+    return {name: float(value[0]) for name, value in found.items() if not np.isnan(value[0])}
+
+
+def selection_score(predictions: Predictions) -> float:
+    return measure(predictions)[selection_metric(predictions.target)]
+
+
+@functools.lru_cache(maxsize=32)
+def resample(predictions: Predictions) -> dict[str, np.ndarray]:
+    """Every score in each of `RESAMPLES` bootstrap draws of whole groups.
 
     The draws depend only on the groups, so those of two models on the same examples are paired.
     """
-    by_group = predictions.tallies(predictions.groups)
-    size = len(by_group)
-    rng = np.random.default_rng(0)
-    flat = by_group.reshape(size, -1)
-    draws = [
-        np.bincount(rng.integers(size, size=size), minlength=size) @ flat for _ in range(RESAMPLES)
-    ]
-    return np.reshape(draws, (RESAMPLES, *by_group.shape[1:]))
+    groups, index = np.unique(predictions.groups, return_inverse=True)
+    size, rng = len(groups), np.random.default_rng(0)
+    at_once, parts = max(1, _WEIGHTS_AT_ONCE // len(index)), []
+    for first in range(0, RESAMPLES, at_once):
+        count = min(at_once, RESAMPLES - first)
+        drawn = rng.integers(size, size=(count, size)) * count + np.arange(count)[:, None]
+        counts = np.bincount(drawn.ravel(), minlength=size * count).reshape(size, count)
+        parts.append(_score(Sample(predictions, counts.astype(float)[index])))
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def interval(samples: np.ndarray) -> list[float]:
-    return [float(bound) for bound in np.quantile(samples, [0.025, 0.975])]
+    """The central 95% of the draws in which a score is defined."""
+    return [float(bound) for bound in np.nanquantile(samples, [0.025, 0.975])]
 
 
 def summarise(predictions: Predictions) -> dict[str, Any]:
-    """Every score over all folds' predictions, each with its 95% interval."""
-    total = predictions.total()
+    """A model's entry in metrics.json: each score, its `_ci95`, and for classes, `confusion`."""
     samples = resample(predictions)
     summary: dict[str, Any] = {}
-    for name, score in (REGRESSION_SCORES if predictions.is_regression else SCORES).items():
-        summary |= {name: float(score(total)), f"{name}_ci95": interval(score(samples))}
-    return (
-        summary
-        if predictions.is_regression
-        else summary | {"confusion": total.astype(int).tolist()}
-    )
+    for name, value in measure(predictions).items():
+        summary |= {name: value, f"{name}_ci95": interval(samples[name])}
+    if predictions.target.kind == "classes":
+        summary["confusion"] = _whole(predictions).confusion[0].astype(int).tolist()
+    return summary
 
 
 def calibration_error(predictions: Predictions, weights: np.ndarray | None = None) -> float:
     """The mean gap between confidence and accuracy, in ten bins (Guo et al. 2017)."""
-    confidence = predictions.probabilities.max(1)
+    confidence = predictions.outputs.max(1)
     weights = np.ones(len(confidence)) if weights is None else weights
     gaps = weights * (confidence - (predictions.predicted == predictions.labels))
     return float(np.abs(np.bincount((10 * confidence).astype(int), gaps)).sum() / weights.sum())
 
 
 def auc(values: np.ndarray, truth: np.ndarray) -> dict[str, Any]:
-    """The chance that a true example has the higher value, with an interval over examples."""
-    draws = np.random.default_rng(0).integers(len(values), size=(RESAMPLES // 4, len(values)))
-    samples = np.array([metrics.roc_auc_score(truth[rows], values[rows]) for rows in draws])
-    return {"auc": float(metrics.roc_auc_score(truth, values)), "auc_ci95": interval(samples)}
+    """`auc` and `auc_ci95` of one score against one yes-or-no label, resampling examples."""
+    rows, labels = np.arange(len(values)), np.asarray(truth, float)[:, None]
+    found = Predictions(rows, rows, rows, labels, values[:, None], Target("multi_label"))
+    return {name: value for name, value in summarise(found).items() if name.startswith("auc")}
 
 
 def by_class(predictions: Predictions, names: Sequence[str]) -> dict[str, dict[str, float]]:
+    """Each class's precision, recall, F1 and count."""
     found = metrics.precision_recall_fscore_support(
         predictions.labels, predictions.predicted, labels=range(len(names)), zero_division=0
     )
@@ -155,3 +354,13 @@ def agreement(ratings: Sequence[Sequence[str]], classes: Sequence[str]) -> dict[
             for weights in (None, "linear", "quadratic")
         },
     }
+
+
+merit = selection_score  # TRANSITIONAL
+
+
+def compared(predictions: Predictions) -> dict[str, Any]:  # TRANSITIONAL
+    def pick(name: str, of: Any) -> Any:
+        return (of if isinstance(of, dict) else measure(of))[name]
+
+    return {name: functools.partial(pick, name) for name in tested(predictions.target)}

@@ -1,7 +1,7 @@
 """Tests of whether one model beats another."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,15 +13,18 @@ from jaxmer.metrics.predictions import Predictions
 
 def fold_t_test(model: Predictions, baseline: Predictions) -> float | None:
     """The paper's test: one-sided and two-sample, on fold accuracies. None if it is undefined."""
-    samples = (scores.accuracy(each.tallies(each.folds)) for each in (model, baseline))
+    in_fold = (model.folds[:, None] == np.unique(model.folds)).astype(float)
+    samples = (scores.accuracy(scores.Sample(each, in_fold)) for each in (model, baseline))
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # Constant samples.
         p = scipy.stats.ttest_ind(*samples, alternative="greater").pvalue
     return None if np.isnan(p) else float(p)
 
 
 def same_examples(a: Predictions, b: Predictions) -> bool:
-    return all(
-        np.array_equal(getattr(a, name), getattr(b, name)) for name in ("ids", "groups", "labels")
+    return (
+        np.array_equal(a.ids, b.ids)
+        and np.array_equal(a.groups, b.groups)
+        and np.array_equal(a.labels, b.labels, equal_nan=True)
     )
 
 
@@ -39,22 +42,21 @@ def compare_pairs(
 def paired_test(
     model: Sequence[Predictions], baseline: Sequence[Predictions]
 ) -> dict[str, dict[str, Any]]:
-    """A paired bootstrap over groups, for `scores.compared`. Each side is a mean over its runs.
+    """A paired bootstrap over groups, for `scores.tested`. Each side is a mean over its runs.
 
     The two-sided p-value is the share of resampled differences that lie at least as far from the
     observed difference as zero does.
     """
     if not all(same_examples(model[0], other) for other in (*model, *baseline)):
         raise ValueError("A paired test needs the same examples on both sides.")
-    # For each run, the observed tallies and then the resampled ones.
-    sides = [
-        np.array([[run.total(), *scores.resample(run)] for run in runs])
-        for runs in (model, baseline)
-    ]
+
+    def difference(score: Callable[[Predictions], Mapping[str, Any]], name: str) -> Any:
+        ours, theirs = ([score(run)[name] for run in runs] for runs in (model, baseline))
+        return np.mean(ours, 0) - np.mean(theirs, 0)
+
     results = {}
-    for name, score in scores.compared(model[0]).items():
-        differences = score(sides[0]).mean(0) - score(sides[1]).mean(0)
-        observed, samples = differences[0], differences[1:]
+    for name in scores.tested(model[0].target):
+        observed, samples = difference(scores.measure, name), difference(scores.resample, name)
         extreme = np.sum(np.abs(samples - observed) >= abs(observed) - 1e-12)
         results[name] = {
             "difference": float(observed),

@@ -46,27 +46,24 @@ def _uri(figure: Figure) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(out.getvalue()).decode()
 
 
-def score_intervals(results: Mapping[str, Mapping[str, Any]], classes: int) -> str:
-    """Each model's scores with their intervals. The first model is the majority."""
+def intervals(results: Mapping[str, Mapping[str, Any]], panels: Mapping[str, str]) -> str:
+    """Each model's scores with their intervals. `panels` maps each score to its title."""
     rows = range(len(results))
-    majority = next(iter(results.values()))
     with _figure(9, 0.9 + 0.3 * len(results)) as figure:
-        panels = (
-            ("macro_f1", "Macro-F1", 1 / classes, "guessing"),
-            ("accuracy", "Accuracy", majority["accuracy"], "majority"),
-        )
-        for axes, (score, title, level, name) in zip(
-            figure.subplots(1, 2, sharey=True), panels, strict=True
-        ):
+        grid = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
+        for axes, (score, title) in zip(grid, panels.items(), strict=True):
+            values = [100 * result[score] for result in results.values()]
             low, high = 100 * np.array([result[f"{score}_ci95"] for result in results.values()]).T
             axes.hlines(rows, low, high, color=COLOURS[0], alpha=0.45, linewidth=4)
-            axes.plot(
-                [100 * result[score] for result in results.values()], rows, "o", color=COLOURS[0]
-            )
-            axes.axvline(100 * level, color=_GREY, linestyle=":")
-            axes.set(xlabel=f"{title}, % (dotted: {name})", ylim=(len(results) - 0.5, -0.5))
+            axes.plot(values, rows, "o", color=COLOURS[0])
+            axes.axvline(values[0], color=_GREY, linestyle=":")
+            axes.set(xlabel=title, ylim=(len(results) - 0.5, -0.5))
             axes.set_yticks(rows, list(results))
         return _uri(figure)
+
+
+def score_intervals(results: Mapping[str, Any], classes: int) -> str:  # TRANSITIONAL
+    return intervals(results, {"macro_f1": "Macro-F1", "accuracy": "Accuracy"})
 
 
 def confusions(

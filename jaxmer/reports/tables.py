@@ -26,6 +26,8 @@ SCORE_NAMES = {
     "r2_valence": "R² valence",
     "r2_arousal": "R² arousal",
 }
+_FORMULA = ("=", "+", "-", "@", "'")
+_LINE_END = re.compile("\r\n|[\n\r\x0b\x0c\x1c-\x1e\x85\u2028\u2029]")
 _NUMBER = re.compile(r"[+-]?\d+(?:\.\d+)?(?:e[+-]?\d+)?")
 
 
@@ -77,9 +79,12 @@ def _latex(cell: str) -> str:
 
 
 def inert(cell: str) -> str:
-    """Keeps a spreadsheet from running a cell as a formula, by a leading apostrophe."""
-    risky = cell.lstrip().startswith(("=", "+", "-", "@", "'")) and not _NUMBER.fullmatch(cell)
-    return f"'{cell}" if risky else cell
+    """Keeps a spreadsheet from running a cell, or a line of one, by a leading apostrophe."""
+    lines = _LINE_END.split(cell.replace("\0", ""))
+    return "\n".join(
+        f"'{line}" if line.lstrip().startswith(_FORMULA) and not _NUMBER.fullmatch(line) else line
+        for line in lines
+    )
 
 
 def printable(text: str) -> str:

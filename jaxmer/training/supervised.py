@@ -1,4 +1,4 @@
-"""The jitted trainer of every Flax model: Adam on a mesh, early stopping, and lazy tables."""
+"""The jitted trainer of every Flax model: any optax optimiser on a mesh, with early stopping."""
 
 import concurrent.futures
 import dataclasses
@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import flax.linen as nn
+import flax.traverse_util
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,52 +15,33 @@ import optax
 from jax.sharding import Mesh
 from jaxtyping import Array
 
+from jaxmer.errors import JaxmerError
 from jaxmer.features.batches import Arrays, Feed, LazyRows, Sweep
-from jaxmer.training import devices
+from jaxmer.training import devices, optimisers
+from jaxmer.training.objectives import Loss, Measure
 
 Variables = dict[str, Any]
 """A module's `params` and any `batch_stats`; and for a model with one, its embedding `table`."""
 
 State = dict[str, Any]
+"""`live` has the variables and the optimiser's state, `best` the variables that scored best on
+validation, and `progress` the counts of early stopping."""
+
+_TABLE = jax.tree_util.DictKey("table")
 
 
-@dataclasses.dataclass(frozen=True)
-class Objective:
-    # Of the outputs and the batch.
-    loss: Callable[[Mapping[str, Array], Mapping[str, Array]], Array]
-    # Of all validation outputs and their examples' numbers. Its `score` decides when to stop.
-    measure: Callable[[Arrays, np.ndarray], dict[str, float]]
-
-
-@dataclasses.dataclass(frozen=True)
-class Settings:
-    learning_rate: optax.ScalarOrSchedule
-    validate_every: int
-    patience: int  # Validations without a better score before training stops.
-    pretrained_rate: float = 1.0  # Scales the rate of the parameters under a module "pretrained".
-    clip: float = 5.0  # Of the gradient's norm.
-    steps_per_call: int = 10  # A signal is answered, and a save made, between calls.
-    # Before each validation, batch statistics are set to their mean over this many training
-    # batches. A running mean lags behind the weights when an epoch has few steps.
-    calibration_batches: int = 0
-
-
-SCHEDULES = ("constant", "cosine")
-
-
-def schedule(kind: str, peak: float, steps: int) -> optax.ScalarOrSchedule:
-    """A cosine rises for a twentieth of the steps, and ends at a hundredth of its peak."""
-    if kind == "constant":
-        return peak
-    return optax.warmup_cosine_decay_schedule(peak / 100, peak, steps // 20, steps, peak / 100)
-
-
-def infer(model: nn.Module, variables: Variables, batch: dict[str, Array]) -> Any:
+def _look_up(variables: Variables, batch: Mapping[str, Array]) -> tuple[Variables, Arrays]:
     """A module sees no table, only the `rows` of it that the batch names, as `vectors`."""
-    variables = dict(variables)
+    variables, inputs = dict(variables), dict(batch)
     if "table" in variables:
-        batch = batch | {"vectors": variables.pop("table").at[batch["rows"]].get(mode="clip")}
-    return model.apply(variables, batch, train=False)
+        table = jnp.asarray(variables.pop("table"))
+        inputs["vectors"] = table.at[batch["rows"]].get(mode="clip")
+    return variables, inputs
+
+
+def infer(model: nn.Module, variables: Variables, batch: Mapping[str, Array]) -> Any:
+    """The module's outputs for one batch, without dropout. It is a pure function."""
+    return model.apply(*_look_up(variables, batch), train=False)
 
 
 @functools.cache
@@ -93,41 +75,98 @@ def predict(
     return {name: array[order] for name, array in outputs.items()}, examples[order]
 
 
-def initialise(model: nn.Module, key: Array, batch: Arrays, table: np.ndarray | None) -> Variables:
+def initialise(
+    model: nn.Module, key: Array, batch: Arrays, first_weights: Mapping[str, Any] | None = None
+) -> Variables:
+    """Random variables, with `first_weights` in their place wherever that tree has a leaf."""
+    if isinstance(first_weights, np.ndarray):  # TRANSITIONAL
+        first_weights = {"table": first_weights}
+    given = flax.traverse_util.flatten_dict(dict(first_weights or {}))
     batch = {
         name: np.zeros(array.shape, np.float32) if isinstance(array, LazyRows) else array
         for name, array in batch.items()
     }
-    if table is not None:
-        batch = batch | {"vectors": np.zeros((len(batch["rows"]), table.shape[1]), np.float32)}
-    variables = dict(jax.jit(functools.partial(model.init, train=False))(key, batch))
-    return variables if table is None else variables | {"table": table}
+    if ("table",) in given:
+        batch["vectors"] = np.zeros((len(batch["rows"]), given["table",].shape[1]), np.float32)
+    random = flax.traverse_util.flatten_dict(
+        jax.jit(functools.partial(model.init, train=False))(key, batch)
+    )
+    for path, value in given.items():
+        if path != ("table",) and (path not in random or random[path].shape != np.shape(value)):
+            raise JaxmerError(
+                f"the model has no weight {'/'.join(path)} of shape {np.shape(value)}, "
+                "which its first weights give"
+            )
+    return flax.traverse_util.unflatten_dict(random | given)
 
 
-class SupervisedTask:
+def _learned(variables: Variables) -> Variables:
+    return {name: variables[name] for name in ("params", "table") if name in variables}
+
+
+def _is_table(path: jax.tree_util.KeyPath) -> bool:
+    """Whether a leaf is the embedding table, or what an optimiser keeps for it."""
+    return path[-1] == _TABLE and jax.tree_util.DictKey("params") not in path
+
+
+def _take_rows(tree: Any, rows: Array) -> Any:
+    return jax.tree.map_with_path(
+        lambda path, leaf: leaf.at[rows].get(mode="clip") if _is_table(path) else leaf, tree
+    )
+
+
+def _put_rows(tree: Any, rows: Array, part: Any) -> Any:
+    return jax.tree.map_with_path(
+        lambda path, old, new: old.at[rows].set(new, mode="drop") if _is_table(path) else new,
+        tree,
+        part,
+    )
+
+
+def _numbered(tree: Any) -> dict[str, Any]:
+    """A tree's leaves under their numbers. A checkpoint holds none of optax's classes."""
+    return {f"{number:05}": leaf for number, leaf in enumerate(jax.tree.leaves(tree))}
+
+
+@dataclasses.dataclass(kw_only=True, eq=False)
+class Trainer:
     """A model and its data, as the training loop sees them.
 
-    A table is updated by lazy Adam: a step reads and writes only the batch's rows, and their
-    moments. The state keeps the variables that scored best on validation under `best`.
+    Attributes:
+        model: Called as `model(batch, train=...)`. It returns a dict of arrays.
+        start: Makes the first variables from a key. It is not called when a run resumes.
+        loss: What training lowers.
+        measure: Scores the validation outputs. Its `score` picks the weights that are kept.
+        train: The training batches.
+        validation: The validation batches.
+        optimiser: Any optax transformation, such as one of `optimisers.build`.
+        validate_every: Steps between validations.
+        patience: Validations without a better score before training stops.
+        seed: Of the first weights, the batches and dropout.
+        steps_per_call: A signal is answered, and a save made, between calls.
+        calibration_batches: Before each validation, batch statistics are set to their mean over
+            this many training batches. A running mean lags when an epoch has few steps.
+        lazy_table: Whether a step reads and writes only the batch's rows of the embedding table
+            and of their optimiser state. Otherwise every row moves, as any other parameter does.
     """
 
-    def __init__(
-        self,
-        model: nn.Module,
-        start: Callable[[Array], Variables],
-        objective: Objective,
-        train: Feed,
-        validation: Sweep,
-        settings: Settings,
-        *,
-        seed: int,
-    ) -> None:
-        """`start` makes the first variables from a key. It is not called when a run resumes."""
-        self._model, self._start, self._objective = model, start, objective
-        self._settings, self.steps_per_call = settings, settings.steps_per_call
-        self._train, self._validation, self._seed = train, validation, seed
-        self._init_key, self._step_key = jax.random.split(jax.random.key(seed))
-        self._mesh = devices.mesh(train.batch_size)
+    model: nn.Module
+    start: Callable[[Array], Variables]
+    loss: Loss
+    measure: Measure
+    train: Feed
+    validation: Sweep
+    optimiser: optax.GradientTransformation
+    validate_every: int
+    patience: int
+    seed: int
+    steps_per_call: int = 10
+    calibration_batches: int = 0
+    lazy_table: bool = True
+
+    def __post_init__(self) -> None:
+        self._init_key, self._step_key = jax.random.split(jax.random.key(self.seed))
+        self._mesh = devices.mesh(self.train.batch_size)
         everywhere = devices.everywhere(self._mesh)
         self._step = jax.jit(self._update, donate_argnums=0, out_shardings=everywhere)
         self._statistics = jax.jit(self._batch_statistics, out_shardings=everywhere)
@@ -135,72 +174,78 @@ class SupervisedTask:
         self._ahead: dict[int, concurrent.futures.Future[dict[str, Array]]] = {}
 
     def init(self) -> State:
-        variables = jax.tree.map(jnp.array, self._start(self._init_key))
-        learned = {name: variables[name] for name in ("params", "table") if name in variables}
-        moments = {name: jax.tree.map(jnp.zeros_like, learned) for name in ("mu", "nu")}
+        variables = jax.tree.map(np.array, self.start(self._init_key))
+        optimiser_state = jax.jit(self.optimiser.init)(_learned(variables))
+        if self.lazy_table and any(
+            _is_table(path) and leaf.shape != variables["table"].shape
+            for path, leaf in jax.tree.leaves_with_path(optimiser_state)
+        ):
+            raise JaxmerError(
+                "this optimiser cannot update a table row by row; "
+                "add --config.train.lazy_table=False"
+            )
+        live = {"variables": variables, "optimiser": _numbered(optimiser_state)}
         progress = {"best_score": -1e30, "best_step": 0, "stale": 0, "loss": 0.0, "steps": 0}
         return {
-            "live": {"variables": variables, **moments},
-            "best": jax.tree.map(np.array, variables),
+            "live": jax.tree.map(jnp.array, live),
+            "best": variables,
             "progress": {name: np.array(value, np.float64) for name, value in progress.items()},
         }
 
+    def _migrated(self, live: State, step: int) -> State:
+        """Format 1 of the workdir kept Adam's moments as `mu` and `nu`, and no other state."""
+
+        def stored(path: jax.tree_util.KeyPath, leaf: Any) -> np.ndarray:
+            names = [getattr(key, "name", None) for key in path]
+            for moment in {"mu", "nu"}.intersection(names):
+                keys = path[names.index(moment) + 1 :]
+                return functools.reduce(lambda tree, key: tree[key.key], keys, live[moment])
+            return np.array(step, leaf.dtype)  # The rest are counts of steps.
+
+        shapes = jax.eval_shape(self.optimiser.init, _learned(live["variables"]))
+        optimiser_state = jax.tree.map_with_path(stored, shapes)
+        return {"variables": live["variables"], "optimiser": _numbered(optimiser_state)}
+
     def _update(self, live: State, batch: dict[str, Array], step: Array) -> tuple[State, Array]:
-        settings, variables = self._settings, live["variables"]
+        variables = live["variables"]
+        structure = jax.tree.structure(jax.eval_shape(self.optimiser.init, _learned(variables)))
+        whole = _learned(variables), structure.unflatten(jax.tree.leaves(live["optimiser"]))
+        lazy = self.lazy_table and "table" in variables
+        learned, optimiser_state = _take_rows(whole, batch["rows"]) if lazy else whole
 
-        def take(tree: dict[str, Any]) -> dict[str, Any]:
-            rows = (
-                {"table": tree["table"].at[batch["rows"]].get(mode="clip")}
-                if "table" in tree
-                else {}
-            )
-            return {"params": tree["params"], **rows}
-
-        def put(tree: dict[str, Any], part: dict[str, Any]) -> dict[str, Any]:
-            rows = (
-                {"table": tree["table"].at[batch["rows"]].set(part["table"], mode="drop")}
-                if "table" in tree
-                else {}
-            )
-            return tree | part | rows
-
-        def loss(learned: dict[str, Any]) -> tuple[Array, dict[str, Any]]:
-            used = {name: value for name, value in (variables | learned).items() if name != "table"}
-            inputs = batch | ({"vectors": learned["table"]} if "table" in learned else {})
+        def loss(learned: Variables) -> tuple[Array, Variables]:
+            if lazy:
+                used, inputs = variables | learned, dict(batch)
+                inputs["vectors"] = used.pop("table")
+            else:
+                used, inputs = _look_up(variables | learned, batch)
             rngs = {"dropout": jax.random.fold_in(self._step_key, step)}
-            outputs, statistics = self._model.apply(
+            outputs, statistics = self.model.apply(
                 used, inputs, train=True, rngs=rngs, mutable=["batch_stats"]
             )
-            return self._objective.loss(outputs, batch), dict(statistics)
+            return self.loss(outputs, batch), dict(statistics)
 
-        learned = take(variables)
         (value, statistics), gradient = jax.value_and_grad(loss, has_aux=True)(learned)
-        gradient, _ = optax.clip_by_global_norm(settings.clip).update(gradient, optax.EmptyState())
-        adam: Any = optax.ScaleByAdamState(step, take(live["mu"]), take(live["nu"]))
-        direction, adam = optax.scale_by_adam().update(gradient, adam)
-        rate = (
-            settings.learning_rate(step)
-            if callable(settings.learning_rate)
-            else settings.learning_rate
+        updates, optimiser_state = optax.with_extra_args_support(self.optimiser).update(
+            gradient,
+            optimiser_state,
+            learned,
+            value=value,  # Optimisers that search along a line take these three.
+            grad=gradient,
+            value_fn=lambda learned: loss(learned)[0],
         )
-
-        def descend(path: Any, old: Array, change: Array) -> Array:
-            scale = settings.pretrained_rate if "pretrained" in jax.tree_util.keystr(path) else 1
-            return old - rate * scale * change
-
-        variables = put(variables, jax.tree.map_with_path(descend, learned, direction)) | statistics
-        return {
-            "variables": variables,
-            "mu": put(live["mu"], adam.mu),
-            "nu": put(live["nu"], adam.nu),
-        }, value
+        stepped = optax.apply_updates(learned, updates), optimiser_state
+        learned, optimiser_state = _put_rows(whole, batch["rows"], stepped) if lazy else stepped
+        variables = variables | learned | statistics
+        return {"variables": variables, "optimiser": _numbered(optimiser_state)}, value
 
     def _batch_statistics(self, variables: Variables, batch: dict[str, Array]) -> Any:
         rngs = {"dropout": self._step_key}
-        return self._model.apply(variables, batch, train=True, rngs=rngs, mutable="batch_stats")[1]
+        used, inputs = _look_up(variables, batch)
+        return self.model.apply(used, inputs, train=True, rngs=rngs, mutable="batch_stats")[1]
 
     def _load(self, step: int) -> dict[str, Array]:
-        return devices.shard(self._train.draw(self._seed, step), self._mesh)
+        return devices.shard(self.train.draw(self.seed, step), self._mesh)
 
     def _batch(self, step: int) -> dict[str, Array]:
         """Another thread reads the next step's batch while this one is computed."""
@@ -211,13 +256,14 @@ class SupervisedTask:
     def _calibrated(self, variables: Variables) -> Variables:
         found = [
             jax.device_get(self._statistics(variables, self._load(step)))
-            for step in range(self._settings.calibration_batches)
+            for step in range(self.calibration_batches)
         ]
         return variables | jax.tree.map(lambda *x: np.mean(x, 0), *found) if found else variables
 
     def advance(self, state: State, start: int, count: int) -> tuple[State, dict[str, float]]:
         """Validates, and reports, only at multiples of `validate_every`: no call may cross one."""
-        live = devices.replicate(state["live"], self._mesh)
+        live = self._migrated(state["live"], start) if "mu" in state["live"] else state["live"]
+        live = devices.replicate(live, self._mesh)
         best, progress = state["best"], dict(state["progress"])
         losses = []
         for step in range(start, start + count):
@@ -227,11 +273,9 @@ class SupervisedTask:
             progress.update(loss=progress["loss"] + float(loss), steps=progress["steps"] + 1)
 
         reported = {}
-        if (start + count) % self._settings.validate_every == 0:
+        if (start + count) % self.validate_every == 0:
             variables = self._calibrated(live["variables"])
-            measured = self._objective.measure(
-                *predict(self._model, variables, self._validation, self._mesh)
-            )
+            measured = self.measure(*predict(self.model, variables, self.validation, self._mesh))
             reported = {f"validation/{name}": value for name, value in measured.items()}
             reported["train/loss"] = float(progress["loss"] / progress["steps"])
             progress.update(loss=0, steps=0, stale=progress["stale"] + 1)
@@ -245,4 +289,67 @@ class SupervisedTask:
         return {"best_step": float(state["progress"]["best_step"])}
 
     def finished(self, state: State) -> bool:
-        return bool(state["progress"]["stale"] >= self._settings.patience)
+        return bool(state["progress"]["stale"] >= self.patience)
+
+
+# TRANSITIONAL: all below.
+@dataclasses.dataclass(frozen=True)
+class Objective:
+    # Of the outputs and the batch.
+    loss: Callable[[Mapping[str, Array], Mapping[str, Array]], Array]
+    # Of all validation outputs and their examples' numbers. Its `score` decides when to stop.
+    measure: Callable[[Arrays, np.ndarray], dict[str, float]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    learning_rate: optax.ScalarOrSchedule
+    validate_every: int
+    patience: int  # Validations without a better score before training stops.
+    pretrained_rate: float = 1.0  # Scales the rate of the parameters under a module "pretrained".
+    clip: float = 5.0  # Of the gradient's norm.
+    steps_per_call: int = 10  # A signal is answered, and a save made, between calls.
+    # Before each validation, batch statistics are set to their mean over this many training
+    # batches. A running mean lags behind the weights when an epoch has few steps.
+    calibration_batches: int = 0
+
+
+SCHEDULES = ("constant", "cosine")
+
+
+def schedule(kind: str, peak: float, steps: int) -> optax.ScalarOrSchedule:
+    """A cosine rises for a twentieth of the steps, and ends at a hundredth of its peak."""
+    if kind == "constant":
+        return peak
+    return optax.warmup_cosine_decay_schedule(peak / 100, peak, steps // 20, steps, peak / 100)
+
+
+def SupervisedTask(
+    model: Any,
+    start: Any,
+    objective: Objective,
+    train: Any,
+    validation: Any,
+    settings: Settings,
+    *,
+    seed: int,
+) -> Trainer:
+    rate = settings.learning_rate
+    key = f"transitional{len(optimisers.SCHEDULES)}"
+    optimisers.SCHEDULES[key] = lambda: rate if callable(rate) else lambda _: rate
+    return Trainer(
+        model=model,
+        start=start,
+        loss=objective.loss,
+        measure=objective.measure,
+        train=train,
+        validation=validation,
+        optimiser=optimisers.build(
+            "adam", 0, schedule=key, pretrained_rate=settings.pretrained_rate
+        ),
+        validate_every=settings.validate_every,
+        patience=settings.patience,
+        seed=seed,
+        steps_per_call=settings.steps_per_call,
+        calibration_batches=settings.calibration_batches,
+    )

@@ -6,7 +6,7 @@ import os
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from etils import epath
 from ml_collections import ConfigDict
@@ -17,8 +17,20 @@ from jaxmer.training import hosts, loop
 from jaxmer.training.checkpoints import Checkpoints, History
 from jaxmer.version import __version__
 
-FORMAT = 1
+FORMAT = 2  # Since format 1, a checkpoint holds the state of any optimiser, not only Adam's.
 _OWNER, _RUNNING = ".owner", ".running"
+
+
+class NotValidatedError(FileError):
+    """A stage has a checkpoint, but has not yet been scored on validation data."""
+
+
+class Stage(NamedTuple):
+    """One thing that a job trains, with checkpoints of its own."""
+
+    name: str
+    task: loop.Task
+    schedule: loop.Schedule
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,7 +78,7 @@ class Workdir:
     def best(self, stage: str, step: int | None = None) -> Best:
         found, state, history = self.checkpoints(stage).restore(step)
         if not history:
-            raise FileError(
+            raise NotValidatedError(
                 self.path / "checkpoints" / stage, "not validated yet", "let it train on"
             )
         scores = (float(state["progress"][key]) for key in ("best_score", "best_step"))

@@ -1,0 +1,186 @@
+"""The one renderer: any job's `Results` as terminal text, as metrics.json and as a page."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from jaxmer import settings
+from jaxmer.metrics import scores
+from jaxmer.reports import pages, plots, tables
+from jaxmer.reports.results import Figure, Results, Scoreboard, Section
+from jaxmer.reports.tables import Table
+from jaxmer.version import __version__
+
+
+def score_tables(board: Scoreboard, *, every_metric: bool = False) -> list[Table]:
+    """A board's scores with their intervals. Regression gets a table for each value."""
+    target, columns = board.target, scores.columns(board.target)
+    metrics = scores.METRICS[target.kind]
+    shown = {key: metric.title for key, metric in metrics.items() if metric.shown or every_metric}
+
+    def table(title: str, headings: Mapping[str, str], validation: Mapping[str, float]) -> Table:
+        header = ["Model", *headings.values()]
+        rows = {
+            name: [board.titles[name], *(_cell(found, key, columns[key]) for key in headings)]
+            for name, found in board.scores.items()
+        }
+        if validation:
+            header.append(f"Validation {columns[scores.selection_metric(target)].title}")
+            for name, row in rows.items():
+                row.append(tables.percent(validation[name]) if name in validation else "")
+        return Table(title, header, list(rows.values()))
+
+    if target.is_regression:
+        return [
+            table(
+                f"{board.title}: {name}",
+                {f"{key}_{name}" if metrics[key].per_name else key: shown[key] for key in shown},
+                board.validation if name == target.names[0] else {},
+            )
+            for name in target.names
+        ]
+    by_label = [
+        table(f"{title} of each label", {f"{key}_{name}": name for name in target.names}, {})
+        for key, title in shown.items()
+        if metrics[key].per_name and every_metric
+    ]
+    return [table(board.title, shown, board.validation), *by_label]
+
+
+def _cell(found: Mapping[str, Any], key: str, metric: scores.Metric) -> str:
+    if key not in found:
+        return ""
+    if metric.percent:
+        return tables.with_interval(found, key)
+    return "{:.3f} [{:.3f}, {:.3f}]".format(found[key], *found[f"{key}_ci95"])
+
+
+def comparison_table(board: Scoreboard) -> Table:
+    """The paired tests of a board."""
+    columns, tested = scores.columns(board.target), scores.tested(board.target)
+    header = ["Model", "Against"]
+    rows = [[board.titles[t["model"]], board.titles[t["baseline"]]] for t in board.comparisons]
+    for key in tested:
+        header += [columns[key].title, "p"]
+        for row, test in zip(rows, board.comparisons, strict=True):
+            row += [tables.difference(test[key]), tables.p_value(test[key]["p"])]
+    return Table("Paired differences, in points", header, rows, names=2)
+
+
+def gain(board: Scoreboard, model: str, baseline: str) -> str:
+    """A tested pair's difference in words: "+2.1 [-0.3, +4.4] points of Macro-F1 (p = 0.081)"."""
+    key = scores.tested(board.target)[0]
+    test = (board.comparison(model, baseline) or {})[key]
+    p = "< 0.001" if test["p"] < 0.001 else f"= {test['p']:.3f}"
+    return f"{tables.difference(test)} points of {scores.columns(board.target)[key].title} (p {p})"
+
+
+def text(results: Results) -> str:
+    """What the command line prints."""
+    shown = [table for board in results.boards if board.shown for table in score_tables(board)]
+    said = [*results.data.notes, *results.findings]
+    if results.data.demonstration:
+        said.append(pages.DEMONSTRATION)
+    blocks = [
+        tables.printable(results.data.describe()),
+        *(table.text() for table in (*shown, *results.tables)),
+        "\n".join(map(tables.printable, said)),
+    ]
+    return "\n\n".join(filter(None, blocks))
+
+
+def metrics(results: Results, experiment: str) -> dict[str, Any]:
+    """The contents of metrics.json."""
+    record: dict[str, Any] = {
+        "experiment": experiment,
+        "jaxmer": __version__,
+        "data": results.data.to_json(),
+        "headline": None,
+        "results": {},
+    }
+    if results.boards:
+        board = results.boards[0]
+        record |= {
+            "headline": board.name,
+            "results": board.scores,
+            "comparisons": board.comparisons,
+            "titles": board.titles,
+            "validation": board.validation,
+            "selection_metric": scores.selection_metric(board.target),
+        }
+    return record | {"stages": dict(results.stages), **results.extra, "text": text(results)}
+
+
+def page(results: Results, title: str, config: ConfigDict) -> str:
+    """report.html: one file that works offline."""
+    blocks: dict[str, list[Any]] = {"Scores": [results.method, *_score_blocks(results.boards)]}
+    for section in (*results.sections, _training(results), _data(results)):
+        blocks.setdefault(section.heading, []).extend(section.blocks)
+    for last in ("Training", "Data"):
+        blocks[last] = blocks.pop(last)
+    sections = [
+        Section(heading, kept)
+        for heading, found in blocks.items()
+        if (kept := [block for block in found if block and getattr(block, "rows", True)])
+    ]
+    return pages.render(
+        "report.html",
+        title=title,
+        data=results.data,
+        findings=[*results.data.notes, *results.findings],
+        sections=sections,
+        settings=settings.flatten(config),
+        version=__version__,
+    )
+
+
+def _score_blocks(boards: Sequence[Scoreboard]) -> Iterator[str | Table | Figure]:
+    if not boards:
+        return
+    board, target = boards[0], boards[0].target
+    titled = {board.titles[name]: found for name, found in board.scores.items()}
+    yield (
+        "Scores are given times 100, apart from RMSE. Their 95% intervals come from resampling "
+        "whole groups: artists where they are known, and otherwise songs."
+    )
+    yield from score_tables(board, every_metric=True)
+    panels = {key: scores.columns(target)[key].title for key in scores.tested(target)}
+    yield Figure(
+        plots.intervals(titled, panels),
+        "The same scores with their 95% intervals. The dotted line marks the first row.",
+    )
+    if target.kind == "classes" and len(target.names) <= plots.MAX_CLASSES:
+        matrices = {name: found["confusion"] for name, found in titled.items()}
+        yield Figure(
+            plots.confusions(dict(list(matrices.items())[1:]) or matrices, target.names),
+            "Confusion matrices: counts, shaded by their share of the true class.",
+        )
+    if board.comparisons:
+        yield comparison_table(board)
+        yield (
+            "The test is a two-sided paired bootstrap over groups, with no correction for the "
+            "number of tests. It does not cover the luck of a seed; jaxmer compare shows that."
+        )
+    for other in boards[1:]:
+        yield from score_tables(other, every_metric=True) if other.shown else ()
+
+
+def _training(results: Results) -> Section:
+    histories = {
+        name: stage["history"]
+        for name, stage in results.stages.items()
+        if any("train/loss" in entry for entry in stage["history"])
+    }
+    caption = (
+        "Loss by stage: solid for validation, dashed for training. "
+        "A dotted line marks the weights that were kept."
+    )
+    curves = [Figure(plots.learning_curves(histories), caption)] if histories else []
+    return Section("Training", curves)
+
+
+def _data(results: Results) -> Section:
+    counts = [[name, f"{count:,}"] for name, count in results.data.label_counts.items()]
+    labels = Table("Labels", ["Label", "Examples"], counts)
+    return Section("Data", [labels, tables.skipped(results.data.skipped)])

@@ -1,0 +1,161 @@
+"""The typed results of any job. `reports.rendering` writes them as text, JSON, CSV and HTML."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+from jaxmer.metrics import scores, significance
+from jaxmer.metrics.predictions import Predictions, Target
+from jaxmer.reports.tables import Table
+
+
+class DataSummary(Protocol):
+    """What every job's summary of its data has."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def demonstration(self) -> bool: ...
+
+    @property
+    def research_only(self) -> bool: ...
+
+    @property
+    def label_counts(self) -> Mapping[str, int]: ...
+
+    @property
+    def skipped(self) -> Mapping[str, int]: ...
+
+    @property
+    def sources(self) -> Sequence[Any]: ...
+
+    @property
+    def notes(self) -> Sequence[str]: ...
+
+    def describe(self) -> str: ...
+
+    def to_json(self) -> dict[str, Any]: ...
+
+
+@dataclasses.dataclass(frozen=True)
+class Row:
+    """One model or baseline.
+
+    Attributes:
+        title: Its name in tables.
+        predictions: Its outputs for the test examples.
+        validation: Its `scores.selection_score` on validation data, if it has one.
+    """
+
+    title: str
+    predictions: Predictions
+    validation: float | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Scoreboard:
+    """Rows that were tested on the same examples.
+
+    Attributes:
+        name: Names its file `predictions-<name>.csv`, unless it is the headline.
+        title: The caption of its table, such as "120 test songs".
+        rows: By name, the plainest baseline first.
+        pairs: The (model, baseline) pairs to test. A pair with a row that is absent is left out.
+        shown: Whether the report has a table of it.
+    """
+
+    name: str
+    title: str
+    rows: Mapping[str, Row]
+    pairs: Sequence[tuple[str, str]] = ()
+    shown: bool = True
+
+    @property
+    def predictions(self) -> dict[str, Predictions]:
+        return {name: row.predictions for name, row in self.rows.items()}
+
+    @property
+    def target(self) -> Target:
+        return next(iter(self.rows.values())).predictions.target
+
+    @property
+    def titles(self) -> dict[str, str]:
+        return {name: row.title for name, row in self.rows.items()}
+
+    @property
+    def validation(self) -> dict[str, float]:
+        return {n: row.validation for n, row in self.rows.items() if row.validation is not None}
+
+    @functools.cached_property
+    def scores(self) -> dict[str, dict[str, Any]]:
+        """Each row's `scores.summarise`."""
+        return {name: scores.summarise(each) for name, each in self.predictions.items()}
+
+    @functools.cached_property
+    def comparisons(self) -> list[dict[str, Any]]:
+        return significance.compare_pairs(self.predictions, list(dict.fromkeys(self.pairs)))
+
+    def comparison(self, model: str, baseline: str) -> dict[str, Any] | None:
+        """The paired test of two rows, if it is among `pairs`."""
+        found = (t for t in self.comparisons if (t["model"], t["baseline"]) == (model, baseline))
+        return next(found, None)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "title": self.title,
+            "examples": len(set(next(iter(self.rows.values())).predictions.ids)),
+            "results": self.scores,
+            "comparisons": self.comparisons,
+        }
+
+
+@dataclasses.dataclass(frozen=True)
+class Figure:
+    """A picture from `reports.plots`, or several side by side, with a caption."""
+
+    uri: str | Sequence[str]
+    caption: str
+
+
+@dataclasses.dataclass(frozen=True)
+class ShadedText:
+    """Words, each with a weight from 0 to 1, under a caption."""
+
+    caption: str
+    words: Sequence[tuple[str, float]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Section:
+    """A part of the report. A string is a paragraph. A table with no rows is left out."""
+
+    heading: str
+    blocks: Sequence[str | Table | Figure | ShadedText]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Results:
+    """All that an evaluation found.
+
+    Attributes:
+        data: The summary of the data that was tested.
+        boards: The scored predictions, the headline first.
+        stages: Each stage's `step` and `history`, as `Best.summary` gives them.
+        method: A paragraph on how the scores were made.
+        findings: The results in a few sentences.
+        tables: The job's own tables for the terminal. The page has only those in `sections`.
+        sections: The job's own parts of the page. One headed "Training" or "Data" joins the usual
+            section of that name.
+        extra: More fields for metrics.json. A job with no boards gives its `results` here.
+    """
+
+    data: DataSummary
+    boards: Sequence[Scoreboard] = ()
+    stages: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
+    method: str = ""
+    findings: Sequence[str] = ()
+    tables: Sequence[Table] = ()
+    sections: Sequence[Section] = ()
+    extra: Mapping[str, Any] = dataclasses.field(default_factory=dict)
