@@ -1,9 +1,15 @@
-"""Recognises chords: chroma of the bass and of the rest, matched to templates, then Viterbi."""
+"""Recognises chords: chroma of the bass and of the rest, matched to templates, then Viterbi.
 
+The transform and the decoding are librosa's, written in NumPy: librosa compiles for most of a
+minute when it is first used, and holds the spectrum of a whole recording at once.
+"""
+
+import itertools
+from collections.abc import Iterator
 from typing import NamedTuple
 
-import librosa
 import numpy as np
+import scipy.fft
 import scipy.ndimage
 
 from jaxmer.music.chords import ALL_CHORDS, Chord
@@ -11,6 +17,8 @@ from jaxmer.music.synthesiser import INTERVALS
 
 RATE = 12_000
 _DFT, _HOP = 4_096, 1_024
+_BINS = _DFT // 6  # Up to 2 kHz.
+_FRAMES = 64  # Transformed at a time.
 _NOTES = np.arange(33, 93)  # MIDI numbers, from A1.
 _PARTS = 3  # Bands a semitone, for finding the tuning.
 _HARMONICS = ((0, 1.0), (7, 0.12))  # Where a note's overtones fall, and how strongly.
@@ -31,19 +39,40 @@ def _templates() -> np.ndarray:
         for step in INTERVALS[chord.quality]:
             for offset, strength in _HARMONICS:
                 row[(chord.root + step + offset) % 12] += strength
-    return librosa.util.normalize(templates - templates.mean(1, keepdims=True), norm=2, axis=1)
+    templates -= templates.mean(1, keepdims=True)
+    return np.asarray(templates / np.linalg.norm(templates, axis=1, keepdims=True))
+
+
+def _filters() -> np.ndarray:
+    """`[bins, notes * parts]`: a triangle at each third of a semitone."""
+    pitches = (_NOTES[:, None] + (np.arange(_PARTS) - 1) / _PARTS).ravel()
+    centres = 440 * 2 ** ((pitches - 69) / 12)
+    hertz = np.arange(_BINS)[:, None] * RATE / _DFT
+    widths = np.maximum(0.026 * centres, RATE / _DFT)
+    return np.asarray(np.maximum(1 - np.abs(hertz - centres) / widths, 0), np.float32)
+
+
+_TEMPLATES, _FILTERS = _templates(), _filters()
+_HANN = np.hanning(_DFT + 1)[:-1].astype(np.float32)
+
+
+def spectra(samples: np.ndarray) -> Iterator[np.ndarray]:
+    """The magnitudes of centred frames, in blocks `[frames, bins]`."""
+    count = max(len(samples), _DFT) // _HOP + 1
+    for first in range(0, count, _FRAMES):
+        start = first * _HOP - _DFT // 2
+        size = (min(_FRAMES, count - first) - 1) * _HOP + _DFT
+        part, before = samples[max(start, 0) : start + size], max(-start, 0)
+        padded = np.pad(part, (before, size - before - len(part)))
+        frames = np.lib.stride_tricks.sliding_window_view(padded, _DFT)[::_HOP]
+        yield np.abs(scipy.fft.rfft(frames * _HANN)[:, :_BINS])
 
 
 def _semitones(samples: np.ndarray) -> np.ndarray:
     """`[notes, frames]`: the spectrum's peaks above their surroundings, at the song's tuning."""
-    padded = librosa.util.fix_length(samples, size=max(len(samples), _DFT))
-    spectrum = np.abs(librosa.stft(padded, n_fft=_DFT, hop_length=_HOP))[: _DFT // 6]
-    peaks = np.maximum(spectrum - scipy.ndimage.uniform_filter1d(spectrum, 17, axis=0), 0)
-    centres = librosa.midi_to_hz(_NOTES[:, None] + (np.arange(_PARTS) - 1) / _PARTS)[..., None]
-    hertz = librosa.fft_frequencies(sr=RATE, n_fft=_DFT)[: len(spectrum)]
-    widths = np.maximum(0.026 * centres, hertz[1])
-    bands = np.maximum(1 - np.abs(hertz - centres) / widths, 0).astype(np.float32) @ peaks
-    return np.asarray(bands[:, bands.sum((0, 2)).argmax()])
+    peaks = (np.maximum(x - scipy.ndimage.uniform_filter1d(x, 17), 0) for x in spectra(samples))
+    bands = np.concatenate([x @ _FILTERS for x in peaks]).reshape(-1, len(_NOTES), _PARTS)
+    return np.asarray(bands[..., bands.sum((0, 1), float).argmax()].T)
 
 
 def matches(samples: np.ndarray) -> np.ndarray:
@@ -58,18 +87,37 @@ def matches(samples: np.ndarray) -> np.ndarray:
     shape = treble - treble.mean(0)
     shape /= np.linalg.norm(shape, axis=0) + 0.3 * np.linalg.norm(treble, axis=0) + 1e-9
     bass = (bass - bass.mean(0)) / (np.linalg.norm(bass, axis=0) + 0.5)
-    fit = _templates() @ shape + _BASS * bass[[chord.root for chord in ALL_CHORDS]]
+    fit = _TEMPLATES @ shape + _BASS * bass[[chord.root for chord in ALL_CHORDS]]
     fit -= np.array([_RARITY[chord.quality] for chord in ALL_CHORDS])[:, None]
     fit *= level > max(0.01 * np.percentile(level, 90), 1e-2)
     return np.vstack([fit, np.full(len(level), _NO_CHORD)])
 
 
+def viterbi(scores: np.ndarray, stay: float) -> np.ndarray:
+    """The likeliest state in each frame.
+
+    Args:
+        scores: Log-likelihoods, `[states, frames]`.
+        stay: The chance that a state lasts to the next frame. All changes are equally likely, so
+            a path either stays or comes from the best state of the frame before.
+    """
+    penalty = np.log(stay) - np.log((1 - stay) / (len(scores) - 1))
+    totals = scores.T.copy()
+    for before, now in itertools.pairwise(totals):
+        now += np.maximum(before, before.max() - penalty)
+    path = totals.argmax(1)
+    stays = totals > totals.max(1, keepdims=True) - penalty
+    for frame in reversed(range(len(path) - 1)):
+        if stays[frame, path[frame + 1]]:
+            path[frame] = path[frame + 1]
+    return np.asarray(path)
+
+
 def recognise(samples: np.ndarray) -> list[Span]:
     """The chords in one channel at `RATE`. Silence and noise are left out."""
     fit = matches(samples)
-    transitions = librosa.sequence.transition_loop(len(fit), _STAY)
-    path = librosa.sequence.viterbi(np.exp(_SHARPNESS * (fit - fit.max(0))), transitions)
-    starts = np.flatnonzero(np.diff(path.astype(int), prepend=-1))
+    path = viterbi(_SHARPNESS * fit, _STAY)
+    starts = np.flatnonzero(np.diff(path, prepend=-1))
     times = np.clip((np.append(starts, len(path)) - 0.5) * _HOP, 0, len(samples)) / RATE
     return [
         Span(round(float(start), 2), round(float(end), 2), ALL_CHORDS[state])

@@ -1,21 +1,27 @@
-"""Decodes audio files block by block, so that a file of any length takes the same memory."""
+"""Reads audio files block by block, so that a file of any length takes the same memory."""
 
-import contextlib
 import dataclasses
+import functools
 import hashlib
-from collections.abc import Iterable, Iterator
+import itertools
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
-import soundfile
 import soxr
 
 from jaxmer.errors import FileError
+from jaxmer.log import logger
+from jaxmer.readers import decoding, tags
+from jaxmer.readers.memory import RATES
 
-SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".m4a", ".mp4", ".aif", ".aiff")
-RATES = (1_000, 768_000)
+SUFFIXES = (
+    *(".wav", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".m4a", ".mp4", ".aif", ".aiff", ".aifc"),
+    *(".aac", ".webm", ".weba", ".mka", ".wma", ".m4b", ".mp2", ".mpc", ".ac3", ".spx", ".amr"),
+    *(".ape", ".wv", ".tta", ".tak", ".dsf", ".dff", ".caf", ".w64", ".au"),
+)
 SILENCE = 1e-4  # Audio whose peak is lower, -80 dB, is silent.
-BLOCK = 1 << 18
+_OPUS_RATES = (8_000, 12_000, 16_000, 24_000)
 
 Blocks = Iterator[np.ndarray]
 """Consecutive float32 arrays `[samples, channels]`."""
@@ -27,112 +33,92 @@ def is_audio(path: Path) -> bool:
 
 @dataclasses.dataclass(frozen=True)
 class Sound:
-    """An audio file whose header has been read. Its `seconds` may be an estimate."""
+    """An audio file whose header has been read."""
 
     path: Path
     rate: int
     channels: int
-    seconds: float
-    artist: str  # From its tags.
-    mp4: bool
+    stated_seconds: float  # Quick to know, but far off for some MP3s.
 
-    def blocks(self, rate: int | None = None, channels: int | None = None) -> Blocks:
-        """The samples at `rate`. For another number of `channels`, each gets the mean of all."""
-        blocks = self._checked()
-        if channels and channels != self.channels:
-            blocks = (mix_down(block).repeat(channels, 1) for block in blocks)
-        return resampled(blocks, self.rate, rate or self.rate)
+    @functools.cached_property
+    def seconds(self) -> float:
+        """The length, to a few tenths of a second if the file is whole. It is not decoded."""
+        with decoding.opened(self.path) as decoder:
+            return decoder.count_seconds()
+
+    @property
+    def artist(self) -> str:
+        return tags.read_tags(self.path).artist
+
+    def blocks(
+        self,
+        rate: int | None = None,
+        channels: int | None = None,
+        warn: Callable[[str], None] = logger.warning,
+    ) -> Blocks:
+        """Decodes the whole file.
+
+        Args:
+            rate: The rate to resample to; by default, the file's own.
+            channels: If this is not the file's own number, each channel gets the mix of all.
+            warn: Is told how much was lost, after the last block of a damaged file.
+
+        Raises:
+            FileError: If the file holds no sound that can be decoded.
+        """
+        empty = True
+        with decoding.opened(self.path) as decoder:
+            for own_rate, run in itertools.groupby(decoder.blocks(), lambda block: block.rate):
+                empty = False
+                blocks = (self._fitted(block.samples, channels or self.channels) for block in run)
+                yield from resampled(blocks, own_rate, rate or self.rate)
+        if empty:
+            raise FileError(self.path, "empty audio file")
+        if decoder.damage:
+            warn(f"{self.path} is damaged: {decoder.damage}")
 
     def mono(self, rate: int) -> np.ndarray:
         """All of it at once, in one channel."""
-        return np.concatenate(list(self.blocks(rate, 1)))[:, 0]
+        return joined(self.blocks(rate, 1))
 
-    def _checked(self) -> Blocks:
-        empty = True
-        with _naming(self.path):
-            for block in _mp4_blocks(self.path) if self.mp4 else _blocks(self.path):
-                if not np.isfinite(block).all():
-                    raise FileError(self.path, "corrupt audio", "it holds NaN or infinity")
-                empty = False
-                yield block
-        if empty:
-            raise FileError(self.path, "empty audio file")
+    def _fitted(self, block: np.ndarray, channels: int) -> np.ndarray:
+        if not np.isfinite(block).all():
+            raise FileError(self.path, "corrupt audio", "it holds NaN or infinity")
+        return block if block.shape[1] == channels else mix_down(block).repeat(channels, 1)
 
 
 def open_sound(path: Path) -> Sound:
-    """The format is told by the content. libsndfile reads all but MP4, which PyAV reads."""
-    with _naming(path):
-        if not path.is_file():
-            raise FileError(path, "not a readable file" if path.exists() else "no such file")
-        with path.open("rb") as file:
-            start = file.read(8)
-            if not start:
-                raise FileError(path, "empty audio file")
-            file.seek(0)
-            if start[4:] == b"ftyp":
-                import av  # Slow to import, and seldom needed.
-
-                with av.open(file, "r", format="mp4") as box:
-                    if not box.streams.audio:
-                        raise FileError(path, "corrupt audio", "it has no sound track")
-                    track, seconds = box.streams.audio[0], (box.duration or 0) / av.time_base
-                    artist = box.metadata.get("artist", "")
-                    sound = Sound(path, track.rate, track.channels, seconds, artist, mp4=True)
-            else:
-                with soundfile.SoundFile(bytes(path)) as found:
-                    rate, seconds = found.samplerate, found.frames / found.samplerate
-                    sound = Sound(path, rate, found.channels, seconds, found.artist, mp4=False)
+    """Reads a file's header. The format is told by the content."""
+    with decoding.opened(path) as decoder:
+        codec = decoder.track.codec_context
+        rate = codec.rate
+        if codec.name == "opus":  # It always decodes at 48 kHz, but notes the rate of its source.
+            source = int.from_bytes((codec.extradata or b"")[12:16], "little")
+            rate = next((each for each in _OPUS_RATES if 0 < source <= each), rate)
+        sound = Sound(path, rate, codec.layout.nb_channels, decoder.stated_seconds)
     if not RATES[0] <= sound.rate <= RATES[1]:
         raise FileError(path, "corrupt audio", f"its rate is {sound.rate:,} Hz")
     return sound
 
 
 def fingerprint(path: Path) -> str:
-    """A hash of a file's coded sound, which a new tag, a touch or a new name does not change."""
-    import av
+    """A hash of a file's coded sound, which a new tag, a touch or a new name does not change.
 
-    digest = hashlib.sha256()
-    with _naming(path), path.open("rb") as file, av.open(file, metadata_errors="ignore") as box:
-        for packet in box.demux(box.streams.audio[0]):
-            digest.update(packet)
+    The file is read but not decoded. The same recording in another codec has another hash.
+    """
+    with decoding.opened(path) as decoder:
+        digest = hashlib.sha256(f"{decoder.track.rate} {decoder.track.channels}".encode())
+        for data in decoder.coded_sound():
+            digest.update(data)
     return digest.hexdigest()[:32]
 
 
-@contextlib.contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise FileError(path, (error.strerror or "cannot be read").lower()) from error
-    except FileError:
-        raise
-    except Exception as error:  # The two decoders have no common error.
-        detail = "expected WAV, FLAC, MP3, Ogg, Opus or M4A"
-        raise FileError(path, "corrupt audio", detail) from error
-
-
-class _Forwards(soundfile.SoundFile):
-    """soundfile seeks after each read if it may, and in an MP3 that makes a click."""
-
-    def seekable(self) -> bool:
-        return False
-
-
-def _blocks(path: Path) -> Blocks:
-    with _Forwards(bytes(path)) as file:
-        while len(block := file.read(BLOCK, dtype="float32", always_2d=True)):
-            yield block
-
-
-def _mp4_blocks(path: Path) -> Blocks:
-    import av
-
-    with path.open("rb") as file, av.open(file, "r", format="mp4") as box:
-        track = box.streams.audio[0]
-        planar = av.AudioResampler("fltp", track.layout, track.rate, frame_size=BLOCK)
-        for frame in box.decode(track):
-            yield from (block.to_ndarray().T for block in planar.resample(frame))
-        yield from (block.to_ndarray().T for block in planar.resample(None))
+def joined(blocks: Iterable[np.ndarray]) -> np.ndarray:
+    """One array from blocks of one channel. `np.concatenate` would hold them all twice."""
+    samples = bytearray()
+    for block in blocks:
+        samples += block.tobytes()
+    return np.frombuffer(samples, np.float32)
 
 
 def mix_down(block: np.ndarray) -> np.ndarray:

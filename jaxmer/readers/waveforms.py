@@ -1,12 +1,12 @@
 """A whole recording in memory, decoded once and resampled for each model that listens to it."""
 
-from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
 from jaxmer.errors import FileError
 from jaxmer.readers import audio, memory
+from jaxmer.readers.decoding import BLOCK
 
 MAX_SECONDS = 3_600
 _HELD_RATE = 16_000  # No model that comes with jaxmer needs more. An hour takes 230 MB.
@@ -34,10 +34,10 @@ class Waveform:
                 self._by_rate[rate] = self._decode(rate)
             else:
                 held = self._by_rate[self._held_rate][:, None]
-                blocks = [held[i : i + audio.BLOCK] for i in range(0, len(held), audio.BLOCK)]
+                blocks = [held[i : i + BLOCK] for i in range(0, len(held), BLOCK)]
                 # Resampling twice must give as many samples as resampling once.
                 blocks.append(np.zeros((2, 1), np.float32))
-                samples = _joined(audio.resampled(blocks, self._held_rate, rate))
+                samples = audio.joined(audio.resampled(blocks, self._held_rate, rate))
                 self._by_rate[rate] = samples[: int(self.seconds * rate + 0.5)]
         return self._by_rate[rate]
 
@@ -47,26 +47,21 @@ class Waveform:
         return bool(max(samples.max(initial=0), -samples.min(initial=0)) < audio.SILENCE)
 
     def _decode(self, rate: int) -> np.ndarray:
-        return _joined(audio.resampled(self._mono(), self._own_rate, rate))
+        return audio.joined(audio.resampled(self._mono(), self._own_rate, rate))
 
     def _mono(self) -> audio.Blocks:
         self.warnings: list[str] = []
+        detail = f"the limit is {MAX_SECONDS // 60} minutes"
+        too_long = FileError(self._name, "recording too long", detail)
         if isinstance(self._source, memory.Song):
-            blocks = self._source.blocks(audio.BLOCK)
+            blocks = map(audio.mix_down, self._source.blocks(BLOCK))
+        elif self._source.stated_seconds > MAX_SECONDS and self._source.seconds > MAX_SECONDS:
+            raise too_long
         else:
-            blocks = self._source.blocks()
+            blocks = self._source.blocks(channels=1, warn=self.warnings.append)
         length = 0
         for block in blocks:
-            if (length := length + len(block)) > MAX_SECONDS * self._own_rate:
-                detail = f"the limit is {MAX_SECONDS // 60} minutes"
-                raise FileError(self._name, "recording too long", detail)
-            yield audio.mix_down(block)
+            if (length := length + len(block)) > (MAX_SECONDS + 1) * self._own_rate:
+                raise too_long
+            yield block
         self.seconds = length / self._own_rate
-
-
-def _joined(blocks: Iterable[np.ndarray]) -> np.ndarray:
-    """Like `np.concatenate`, which would hold all the samples twice."""
-    samples = bytearray()
-    for block in blocks:
-        samples += block.tobytes()
-    return np.frombuffer(samples, np.float32)
