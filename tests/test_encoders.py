@@ -1,4 +1,4 @@
-"""ELMo and BERT against their reference implementations."""
+"""ELMo and the BERT family against their reference implementations."""
 
 import json
 import shutil
@@ -66,7 +66,7 @@ def test_the_language_model_cannot_see_the_word_that_it_predicts():
 def check_against_pytorch(folder):
     torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
     theirs = transformers.AutoModel.from_pretrained(folder).eval()
-    tokenizer = transformers.BertTokenizer.from_pretrained(folder)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     encoder = encoders.Encoder(folder)
     options = encoder.options(drop_layers=1)
     ours = frozen.FrozenInputs(encoder, options, TEXTS, pooled=True, cache=False).features
@@ -106,17 +106,66 @@ def test_bert_matches_pytorch_and_reads_long_text_in_windows(tiny_bert):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "name",
+    ("name", "languages"),
     [
-        "google-bert/bert-base-uncased",
-        "sentence-transformers/all-MiniLM-L6-v2",
-        "google/bert_uncased_L-2_H-128_A-2",
-        "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
+        ("google-bert/bert-base-cased", "english"),
+        ("sentence-transformers/all-MiniLM-L6-v2", "english"),
+        ("google/bert_uncased_L-2_H-128_A-2", "english"),
+        ("distilbert/distilbert-base-uncased-finetuned-sst-2-english", "english"),
+        ("sentence-transformers/all-mpnet-base-v2", "english"),
+        ("FacebookAI/roberta-base", "english"),
+        ("FacebookAI/xlm-roberta-base", "multilingual"),
+        ("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", "multilingual"),
     ],
 )
-def test_published_encoders_match_pytorch(hub_model, name):
+def test_published_encoders_match_pytorch(hub_model, name, languages):
     pytest.importorskip("torch")
-    check_against_pytorch(hub_model(name))
+    check_against_pytorch(folder := hub_model(name))
+    assert encoders.Encoder(folder).languages == languages
+
+
+@pytest.mark.parametrize("family", ["roberta", "xlm-roberta", "mpnet"])
+def test_each_family_matches_pytorch_on_packed_rows(family, tmp_path):
+    """One text is longer than MPNet's farthest class of distance, and two share a row."""
+    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(
+        family, vocab_size=50, hidden_size=16, num_hidden_layers=2, num_attention_heads=2,
+        intermediate_size=24, max_position_embeddings=162, initializer_range=0.5,
+    )  # fmt: skip
+    theirs = transformers.AutoModelForMaskedLM.from_config(config).eval()
+    theirs.save_pretrained(tmp_path)
+    encoder = encoders.Encoder(tmp_path)
+    options = encoder.options()
+    windows = [np.random.default_rng(size).integers(4, 50, size) for size in (160, 40, 7)]
+    found = dict(frozen.states(options, encoder.weights(options), windows))
+    assert options.window == 160
+    for number, window in enumerate(windows):
+        with torch.no_grad():
+            expected = theirs.base_model(torch.tensor(window[None])).last_hidden_state[0]
+        np.testing.assert_allclose(found[number], expected, atol=1e-4)
+
+
+def test_a_cased_model_gets_cased_text(tiny_bert, tmp_path):
+    folder = shutil.copytree(tiny_bert, tmp_path / "cased")
+    (folder / "tokenizer_config.json").write_text('{"do_lower_case": false}')
+    for source, same in ((tiny_bert, True), (folder, False)):
+        upper, lower = encoders.PieceInputs(encoders.Encoder(source), ["You", "you"], 16).texts
+        assert np.array_equal(upper, lower) == same
+
+
+def test_an_unsupported_model_is_refused_before_its_weights_are_fetched(tmp_path, monkeypatch):
+    asked = []
+
+    def download(name, allow_patterns):
+        asked.extend(allow_patterns)
+        (tmp_path / "config.json").write_text('{"model_type": "deberta-v2", "hidden_size": 8}')
+        return tmp_path
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+    with pytest.raises(JaxmerError, match=r"someone/model: not a BERT.*deberta-v2"):
+        encoders.locate("someone/model")
+    assert asked == ["config.json"]
 
 
 def test_features_are_computed_once(tiny_bert, monkeypatch):
@@ -135,7 +184,7 @@ def test_a_folder_that_is_no_usable_bert(tiny_bert, tmp_path):
     with pytest.raises(JaxmerError, match=r"pickled weights .* never loaded"):
         encoder.weights(encoder.options())
     (folder / "config.json").write_text('{"model_type": "gpt2"}')
-    with pytest.raises(JaxmerError, match=r"not a BERT encoder.*gpt2"):
-        encoder.options()
+    with pytest.raises(JaxmerError, match=r"not a BERT.*gpt2"):
+        encoders.Encoder(folder).options()
     with pytest.raises(JaxmerError, match="no such folder"):
         encoders.locate(str(tmp_path / "absent"))

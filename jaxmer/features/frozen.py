@@ -1,6 +1,5 @@
 """What a frozen encoder computes: features of texts, and vectors of single words."""
 
-import functools
 import hashlib
 import json
 import os
@@ -22,13 +21,7 @@ _ROW, _CPU_BATCH, _BATCH = 32, 512, 16_384  # In pieces.
 _WORD_VECTOR_NORM = 4.0  # About that of fastText's own vectors.
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def encode(options: bert.Options, weights: tuple, batch: Arrays) -> jax.Array:
-    params, table = weights
-    return bert.Bert(options).apply({"params": params}, batch | {"vectors": table}, train=False)[0]
-
-
-def _pack(sizes: Sequence[int], length: int) -> list[list[int]]:
+def pack(sizes: Sequence[int], length: int) -> list[list[int]]:
     """Rows of numbered items. Each item, the largest first, goes into the fullest row with room."""
     rows: list[list[int]] = []
     by_room: list[list[list[int]]] = [[] for _ in range(length + 1)]
@@ -42,30 +35,56 @@ def _pack(sizes: Sequence[int], length: int) -> list[list[int]]:
     return rows
 
 
+def packed(
+    windows: Sequence[np.ndarray], rows: Sequence[Sequence[int]], shape: tuple[int, int]
+) -> tuple[Arrays, dict[int, tuple[int, slice]]]:
+    """Returns a batch for `bert.Bert` with the windows that `rows` number, and where each lies."""
+    pieces, positions, mask = np.zeros((3, *shape), np.int32)
+    places = {}
+    for row, items in enumerate(rows):
+        end = 0
+        for item in items:
+            size = len(windows[item])
+            places[item] = place = (row, slice(end, end := end + size))
+            pieces[place], positions[place], mask[place] = windows[item], range(size), 1
+    return {"pieces": pieces, "positions": positions, "mask": mask > 0}, places
+
+
 def states(
-    options: bert.Options, weights: tuple, windows: Sequence[np.ndarray]
+    options: bert.Options,
+    weights: tuple,
+    windows: Sequence[np.ndarray],
+    layers: Sequence[int] = (),
 ) -> Iterator[tuple[int, np.ndarray]]:
-    """Each window's number and vectors. Short ones share a row, so that little is padding."""
+    """Yields each window's number and vectors. Short ones share a row, so that little is padding.
+
+    Args:
+        options: The encoder's shape.
+        weights: Its parameters and its table of word pieces.
+        windows: The numbers of each window's pieces.
+        layers: The layers, counted from 1, whose outputs are set side by side. By default the last.
+    """
+    params, table = weights
     length = min(options.window, max(_ROW, 1 << (max(map(len, windows)) - 1).bit_length()))
-    rows = _pack(list(map(len, windows)), length)
+    rows = pack(list(map(len, windows)), length)
     count = max(1, (_CPU_BATCH if jax.default_backend() == "cpu" else _BATCH) // length)
     count = min(count, 1 << (len(rows) - 1).bit_length())
-    for first in tqdm.trange(0, len(rows), count, desc="Encoding", leave=False, disable=None):
-        pieces, positions, mask = np.zeros((3, count, length), np.int32)
-        places = {}
-        for row, items in enumerate(rows[first : first + count]):
-            ends = np.cumsum([len(windows[item]) for item in items])
-            for item, end in zip(items, ends, strict=True):
-                places[item] = place = (row, slice(end - len(windows[item]), end))
-                pieces[place], positions[place], mask[place] = (
-                    windows[item],
-                    range(len(windows[item])),
-                    1,
-                )
-        found = np.asarray(
-            encode(options, weights, {"pieces": pieces, "positions": positions, "mask": mask > 0})
-        )
+    starts = range(0, len(rows), count)
+    for first in tqdm.tqdm(starts, desc="Encoding", leave=False, disable=None, delay=5):
+        batch, places = packed(windows, rows[first : first + count], (count, length))
+        outputs = bert.hidden_states(options, params, batch | {"vectors": table})
+        found = np.concatenate([outputs[n - 1] for n in layers or [options.layers]], axis=-1)
         yield from ((item, found[place]) for item, place in places.items())
+
+
+def means(
+    options: bert.Options, weights: tuple, windows: Sequence[np.ndarray], layers: Sequence[int]
+) -> np.ndarray:
+    """Returns the mean of each window's vectors, as `[windows, layers * width]`. See `states`."""
+    found = np.zeros((len(windows), len(layers) * options.width), np.float32)
+    for number, vectors in states(options, weights, windows, layers) if windows else ():
+        found[number] = vectors.mean(0)
+    return found
 
 
 class FrozenInputs:

@@ -1,13 +1,26 @@
-"""BERT (Devlin et al. 2019), without its table of word pieces, which is updated by rows."""
+"""BERT (Devlin et al. 2019), without its table of word pieces, which is updated by rows.
+
+DistilBERT, RoBERTa and XLM-R are the same network. MPNet (Song et al. 2020) adds a learned bias
+for the distance between two pieces to the attention scores.
+"""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
+from typing import Any
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool
+import numpy as np
+from jaxtyping import Array, Float
 
 from jaxmer.models.rnn import Mask, Sequences
+
+Params = Mapping[str, Any]
+AttentionBias = Float[Array, "batch #heads #time time"]
+
+_FARTHEST = 128
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,15 +34,20 @@ class Options:
     epsilon: float = 1e-12
     dropout: float = 0.1
     dtype: str = "float32"  # Of the dense layers' products.
+    relative_buckets: int = 0  # MPNet's classes of distance.
 
 
 class Layer(nn.Module):
+    """Self-attention and a feed-forward network, each added to its input and normalised.
+
+    The collection `adapters` may give a dense layer the matrices `a` and `b`, whose product is a
+    low-rank change to its kernel (LoRA, Hu et al. 2022).
+    """
+
     options: Options
 
     @nn.compact
-    def __call__(
-        self, x: Sequences, sees: Bool[Array, "batch #time time"], *, train: bool
-    ) -> Sequences:
+    def __call__(self, x: Sequences, attention_bias: AttentionBias, *, train: bool) -> Sequences:
         options = self.options
         dropout = nn.Dropout(options.dropout, deterministic=not train)
 
@@ -42,6 +60,8 @@ class Layer(nn.Module):
             product = jnp.dot(
                 flat, kernel.astype(options.dtype), preferred_element_type=jnp.float32
             )
+            if adapter := self.get_variable("adapters", name):
+                product += inputs.reshape(flat.shape) @ adapter["a"] @ adapter["b"]
             return (product + bias).reshape(*inputs.shape[:-1], width)
 
         query, key, value = (
@@ -49,8 +69,7 @@ class Layer(nn.Module):
             for name in ("query", "key", "value")
         )
         scores = jnp.einsum("bqhd,bkhd->bhqk", query, key) / query.shape[-1] ** 0.5
-        # Finite, so that a window of padding alone gives no NaN.
-        attention = nn.softmax(jnp.where(sees[:, None], scores, -1e9))
+        attention = nn.softmax(scores + attention_bias)
         attended = jnp.einsum("bhqk,bkhd->bqhd", attention, value).reshape(x.shape)
         x = nn.LayerNorm(options.epsilon, name="attention_norm")(
             x + dropout(dense("attended", options.width, attended))
@@ -59,6 +78,19 @@ class Layer(nn.Module):
         return nn.LayerNorm(options.epsilon, name="output_norm")(
             x + dropout(dense("down", options.width, wide))
         )
+
+
+def relative_buckets(length: int, buckets: int) -> np.ndarray:
+    """MPNet's class of each key's distance from each query, as `[query, key]`.
+
+    Half of the classes look back and half ahead. In each half, near distances have a class each,
+    and those from there to `_FARTHEST` share the rest on a logarithmic scale.
+    """
+    offset = np.arange(length) - np.arange(length)[:, None]
+    distance, half, near = np.abs(offset), buckets // 2, buckets // 4
+    far = near + np.log2(np.maximum(distance, near) / near) / np.log2(_FARTHEST / near) * near
+    bucket = np.where(distance < near, distance, np.minimum(far.astype(int), half - 1))
+    return np.asarray(bucket + np.where(offset > 0, half, 0))
 
 
 class Bert(nn.Module):
@@ -71,20 +103,59 @@ class Bert(nn.Module):
 
     @nn.compact
     def __call__(self, batch: Mapping[str, Array], *, train: bool) -> tuple[Sequences, Mask]:
+        x, bias = self.embed(batch, train=train)
+        for index in range(self.options.layers):
+            x = Layer(self.options, name=f"layer_{index}")(x, bias, train=train)
+        return x.reshape(*batch["mask"].shape, -1), batch["mask"]
+
+    @nn.compact
+    def embed(self, batch: Mapping[str, Array], *, train: bool) -> tuple[Sequences, AttentionBias]:
+        """Returns the first layer's input, a window a row, and every layer's attention bias."""
         options, init = self.options, nn.initializers.normal(0.02)
-        size, length = batch["mask"].shape
-        window = min(length, options.window)
-        mask = batch["mask"].reshape(-1, window)
+        window = min(batch["mask"].shape[1], options.window)
         x = batch["vectors"][batch["pieces"].reshape(-1, window)]
-        places, sees = jnp.arange(window), mask[:, None]
+        places, sees = jnp.arange(window), batch["mask"].reshape(-1, 1, window)
         if "positions" in batch:
             starts, places = places - batch["positions"], batch["positions"]
             sees = sees & (starts[:, :, None] == starts[:, None])
         x += self.param("positions", init, (options.positions, options.width))[places]
         x += self.param("segment", init, (options.width,))
-        x = nn.Dropout(options.dropout, deterministic=not train)(
-            nn.LayerNorm(options.epsilon, name="norm")(x)
-        )
-        for index in range(options.layers):
-            x = Layer(options, name=f"layer_{index}")(x, sees, train=train)
-        return x.reshape(size, length, -1), batch["mask"]
+        x = nn.LayerNorm(options.epsilon, name="norm")(x)
+        # Finite, so that a window of padding alone gives no NaN.
+        bias = jnp.where(sees[:, None], 0.0, -1e9)
+        if options.relative_buckets:
+            table = self.param("relative", init, (options.relative_buckets, options.heads))
+            bias += table[relative_buckets(window, options.relative_buckets)].transpose(2, 0, 1)
+        return nn.Dropout(options.dropout, deterministic=not train)(x), bias
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _embed(options: Options, params: Params, batch: Mapping[str, Array]) -> Any:
+    return Bert(options).apply({"params": params}, batch, train=False, method="embed")
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _layer(options: Options, variables: Params, x: Sequences, bias: AttentionBias) -> Any:
+    return Layer(options).apply(variables, x, bias, train=False)
+
+
+def hidden_states(
+    options: Options, params: Params, batch: Mapping[str, Array], adapters: Params | None = None
+) -> list[Sequences]:
+    """Returns the output of each layer of `Bert`, without dropout.
+
+    All the layers share one compiled function, so a deep encoder starts as soon as a shallow one.
+
+    Args:
+        options: The encoder's shape.
+        params: The parameters of `Bert`.
+        batch: As `Bert` takes it, with rows no longer than the window.
+        adapters: For each layer's name, its adapters as `Layer` takes them.
+    """
+    names = [f"layer_{index}" for index in range(options.layers)]
+    x, bias = _embed(options, {k: v for k, v in params.items() if "layer_" not in k}, batch)
+    states = []
+    for name in names:
+        variables = {"params": params[name], "adapters": (adapters or {}).get(name, {})}
+        states.append(x := _layer(options, variables, x, bias))
+    return states
