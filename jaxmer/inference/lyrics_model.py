@@ -1,0 +1,327 @@
+"""The lyrics model that ships, in its three sizes.
+
+A text is cut into passages without its repeats. Encoders give each passage a vector, and linear
+heads turn the mean of those into emotions, neutral, quadrants, valence and arousal.
+
+    model = lyrics_model.load("small")
+    model.predict(["I cry myself to sleep", "I'm not afraid any more"]).valence
+"""
+
+import dataclasses
+import functools
+import itertools
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxmer.datasets import tokens
+from jaxmer.errors import FileError, JaxmerError
+from jaxmer.features import batches, encoders
+from jaxmer.inference import exports
+from jaxmer.inference.lyrics_model_encoders import BUILT_IN, TRUNK, WINDOW, BuiltIn, FromHub, Loaded
+from jaxmer.inference.moods import Mood, Source
+from jaxmer.log import logger
+from jaxmer.models import bert, lyrics_heads
+from jaxmer.models.lyrics_heads import Array, Scores
+
+if TYPE_CHECKING:
+    from jaxmer.datasets.pieces import Piece
+
+SIZES = ("small", "large", "open")
+
+Featurise = Callable[[Loaded, Sequence[str]], np.ndarray]
+"""Gives an encoder's features of passages, as `Loaded.features` does."""
+
+_AT_ONCE = 2_048  # Texts. Memory does not grow with their number.
+_OTHER_LANGUAGE = "the lyrics are not in English; --model=large reads other languages"
+
+
+class Inputs(NamedTuple):
+    """Texts as `LyricsModel.apply` takes them. The first axis of every array is the texts.
+
+    Attributes:
+        pieces: For each encoder, the numbers of the word pieces, as `[texts, passages, length]`.
+        masks: For each encoder, which of those are not padding.
+        song: From 0 for a text as short as a line to 1 for one as long as a song.
+        english: Whether the text is English.
+    """
+
+    pieces: tuple[Array, ...]
+    masks: tuple[Array, ...]
+    song: Array
+    english: Array
+
+
+@dataclasses.dataclass(frozen=True)
+class Text:
+    """A text as the model reads it. One without words has no passages."""
+
+    passages: tuple[str, ...]
+    english: bool
+
+    @classmethod
+    def of(cls, text: str) -> "Text":
+        passages = tuple(tokens.passages(text))
+        return cls(passages, tokens.in_english(" ".join(passages)))
+
+    @property
+    def song(self) -> float:
+        return float(lyrics_heads.songness(sum(map(tokens.length, self.passages))))
+
+
+def features(
+    sources: Sequence[Loaded], texts: Sequence[Text], featurise: Featurise = Loaded.features
+) -> np.ndarray:
+    """Returns the mean over each text's passages of the encoders' features, side by side."""
+    passages = [passage for text in texts for passage in text.passages]
+    numbers = {passage: at for at, passage in enumerate(dict.fromkeys(passages))}
+    distinct = np.concatenate([featurise(source, list(numbers)) for source in sources], axis=1)
+    return np.stack([distinct[[numbers[each] for each in text.passages]].mean(0) for text in texts])
+
+
+class LyricsModel:
+    """Scores lyrics, or any other text. `load` makes one.
+
+    Args:
+        sources: The encoders.
+        weights: `english` is the head on all the encoders. `multilingual`, in a model that reads
+            other languages, is the head on the first alone. `embedding` projects its features.
+        research_only: Whether it learned from data that is licensed for research alone.
+        featurise: Replaces `Loaded.features`, for example by a cache of it.
+    """
+
+    source: Source = "lyrics"
+
+    def __init__(
+        self,
+        sources: Sequence[Loaded],
+        weights: Mapping[str, Any],
+        research_only: bool,
+        featurise: Featurise = Loaded.features,
+    ) -> None:
+        self.encoders, self.weights, self.research_only = sources, weights, research_only
+        self._featurise = featurise
+
+    @property
+    def languages(self) -> list[str] | None:
+        """The ISO 639-1 codes of what it reads, or None for any that its encoder knows."""
+        return None if "multilingual" in self.weights else ["en"]
+
+    def predict(self, texts: str | Iterable[str]) -> Scores:
+        """Scores lines, paragraphs or whole lyrics.
+
+        Args:
+            texts: One string, or a list, array or pandas Series of them.
+
+        Returns:
+            NumPy arrays with a row for each text; one string gives one row. A text with no words,
+            or in a language that the model does not read, gets NaN.
+
+        Raises:
+            JaxmerError: Something given is not a string.
+        """
+        read = [Text.of(text) for text in _strings(texts)]
+        if unread := sum(bool(text.passages) and not self._reads(text) for text in read):
+            logger.warning(
+                "%s of %s texts are not in English, and get NaN. The large model reads them.",
+                unread,
+                len(read),
+            )
+        return self.score_texts(read)
+
+    def score(self, pieces: Sequence["Piece"]) -> list[Mood]:
+        """Returns a mood for each song. A song is scored from its words, not from its lines."""
+        songs = [self._song_and_lines([line.text for line in piece.lines]) for piece in pieces]
+        found = self.score_texts([text for song in songs for text in song])
+        edges = itertools.pairwise(np.cumsum([0, *map(len, songs)]))
+        moods = []
+        for (whole, *_), (start, end) in zip(songs, edges, strict=True):
+            rows = Scores(*(array[start:end] for array in found))
+            if self._reads(whole):
+                place = np.stack([rows.valence, rows.arousal], axis=1)
+                moods.append(
+                    Mood(rows.emotions, rows.neutral, rows.quadrants, place, rows.embedding)
+                )
+            else:
+                moods.append(Mood(reason=_OTHER_LANGUAGE if whole.passages else ""))
+        return moods
+
+    def _song_and_lines(self, lines: Sequence[str]) -> list[Text]:
+        """A line is too short to be sure of its language, so it is given the song's if it can."""
+        whole = Text.of("\n".join(lines))
+        if not self._reads(whole):
+            return [whole]
+        return [whole] + [
+            Text(tuple(tokens.passages(line)), whole.english and tokens.may_be_english(line))
+            for line in lines
+        ]
+
+    def _reads(self, text: Text) -> bool:
+        return bool(text.passages) and (text.english or self.languages is None)
+
+    def score_texts(self, texts: Sequence[Text]) -> Scores:
+        """As `predict`. An encoder is loaded only when a text needs it."""
+        embedding = self.weights["embedding"]
+        shapes = (5,), (), (4,), (), (), embedding["centre"].shape[1:]
+        found = Scores(*(np.full((len(texts), *shape), np.nan, np.float32) for shape in shapes))
+        for english, head, sources in (
+            (True, "english", self.encoders),
+            (False, "multilingual", self.encoders[:1]),
+        ):
+            chosen = [at for at, t in enumerate(texts) if self._reads(t) and t.english == english]
+            for start in range(0, len(chosen), _AT_ONCE):
+                rows = chosen[start : start + _AT_ONCE]
+                vectors = features(sources, [texts[at] for at in rows], self._featurise)
+                song = np.array([texts[at].song for at in rows], np.float32)
+                logits = lyrics_heads.logits(self.weights[head], vectors, song)
+                scores = _scores(embedding, logits, vectors, song)
+                for array, part in zip(found, scores, strict=True):
+                    array[rows] = part
+        return found
+
+    @functools.cached_property
+    def variables(self) -> dict[str, Any]:
+        """All the weights, the encoders' included, as a tree of arrays for `apply`."""
+        trunks = [dict(zip(("params", "table"), e.weights, strict=True)) for e in self.encoders]
+        return {"encoders": trunks, **jax.device_put(dict(self.weights))}
+
+    def encode(self, texts: str | Iterable[str]) -> Inputs:
+        """Tokenises texts for `apply`. They are padded to the longest.
+
+        Raises:
+            JaxmerError: One is no string, has no words, or is in a language that is not read.
+        """
+        read = [Text.of(text) for text in _strings(texts)]
+        if not read:
+            raise JaxmerError("there are no texts to encode")
+        for number, text in enumerate(read):
+            if not self._reads(text):
+                fault = _OTHER_LANGUAGE if text.passages else "it has no words"
+                raise JaxmerError(f"cannot encode text {number}: {fault}")
+        pieces, masks = zip(*(_padded(encoder, read) for encoder in self.encoders), strict=True)
+        song = np.array([text.song for text in read], np.float32)
+        return Inputs(pieces, masks, song, np.array([text.english for text in read]))
+
+    def apply(self, variables: Mapping[str, Any], inputs: Inputs) -> Scores:
+        """The model as a pure function, which `jax.jit`, `jax.grad` and `jax.vmap` take.
+
+        `apply(model.variables, model.encode(texts))` gives what `predict(texts)` gives.
+
+        Args:
+            variables: A tree like `variables`.
+            inputs: From `encode`. Its arrays may have other leading axes than the texts, or none.
+        """
+        parts = zip(self.encoders, variables["encoders"], inputs.pieces, inputs.masks, strict=True)
+        each = [_mean_features(*part) for part in parts]
+        vectors, song = jnp.concatenate(each, axis=-1), jnp.asarray(inputs.song)
+        logits = lyrics_heads.logits(variables["english"], vectors, song)
+        if "multilingual" in variables:
+            other = lyrics_heads.logits(variables["multilingual"], each[0], song)
+            logits = jnp.where(inputs.english[..., None], logits, other)
+        return _scores(variables["embedding"], logits, vectors, song)
+
+
+def _scores(projection: Mapping[str, Array], logits: Array, vectors: Array, song: Array) -> Scores:
+    scores = lyrics_heads.interpret(logits)
+    first = vectors[..., : len(projection["kernel"])]
+    return scores._replace(embedding=lyrics_heads.embed(projection, scores, first, song))
+
+
+def _padded(encoder: Loaded, texts: Sequence[Text]) -> tuple[np.ndarray, np.ndarray]:
+    passages = [passage for text in texts for passage in text.passages]
+    windows = encoders.first_windows(encoder.tokenizer, passages, WINDOW)
+    counts = [len(text.passages) for text in texts]
+    pieces, mask = (
+        batches.pad(np.split(array, np.cumsum(counts)[:-1]), max(counts))[0]
+        for array in batches.pad(windows, max(map(len, windows)))
+    )
+    return pieces, mask
+
+
+def _mean_features(
+    encoder: Loaded, weights: Mapping[str, Any], pieces: Array, mask: Array
+) -> Array:
+    """Averages over each passage's pieces, and then over each text's passages."""
+    length = pieces.shape[-1]
+    batch = {"pieces": pieces.reshape(-1, length), "mask": mask.reshape(-1, length)}
+    states = bert.hidden_states(
+        encoder.options, weights["params"], batch | {"vectors": weights["table"]}
+    )
+    vectors = jnp.concatenate([states[number - 1] for number in encoder.layers], axis=-1)
+    shares = mask / jnp.maximum(mask.sum(-1, keepdims=True), 1)
+    shares = shares / shares.sum((-2, -1), keepdims=True)
+    return jnp.einsum("...pl,...plf->...f", shares, vectors.reshape(*mask.shape, -1))
+
+
+def _strings(texts: Any) -> list[str]:
+    if isinstance(texts, str):
+        return [texts]
+    dimensions = getattr(texts, "ndim", 1)
+    if not isinstance(texts, Iterable) or isinstance(texts, bytes | Mapping) or dimensions != 1:
+        raise JaxmerError(
+            "texts must be a string, or a list, one-dimensional array or Series of strings, "
+            f"not {type(texts).__name__}"
+        )
+    listed = list(texts)
+    for number, text in enumerate(listed):
+        if not isinstance(text, str):
+            raise JaxmerError(f"text {number} is not a string: {text!r:.60}")
+    return listed
+
+
+def load(size_or_folder: str | os.PathLike[str] = "small") -> LyricsModel:
+    """Reads a lyrics model.
+
+    Args:
+        size_or_folder: One of `SIZES`, or the folder of such an export. `large` downloads its
+            encoders from the Hugging Face Hub when it first scores a text.
+
+    Raises:
+        JaxmerError: There is no such model, or its files are damaged.
+    """
+    if size_or_folder in SIZES:
+        folder = exports.SHIPPED / size_or_folder
+    elif not (folder := Path(size_or_folder).expanduser()).is_dir():
+        raise FileError(folder, "no such lyrics model", f"give a folder, or {', '.join(SIZES)}")
+    record, weights = exports.read(folder, "lyrics"), exports.read_weights(folder)
+    try:
+        adapters = weights.pop("adapters", {})
+        sources = [
+            BuiltIn(_trunk(folder, each["trunk"]), each["layers"], adapters)
+            if each["name"] == BUILT_IN
+            else FromHub(each["name"], each["layers"])
+            for each in record["encoders"]
+        ]
+        weights = jax.tree.map(lambda array: array.astype(np.float32), weights)
+        return LyricsModel(sources, weights, record["research_only"])
+    except (KeyError, TypeError) as error:
+        raise FileError(folder / "model.json", "damaged") from error
+
+
+def _trunk(folder: Path, fingerprint: str) -> Path:
+    """`small` and `open` share a trunk: the one beside them, or else the one that ships."""
+    for trunk in (folder / TRUNK.name, folder.parent / TRUNK, exports.SHIPPED / TRUNK):
+        if (trunk / exports.WEIGHTS).is_file() and BuiltIn(
+            trunk, (), {}
+        ).fingerprint == fingerprint:
+            return trunk
+    detail = "keep the folder `open` that was built with it beside it"
+    raise FileError(folder, "the encoder that this model was trained on is missing", detail)
+
+
+def save(model: LyricsModel, folder: Path, card: str) -> None:
+    """Writes an export that `load` reads. A built-in encoder's trunk is not copied."""
+    weights, described = dict(model.weights), []
+    for encoder in model.encoders:
+        described.append({"name": encoder.name, "layers": list(encoder.layers)})
+        if isinstance(encoder, BuiltIn):
+            weights["adapters"] = encoder.adapters
+            described[-1]["trunk"] = BuiltIn(encoder.trunk, (), {}).fingerprint
+    exports.write_weights(folder, weights)
+    about = {"research_only": model.research_only, "languages": model.languages}
+    exports.finish(folder, {"model": "lyrics", **about, "encoders": described}, card)

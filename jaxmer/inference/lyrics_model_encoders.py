@@ -1,0 +1,154 @@
+"""The encoders under a lyrics model: those from the Hub, and the one that comes with jaxmer."""
+
+import abc
+import dataclasses
+import functools
+import hashlib
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import tokenizers
+
+from jaxmer import storage
+from jaxmer.features import encoders, frozen
+from jaxmer.inference import exports
+from jaxmer.models import bert
+
+WINDOW = 128
+"""The most word pieces that are read of a passage. One in English has about 60."""
+
+BUILT_IN = "built-in"
+TRUNK = Path("open") / "trunk"
+"""Where the built-in encoder lies, from the folder that holds the three sizes."""
+
+_OPTIONS, _VOCABULARY = "options.json", "vocabulary.json"
+
+
+class Loaded(abc.ABC):
+    """An encoder, whose files are read when they are first needed.
+
+    Attributes:
+        name: Its name on the Hub, or `BUILT_IN`.
+        layers: The layers, counted from 1, whose mean vectors are a passage's features.
+    """
+
+    def __init__(self, name: str, layers: Sequence[int]) -> None:
+        self.name, self.layers = name, tuple(layers)
+
+    @property
+    @abc.abstractmethod
+    def options(self) -> bert.Options: ...
+
+    @property
+    @abc.abstractmethod
+    def tokenizer(self) -> Any: ...
+
+    @property
+    @abc.abstractmethod
+    def weights(self) -> tuple[bert.Params, jax.Array]:
+        """The parameters of `bert.Bert`, and the table of word pieces."""
+
+    @property
+    @abc.abstractmethod
+    def fingerprint(self) -> str:
+        """A checksum of all that decides its outputs."""
+
+    @property
+    def width(self) -> int:
+        """The number of features."""
+        return len(self.layers) * self.options.width
+
+    def features(self, passages: Sequence[str]) -> np.ndarray:
+        """Returns `[passages, width]`."""
+        windows = encoders.first_windows(self.tokenizer, passages, WINDOW)
+        return frozen.means(self.options, self.weights, windows, self.layers)
+
+
+class FromHub(Loaded):
+    """A frozen encoder that is downloaded by name."""
+
+    @functools.cached_property
+    def _files(self) -> encoders.Encoder:
+        return encoders.Encoder(encoders.locate(self.name))
+
+    @functools.cached_property
+    def options(self) -> bert.Options:
+        return self._files.options()
+
+    @property
+    def tokenizer(self) -> Any:
+        return self._files.tokenizer
+
+    @functools.cached_property
+    def weights(self) -> tuple[bert.Params, jax.Array]:
+        return jax.device_put(self._files.weights(self.options))
+
+    @property
+    def fingerprint(self) -> str:
+        return self._files.fingerprint
+
+
+class BuiltIn(Loaded):
+    """The encoder that comes with jaxmer: a frozen trunk, and one size's adapters.
+
+    Args:
+        trunk: A folder that `write_trunk` made.
+        layers: See `Loaded`.
+        adapters: Low-rank changes to the trunk's kernels, as `bert.hidden_states` takes them.
+    """
+
+    def __init__(self, trunk: Path, layers: Sequence[int], adapters: bert.Params) -> None:
+        super().__init__(BUILT_IN, layers)
+        self.trunk, self.adapters = trunk, adapters
+
+    @functools.cached_property
+    def options(self) -> bert.Options:
+        return bert.Options(**storage.read_json(self.trunk / _OPTIONS))
+
+    @functools.cached_property
+    def tokenizer(self) -> Any:
+        pieces = storage.read_json(self.trunk / _VOCABULARY)
+        return tokenizers.BertWordPieceTokenizer({piece: at for at, piece in enumerate(pieces)})
+
+    @functools.cached_property
+    def weights(self) -> tuple[bert.Params, jax.Array]:
+        params = exports.read_weights(self.trunk)
+        for layer, adapters in self.adapters.items():
+            for name, adapter in adapters.items():
+                a, b = (np.asarray(adapter[key], np.float32) for key in "ab")
+                params[layer][f"{name}_kernel"] += a @ b
+        table = params.pop("table")
+        return jax.device_put((params, table))
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256((self.trunk / exports.WEIGHTS).read_bytes())
+        for array in jax.tree.leaves(self.adapters):
+            digest.update(np.asarray(array).tobytes())
+        return digest.hexdigest()
+
+
+def write_trunk(source: str, folder: Path) -> None:
+    """Stores an uncased English BERT in a byte a weight, with only the pieces that English needs.
+
+    Pieces in other scripts, unused ones and numbers of three digits or more are left out.
+    """
+    files = encoders.Encoder(encoders.locate(source))
+    options = dataclasses.replace(files.options(), positions=WINDOW, window=WINDOW)
+    params, table = files.weights(options)
+    numbers = files.tokenizer.get_vocab()
+    pieces = [
+        piece
+        for piece in sorted(numbers, key=numbers.get)
+        if piece.isascii() and not re.fullmatch(r"\[unused\d+\]|(##)?\d{3,}", piece)
+    ]
+    params["positions"] = params["positions"][:WINDOW]
+    params["table"] = table[[numbers[piece] for piece in pieces]]
+    exports.write_weights(folder, params, small=True)
+    storage.write_json(folder / _OPTIONS, dataclasses.asdict(options))
+    storage.write_bytes(folder / _VOCABULARY, json.dumps(pieces, separators=(",", ":")).encode())
