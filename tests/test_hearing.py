@@ -10,7 +10,7 @@ import sounds
 import soxr
 
 from jaxmer.features import chroma, transcription
-from jaxmer.features.whisper import Heard
+from jaxmer.features.whisper import Window
 
 
 @pytest.mark.parametrize("cents", [0, 35])
@@ -40,18 +40,21 @@ SUNG = (0, 4, "the lamps along the harbour wall", -0.4)
 
 
 @pytest.mark.parametrize(
-    ("heard", "texts"),
+    ("window", "texts"),
     [
-        (Heard("en", 0.9, 0.2, [(0, 1, "[Music]", -3), (1, 4, f"♪ {SUNG[2]} ♪", -0.4)]), [SUNG[2]]),
-        (Heard("ja", 0.9, 0.2, [(0, 4, "港の灯がゆれる", -0.4)]), ["港の灯がゆれる"]),
-        (Heard("en", 0.9, 0.2, [(0, 4, "Thank you.", -0.4)] * 5), []),
-        (Heard("en", 0.9, 0.2, [(*SUNG[:3], -2.1), SUNG, SUNG]), []),
-        (Heard("jw", 0.3, 0.2, [SUNG]), []),
-        (Heard("en", 0.9, 0.8, [(*SUNG[:3], -1.2)]), []),
+        (
+            Window("en", 0.9, 0.2, [(0, 1, "[Music]", -3), (1, 4, f"♪ {SUNG[2]} ♪", -0.4)]),
+            [SUNG[2]],
+        ),
+        (Window("ja", 0.9, 0.2, [(0, 4, "港の灯がゆれる", -0.4)]), ["港の灯がゆれる"]),
+        (Window("en", 0.9, 0.2, [(0, 4, "Thank you.", -0.4)] * 5), []),
+        (Window("en", 0.9, 0.2, [(*SUNG[:3], -2.1), SUNG, SUNG]), []),
+        (Window("jw", 0.3, 0.2, [SUNG]), []),
+        (Window("en", 0.9, 0.8, [(*SUNG[:3], -1.2)]), []),
     ],
 )
-def test_only_singing_is_believed(heard, texts):
-    assert [text for *_, text in transcription.sung(heard)] == texts
+def test_only_singing_is_believed(window, texts):
+    assert [text for *_, text in transcription.sung_lines(window)] == texts
 
 
 @hypothesis.given(st.text("abc", max_size=6), st.text("abc", max_size=6))

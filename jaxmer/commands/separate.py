@@ -4,12 +4,15 @@ Writes DIR/<name>/vocals.wav and accompaniment.wav for each audio file, or each 
 They have the input's rate, channels and length, and add up to it.
 """
 
+import contextlib
+import signal
+from collections.abc import Iterator
 from pathlib import Path
 
 from absl import flags
 
 from jaxmer.commands import console
-from jaxmer.errors import FileError
+from jaxmer.errors import FileError, Stopped
 from jaxmer.inference import separators
 from jaxmer.reports.tables import printable
 from jaxmer.training import devices
@@ -22,12 +25,32 @@ def run(args: list[str]) -> int:
     flags.DEFINE_bool("overwrite", False, "Replace stems that exist.", flag_values=values)
     paths = console.parse(values, args, __doc__, required=["out"], paths=True)
     devices.cache_compiled_code()
+    devices.warn_of_idle_gpu()
     status = 0
     separator, out = separators.load(values.model), Path(values.out)
-    for done in separator.separate_files(map(Path, paths), out, overwrite=values.overwrite):
-        if isinstance(done, FileError):
-            status = 1
-            console.report(done)
-        else:
-            print(printable(str(done)), flush=True)
+    with _stopping_cleanly():
+        for done in separator.separate_files(map(Path, paths), out, overwrite=values.overwrite):
+            if isinstance(done, FileError):
+                status = 1
+                console.report(done)
+            else:
+                print(printable(str(done)), flush=True)
     return status
+
+
+@contextlib.contextmanager
+def _stopping_cleanly() -> Iterator[None]:
+    """Makes `kill` and a closed terminal raise, as Ctrl-C does, so that unfinished files go."""
+
+    def stop(number: int, _: object) -> None:
+        raise Stopped("Stopped.", number)
+
+    # Under nohup a signal is ignored, and must stay so.
+    fatal = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) == signal.SIG_DFL]
+    for number in fatal:
+        signal.signal(number, stop)
+    try:
+        yield
+    finally:
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)

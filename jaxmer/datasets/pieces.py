@@ -39,6 +39,7 @@ class Piece:
     heard: Sequence[str] = ()  # Which of "lyrics" and "chords" come from the audio.
     warnings: Sequence[str] = ()
     album: str = ""
+    language: str = ""  # Whisper's code for singing that was left untranscribed, if any was.
 
     def samples_at(self, rate: int) -> np.ndarray | None:
         """The sound as one channel of float32, or None if the song has none. Do not write to it."""
@@ -164,8 +165,8 @@ def transcribed(piece: Piece, transcriber: transcription.Transcriber | None) -> 
     """A recording with no lyrics gets the words that are heard in it."""
     if not (transcriber and piece.waveform) or any(line.text for line in piece.lines):
         return piece
-    sung = transcriber.transcribe(piece.waveform.at(transcription.RATE))
-    return with_lines(piece, sung) if sung else piece
+    sung, language = transcriber.transcribe(piece.waveform.at(transcription.RATE))
+    return with_lines(piece, sung) if sung else dataclasses.replace(piece, language=language)
 
 
 def with_lines(piece: Piece, sung: Sequence[Passage]) -> Piece:

@@ -4,27 +4,34 @@ import dataclasses
 import functools
 import itertools
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from jaxmer import storage
-from jaxmer.errors import JaxmerError
+from jaxmer.errors import FileError, JaxmerError
 from jaxmer.features import whisper
-from jaxmer.features.whisper import RATE, Heard
+from jaxmer.features.whisper import RATE, Window
 from jaxmer.log import logger
 from jaxmer.music.lyrics import Passage
 from jaxmer.readers import audio
 
 MODEL = "openai/whisper-base"
 _BATCH = 8
-_CACHE_FORMAT = 1
+_CACHE_FORMAT = 2
+_BEYOND_DOUBT = 0.8  # Whisper names some language for an instrumental too, with less probability.
 _SOUNDS = re.compile(r"\[[^\]]*\]?|\([^)]*\)?|\*[^*]*\*|[♪♫🎵🎶]")  # As in "[Music]".
 
 
-def _windows(samples: np.ndarray) -> Iterator[tuple[int, int]]:
-    """Each window ends in the quietest tenth of a second of its last five."""
+class Transcript(NamedTuple):
+    lines: list[Passage]
+    skipped_language: str = ""  # Whisper's code, if the song is in a language that is not wanted.
+
+
+def _spans(samples: np.ndarray) -> Iterator[tuple[int, int]]:
+    """Where each window lies. It ends in the quietest tenth of a second of its last five."""
     size, step, start = whisper.SECONDS * RATE, RATE // 10, 0
     while len(samples) - start > size + 5 * step:  # Half a second is not worth a window.
         ending = samples[start + size - 50 * step : start + size].reshape(50, step)
@@ -34,7 +41,11 @@ def _windows(samples: np.ndarray) -> Iterator[tuple[int, int]]:
     yield start, min(len(samples), start + size)
 
 
-def sung(heard: Heard) -> list[tuple[float, float, str]]:
+def _audible_spans(samples: np.ndarray) -> list[tuple[int, int]]:
+    return [(a, b) for a, b in _spans(samples) if np.abs(samples[a:b]).max() > audio.SILENCE]
+
+
+def sung_lines(window: Window) -> list[tuple[float, float, str]]:
     """The lines to believe.
 
     Given an instrumental, Whisper is unsure of the language, and invents a first line that it
@@ -42,15 +53,15 @@ def sung(heard: Heard) -> list[tuple[float, float, str]]:
     """
     lines = [
         (start, end, text, confidence)
-        for start, end, raw, confidence in heard.lines
+        for start, end, raw, confidence in window.lines
         if re.search(r"[^\W\d_]", text := " ".join(_SOUNDS.sub(" ", raw).split()))
     ]
     letters = " ".join(line[2] for line in lines).casefold()
     # Chinese and Japanese set no spaces, so there each sign counts as a word.
     words = set(re.findall(r"[\u3040-\u9fff]|[^\W\d_]+", letters))
-    if len(words) < 5 or heard.language_probability < 0.5 or lines[0][3] < -1.5:
+    if len(words) < 5 or window.language_probability < whisper.SURE or lines[0][3] < -1.5:
         return []
-    if heard.no_speech > 0.6 and np.mean([line[3] for line in lines]) < -1:
+    if window.no_speech > 0.6 and np.mean([line[3] for line in lines]) < -1:
         return []  # Whisper's own rule.
     return [line[:3] for line in lines if line[3] > -2]
 
@@ -71,41 +82,68 @@ class Transcriber:
             logger.warning("No words are transcribed: %s.", error)
             return None
 
-    def transcribe(self, samples: np.ndarray) -> list[Passage]:
+    def transcribe(self, samples: np.ndarray) -> Transcript:
         """The sung lines in one channel at `RATE`."""
-        return _lines(self._hear([samples])[0]) if self._whisper else []
+        if not (model := self._whisper):
+            return Transcript([])
+        spans = _audible_spans(samples)
+        encoded: dict[tuple[int, int], whisper.Encoded] = {}
+        if self.languages is not None and len(spans) > 2:
+            # A third and two thirds of the way through, there is seldom an intro or an outro.
+            probes = [spans[len(spans) // 3], spans[2 * len(spans) // 3]]
+            encoded = {(a, b): model.encode(samples[a:b]) for a, b in probes}
+            if language := self._skipped(model.transcribe(list(encoded.values()), [0, 0], ())):
+                return Transcript([], language)
+        windows: list[Window] = []
+        for first in range(0, len(spans), _BATCH):
+            part = spans[first : first + _BATCH]
+            batch = [encoded.get((a, b)) or model.encode(samples[a:b]) for a, b in part]
+            windows += model.transcribe(batch, [0] * len(batch), self.languages)
+        lines = _passages(zip((start / RATE for start, _ in spans), windows, strict=True))
+        return Transcript(lines, "" if lines else self._skipped(windows))
+
+    def _skipped(self, windows: Sequence[Window]) -> str:
+        """The language of these windows, if it is beyond doubt and is not wanted."""
+        if self.languages is None or not windows or windows[0].language in self.languages:
+            return ""
+        return windows[0].language if windows[0].language_probability >= _BEYOND_DOUBT else ""
 
     def transcribe_files(self, paths: Sequence[Path]) -> Iterator[list[Passage]]:
-        """The same for many short files, several at a time. What Whisper heard is cached."""
+        """The lines of many short files, several at a time. Whisper's output is cached."""
         for first in range(0, len(paths), _BATCH):
             places = {path: self._place(path) for path in paths[first : first + _BATCH]}
-            new = [path for path, place in places.items() if not place.exists()]
-            found = self._hear([audio.open_sound(path).mono(RATE) for path in new])
+            songs = {path: _cached(place) for path, place in places.items()}
+            new = [path for path, windows in songs.items() if windows is None]
+            found = self._transcribe_clips([audio.open_sound(path).mono(RATE) for path in new])
             for path, windows in zip(new, found, strict=True):
-                storage.write_json(places[path], [(time, vars(heard)) for time, heard in windows])
-            for path in paths[first : first + _BATCH]:
-                yield _lines([(t, Heard(**heard)) for t, heard in storage.read_json(places[path])])
+                storage.write_json(places[path], [(time, vars(each)) for time, each in windows])
+                songs[path] = windows
+            yield from (_passages(songs[path] or ()) for path in paths[first : first + _BATCH])
 
     def _place(self, path: Path) -> Path:
-        key = storage.digest([_CACHE_FORMAT, self.model, storage.file_digest(path)])
+        languages = None if self.languages is None else sorted(self.languages)
+        key = storage.digest([_CACHE_FORMAT, self.model, languages, storage.file_digest(path)])
         return storage.cache_folder() / "transcripts" / f"{key}.json"
 
-    def _hear(self, songs: Sequence[np.ndarray]) -> list[list[tuple[float, Heard]]]:
-        """For each song, the start of each window that is not silent, and what was heard in it."""
-        found: list[list[tuple[float, Heard]]] = [[] for _ in songs]
-        windows = (
-            (number, start / RATE, song[start:stop])
-            for number, song in enumerate(songs)
-            for start, stop in _windows(song)
-            if np.abs(song[start:stop]).max() > audio.SILENCE
-        )
-        while batch := list(itertools.islice(windows, _BATCH)):
-            numbers, times, samples = zip(*batch, strict=True)
+    def _transcribe_clips(self, clips: Sequence[np.ndarray]) -> list[list[tuple[float, Window]]]:
+        """For each clip, the start of each window that is not silent, and Whisper's output."""
+        found: list[list[tuple[float, Window]]] = [[] for _ in clips]
+        spans = ((n, *span) for n, clip in enumerate(clips) for span in _audible_spans(clip))
+        while batch := list(itertools.islice(spans, _BATCH)):
             assert self._whisper
-            heard = self._whisper.hear(samples, numbers)
-            for number, time, window in zip(numbers, times, heard, strict=True):
-                found[number].append((time, window))
+            encoded = [self._whisper.encode(clips[number][a:b]) for number, a, b in batch]
+            windows = self._whisper.transcribe(encoded, [span[0] for span in batch], self.languages)
+            for (number, start, _), window in zip(batch, windows, strict=True):
+                found[number].append((start / RATE, window))
         return found
+
+
+def _cached(place: Path) -> list[tuple[float, Window]] | None:
+    """What is stored there, or None if it is absent or damaged."""
+    try:
+        return [(time, Window(**window)) for time, window in storage.read_json(place)]
+    except (FileError, TypeError, ValueError):
+        return None
 
 
 def choose(wanted: bool | None, model: str | None) -> Transcriber | None:
@@ -115,9 +153,9 @@ def choose(wanted: bool | None, model: str | None) -> Transcriber | None:
     return Transcriber(model or MODEL, optional=not (wanted or model))
 
 
-def _lines(windows: Sequence[tuple[float, Heard]]) -> list[Passage]:
+def _passages(windows: Iterable[tuple[float, Window]]) -> list[Passage]:
     return [
         Passage(text, round(time + start, 2), round(time + end, 2))
-        for time, heard in windows
-        for start, end, text in sung(heard)
+        for time, window in windows
+        for start, end, text in sung_lines(window)
     ]

@@ -7,8 +7,8 @@ instrumental, and so that a finished window leaves the batch.
 import dataclasses
 import importlib.util
 import itertools
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,17 +19,26 @@ RATE, SECONDS = 16_000, 30
 _FILES = ("config.json", "generation_config.json", "preprocessor_config.json", "tokenizer.json")
 _MAX_TOKENS = 200
 _TICK = 0.02  # Seconds between timestamp tokens.
+SURE = 0.5  # A language with a lower probability is a guess, as for an instrumental.
 _LOOP = 48  # A window whose last so many tokens have but a few distinct ones is stuck.
 
 
 @dataclasses.dataclass(frozen=True)
-class Heard:
-    """One window. A line is its start, its end, its text and its tokens' mean log-probability."""
+class Window:
+    """What Whisper made of one window.
+
+    A line is its start, its end, its text and its tokens' mean log-probability.
+    """
 
     language: str
     language_probability: float
     no_speech: float
     lines: Sequence[tuple[float, float, str, float]]
+
+
+class Encoded(NamedTuple):
+    states: Any  # The encoder's output, a tensor `[1, frames, width]`.
+    seconds: float
 
 
 def installed() -> bool:
@@ -57,34 +66,55 @@ class Whisper:
             self._features = transformers.WhisperFeatureExtractor.from_pretrained(folder)
             self._tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
             self._options: Any = self._model.generation_config
-            self._languages = dict(self._options.lang_to_id)
+            self._languages = [name.strip("<|>") for name in self._options.lang_to_id]
+            self._language_tokens = torch.tensor(list(self._options.lang_to_id.values()))
         except Exception as error:  # The library raises all kinds for another model's files.
             raise FileError(folder, "not a multilingual Whisper model") from error
         self._timestamps = transformers.WhisperTimeStampLogitsProcessor(self._options, 3)
 
-    def hear(self, windows: Sequence[np.ndarray], songs: Sequence[int]) -> list[Heard]:
-        """For mono windows at `RATE`, of `SECONDS` at most. Those of one song share a language."""
+    def encode(self, samples: np.ndarray) -> Encoded:
+        """Runs the encoder on one channel at `RATE`, of `SECONDS` at most."""
         import torch
 
-        options, numbers = self._options, torch.tensor(list(self._languages.values()))
         with torch.inference_mode():
-            mels = self._features(list(windows), sampling_rate=RATE, return_tensors="pt")
-            encoder = self._model.get_encoder()
-            states = torch.cat([encoder(mel[None])[0] for mel in mels.input_features])
+            mel = self._features([samples], sampling_rate=RATE, return_tensors="pt").input_features
+            return Encoded(self._model.get_encoder()(mel)[0], len(samples) / RATE)
+
+    def transcribe(
+        self, windows: Sequence[Encoded], songs: Sequence[int], languages: Collection[str] | None
+    ) -> list[Window]:
+        """Finds each song's language, and decodes the windows whose language is sure and wanted.
+
+        Args:
+            windows: What `encode` gave.
+            songs: A number for the song of each window. A song's windows vote on its language.
+            languages: The codes of the languages to decode, or None for all.
+        """
+        import torch
+
+        options, numbers = self._options, self._language_tokens
+        with torch.inference_mode():
+            states = torch.cat([window.states for window in windows])
             start = torch.full((len(windows), 1), options.decoder_start_token_id)
             first = self._model(encoder_outputs=(states,), decoder_input_ids=start, use_cache=True)
             logits = first.logits[:, 0]
             silent = logits.softmax(1)[:, options.no_timestamps_token_id - 1].tolist()
-            languages, owner = logits[:, numbers].softmax(1), torch.tensor(songs)
-            votes = (owner[:, None] == owner) * languages.amax(1) ** 2
-            sure, chosen = (votes @ languages / votes.sum(1, keepdim=True)).max(1)
-            task = torch.full_like(start, options.task_to_id["transcribe"])
-            prompt = torch.cat([start, numbers[chosen, None], task], 1)
-            texts = self._decode(states, prompt, first.cache)
-        names = [name.strip("<|>") for name in self._languages]
+            shares, owner = logits[:, numbers].softmax(1), torch.tensor(songs)
+            votes = (owner[:, None] == owner) * shares.amax(1) ** 2
+            sure, chosen = (votes @ shares / votes.sum(1, keepdim=True)).max(1)
+            names = [self._languages[number] for number in chosen]
+            wanted = self._languages if languages is None else languages
+            rows = [row for row, name in enumerate(names) if name in wanted and sure[row] >= SURE]
+            texts = {}
+            if rows:
+                task = torch.full_like(start, options.task_to_id["transcribe"])
+                prompt = torch.cat([start, numbers[chosen, None], task], 1)
+                first.cache.batch_select_indices(torch.tensor(rows))
+                decoded = self._decode(states[rows], prompt[rows], first.cache)
+                texts = dict(zip(rows, decoded, strict=True))
         return [
-            Heard(names[chosen[i]], float(sure[i]), silent[i], self._lines(text, len(window)))
-            for i, (text, window) in enumerate(zip(texts, windows, strict=True))
+            Window(names[i], float(sure[i]), silent[i], self._lines(texts.get(i, []), each.seconds))
+            for i, each in enumerate(windows)
         ]
 
     def _decode(self, states: Any, tokens: Any, cache: Any) -> list[list[tuple[int, float]]]:
@@ -113,10 +143,10 @@ class Whisper:
         return texts
 
     def _lines(
-        self, text: list[tuple[int, float]], samples: int
+        self, text: list[tuple[int, float]], length: float
     ) -> list[tuple[float, float, str, float]]:
         """The runs of words between timestamps."""
-        zero, length = self._options.no_timestamps_token_id + 1, samples / RATE
+        zero = self._options.no_timestamps_token_id + 1
         stamps = [(i, (token - zero) * _TICK) for i, (token, _) in enumerate(text) if token >= zero]
         lines = []
         for (a, start), (b, end) in itertools.pairwise([*stamps, (len(text), length)]):

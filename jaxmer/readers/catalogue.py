@@ -50,7 +50,7 @@ class Entry:
 
 
 def find(
-    paths: Sequence[Path | memory.Song], *, ignore: Path | None = None
+    paths: Sequence[Path | memory.Song], *, ignore: Path | None = None, quiet: bool = False
 ) -> Iterator[Entry | FileError]:
     """The songs in memory, in named files and under named folders, but not under `ignore`."""
     numbered = enumerate(paths, 1)

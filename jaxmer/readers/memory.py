@@ -49,10 +49,14 @@ class Song:
         elif not (self.lyrics or "").strip() and not (self.sheet or "").strip():
             raise JaxmerError("a Song needs lyrics, a sheet or audio")
 
+    @property
+    def samples(self) -> np.ndarray:
+        """The audio as a view `[samples, channels]`."""
+        return _by_time(np.asarray(self.audio))
+
     def blocks(self, size: int) -> Iterator[np.ndarray]:
         """The audio as float32 arrays `[size, channels]`, of which the last may be shorter."""
-        samples = _by_time(np.asarray(self.audio))
-        zero, scale = 0, 1
+        samples, zero, scale = self.samples, 0, 1
         if samples.dtype.kind != "f":
             bits = 8 * samples.dtype.itemsize
             if bits == 64:  # No recording has 64 bits: these were Python's integers.
