@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxmer.datasets import tokens
 
+SONG_WORDS = 20  # A shorter text is no song.
 MIN_OVERLAP = 0.5
 MIN_OVERLAP_WITH_SAME_TITLE = 0.2
 _SKETCH_SIZE = 12
@@ -15,7 +16,7 @@ _MAX_CANDIDATES = 32
 
 
 def name_key(name: str | None) -> str:
-    """A title or artist without its case, punctuation and leading article."""
+    """A title or name without its case, punctuation and leading article."""
     return (
         " ".join(tokens.words(name or "")).replace("'", "").removeprefix("the ")
         or (name or "").strip()

@@ -11,6 +11,7 @@ from jaxmer.datasets.duplicates import name_key
 from jaxmer.music import keys
 from jaxmer.music.chords import Chord
 from jaxmer.music.songs import LabelledClip, Song
+from jaxmer.readers.artists import artist_key
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Linker:
             words: [] for clip in self._clips if (words := _words(clip.line.text))
         }
         self._names: dict[int, str] = {}
+        self._spellings = {"": ""}
 
     def see(self, song: Song, number: int) -> None:
         if not self._clips:
@@ -55,7 +57,7 @@ class Linker:
         stem = Path(song.path).stem
         name = self._names.setdefault(number, f"{song.title or stem} #{number + 1}")
         played = frozenset(chord for line in song.progression for chord in line)
-        sheet = _Sheet(name, name_key(song.artist), keys.signature(song.progression), played)
+        sheet = _Sheet(name, self._artist(song.artist), keys.signature(song.progression), played)
         for title in {
             name_key(song.title),
             name_key(stem),
@@ -70,7 +72,7 @@ class Linker:
         """Returns the examples, and counts of how they were linked."""
         artists_of: dict[str, set[str]] = collections.defaultdict(set)
         for clip in self._clips:
-            artists_of[name_key(clip.song)] |= {name_key(clip.artist)} - {""}
+            artists_of[name_key(clip.song)] |= {self._artist(clip.artist)} - {""}
         groups = [self._group(clip, artists_of[name_key(clip.song)]) for clip in self._clips]
         played: dict[str, list[tuple[Chord, ...]]] = collections.defaultdict(list)
         artists: dict[str, str] = {}
@@ -109,8 +111,12 @@ class Linker:
             "without_song": sum(not clip.song and not self._quotes(clip) for clip in self._clips),
         }
 
+    def _artist(self, name: str | None) -> str:
+        """The artist's name as it was first spelled."""
+        return self._spellings.setdefault(artist_key(name), name_key(name))
+
     def _named(self, clip: LabelledClip) -> list[_Sheet]:
-        artist = name_key(clip.artist)
+        artist = self._artist(clip.artist)
         sheets = self._titled.get(name_key(clip.song), [])
         return [sheet for sheet in sheets if not artist or sheet.artist in (artist, "")]
 
@@ -137,9 +143,9 @@ class Linker:
         if not clip.song:
             sheets = [sheet for sheet, _ in self._same_line(clip) or self._quotes(clip)]
             if not sheets:
-                return f"line: {_words(clip.line.text) or clip.id}", name_key(clip.artist)
-            return sheets[0].name, name_key(clip.artist) or sheets[0].artist
-        artist = name_key(clip.artist) or min(artists, default="")
+                return f"line: {_words(clip.line.text) or clip.id}", self._artist(clip.artist)
+            return sheets[0].name, self._artist(clip.artist) or sheets[0].artist
+        artist = self._artist(clip.artist) or min(artists, default="")
         if sheets := self._named(dataclasses.replace(clip, artist=artist)):
             return sheets[0].name, artist or sheets[0].artist
         return " - ".join(filter(None, (artist, name_key(clip.song)))), artist

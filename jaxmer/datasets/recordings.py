@@ -12,7 +12,7 @@ import tensorflow_datasets as tfds
 import tqdm
 
 from jaxmer import storage
-from jaxmer.datasets import builders
+from jaxmer.datasets import records
 from jaxmer.errors import FileError
 from jaxmer.readers import audio
 
@@ -37,19 +37,16 @@ def open_limited(path: Path) -> audio.Sound:
     return sound
 
 
-class _Builder(tfds.core.dataset_builder.ShardBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
+class _Builder(
+    records.CachedBuilder, tfds.core.dataset_builder.ShardBasedBuilder, skip_registration=True
+):  # type: ignore[call-arg]
     """A record is 16-bit samples as shares of their peak. The metadata indexes the records."""
 
     name = "recordings"
-    VERSION = tfds.core.Version("1.0.0")
 
     def __init__(self, sources: Sequence[Source], doing: str) -> None:
         self._sources, self._doing, self._written = sources, doing, 0
-        super().__init__(
-            data_dir=storage.cache_folder() / "tfds",
-            config=tfds.core.BuilderConfig(name=storage.digest([s.key for s in sources])),
-            file_format="array_record",
-        )
+        super().__init__(storage.digest([source.key for source in sources]))
 
     def _info(self) -> tfds.core.DatasetInfo:
         return tfds.core.DatasetInfo(
@@ -99,7 +96,7 @@ class Recordings:
 
     def __init__(self, sources: Sequence[Source], doing: str = "Decoding") -> None:
         builder = _Builder(sources, doing)
-        builders.prepare(builder)
+        builder.download_and_prepare()
         self._index = builder.info.metadata["index"]
         self._records, self._lock = builder.as_data_source("train"), threading.Lock()
         self.lengths = np.array([entry["length"] for entry in self._index])
@@ -115,11 +112,11 @@ class Recordings:
     def read(self, number: int, start: int, stop: int) -> np.ndarray:
         entry = self._index[number]
         with self._lock:
-            records = [
+            blocks = [
                 self._records[entry["first"] + block]
                 for block in range(start // _BLOCK, (stop - 1) // _BLOCK + 1)
             ]
         samples = np.concatenate(
-            [np.frombuffer(r["samples"], "<i2") * np.float32(r["peak"] / 32_767) for r in records]
+            [np.frombuffer(r["samples"], "<i2") * np.float32(r["peak"] / 32_767) for r in blocks]
         )
         return samples.reshape(-1, len(entry["power"]))[start % _BLOCK :][: stop - start]

@@ -2,7 +2,7 @@
 
 import collections
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 from sklearn import model_selection
@@ -21,9 +21,8 @@ def shuffled_folds(size: int, folds: int, seed: int) -> np.ndarray:
 def grouped_folds(labels: np.ndarray, groups: np.ndarray, folds: int, seed: int) -> np.ndarray:
     """Folds that keep each group whole, and each class about even. Needs `folds` groups."""
     splitter = model_selection.StratifiedGroupKFold(folds, shuffle=True, random_state=seed)
-    with warnings.catch_warnings(
-        action="ignore", category=UserWarning
-    ):  # A small class; see `shortfall`.
+    # It warns of a small class, which `shortfall` reports.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
         return _name_folds(
             len(labels), [test for _, test in splitter.split(labels, labels, groups)]
         )
@@ -85,6 +84,14 @@ def shortfall(labels: Sequence[str], groups: Sequence[str], folds: int, unit: st
 def straddling(groups: Sequence[str], parts: Sequence[str]) -> int:
     """How many groups have examples in more than one part."""
     spread = collections.Counter(
-        group for group, _ in set(zip(groups, parts, strict=True)) if group
+        group for group, part in set(zip(groups, parts, strict=True)) if group and part
     )
     return sum(count > 1 for count in spread.values())
+
+
+def without_copies(parts: Sequence[str], copies: Sequence[Hashable]) -> list[str]:
+    """A given split, in which copies that lie in several parts stay only in the one tested last."""
+    last: dict[Hashable, str] = {}
+    for part, copy in zip(parts, copies, strict=True):
+        last[copy] = max(part, last.get(copy, part), key=PARTS.index)
+    return [part if part == last[copy] else "" for part, copy in zip(parts, copies, strict=True)]

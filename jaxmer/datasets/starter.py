@@ -10,11 +10,12 @@ import numpy as np
 import soundfile
 
 from jaxmer import storage
-from jaxmer.datasets.joint import SONGBOOK
+from jaxmer.features import caches
 from jaxmer.music import synthesiser
 from jaxmer.music.synthesiser import RATE, Manner
 from jaxmer.readers import labels, lyric_tables
 
+SONGBOOK = Path(__file__).parent / "songbook"
 TABLE = "lines.csv"
 _MANNERS = {  # A line is performed as it is labelled, so there is something to learn.
     "joy": Manner(3.0, 1.1, 0.3, 0.15, 0.02, 62),
@@ -28,13 +29,8 @@ _MANNERS = {  # A line is performed as it is labelled, so there is something to 
 def rendered() -> Path:
     """A folder with `<song>/{vocals,accompaniment,mixture}.wav`, and `TABLE`, with their lines."""
     recipe = (SONGBOOK / TABLE, Path(__file__), Path(synthesiser.__file__))
-    folder = (
-        storage.cache_folder() / "starter" / storage.digest(list(map(storage.file_digest, recipe)))
-    )
-    with storage.locked(folder / ".lock"):
-        if not (folder / TABLE).exists():
-            _render(folder)
-    return folder
+    name = storage.digest(list(map(storage.file_digest, recipe)))
+    return caches.ensure(storage.cache_folder() / "starter" / name, _render)
 
 
 def _render(folder: Path) -> None:

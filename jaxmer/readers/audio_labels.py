@@ -12,7 +12,8 @@ from pathlib import Path
 
 from jaxmer.errors import FileError
 from jaxmer.music.lyrics import Lyrics, Passage
-from jaxmer.readers import audio, files, lyric_files, lyric_tables, synced, tables
+from jaxmer.readers import audio, files, label_tables, lyric_files, lyric_tables, synced, tables
+from jaxmer.readers.spans import RatedSong, Span, Wanted
 
 QUADRANTS = ("happy", "angry", "sad", "relaxed")
 _COLUMNS = {
@@ -54,9 +55,12 @@ def _tables(table: Path | None, others: list[Path], column: str) -> list[Lyrics]
     marked = []
     for file in [table] if table else filter(files.is_table, others):
         try:
-            marked += lyric_tables.read_lyric_table(
-                file, required=("id", "label"), column=column, by_name=not table, headings=_COLUMNS
-            )
+            marked += [
+                lyric_tables.lyrics_of(song, file)
+                for song in label_tables.read_songs(
+                    file, ("id",), Wanted(column=column), columns=_COLUMNS, split_by_name=not table
+                )
+            ]
         except FileError as error:
             if table or error.reason not in ("missing column", "empty file"):
                 raise
@@ -99,7 +103,9 @@ def _segmented(song: Lyrics, lyrics: Path | None, seconds: float) -> Lyrics:
             dataclasses.replace(line, end=min(line.end or 0, last))
             if (line.start or 0) < last
             else line
-            for line in lyric_tables.apply_labels(sung, song).lines
+            for line in lyric_tables.label_lines(
+                sung.lines, RatedSong(song.id, tuple(map(Span.of, song.lines)))
+            )
         )
         song = dataclasses.replace(song, lines=lines, artist=song.artist or sung.artist)
     labelled = dataclasses.replace(song, lines=tuple(line for line in song.lines if line.label))

@@ -1,4 +1,4 @@
-"""Reads a table of labelled clips. docs/labels.md lists the columns."""
+"""Reads a table of labelled clips. docs/tables.md lists the columns."""
 
 import re
 from collections.abc import Sequence
@@ -14,13 +14,16 @@ COLUMNS: tables.Columns = {
     "chords": ("chords", "chord", "chord_line"),
     "label": ("label", "polarity", "sentiment", "emotion", "class", "mood"),
     "id": ("id", "clip_id"),
-    "song": ("song", "title", "song_title", "song_id", "track", "track_id"),
-    "artist": ("artist", "singer"),
+    "song": ("song", "title", "song_title", "song_id", "track", "track_id", "song_name"),
+    "artist": (
+        *("artist", "artists", "artist_name", "artist_names", "track_artist"),
+        *("song_artist", "singer", "singers", "performer", "performers", "band", "album_artist"),
+    ),
     "key": ("key",),
     "fold": ("fold",),
     "split": ("split",),
-    "annotator_1": ("annotator_1", "annotator1", "rater_1"),
-    "annotator_2": ("annotator_2", "annotator2", "rater_2"),
+    "annotator_1": ("annotator_1", "rater_1"),
+    "annotator_2": ("annotator_2", "rater_2"),
 }
 POLARITIES = {
     **dict.fromkeys(("-1", "neg"), "negative"),
@@ -32,13 +35,14 @@ SPLITS = {
     **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+_NO_LABEL = {mark.casefold() for mark in tables.NO_VALUE} | {"n.a.", "nil", "nat", "undefined"}
 
 
 def read_labels(path: Path, classes: Sequence[str], *, column: str = "") -> list[LabelledClip]:
     """Reads clips whose labels are among `classes`, or empty. `column` names the label column."""
     columns = {**COLUMNS, "label": (column,)} if column else COLUMNS
     records = tables.read_table(path, columns, required=("text", "chords", "label"))
-    labelled = [(number, cells) for number, cells in records if cells["label"]]
+    labelled = [(number, cells) for number, cells in records if read_label(cells["label"])]
     if not labelled:
         raise FileError(path, "no labelled rows")
     for name in ("fold", "split"):
@@ -47,9 +51,8 @@ def read_labels(path: Path, classes: Sequence[str], *, column: str = "") -> list
             raise FileError(path, f"no {name}", "other rows have one", line=gaps[0])
     names = {short: name for short, name in POLARITIES.items() if name in classes}
     if not any(plain(cells["label"]) == "-1" for _, cells in labelled):
-        names = {
-            k: v for k, v in names.items() if k.isalpha()
-        }  # 0 and 1 alone could mean anything.
+        # 0 and 1 alone could mean anything.
+        names = {short: name for short, name in names.items() if short.isalpha()}
     names |= {plain(name): name for name in classes} | {"": ""}
     return [_read_clip(path, number, cells, names, classes) for number, cells in records]
 
@@ -67,20 +70,26 @@ def plain(cell: str) -> str:
     return re.sub(r"(?<=\d)[.,]0+$", "", cell.casefold().replace("−", "-"))
 
 
+def read_label(cell: str) -> str:
+    """The `plain` label, or nothing if the cell says that it has none: `NaN`, `n/a`, `?`."""
+    label = plain(" ".join(cell.split()))
+    return "" if label in _NO_LABEL or re.fullmatch(r"\?+|[.–—]|--+|\[\]", label) else label
+
+
 def _read_clip(
     path: Path, number: int, cells: dict[str, str], names: dict[str, str], classes: Sequence[str]
 ) -> LabelledClip:
     def label(column: str) -> str:
-        if plain(cells[column]) not in names:
+        if read_label(cells[column]) not in names:
             detail = f"{cells[column]!r} is not one of {', '.join(classes)}"
             raise FileError(
                 path, "unknown label", f"{detail} (see --config.data.classes)", line=number
             )
-        return names[plain(cells[column])]
+        return names[read_label(cells[column])]
 
     symbols: tuple[str, ...] | None = ()
     if any(letter.isalnum() for letter in cells["chords"]):
-        row = re.sub(r"(?<=.)[\"']", " ", cells["chords"])
+        row = re.sub(r"(?<=.)[\"']|\n", " ", cells["chords"])
         symbols = chord_lines.read_chord_row(f"[{row}]")
     if symbols is None:
         raise FileError(path, "unreadable chords", repr(cells["chords"]), line=number)
@@ -92,7 +101,7 @@ def _read_clip(
     cast = chords.cast_all(symbols, german=chords.is_german(set(symbols)))
     ratings = (label("annotator_1"), label("annotator_2"))
     return LabelledClip(
-        id=cells["id"] or str(number),
+        id=" ".join(cells["id"].split()) or str(number),
         line=Line(" ".join(cells["text"].split()), symbols, cast),
         label=label("label"),
         song=cells["song"],

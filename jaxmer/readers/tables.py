@@ -1,6 +1,9 @@
 """Reads a table with named columns from CSV, TSV, JSON Lines or xlsx, told apart by content."""
 
+import collections
+import contextlib
 import csv
+import dataclasses
 import io
 import itertools
 import json
@@ -16,6 +19,13 @@ from jaxmer.readers import files
 
 MAX_TITLE_ROWS = 30
 MAX_UNZIPPED_BYTES = 100_000_000
+MAX_JSON_COLUMNS = 1_000
+NO_VALUE = frozenset(
+    ("NaN", "nan", "NA", "N/A", "n/a", "<NA>", "NULL", "null", "\\N", "#N/A", "#NA", "#NV", "#N/D")
+) | {"#DIV/0!", "#ERROR!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"}
+"""What pandas, R, databases and spreadsheets write for a missing value. It reads as empty."""
+
+csv.field_size_limit(max(csv.field_size_limit(), files.MAX_TABLE_BYTES))
 
 Columns = Mapping[str, Sequence[str]]
 """For each column, the headings that may name it, the most fitting first."""
@@ -23,63 +33,130 @@ Columns = Mapping[str, Sequence[str]]
 Record = tuple[int, dict[str, str]]
 """A line or row number, and the row's cells by column. An absent column has empty cells."""
 
-_Rows = Iterable[tuple[int, list[str]]]
+_Row = tuple[int, list[str]]
+
+
+class MissingColumn(FileError):
+    """No row of the file, which may be empty, names all the columns that were required."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    """The rows below a header.
+
+    Attributes:
+        line: The header's line number.
+        present: The columns that were asked for and found.
+        records: Those columns' cells, row by row.
+        others: The cells of every other column, by its heading, in the order of `records`.
+    """
+
+    line: int
+    present: frozenset[str]
+    records: list[Record]
+    others: dict[str, list[str]]
 
 
 def read_table(path: Path, columns: Columns, required: Sequence[str]) -> list[Record]:
-    """The rows below the header, which is the first row that names every `required` column."""
+    """The records of `open_table`."""
+    return open_table(path, columns, required).records
+
+
+def open_table(
+    path: Path, columns: Columns, required: Sequence[str], *, ragged: bool = False
+) -> Table:
+    """Reads the table whose header is the first row that names every `required` column.
+
+    Args:
+        path: The file.
+        columns: The columns to look for. Case, spaces and punctuation do not count in a heading.
+        required: Those that must be there.
+        ragged: Whether a row may have more cells than the header.
+
+    Raises:
+        MissingColumn: No row is such a header.
+        FileError: The file or a row cannot be read.
+    """
     nearest: tuple[int, list[str], list[str]] = (1, [], list(required))
+    lone: tuple[_Row, Iterator[_Row]] | None = None
+    faults = []
     for rows in _readings(path):
-        filled = ((number, cells) for number, cells in rows if any(cells))
-        for number, cells in itertools.islice(filled, MAX_TITLE_ROWS):
+        filled: Iterator[_Row] = (row for row in rows if any(row[1]))
+        top: list[_Row] = []
+        try:
+            top.extend(itertools.islice(filled, MAX_TITLE_ROWS))
+        except FileError as error:  # Perhaps only because this is not the file's separator.
+            faults.append(error)
+            filled = _failing(error)
+        for index, (number, cells) in enumerate(top):
             places = _place_columns(cells, columns)
             missing = [name for name in required if name not in places]
-            if not missing:
-                return list(_records(path, (number, cells), places, filled, columns))
-            if not nearest[1] or len(missing) < len(nearest[2]):
+            below = itertools.chain(top[index + 1 :], filled)
+            if not missing and len(set(places.values())) > 1:
+                return _table(path, (number, cells), below, columns, ragged)
+            if not missing:  # One heading alone may be a title, such as "Lyrics".
+                lone = lone or ((number, cells), below)
+            elif not nearest[1] or len(missing) < len(nearest[2]):
                 nearest = (number, cells, missing)
+    if lone:
+        return _table(path, *lone, columns, ragged)
     number, cells, missing = nearest
     if not cells:
-        raise FileError(path, "empty file")
-    wanted = "; ".join(" or ".join(map(repr, columns[name])) for name in missing)
-    found = ", ".join(filter(None, cells))[:200]
-    raise FileError(path, "missing column", f"expected {wanted}, but found: {found}", line=number)
+        raise faults[0] if faults else MissingColumn(path, "empty file")
+    wanted = "; ".join(" or ".join(map(repr, columns[name][:6])) for name in missing)
+    found = " ".join(", ".join(filter(None, cells))[:200].split())
+    raise MissingColumn(
+        path, "missing column", f"expected {wanted}, but found: {found}", line=number
+    )
 
 
-def _heading(cell: str) -> str:
-    return re.sub(r"[\W_]+", "_", cell.lower()).strip("_")
+def heading_key(cell: str) -> str:
+    """A heading without its case, spaces and punctuation."""
+    return re.sub(r"[\W_]+", "", cell.casefold())
+
+
+def _failing(error: FileError) -> Iterator[_Row]:
+    yield from ()
+    raise error
 
 
 def _place_columns(cells: list[str], columns: Columns) -> dict[str, int]:
-    headings = [_heading(cell) for cell in cells]
+    headings = [heading_key(cell) for cell in cells]
     return {
         column: headings.index(name)
         for column, names in columns.items()
-        for name in map(_heading, reversed(names))
+        for name in map(heading_key, reversed(names))
         if name in headings
     }
 
 
-def _records(
-    path: Path, header: tuple[int, list[str]], places: dict[str, int], rows: _Rows, columns: Columns
-) -> Iterator[Record]:
-    header_number, titles = header
-    headings = [_heading(title) for title in titles]
+def _table(path: Path, header: _Row, rows: Iterable[_Row], columns: Columns, ragged: bool) -> Table:
+    line, titles = header
+    places = _place_columns(titles, columns)
+    uses = collections.Counter(map(heading_key, titles))
     for place in places.values():
-        if headings.count(headings[place]) > 1:
-            raise FileError(path, "column occurs twice", titles[place], line=header_number)
+        if uses[heading_key(titles[place])] > 1:
+            raise FileError(path, "column occurs twice", titles[place], line=line)
+    spare = {t: place for place, t in enumerate(titles) if t and place not in places.values()}
+    table = Table(line, frozenset(places), [], {title: [] for title in spare})
     for number, cells in rows:
-        if any(cells[len(titles) :]):
+        if any(cells[len(titles) :]) and not ragged:
             detail = (
                 f"{len(cells)} under {len(titles)} headings; quote text that holds the separator"
             )
             raise FileError(path, "too many cells", detail, line=number)
-        if cells != titles:  # Files that were joined repeat their header.
-            found = {name: cells[place] for name, place in places.items() if place < len(cells)}
-            yield number, dict.fromkeys(columns, "") | found
+        if cells == titles:  # Files that were joined repeat their header.
+            continue
+        cells = ["" if cell in NO_VALUE else cell for cell in cells]
+        cells += [""] * (len(titles) - len(cells))
+        found = {name: cells[place] for name, place in places.items()}
+        table.records.append((number, dict.fromkeys(columns, "") | found))
+        for title, place in spare.items():
+            table.others[title].append(cells[place])
+    return table
 
 
-def _readings(path: Path) -> Iterator[_Rows]:
+def _readings(path: Path) -> Iterator[Iterable[_Row]]:
     """Each way in which the file may hold a table: its worksheets, or its possible separators."""
     data = files.read_bytes(path)
     if data.startswith(b"PK\x03\x04"):
@@ -89,36 +166,38 @@ def _readings(path: Path) -> Iterator[_Rows]:
     if re.match(r'\s*(\[\s*)?\{\s*"', text):
         yield _json_rows(path, text)
     else:
-        yield from (_delimited_rows(path, text, separator) for separator in ",\t;|")
+        lines = io.StringIO(text).readlines()
+        yield from (_delimited_rows(path, lines, separator) for separator in ",\t;|")
 
 
-def _delimited_rows(path: Path, text: str, separator: str) -> _Rows:
-    # In TSV a quotation mark is just a character, unless marks enclose whole cells throughout.
-    literal = separator == "\t" and any(
-        cell.count('"') % 2 == 0 and not cell.endswith('"')
-        for cell in re.findall(r'(?:^|\t)("[^\t\n]*)', text, re.MULTILINE)
-    )
-    reader = csv.reader(
-        io.StringIO(text),
-        delimiter=separator,
-        quoting=csv.QUOTE_NONE if literal else csv.QUOTE_MINIMAL,
-        skipinitialspace=True,
-    )
-    number, width = 1, 0
-    try:
-        for cells in reader:
-            # A quotation mark that is left open swallows the rows below it.
-            swallowed = (line for cell in cells for line in cell.split("\n")[1:])
-            if any(line.count(separator) >= max(2, width - 1) for line in swallowed):
-                raise csv.Error("a quotation mark is not closed")
-            width = max(width, len(cells))
-            yield number, [cell.strip() for cell in cells]
-            number = reader.line_num + 1
-    except csv.Error as error:
-        raise FileError(path, "unreadable row", str(error), line=number) from error
+def _delimited_rows(path: Path, lines: list[str], separator: str) -> Iterator[_Row]:
+    # Many TSV files have no quoting: there a quotation mark is just a character.
+    literal = separator == "\t" and not _well_quoted(lines, separator)
+    quoting = csv.QUOTE_NONE if literal else csv.QUOTE_MINIMAL
+    reader = csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=True)
+    number = 1
+    for cells in reader:
+        # A quotation mark that is left open swallows the rows below it.
+        if reader.line_num > number and not _well_quoted(
+            lines[number - 1 : reader.line_num], separator
+        ):
+            raise FileError(path, "unreadable row", "a quotation mark is not closed", line=number)
+        yield number, [cell.strip() for cell in cells]
+        number = reader.line_num + 1
 
 
-def _json_rows(path: Path, text: str) -> _Rows:
+def _well_quoted(lines: Iterable[str], separator: str) -> bool:
+    """Whether the CSV library, at its strictest, takes these lines. Spaces may follow a mark."""
+    spaces = re.compile(f'(?<=") +(?=[{separator}]|$)')
+    lines = (spaces.sub("", line) for line in lines)
+    with contextlib.suppress(csv.Error):
+        for _ in csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True):
+            pass
+        return True
+    return False
+
+
+def _json_rows(path: Path, text: str) -> list[_Row]:
     objects: list[tuple[int, Any]] = []
     whole = text.lstrip().startswith("[")
     for number, line in enumerate([text] if whole else text.split("\n"), 1):
@@ -131,14 +210,17 @@ def _json_rows(path: Path, text: str) -> _Rows:
     for number, value in objects:
         if not isinstance(value, dict):
             raise FileError(path, "invalid JSON", "expected an object", line=number)
-    rows = [(n, {_heading(name): _cell(v) for name, v in value.items()}) for n, value in objects]
-    names = list(dict.fromkeys(name for _, row in rows for name in row))
-    if len(names) > 1_000:
-        raise FileError(path, "too many columns", "the limit is 1,000")
-    return [(1, names), *((number, [row.get(name, "") for name in names]) for number, row in rows)]
+    titles = {heading_key(name): name for _, value in objects for name in value}
+    if len(titles) > MAX_JSON_COLUMNS:
+        raise FileError(path, "too many columns", f"the limit is {MAX_JSON_COLUMNS:,}")
+    rows = [(1, list(titles.values()))]
+    for number, value in objects:
+        cells = {heading_key(name): _cell(each) for name, each in value.items()}
+        rows.append((number, [cells.get(key, "") for key in titles]))
+    return rows
 
 
-def read_workbook(path: Path) -> list[list[tuple[int, list[str]]]]:
+def read_workbook(path: Path) -> list[list[_Row]]:
     """The numbered rows of each worksheet. A formula with no stored value reads as its text."""
     import openpyxl  # Slow to import, and seldom needed.
 
@@ -184,7 +266,8 @@ def _sheet_cells(sheet: Any) -> list[tuple[Any, ...]]:
 
 def _cell(value: object) -> str:
     if isinstance(value, list):
-        return " ".join(map(str, value))
+        return "\n".join(map(str, value)) or "[]"
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
-    return "" if value is None else str(value).strip()
+    # A workbook may hold a carriage return as the text _x000D_.
+    return "" if value is None else re.sub(r"(?:\r|_x000D_)\n?", "\n", str(value)).strip()

@@ -1,0 +1,343 @@
+"""The data of the audio job: labelled clips, in folds that keep artists and recordings whole."""
+
+import collections
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from jaxmer import settings, storage
+from jaxmer.datasets import (
+    assembly,
+    corpora,
+    dataset,
+    frames,
+    grouping,
+    skipping,
+    splits,
+    starter,
+    stretches,
+    targets,
+    tokens,
+)
+from jaxmer.datasets.dataset import Dataset, Example
+from jaxmer.datasets.duplicates import SONG_WORDS
+from jaxmer.datasets.sounds import Form, Sounds
+from jaxmer.datasets.summary import Summary
+from jaxmer.errors import FileError, JaxmerError
+from jaxmer.log import logger
+from jaxmer.music.lyrics import Lyrics
+from jaxmer.readers import artists, files, labelled_audio, labels, lyric_tables, synced
+from jaxmer.readers.spans import CLASSES, CURVES, RatedSong, Span, Wanted
+
+RATE = 12_000  # Unless a model asks for another. Fingerprints count samples at this rate.
+SHORTEST = 0.1  # Seconds.
+_OVERRUN = 0.5  # A segment may end this many seconds after its recording.
+
+
+@dataclasses.dataclass(frozen=True)
+class AudioData:
+    """A dataset, and what else its job needs.
+
+    Attributes:
+        forms: The sound of the examples, in their order.
+        keys: For each form and example, what stands for its sound in a cache.
+        fingerprints: What a run depends on, each named so that a difference can be reported.
+    """
+
+    dataset: Dataset
+    forms: Mapping[str, stretches.Audio]
+    keys: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
+    fingerprints: Mapping[str, str] = dataclasses.field(default_factory=dict)
+
+    @property
+    def summary(self) -> Summary:
+        return self.dataset.summary
+
+
+class Clip(NamedTuple):
+    """A stretch of the song and recording of this number."""
+
+    number: int
+    start: float
+    end: float
+
+
+def load(
+    data: ConfigDict,
+    forms: Mapping[str, Form],
+    trained: Sequence[str] | None = None,
+    stored: Mapping[str, Any] | None = None,
+    *,
+    rate: int = RATE,
+) -> AudioData:
+    """Reads what `config.data` names, or else the starter songbook.
+
+    Args:
+        data: The config's section.
+        forms: Those in which the model hears each clip.
+        trained: The labels of a finished model. All is then for testing.
+        stored: The `data.json` of a run that goes on, which keeps its split.
+        rate: Of the samples.
+    """
+    wanted = targets.wanted(data)
+    root, found = find(data, wanted)
+    songs, errors = skipping.separate(_labelled(song, wanted, data) for song in found)
+    if not songs:
+        raise skipping.nothing_read(root, errors, "no audio files")
+    sounds = Sounds([song.audio for song in songs], forms, rate)
+    errors += sounds.errors
+    step = frames.step(songs)
+    for number, song in enumerate(songs):
+        spans: tuple[Span, ...] = ()
+        try:
+            if seconds := sounds.seconds[number]:
+                spans = (
+                    frames.spans(song, seconds, step, data)
+                    if wanted.target == CURVES
+                    else _segments(song, seconds, wanted, data)
+                )
+        except FileError as error:
+            errors.append(error)
+        heard, faults = skipping.separate(audible(span, song, sounds, number) for span in spans)
+        songs[number] = dataclasses.replace(song, spans=tuple(heard))
+        errors += faults
+    if not any(song.spans for song in songs):
+        raise skipping.nothing_read(root, errors, "no labelled audio")
+    return assemble(songs, sounds, errors, data, trained, stored)[0]
+
+
+def find(data: ConfigDict, wanted: Wanted) -> tuple[Path, Iterator[RatedSong | FileError]]:
+    """Where the data lies, and its recordings with their labels."""
+    if data.corpus:
+        corpus = corpora.get(data.corpus, "recordings")
+        root = corpora.locate(corpus, data.path)
+        return root, (
+            song.labelled_by(wanted.column) if isinstance(song, RatedSong) else song
+            for song in corpus.read(root)
+        )
+    if data.get("labels") and not data.path:
+        raise JaxmerError("--config.data.labels needs --config.data.path, the audio that it labels")
+    root = corpora.existing(data.path) if data.path else starter.rendered() / starter.TABLE
+    table = corpora.existing(data.labels) if data.get("labels") else None
+    return root, labelled_audio.read(root, table, wanted)
+
+
+def no_label(place: str | Path, wanted: Wanted, data: ConfigDict) -> FileError:
+    if data.corpus:
+        detail = f"it has none for --config.data.target={wanted.target}"
+    elif wanted.target == CLASSES:
+        detail = "give it one in a table, or put it in a folder named for its class"
+    else:
+        detail = "give it a row in the table"
+    return FileError(place, "no label", detail)
+
+
+def audible(span: Span, song: RatedSong, sounds: Sounds, number: int) -> Span | FileError:
+    """The span with its times, if the recording has sound there."""
+    seconds = float(sounds.seconds[number])
+    start, end = (0.0, seconds) if span.start is None else (span.start, span.end or 0.0)
+    if start >= seconds or end > seconds + _OVERRUN:
+        fault = "segment past the end"
+    elif (end := min(end, seconds)) - start < SHORTEST:
+        fault = "segment too short"
+    elif span.start is not None and sounds.is_silent(number, start, end):
+        fault = "silent segment"
+    else:
+        return dataclasses.replace(span, start=start, end=end)
+    detail = f"{start:.2f} to {end:.2f} s of {song.audio}, which lasts {seconds:.2f} s"
+    return FileError(span.source or str(song.audio), fault, detail)
+
+
+def assemble(
+    songs: Sequence[RatedSong],
+    sounds: Sounds,
+    errors: Sequence[FileError],
+    data: ConfigDict,
+    trained: Sequence[str] | None,
+    stored: Mapping[str, Any] | None,
+) -> tuple[AudioData, list[Clip]]:
+    """Makes an example of each span, and says where each lies. Every span must have its times."""
+    skipped = skipping.report(errors)
+    numbers = [number for number, song in enumerate(songs) if song.spans]
+    used = [_with_artist(songs[number], sounds.artists[number]) for number in numbers]
+    names = assembly.song_names(used)
+    ids, owners, spans = [], [], []
+    counts: collections.Counter[str] = collections.Counter()
+    for owner, (song, name) in enumerate(zip(used, names, strict=True)):
+        for span in song.spans:
+            counts[name] += 1
+            ids.append(f"{name}/{counts[name]}")
+            owners.append(owner)
+            spans.append(span)
+    clips = [
+        Clip(numbers[o], s.start or 0.0, s.end or 0.0) for o, s in zip(owners, spans, strict=True)
+    ]
+    if stored and dataset.split_by_older_rules(stored):
+        older = Dataset.from_json(stored)
+        if found := _stored_clips(
+            older, dict(zip(ids, zip(clips, spans, strict=True), strict=True)), sounds
+        ):
+            return _with_sound(older, found, sounds), found
+
+    wanted, originals = targets.wanted(data), sounds.originals()[numbers]
+    groups = grouping.group_songs(list(map(_identity, used, names, originals.tolist())))
+    outputs = targets.choose_names(used, wanted, trained)
+    given = not trained and any(song.split for song in used)
+    if trained:
+        folds = [["test"] * len(used)]
+    elif given:
+        parts = assembly.split(used, groups, wanted.target, given=True, seed=data.split_seed)
+        folds = [splits.without_copies(parts, originals.tolist())]
+        skipped["copy of a recording that is held out"] += folds[0].count("")
+    else:
+        strata = targets.strata(used, wanted.target)
+        folds = splits.rotating_splits(strata, np.array(groups), data.split_seed)[: data.folds]
+    examples = [
+        Example(
+            name,
+            names[o],
+            groups[o],
+            used[o].artist,
+            s.text,
+            str(used[o].audio or ""),
+            s.start,
+            s.end,
+        )
+        for name, o, s in zip(ids, owners, spans, strict=True)
+    ]
+    target = targets.build(spans, wanted.target, outputs, frames.step(songs))
+    if not trained:
+        targets.require_learned(target, np.array(folds)[:, owners])
+    content = _content(clips, target.plain(), sounds)
+    found_data = assembly.finish(
+        examples,
+        target,
+        np.array(folds)[:, owners],
+        given=given,
+        examples_fingerprint=storage.digest(content),
+        skipped=dict((+skipped).most_common()),
+        notes=_notes(used, names, originals.tolist()),
+        **assembly.provenance(data, [data.corpus, data.get("accompaniment")]),
+    )
+    whole = _with_sound(found_data, clips, sounds)
+    digest = storage.digest([content, found_data.folds.tolist(), whole.keys])
+    return dataclasses.replace(whole, fingerprints={"clips": f"{len(clips)}, {digest}"}), clips
+
+
+def _labelled(
+    song: RatedSong | FileError, wanted: Wanted, data: ConfigDict
+) -> RatedSong | FileError:
+    if isinstance(song, FileError) or song.has(wanted.target):
+        return song
+    return no_label(song.spans[0].source or song.id, wanted, data)
+
+
+def _segments(
+    song: RatedSong, seconds: float, wanted: Wanted, data: ConfigDict
+) -> tuple[Span, ...]:
+    """The rated stretches. Timed words are joined into the segments that the text models see."""
+    whole = lyric_tables.whole_span(song)
+    lines = tuple(span.passage() for span in ([whole] if whole else song.spans))
+    worded = any(line.text for line in lines)
+    if not worded and song.lyrics and synced.is_synced(text := files.read_text(song.lyrics)):
+        # The last line's end is often a guess, so the recording's own length bounds it.
+        worded, lines = (
+            True,
+            tuple(
+                dataclasses.replace(line, end=min(line.end or 0, seconds))
+                if (line.start or 0) < seconds
+                else line
+                for line in lyric_tables.label_lines(
+                    synced.parse_synced(text, song.lyrics).lines, song
+                )
+            ),
+        )
+    lines = tuple(line for line in lines if Span.of(line).has(wanted.target))
+    if not lines:
+        raise no_label(str(song.audio), wanted, data)
+    segments = Lyrics(song.id, lines).segments(data.segment_seconds) if worded else lines
+    dropped = list(map(labels.plain, settings.split_names(data.drop)))
+    return tuple(Span.of(each) for each in segments if each.label not in dropped)
+
+
+def _with_artist(song: RatedSong, tagged: str) -> RatedSong:
+    """The artist is the table's, or else the file's tag, or else the start of its name."""
+    named = artists.artist_in(song.audio.stem if song.audio else Path(song.id).name)
+    found = next(filter(artists.artist_key, (song.artist, tagged, named)), "")
+    return dataclasses.replace(song, artist=found)
+
+
+def _identity(song: RatedSong, name: str, original: int) -> grouping.Identity:
+    """A few words that two recordings share do not make them one song."""
+    text = " ".join(span.text for span in song.spans)
+    enough = not song.audio or len(tokens.words(text)) >= SONG_WORDS
+    return grouping.Identity(name, song.artist, song.title, text if enough else "", original)
+
+
+def _notes(songs: Sequence[RatedSong], names: Sequence[str], originals: Sequence[int]) -> list[str]:
+    sets = assembly.copies(originals)
+    ratings = [frozenset(span.rating for span in song.spans) for song in songs]
+    differing = [members for members in sets if len({ratings[n] for n in members}) > 1]
+    texts = (
+        (" ".join(span.text for span in song.spans), rating, name)
+        for song, rating, name in zip(songs, ratings, names, strict=True)
+    )
+    return [
+        *assembly.copies_note(names, originals),
+        *assembly.note(
+            "The same recording occurs under different labels",
+            [[names[n] for n in members] for members in differing],
+        ),
+        *assembly.conflicts(texts),
+    ]
+
+
+def _content(clips: Sequence[Clip], values: Sequence[Any], sounds: Sounds) -> list[Any]:
+    return [
+        [sounds.key(number), round(start * RATE), round(end * RATE), value]
+        for (number, start, end), value in zip(clips, values, strict=True)
+    ]
+
+
+def _stored_clips(
+    older: Dataset, now: Mapping[str, tuple[Clip, Span]], sounds: Sounds
+) -> list[Clip] | None:
+    """Where the clips lie that a run of an older release stored, if its files and labels are these.
+
+    Their times stay as stored, since the decoder and the readers of lyrics have changed.
+    """
+    songs = {name.rpartition("/")[0]: clip.number for name, (clip, _) in now.items()}
+    rated = {(clip.number, span.label) for clip, span in now.values()}
+    values = older.target.plain()
+    clips = [Clip(songs.get(e.song, -1), e.start or 0.0, e.end or 0.0) for e in older.examples]
+    if not rated >= {(clip.number, value) for clip, value in zip(clips, values, strict=True)}:
+        return None
+    words = collections.defaultdict(list)
+    for example in older.examples:
+        words[example.song] += tokens.words(example.text)
+    of_fusion = [  # The fusion job's fingerprint was another.
+        [sounds.key(number) or " ".join(words[example.song]), start, end, value]
+        for (number, start, end), example, value in zip(clips, older.examples, values, strict=True)
+    ]
+    digests = map(storage.digest, (_content(clips, values, sounds), of_fusion))
+    if older.summary.examples_fingerprint not in digests:
+        return None
+    logger.info("This run goes on with the clips and the split that it stored.")
+    return clips
+
+
+def _with_sound(found: Dataset, clips: Sequence[Clip], sounds: Sounds) -> AudioData:
+    def key(clip: Clip, form: str) -> str:
+        whole = (clip.start, clip.end) == (0, sounds.seconds[clip.number])
+        recording = sounds.key(clip.number, form)
+        return recording if whole else f"{recording} {clip.start:.3f} {clip.end:.3f}"
+
+    return AudioData(
+        found,
+        {form: sounds.excerpts(clips, form) for form in sounds.forms},
+        {form: [key(clip, form) for clip in clips] for form in sounds.forms},
+    )

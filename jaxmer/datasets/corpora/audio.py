@@ -1,0 +1,148 @@
+"""The corpora of audio. The user fetches them: they are large, or their terms must be accepted."""
+
+import dataclasses
+from collections.abc import Iterator
+from pathlib import Path
+
+from jaxmer.datasets.corpora.registry import register
+from jaxmer.errors import FileError
+from jaxmer.readers import audio, files, labelled_audio, labels, stems, tables
+from jaxmer.readers.spans import RatedSong, Span
+
+QUADRANTS = ("happy", "angry", "sad", "relaxed")
+_RAVDESS = {"03": "joy", "04": "sadness", "05": "anger", "06": "fear"}
+_COIMBRA = "http://mir.dei.uc.pt/downloads.html"
+
+
+@register(
+    "recordings",
+    homepage=_COIMBRA,
+    license="For research only.",
+    research_only=True,
+    citation="R. Panda, R. Malheiro and R. P. Paiva. Novel Audio Features for Music Emotion "
+    "Recognition. IEEE Transactions on Affective Computing, 2018.",
+    classes=QUADRANTS,
+)
+def panda4q(folder: Path) -> Iterator[RatedSong]:
+    """Clips of 30 s in the four quadrants of valence and arousal."""
+    listed = list(files.walk(folder))
+    table = _named(listed, "metadata.csv") or folder / "panda_dataset_taffc_metadata.csv"
+    columns = {name: (name,) for name in ("song", "artist", "title", "quadrant")}
+    records = tables.read_table(table, columns, ("song", "artist", "quadrant"))
+    rows = {cells["song"]: cells for _, cells in records}
+    for file in filter(audio.is_audio, listed):
+        if cells := rows.get(file.stem):
+            span = Span(label=QUADRANTS[int(cells["quadrant"][1]) - 1], source=str(file))
+            yield RatedSong(file.stem, (span,), cells["title"], cells["artist"], audio=file)
+
+
+@register(
+    "recordings",
+    homepage="https://zenodo.org/records/1188976",
+    license="CC BY-NC-SA 4.0.",
+    research_only=True,
+    citation="RAVDESS (Livingstone and Russo 2018).",
+    classes=tuple(_RAVDESS.values()),
+)
+def ravdess_song(folder: Path) -> Iterator[RatedSong]:
+    """Sentences that actors sing with joy, sadness, anger or fear."""
+    for file in filter(audio.is_audio, files.walk(folder)):
+        fields = file.stem.split("-")
+        if len(fields) == 7 and fields[:2] == ["03", "02"] and fields[2] in _RAVDESS:
+            span = Span(label=_RAVDESS[fields[2]], source=str(file))
+            yield RatedSong(file.stem, (span,), artist=f"singer {fields[6]}", audio=file)
+
+
+@register(
+    "recordings",
+    homepage="https://cvml.unige.ch/databases/DEAM/",
+    license="Creative Commons audio; the ratings are for non-commercial use.",
+    research_only=True,
+    citation="DEAM (Aljanaki, Yang and Soleymani 2017).",
+    scale=(1, 9),
+)
+def deam(folder: Path) -> Iterator[RatedSong]:
+    """Songs with valence and arousal: from 1 to 9 as a whole, and from -1 to 1 twice a second."""
+    for song in labelled_audio.read_rated(folder):
+        if isinstance(song, RatedSong):  # A copy need not hold every song that was rated.
+            yield song
+
+
+@register(
+    "recordings",
+    homepage=_COIMBRA,
+    license="For research only.",
+    research_only=True,
+    citation="MIREX-like Mood (Panda, Malheiro, Rocha, Oliveira and Paiva 2013).",
+    classes=tuple(f"cluster {number}" for number in range(1, 6)),
+)
+def mirex_like(folder: Path) -> Iterator[RatedSong]:
+    """Clips of 30 s in the five clusters of MIREX, with 28 adjectives. Most have their lyrics."""
+    listed = list(files.walk(folder))
+    sounds = {file.stem: file for file in listed if audio.is_audio(file)}
+    lyrics = {file.stem: file for file in listed if file.suffix.lower() == ".txt"}
+    for row in _mirex_rows(folder, listed):
+        name = row["id"].zfill(3)
+        if name in sounds:
+            span = Span(label=labels.plain(row["label"]), source=str(sounds[name]))
+            song = RatedSong(name, (span,), row["title"], row["artist"], audio=sounds[name])
+            adjective = {"adjective": labels.plain(row["adjective"])}
+            yield dataclasses.replace(song, lyrics=lyrics.get(name), columns=adjective)
+
+
+def _mirex_rows(folder: Path, listed: list[Path]) -> list[dict[str, str]]:
+    """From one manifest; or as published, from three files whose line n is of clip n."""
+    columns = {name: (name,) for name in ("id", "label", "adjective", "artist", "title")}
+    if not (clusters := _named(listed, "clusters.txt")):
+        return [row for _, row in tables.read_table(folder / "songs.csv", columns, list(columns))]
+    names, adjectives = (
+        files.read_text(file).strip().split("\n")
+        for file in (clusters, clusters.with_name("categories.txt"))
+    )
+    info = clusters.with_name("dataset info.csv")
+    records = tables.open_table(info, columns, ("title", "artist"), ragged=True).records
+    if not len(records) == len(names) == len(adjectives):
+        raise FileError(info, "not a row for each clip", f"clusters.txt has {len(names):,} lines")
+    return [
+        row | {"id": str(n + 1), "label": names[n].strip(), "adjective": adjectives[n].strip()}
+        for n, (_, row) in enumerate(records)
+    ]
+
+
+@register(
+    "stems",
+    homepage="http://mirlab.org/dataset/public/",
+    license="For research only.",
+    research_only=True,
+    citation="MIR-1K (Hsu and Jang 2010).",
+)
+def mir1k(folder: Path) -> Iterator[stems.Track | FileError]:
+    """Karaoke, with the voice and the accompaniment apart."""
+    return stems.read_mir1k(folder)
+
+
+@register(
+    "stems",
+    homepage="https://zenodo.org/records/3338373",
+    license="For education and research only.",
+    research_only=True,
+    citation="MUSDB18-HQ (Rafii, Liutkus, Stöter, Mimilakis and Bittner 2019).",
+)
+def musdb18(folder: Path) -> Iterator[stems.Track | FileError]:
+    """Whole songs, each in four stems."""
+    return stems.read_stem_folders(folder)
+
+
+@register(
+    "files",
+    homepage="https://github.com/f90/jamendolyrics",
+    license="Creative Commons, song by song.",
+    citation="JamendoLyrics (Durand, Stoller and Ewert 2023).",
+)
+def jamendo(folder: Path) -> Iterator[Path]:
+    """Whole songs, each beside a table of its timed lines."""
+    return filter(audio.is_audio, files.walk(folder))
+
+
+def _named(listed: list[Path], ending: str) -> Path | None:
+    return next((file for file in listed if file.name.endswith(ending)), None)

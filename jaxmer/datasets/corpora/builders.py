@@ -1,0 +1,124 @@
+"""The TFDS builder of a corpus. `features` has the records of each kind."""
+
+import collections
+import hashlib
+import inspect
+import os
+from collections.abc import Iterator
+from importlib import resources
+from pathlib import Path
+from typing import Any, ClassVar
+
+import tensorflow_datasets as tfds
+import tqdm
+
+from jaxmer.datasets import records, skipping
+from jaxmer.datasets.corpora import features
+from jaxmer.datasets.corpora.corpus import Corpus, locate
+from jaxmer.errors import FileError
+from jaxmer.music.songs import Song
+from jaxmer.readers import audio, files, sheets
+
+PREFIX = "jaxmer_"
+
+
+class CorpusBuilder(records.CachedBuilder, tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
+    """A corpus in its own splits, or with none, all in "train".
+
+    `path` is its folder, if that is neither in `$JAXMER_CORPORA` nor to be downloaded.
+    """
+
+    corpus: ClassVar[Corpus]
+
+    def __init__(self, *, path: str | Path = "", **options: Any) -> None:
+        self._folder = locate(self.corpus, str(path))
+        super().__init__(_fingerprint(self._folder, self.corpus), **options)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A data loader's workers are sent the builder, whose class no module holds."""
+        return builder, (self.corpus.name, str(self._folder), self._data_dir_root)
+
+    def _info(self) -> tfds.core.DatasetInfo:
+        credit = ("description", "homepage", "license", "citation")
+        return tfds.core.DatasetInfo(
+            builder=self,
+            features=features.describe(self.corpus),
+            metadata=tfds.core.MetadataDict(),
+            disable_shuffling=True,
+            **{name: getattr(self.corpus, name) for name in credit},
+        )
+
+    def _split_generators(self, dl_manager: tfds.download.DownloadManager) -> dict[str, Any]:
+        found = self.corpus.read(self._folder)
+        items, errors = skipping.separate(
+            tqdm.tqdm(found, f"Reading {self._folder.name}", leave=False, disable=None)
+        )
+        if not items:
+            raise skipping.nothing_read(self._folder, errors, "nothing to read")
+        self.info.metadata["unreadable"] = [[e.path, e.reason, str(e)] for e in errors]
+        parts = collections.defaultdict(list)
+        for item in items:
+            parts[getattr(item, "split", "") or "train"].append(item)
+        return {part: self._generate_examples(members) for part, members in parts.items()}
+
+    def _generate_examples(self, items: list[Any]) -> Iterator[tuple[int, dict[str, Any]]]:
+        return enumerate(features.encode(self.corpus, item) for item in items)
+
+    def songs(self) -> Iterator[Song]:
+        """The songs of a corpus of sheets."""
+        self.download_and_prepare()
+        return map(features.decode_song, self.as_data_source("train"))
+
+    @property
+    def unreadable(self) -> list[FileError]:
+        """The files that were skipped, once the records are prepared."""
+        errors = []
+        for path, reason, message in self.info.metadata["unreadable"]:
+            errors.append(FileError(path, reason))
+            errors[-1].args = (message,)
+        return errors
+
+
+class OwnSheets(CorpusBuilder, skip_registration=True):  # type: ignore[call-arg]
+    """The sheets in a user's file or folder."""
+
+    corpus = Corpus(name="own_sheets", kind="sheets", read=sheets.read_sheets)
+
+
+_BUILDERS: dict[str, type[CorpusBuilder]] = {}
+
+
+def register(corpus: Corpus) -> None:
+    """Defines the corpus's builder, which registers it with TFDS."""
+    if corpus.name not in _BUILDERS:
+        members = {"name": PREFIX + corpus.name, "__module__": __name__}
+        _BUILDERS[corpus.name] = type(corpus.name, (CorpusBuilder,), members)
+    _BUILDERS[corpus.name].corpus = corpus
+
+
+def builder(name: str, path: str = "", data_dir: str | None = None) -> CorpusBuilder:
+    return _BUILDERS[name](path=path, data_dir=data_dir)
+
+
+def _fingerprint(folder: Path, corpus: Corpus) -> str:
+    """Stands for the files and for the code that reads them, so that no edit meets the cache."""
+    package = Path(str(resources.files("jaxmer")))
+    code = [
+        file
+        for part in ("readers", "music", "datasets/corpora")
+        for file in sorted(package.glob(f"{part}/*.py"))
+    ]
+    checksums = corpus.checksums()
+    verified = checksums and all(checksums.values())
+    digest = hashlib.sha256(os.fsencode(f"{folder} {checksums} {corpus.classes} {corpus.labels}"))
+    for path in (
+        *code,
+        Path(inspect.getfile(corpus.read)),
+        *(() if verified else files.walk(folder)),
+    ):
+        try:  # Of a recording, only the path is stored.
+            content = b"" if audio.is_audio(path) else files.read_bytes(path)
+        except FileError as error:
+            content = os.fsencode(str(error))
+        digest.update(os.fsencode(path) + hashlib.sha256(content).digest())
+    return digest.hexdigest()[:20]

@@ -1,0 +1,155 @@
+"""What a corpus is: where it comes from, its terms, and how it reaches this machine."""
+
+import concurrent.futures
+import dataclasses
+import functools
+import os
+import urllib.parse
+from collections.abc import Callable, Iterable, Mapping
+from importlib import resources
+from pathlib import Path
+from typing import Any, Literal
+
+import tqdm
+
+from jaxmer import storage
+from jaxmer.errors import FileError, JaxmerError
+from jaxmer.features import caches, downloads
+
+Kind = Literal["lyrics", "recordings", "sheets", "clips", "stems", "files"]
+NO_TERMS = "None stated. The songs are under copyright: use them for research only."
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Corpus:
+    """A published set of files, and how to read them.
+
+    Attributes:
+        name: As `config.data.corpus` gives it.
+        kind: What `read` yields: `Lyrics`, a `RatedSong` with audio, a sheet's `Song`, a
+            `LabelledClip`, or a `Track` of stems. Mere "files", such as weights, are not read.
+        read: Reads its folder. In place of an item that is faulty, it may yield a `FileError`.
+        research_only: Whether its terms forbid other use.
+        url: The address below which its files lie. With none, the user fetches them.
+        files: The SHA-256 of each file to download, by its path; None for a file that has no fixed
+            content. By default, those in the package's `checksums/<folder>.sha256`.
+        folder: Its folder's name in `$JAXMER_CORPORA`, if that is not `name`.
+        classes: The values of `label`.
+        labels: The emotions in `labels`.
+        scale: The lowest and highest valence and arousal, if it has them.
+    """
+
+    name: str
+    kind: Kind
+    read: Callable[[Path], Iterable[Any]] = lambda _: ()
+    description: str = ""
+    license: str = ""
+    citation: str = ""
+    homepage: str = ""
+    research_only: bool = False
+    url: str = ""
+    files: Mapping[str, str | None] | None = None
+    folder: str = ""
+    classes: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()
+    scale: tuple[float, float] | None = None
+
+    @property
+    def credit(self) -> dict[str, str]:
+        return {"name": self.name, "license": self.license, "citation": self.citation}
+
+    def address(self, path: str) -> str:
+        return f"{self.url}/{urllib.parse.quote(path)}"
+
+    def checksums(self) -> Mapping[str, str | None]:
+        if self.files is not None or not self.url:
+            return self.files or {}
+        return listed_files(self.folder or self.name)
+
+
+def github(repository: str, commit: str) -> dict[str, Any]:
+    """The `homepage` and `url` of a corpus in a GitHub repository, at one commit."""
+    return {
+        "homepage": f"https://github.com/{repository}/tree/{commit}",
+        "url": f"https://raw.githubusercontent.com/{repository}/{commit}",
+    }
+
+
+def listed_files(name: str) -> dict[str, str]:
+    """The paths and digests in the package's `checksums/<name>.sha256`."""
+    listing = resources.files("jaxmer.datasets").joinpath("checksums", f"{name}.sha256")
+    rows = (row.split("  ", 1) for row in listing.read_text("utf-8").splitlines())
+    return {path: digest for digest, path in rows}
+
+
+def locate(corpus: Corpus, path: str = "") -> Path:
+    """The corpus's folder: `path`, or the one in `$JAXMER_CORPORA`, or else its download.
+
+    Files that have a checksum are verified.
+    """
+    name = corpus.folder or corpus.name
+    if folder := existing(path) if path else _mirrored(name):
+        for file in _faulty_files(corpus, folder):
+            reason = "checksum differs" if (folder / file).exists() else "missing"
+            raise FileError(folder / file, reason, f"it should be a copy of {corpus.address(file)}")
+        return folder
+    if not corpus.url:
+        raise JaxmerError(
+            f"jaxmer does not download the corpus {corpus.name}. Get it from "
+            f"{corpus.homepage or 'its makers'}, and unpack it into $JAXMER_CORPORA/{name}/"
+        )
+    folder = storage.cache_folder() / "corpora" / name
+    try:
+        _download(corpus, folder)
+    except downloads.DownloadError as error:
+        files = list(corpus.checksums())
+        raise JaxmerError(
+            f"cannot download the corpus {corpus.name} ({error}). Run this again to go on, or put "
+            f"the files of {corpus.homepage or corpus.url} into $JAXMER_CORPORA/{name}/, keeping "
+            f"their paths. {len(files):,} are needed, such as {files[0]}"
+        ) from error
+    return folder
+
+
+def existing(path: str) -> Path:
+    """A user's file or folder, which must be there."""
+    if not (found := storage.local(path)).exists():
+        raise FileError(path, "no such file or directory")
+    return found
+
+
+def _mirrored(name: str) -> Path | None:
+    mirror = os.environ.get("JAXMER_CORPORA")
+    if mirror and (folder := storage.place(mirror) / name).is_dir():
+        return storage.local(folder)
+    return None
+
+
+def _faulty_files(corpus: Corpus, folder: Path) -> dict[str, str]:
+    return {
+        path: digest
+        for path, digest in corpus.checksums().items()
+        if digest
+        and not ((folder / path).is_file() and storage.file_digest(folder / path) == digest)
+    }
+
+
+def _download(corpus: Corpus, folder: Path) -> None:
+    for path, digest in corpus.checksums().items():
+        if not digest:
+            caches.ensure(folder / path, functools.partial(downloads.fetch, corpus.address(path)))
+    if not (needed := _faulty_files(corpus, folder)):
+        return
+
+    def fetch(path: str) -> None:
+        downloads.fetch(corpus.address(path), folder / path, needed[path])
+
+    first, *rest = needed
+    fetch(first)  # Alone, so that a machine with no network fails once.
+    pool = concurrent.futures.ThreadPoolExecutor(8)
+    try:
+        list(
+            tqdm.tqdm(pool.map(fetch, rest), f"Downloading {corpus.name}", len(rest), disable=None)
+        )
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,60 @@
+"""The corpora by name, ours and a researcher's own."""
+
+import inspect
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from jaxmer.datasets import skipping
+from jaxmer.datasets.corpora import builders
+from jaxmer.datasets.corpora.corpus import Corpus, Kind, locate
+from jaxmer.errors import JaxmerError
+
+CORPORA: dict[str, Corpus] = {}
+
+_Reader = TypeVar("_Reader", bound=Callable[[Path], Iterable[Any]])
+
+
+def register(kind: Kind, **fields: Any) -> Callable[[_Reader], _Reader]:
+    """Makes a corpus of the function that reads its folder, and a TFDS builder of that.
+
+    The function's name and docstring are the corpus's name and description. `fields` are the other
+    fields of `Corpus`. The same function may be registered again, as when a config is read twice.
+    """
+
+    def add(reader: _Reader) -> _Reader:
+        defaults = {"name": reader.__name__, "description": inspect.getdoc(reader) or ""}
+        corpus = Corpus(kind=kind, read=reader, **(defaults | fields))
+        if not re.fullmatch("[a-z][a-z0-9_]*", corpus.name):
+            raise JaxmerError(f"a corpus is named in a-z, 0-9 and _, not as {corpus.name!r}")
+        known = CORPORA.get(corpus.name, corpus).read.__module__
+        if known != reader.__module__ and known.startswith("jaxmer."):
+            raise JaxmerError(f"jaxmer has a corpus {corpus.name!r}; give yours another name")
+        CORPORA[corpus.name] = corpus
+        if kind != "files":
+            builders.register(corpus)
+        return reader
+
+    return add
+
+
+def get(name: str, *kinds: Kind) -> Corpus:
+    """The corpus of this name, which must be of one of the `kinds`, if any are given."""
+    known = [each.name for each in CORPORA.values() if not kinds or each.kind in kinds]
+    if name not in known:
+        raise JaxmerError(f"unknown corpus {name!r}; known: {', '.join(known)}")
+    return CORPORA[name]
+
+
+def read(name: str, path: str = "") -> list[Any]:
+    """The items of a corpus, whose `kind` gives their type. Faulty ones are logged and left out.
+
+    `path` is its folder, if that is neither in `$JAXMER_CORPORA` nor to be downloaded.
+    """
+    corpus = get(name)
+    if corpus.kind == "sheets":  # They are slow to parse, so they come from the cache.
+        return list(builders.builder(name, path).songs())
+    items, errors = skipping.separate(corpus.read(locate(corpus, path)))
+    skipping.report(errors)
+    return items

@@ -1,0 +1,233 @@
+"""The data of the separation job: songs as voice and accompaniment, split by singer."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from jaxmer import storage
+from jaxmer.datasets import (
+    assembly,
+    corpora,
+    dataset,
+    grouping,
+    recordings,
+    skipping,
+    sounds,
+    splits,
+    starter,
+    stretches,
+)
+from jaxmer.datasets.duplicates import name_key
+from jaxmer.datasets.summary import Size, Summary
+from jaxmer.errors import FileError, JaxmerError
+from jaxmer.readers import artists, audio, stems
+
+_STARTER_SONGS = 12  # BSS Eval is slow, and a demonstration should not be.
+LEVEL = 0.05  # The RMS of each stem of an equalised song.
+
+
+@dataclasses.dataclass(frozen=True)
+class Equalised:
+    """Stems scaled so that each song's voice and accompaniment are equally loud: 0 dB."""
+
+    stems: recordings.Recordings
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return self.stems.lengths
+
+    def read(self, number: int, start: int, stop: int) -> np.ndarray:
+        power = self.stems.power(number).reshape(2, -1)
+        gains = np.repeat(LEVEL / np.sqrt(power.mean(1)), power.shape[1])
+        return self.stems.read(number, start, stop) * gains.astype(np.float32)
+
+
+@dataclasses.dataclass(frozen=True)
+class Track:
+    """A song, and its part of the split."""
+
+    name: str
+    singer: str
+    split: str
+
+
+@dataclasses.dataclass(frozen=True)
+class StemData:
+    """The songs of the separation job.
+
+    Attributes:
+        audio: For each track, the voice's channels, and then the accompaniment's.
+        fingerprints: What a run depends on, named so that a difference can be reported.
+    """
+
+    tracks: list[Track]
+    audio: stretches.Audio
+    summary: Summary
+    fingerprints: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    grouping: int = dataset.GROUPING
+
+    def rows(self, split: str) -> np.ndarray:
+        return np.flatnonzero([track.split == split for track in self.tracks])
+
+    def with_leaks_from(self, singers: Iterable[str]) -> "StemData":
+        """Counts in the summary those of its singers whom a model has heard."""
+        ours = {artists.artist_key(track.singer) for track in self.tracks} - {""}
+        leaks = len(ours.intersection(map(artists.artist_key, singers)))
+        summary = dataclasses.replace(self.summary, leaking_groups=leaks)
+        return dataclasses.replace(self, summary=summary)
+
+    def to_json(self) -> dict[str, Any]:
+        """What a workdir keeps of it, but for the sound."""
+        tracks = list(map(vars, self.tracks))
+        return {"summary": self.summary.to_json(), "grouping": self.grouping, "tracks": tracks}
+
+    @classmethod
+    def from_json(cls, record: Mapping[str, Any], sound: stretches.Audio) -> "StemData":
+        tracks = [Track(**row) for row in record["tracks"]]
+        summary = Summary.from_json(record["summary"])
+        return cls(tracks, sound, summary, grouping=record.get("grouping", 1))
+
+
+def load(
+    data: ConfigDict, stored: Mapping[str, Any] | None = None, *, split: bool = True
+) -> StemData:
+    """Reads what `config.data` names, or else the starter songbook.
+
+    Args:
+        data: The config's section.
+        stored: The `data.json` of a run that goes on, which keeps its split.
+        split: Without it, all is for testing.
+    """
+    tracks, sources, errors, root = _find(data)
+    decoded = recordings.Recordings(sources)
+    usable, seen = [], set()
+    for number, track in enumerate(tracks):
+        fault = decoded.fault(number) or ("duplicate song" if sources[number].key in seen else None)
+        if not fault and decoded.power(number).reshape(2, -1).mean(1).min() < 1e-12:
+            fault = "silent stem"
+        if fault:
+            errors.append(FileError(track.voice.parent if track.rest else track.voice, fault))
+        else:
+            usable.append(number)
+            seen.add(sources[number].key)
+    if not usable:
+        raise skipping.nothing_read(root, errors)
+    skipped = skipping.report(errors)
+    tracks, keys = [tracks[n] for n in usable], [sources[n].key for n in usable]
+    lengths = decoded.lengths[usable]
+    spans = np.stack([usable, np.zeros_like(lengths), lengths], 1)
+    sound = stretches.Excerpts(Equalised(decoded) if data.equalise else decoded, spans)
+
+    if stored and dataset.split_by_older_rules(stored) and len(stored["tracks"]) == len(tracks):
+        older = StemData.from_json(stored, sound)
+        return dataclasses.replace(older, fingerprints=_fingerprints(keys, older.tracks))
+    # The first channel is the voice. One accompaniment may well serve several singers.
+    originals = sounds.originals(stretches.Excerpts(decoded, spans), data.rate, keys).tolist()
+    groups = grouping.group_songs(
+        [
+            grouping.Identity(track.name, track.singer, copy=original)
+            for track, original in zip(tracks, originals, strict=True)
+        ]
+    )
+    given = split and any(track.split == "test" for track in tracks)
+    parts = ["test"] * len(tracks)
+    if split:
+        parts = splits.without_copies(_split(tracks, groups, given, data.split_seed), originals)
+    skipped["copy of a recording that is held out"] += parts.count("")
+    rows = [
+        Track(track.name, name_key(track.singer), part)
+        for track, part in zip(tracks, parts, strict=True)
+    ]
+    seconds = {
+        part: float(lengths[np.equal(parts, part)].sum() / data.rate) for part in splits.PARTS
+    }
+    summary = Summary(
+        examples=len(tracks),
+        songs=len(tracks),
+        groups=len(set(groups)),
+        split="given" if given else "by singer",
+        split_sizes={p: Size(parts.count(p), parts.count(p), seconds[p]) for p in splits.PARTS},
+        leaking_groups=splits.straddling(groups, parts),
+        seconds=sum(seconds.values()),
+        skipped=dict((+skipped).most_common()),
+        notes=assembly.copies_note([track.name for track in tracks], originals),
+        **assembly.provenance(data, [data.corpus]),
+    )
+    return StemData(rows, sound, summary, _fingerprints(keys, rows))
+
+
+def _fingerprints(keys: Sequence[str], tracks: Sequence[Track]) -> dict[str, str]:
+    parts = [track.split for track in tracks]
+    return {"stems": f"{len(tracks)}, {storage.digest([keys, parts])}"}
+
+
+def _find(
+    data: ConfigDict,
+) -> tuple[list[stems.Track], list[recordings.Source], list[FileError], Path]:
+    """The songs whose files open, with their sound; the errors; and the folder."""
+    if data.corpus:
+        corpus = corpora.get(data.corpus, "stems")
+        found = corpus.read(root := corpora.locate(corpus, data.path))
+    elif data.path:
+        found = stems.read_stem_folders(root := corpora.existing(data.path))
+    else:
+        root = starter.rendered()
+        found = itertools.islice(stems.read_stem_folders(root), _STARTER_SONGS)
+    listed, errors = skipping.separate(found)
+    tracks, sources = [], []
+    for track in listed:
+        try:
+            sources.append(_source(track, data.rate, data.channels))
+            tracks.append(track)
+        except FileError as error:
+            errors.append(error)
+    if not tracks:
+        raise skipping.nothing_read(root, errors, "no folder with vocals and other stems")
+    return tracks, sources, errors, root
+
+
+def _source(track: stems.Track, rate: int, channels: int) -> recordings.Source:
+    paths: Iterable[Path] = (track.voice, *track.rest)
+    opened = [recordings.open_limited(path) for path in paths]
+    if not track.rest and opened[0].channels != 2:
+        raise FileError(track.voice, "not stereo", "MIR-1K has the voice on the right")
+    return recordings.Source(
+        f"stems {rate} {channels} {[storage.file_digest(sound.path) for sound in opened]}",
+        2 * channels * rate * opened[0].seconds,
+        functools.partial(_blocks, opened, rate, channels),
+    )
+
+
+def _blocks(opened: Sequence[audio.Sound], rate: int, channels: int) -> audio.Blocks:
+    if len(opened) == 1:
+        yield from (np.repeat(block[:, ::-1], channels, 1) for block in opened[0].blocks(rate))
+        return
+    streams = (audio.windows(sound.blocks(rate, channels), 1 << 16) for sound in opened)
+    for blocks in zip(*streams, strict=False):
+        voice, *rest = (block[: min(map(len, blocks))] for block in blocks)
+        yield np.concatenate([voice, sum(rest)], 1)
+
+
+def _split(tracks: Sequence[stems.Track], groups: list[str], given: bool, seed: int) -> list[str]:
+    """A quarter of the singers test, and an eighth validate; or the folders' own parts."""
+    singers = [group.replace(" #", "\t") for group in groups]  # These sort by name.
+    parts = np.array([track.split or "train" if given else "train" for track in tracks], object)
+    if "train" not in parts:
+        raise JaxmerError("every song is in a test or validation folder; some must train")
+    if "validation" not in parts:
+        shares = {"validation": 0.25} if given else {"test": 0.25, "validation": 0.125}
+        free = np.random.default_rng(seed).permutation(
+            np.unique(np.array(singers)[parts == "train"])
+        )
+        counts = [max(1, round(share * len(free))) for share in shares.values()]
+        if sum(counts) >= len(free):
+            raise JaxmerError(f"too few singers to split: {len(free)}, and each part needs its own")
+        for part, chosen in zip(shares, np.split(free, np.cumsum(counts)), strict=False):
+            parts[np.isin(singers, chosen) & (parts == "train")] = part
+    return list(map(str, parts))

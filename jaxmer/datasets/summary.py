@@ -1,0 +1,107 @@
+"""What a report says of a run's data."""
+
+import dataclasses
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+
+@dataclasses.dataclass(frozen=True)
+class Size:
+    """Of one part of a split."""
+
+    songs: int = 0
+    examples: int = 0
+    seconds: float = 0.0
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Summary:
+    """The `data` of `metrics.json`.
+
+    Attributes:
+        demonstration: Whether this is the starter songbook, whose scores mean nothing.
+        groups: The sets of songs that a split keeps whole.
+        target: The kind of `Target`, or nothing for stems.
+        labels: The target's names.
+        label_counts: The examples that have each label.
+        examples_fingerprint: Equal for runs that can be compared example by example.
+        split: "given", or what it keeps whole, as in "by artist".
+        split_sizes: Of the parts of the first fold.
+        leaking_groups: The groups that lie in several parts.
+        seconds: Of sound.
+        durations: For timed lyrics, figures on the lengths of each kind of stretch.
+        skipped: What was left out, counted by reason.
+        sources: The name, licence and citation of each public corpus.
+        research_only: Whether the terms of one of them allow no other use.
+        notes: Sentences for the report, such as which recordings were found to be one.
+    """
+
+    name: str
+    demonstration: bool = False
+    examples: int
+    songs: int
+    groups: int
+    target: str = ""
+    labels: list[str] = dataclasses.field(default_factory=list)
+    label_counts: dict[str, int] = dataclasses.field(default_factory=dict)
+    examples_fingerprint: str = ""
+    split: str
+    folds: int = 1
+    split_sizes: dict[str, Size]
+    leaking_groups: int = 0
+    seconds: float = 0.0
+    durations: dict[str, dict[str, float]] = dataclasses.field(default_factory=dict)
+    skipped: dict[str, int] = dataclasses.field(default_factory=dict)
+    sources: list[dict[str, str]] = dataclasses.field(default_factory=list)
+    research_only: bool = False
+    notes: list[str] = dataclasses.field(default_factory=list)
+
+    def describe(self) -> str:
+        """One line: the data's size, its split, and what was skipped."""
+        sizes = [
+            f"{size.examples:,} {part}" for part, size in self.split_sizes.items() if size.examples
+        ]
+        songs, examples = ("recordings", "clips") if self.seconds else ("songs", "segments")
+        split = "as given" if self.split == "given" else self.split
+        folds = f", in the first of {self.folds} folds" if self.folds > 1 else ""
+        said = f"{self.songs:,} {songs}; {examples} split {split}: {', '.join(sizes)}{folds}"
+        if not self.target:
+            said = f"{self.groups:,} singers; songs: {', '.join(sizes)}"
+        return printable(f"Data: {self.name}; {said}.{skipped_sentence(self.skipped)}")
+
+    def to_json(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    @classmethod
+    def from_json(cls, record: Mapping[str, Any]) -> "Summary":
+        """Reads `to_json`, or the summary of a lyrics, audio, fusion or separation run of 0.2.0."""
+        kind = "regression" if record.get("regression") else "classes"
+        absent = {"songs": record["examples"], "target": kind if "labels" in record else ""}
+        absent["research_only"] = for_research(record["sources"])
+        names = {field.name for field in dataclasses.fields(cls)}
+        fields = absent | {name: record[name] for name in names & record.keys()}
+        sizes = {part: _size(size) for part, size in record["split_sizes"].items()}
+        return cls(**fields | {"split_sizes": sizes})
+
+
+def for_research(sources: Iterable[Mapping[str, str]]) -> bool:
+    """Of a stored summary that does not say: whether its sources' terms allow no other use."""
+    return any(re.search("research|-NC", source["license"]) for source in sources)
+
+
+def skipped_sentence(skipped: Mapping[str, int]) -> str:
+    listed = ", ".join(f"{count:,} ({reason})" for reason, count in skipped.items())
+    return f" Skipped: {listed}." if skipped else ""
+
+
+def printable(text: str) -> str:
+    """Keeps control characters in a user's text from reaching the terminal."""
+    return re.sub("[\x00-\x1f\x7f-\x9f\ud800-\udfff]", "\ufffd", text)
+
+
+def _size(stored: int | Mapping[str, Any]) -> Size:
+    if isinstance(stored, int):
+        return Size(examples=stored)
+    examples = stored.get("examples", stored.get("segments", stored["songs"]))
+    return Size(stored["songs"], examples, stored.get("seconds", 0.0))

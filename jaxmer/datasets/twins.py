@@ -1,0 +1,181 @@
+"""Finds the recordings that occur twice, whatever their codec, rate, level or start.
+
+Each recording is reduced to hashes of triples of spectral peaks, after the landmarks of Wang 2003.
+Sorting all the hashes brings together the recordings that share some, so that no pair is looked at
+without cause. Each such pair is then confirmed by correlating the two waveforms, which two
+performances of one tune never pass.
+"""
+
+import dataclasses
+import itertools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import scipy.fft
+import scipy.ndimage
+import scipy.signal
+import soxr
+import tqdm
+
+from jaxmer.datasets import stretches
+
+VERSION = 1  # Of the method, for the cache of its results.
+
+_RATE, _FRAME, _HOP = 8_000, 512, 160
+_LOWEST, _HIGHEST = 120, 3_600  # Hz. Most codecs and rates keep this band.
+_HASHED_SECONDS = 600
+_MOST_HASHES = 1_000  # Of a recording. Each keeps its lowest, so that copies keep the same ones.
+_NEIGHBOURS = 6  # In the sorted order, a hash is paired with this many of its equals at most.
+_LEAST_VOTES, _MOST_CANDIDATES = 2, 4
+_COMPARED_SECONDS = 10
+_LEAST_PLAIN, _LEAST_WHITENED, _LEAST_OF_TONES = 0.65, 0.2, 0.98
+
+
+@dataclasses.dataclass(frozen=True)
+class _Print:
+    hashes: np.ndarray
+    times: np.ndarray  # Of each hash, in frames.
+    pitch: float  # The strongest frequency, and
+    spectrum: np.ndarray  # the mean spectrum: a steady sound has no peaks in time.
+
+
+@dataclasses.dataclass(frozen=True)
+class _Match:
+    """A guess that what `first` holds at `time`, `second` holds `shift` later, in seconds."""
+
+    first: int
+    second: int
+    time: float
+    shift: float
+    slack: float
+
+
+def find(sound: stretches.Audio, rate: int, numbers: Sequence[int]) -> list[tuple[int, int]]:
+    """Pairs of the `numbers` that are one recording. The copies of one form a chain of pairs.
+
+    Only the first channel is heard.
+    """
+    if len(numbers) < 2:
+        return []
+    prints = [
+        _fingerprint(_read(sound, rate, number, 0, _HASHED_SECONDS))
+        for number in tqdm.tqdm(numbers, "Looking for copies", leave=False, disable=None)
+    ]
+    pairs = set()
+    for match in itertools.chain(_shared_landmarks(prints), _like_tones(prints)):
+        pair = (int(numbers[match.first]), int(numbers[match.second]))
+        if pair not in pairs and _confirmed(sound, rate, pair, match):
+            pairs.add(pair)
+    return sorted(pairs)
+
+
+def _read(sound: stretches.Audio, rate: int, number: int, start: float, end: float) -> np.ndarray:
+    stop = min(round(end * rate), int(sound.lengths[number]))
+    samples = sound.read(number, max(0, min(round(start * rate), stop - 1)), stop)[:, 0]
+    return np.asarray(soxr.resample(samples, rate, _RATE, "MQ"))
+
+
+def _fingerprint(samples: np.ndarray) -> _Print:
+    frames = np.lib.stride_tricks.sliding_window_view(np.pad(samples, _FRAME), _FRAME)[::_HOP]
+    spectra = np.abs(scipy.fft.rfft(frames * np.hanning(_FRAME).astype(np.float32)))
+    spectra = spectra[:, _LOWEST * _FRAME // _RATE : _HIGHEST * _FRAME // _RATE]
+    is_peak = spectra == scipy.ndimage.maximum_filter(spectra, (15, 13))
+    times, bins = np.nonzero(is_peak & (spectra > 1e-3 * spectra.max()))
+    # Codecs keep the peaks that are strong for their pitch.
+    strengths = spectra[times, bins] * np.sqrt(bins + 8)
+    strong = strengths >= (np.median(strengths) if len(strengths) else 0)
+    times, bins = times[strong], bins[strong]
+
+    anchors = np.arange(max(0, len(times) - 5))
+    triples = []
+    for second, third in itertools.combinations(range(1, 6), 2):
+        code = bins[anchors].astype(np.uint64)
+        for other in (anchors + second, anchors + third):
+            gap = ((times[other] - times[anchors] + 1) // 4).clip(0, 63)
+            code = code << 14 | (bins[other] << 6 | gap).astype(np.uint64)
+        triples.append(code * np.uint64(0x9E3779B97F4A7C15))  # Mixed, so that low is at random.
+    hashes, firsts = np.unique(np.concatenate(triples), return_index=True)
+    times = np.tile(times[anchors], len(triples))[firsts[:_MOST_HASHES]].astype(np.int32)
+
+    size = 1 << 16
+    fine = np.abs(scipy.fft.rfft(samples[:size] - samples[:size].mean(), size))
+    mean = spectra.mean(0)
+    spectrum = mean / (np.linalg.norm(mean) + 1e-12)
+    return _Print(hashes[:_MOST_HASHES].copy(), times, fine.argmax() * _RATE / size, spectrum)
+
+
+def _shared_landmarks(prints: Sequence[_Print]) -> Iterator[_Match]:
+    """For each recording, the few earlier ones that share the most hashes at one shift."""
+    hashes = np.concatenate([each.hashes for each in prints])
+    order = np.argsort(hashes, kind="stable")
+    owners = np.repeat(np.arange(len(prints), dtype=np.int32), [len(p.hashes) for p in prints])
+    hashes, owners = hashes[order], owners[order]
+    times = np.concatenate([each.times for each in prints])[order]
+    votes = []
+    for step in range(1, _NEIGHBOURS + 1):
+        one = np.flatnonzero(hashes[:-step] == hashes[step:])
+        shifts = (times[one + step] - times[one]) // 4
+        votes.append(np.stack([owners[one + step], owners[one], shifts, times[one]], 1))
+    cast = np.concatenate(votes)
+    guesses, firsts, counts = np.unique(cast[:, :3], axis=0, return_index=True, return_counts=True)
+    tried = np.zeros(len(prints), int)
+    seen = set()
+    for row in np.argsort(-counts, kind="stable")[: np.sum(counts >= _LEAST_VOTES)]:
+        second, first, shift = guesses[row].tolist()
+        if tried[second] < _MOST_CANDIDATES and (first, second, shift // 2) not in seen:
+            tried[second] += 1
+            seen.add((first, second, shift // 2))
+            time = cast[firsts[row], 3] * _HOP / _RATE
+            yield _Match(first, second, time, (4 * shift + 2) * _HOP / _RATE, slack=0.12)
+
+
+def _like_tones(prints: Sequence[_Print]) -> Iterator[_Match]:
+    """Recordings that are neighbours by their strongest frequency, and have one spectrum."""
+    order = sorted(range(len(prints)), key=lambda number: prints[number].pitch)
+    for place, one in enumerate(order):
+        for other in order[place + 1 : place + 1 + _MOST_CANDIDATES]:
+            close = prints[other].pitch - prints[one].pitch < 0.5
+            if close and prints[one].spectrum @ prints[other].spectrum > 0.98:
+                yield _Match(min(one, other), max(one, other), 0.0, 0.0, slack=2.0)
+
+
+def _confirmed(sound: stretches.Audio, rate: int, pair: tuple[int, int], match: _Match) -> bool:
+    """Whether the waveforms agree, in up to ten seconds of the time that both recordings cover."""
+    lengths = [sound.lengths[number] / rate for number in pair]
+    start, end = max(0, -match.shift), min(lengths[0], lengths[1] - match.shift)
+    if end - start < min(min(lengths) / 2, _COMPARED_SECONDS / 2):
+        return False
+    start = max(start, min(match.time - _COMPARED_SECONDS / 2, end - _COMPARED_SECONDS))
+    end = min(end, start + _COMPARED_SECONDS)
+    one = _read(sound, rate, pair[0], start, end)
+    lead = min(match.slack, start + match.shift)
+    other = _read(sound, rate, pair[1], start + match.shift - lead, end + match.shift + match.slack)
+
+    lags = scipy.signal.correlation_lags(len(other), len(one))
+    near = np.abs(lags - lead * _RATE) <= match.slack * _RATE
+    emphasised = (np.diff(each, prepend=0) for each in (other, one))  # Codecs shift the bass.
+    lag = lags[near][np.abs(scipy.signal.correlate(*emphasised, method="fft"))[near].argmax()]
+    one, other = one[max(0, -lag) :], other[max(0, lag) :]
+    size = min(len(one), len(other))
+    return size >= (end - start) * _RATE / 2 and _agree(one[:size], other[:size])
+
+
+def _agree(one: np.ndarray, other: np.ndarray) -> bool:
+    """Whether two aligned waveforms correlate, both as they are and with every band made as loud.
+
+    A loud steady note that two recordings share passes the first test, but not the second.
+    """
+    size = scipy.fft.next_fast_len(max(len(one), _FRAME), real=True)
+    taper = scipy.signal.windows.tukey(len(one), 0.3)
+    spectra = np.array([scipy.fft.rfft(each * taper, size) for each in (one, other)])
+    edges = np.arange(_LOWEST, _HIGHEST, 20) * size // _RATE
+    powers = np.add.reduceat(np.abs(spectra) ** 2, edges, axis=1)[:, :-1]
+    cross = np.add.reduceat(spectra[0] * spectra[1].conj(), edges)[:-1]
+    shared = (powers > 1e-7 * powers.max(1, keepdims=True)).all(0)
+    if not shared.any():
+        return False
+    plain = np.abs(cross[shared]).sum() / np.sqrt(powers[:, shared].sum(1).prod())
+    whitened = np.abs(np.mean(cross[shared] / np.sqrt(powers[:, shared].prod(0))))
+    if shared.sum() < 30:  # Little more than a tone.
+        return bool(np.abs(cross).sum() / np.sqrt(powers.sum(1).prod()) > _LEAST_OF_TONES)
+    return bool(plain > _LEAST_PLAIN and whitened > _LEAST_WHITENED)

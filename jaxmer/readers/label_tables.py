@@ -1,0 +1,182 @@
+"""Reads a table whose rows rate songs or stretches of them. docs/tables.md has the forms."""
+
+import collections
+import dataclasses
+import math
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from jaxmer.errors import FileError
+from jaxmer.readers import labels, multi_label, synced, tables
+from jaxmer.readers.spans import CLASSES, DIMENSIONS, MULTI_LABEL, RATINGS, RatedSong, Span, Wanted
+
+_TITLES = ("title", "song_title", "track_title", "song_name", "track_name")
+COLUMNS: tables.Columns = {
+    "id": (
+        *("track_id", "song_id", "song", "track", "file", "filename", "path", "id"),
+        *("music_id", "clip_id", *_TITLES),
+    ),
+    "text": labels.COLUMNS["text"],
+    "start": ("start", "start_time", "start_s", "start_sec", "start_seconds", "begin"),
+    "end": ("end", "end_time", "end_s", "end_sec", "end_seconds", "stop"),
+    "label": (
+        *("emotion", "label", "mood", "class", "sentiment", "polarity"),
+        *("emotions", "labels", "moods"),
+    ),
+    "applies": ("value", "applies", "present"),
+    **{
+        name: (name, f"{name}_mean", f"mean_{name}", f"{name}_avg", f"avg_{name}", name[0])
+        for name in DIMENSIONS
+    },
+    "artist": labels.COLUMNS["artist"],
+    "title": _TITLES,
+    "split": ("split",),
+    "language": ("language", "lang"),
+}
+_LINE_BREAK = re.compile(r"\n|<br\s*/?>", re.IGNORECASE)
+
+
+def read_songs(
+    path: Path,
+    required: Sequence[str],
+    wanted: Wanted | None = None,
+    *,
+    columns: tables.Columns = COLUMNS,
+    split_by_name: bool = False,
+    one_song: bool = False,
+) -> list[RatedSong]:
+    """The songs of a table. Rows with one id and artist are one song; a row with no id is its own.
+
+    Args:
+        path: The table.
+        required: The columns that it must have, besides those of the labels. If `text` is one,
+            rows with no text are passed over.
+        wanted: The labels that it must have. With none, a label column is read if it is there.
+        columns: The headings to look for.
+        split_by_name: Whether a file such as `test.csv` holds that split.
+        one_song: Whether rows with no id and one line each belong together.
+
+    Returns:
+        Songs with a span for each row. A span's text keeps the line breaks of its cell.
+    """
+    target = wanted.target if wanted else ""
+    if wanted and wanted.column:
+        columns = {**columns, "label": (wanted.column,)}
+    needed = {CLASSES: ("label",), RATINGS: DIMENSIONS}.get(target, ())
+    table = _open(path, columns, required, needed)
+    several = multi_label.read(path, table, wanted) if wanted and target == MULTI_LABEL else None
+    for _, cells in table.records:
+        cells.update({name: " ".join(cells[name].split()) for name in ("id", "artist", "title")})
+    artists = {c["id"]: c["artist"] for _, c in reversed(table.records) if c["artist"] and c["id"]}
+    named_split = labels.SPLITS.get(path.stem.lower(), "") if split_by_name else ""
+
+    rows = collections.defaultdict(list)
+    firsts: dict[tuple[str, str, str], dict[str, str]] = {}
+    unnamed: dict[str, str] = {}
+    for row, (number, cells) in enumerate(table.records):
+        span = _read_span(path, number, cells, with_values=target == RATINGS)
+        if "text" in required and not span.text:
+            continue
+        name = cells["id"] or f"{path.stem} row {number}"
+        if several:
+            span = dataclasses.replace(span, label="", labels=tuple(sorted(several[row].items())))
+            name = cells["id"] or unnamed.setdefault(span.text, name)
+        elif one_song and not cells["id"] and (span.start is not None or "\n" not in span.text):
+            name = path.stem
+        # A song whose rows lie in two splits is kept as two, and reported as a leak later.
+        split = labels.read_split(cells["split"], path, number) or named_split
+        key = (name, cells["artist"] or artists.get(cells["id"], ""), split)
+        rows[key].append(span)
+        firsts.setdefault(key, cells)
+    if not rows:
+        raise FileError(path, "no rows below the header")
+
+    songs = []
+    for (name, artist, split), spans in rows.items():
+        untimed = [span for span in spans if span.start is None]
+        if 0 < len(untimed) < len(spans):
+            detail = f"other rows of {name!r} have them"
+            raise FileError(untimed[0].source, "no start and end", detail)
+        ordered = sorted(_joined(spans) if several else spans, key=lambda span: span.start or 0)
+        cells = firsts[name, artist, split]
+        songs.append(
+            RatedSong(name, tuple(ordered), cells["title"], artist, split, cells["language"])
+        )
+    return songs
+
+
+def read_number(path: Path, line: int, name: str, cell: str) -> float:
+    """The number in a cell, with a decimal point or comma. An empty cell gives NaN."""
+    if not labels.read_label(cell):
+        return math.nan
+    try:
+        value = float(cell.replace(",", ".").replace("−", "-"))
+    except ValueError:
+        value = math.nan
+    if not math.isfinite(value):
+        raise FileError(path, f"unreadable {name}", f"{cell!r} is not a number", line=line)
+    return value
+
+
+def _open(
+    path: Path, columns: tables.Columns, required: Sequence[str], needed: Sequence[str]
+) -> tables.Table:
+    """Where a table has labels of another kind than those `needed`, the error says which."""
+    try:
+        return tables.open_table(path, columns, (*required, *needed))
+    except tables.MissingColumn as error:
+        if "label" not in needed:
+            raise
+        try:
+            table = tables.open_table(path, columns, required)
+        except FileError:
+            raise error from None
+        if table.present.issuperset(DIMENSIONS):
+            detail = f"for its valence and arousal, set --config.data.target={RATINGS}"
+        elif len(multi_label.emotion_columns(table)) > 1:
+            detail = f"for its columns of emotions, set --config.data.target={MULTI_LABEL}"
+        else:
+            raise
+        detail = f"expected {columns['label'][0]!r}; {detail}"
+        raise tables.MissingColumn(path, "missing column", detail, line=table.line) from error
+
+
+def _read_span(path: Path, number: int, cells: dict[str, str], *, with_values: bool) -> Span:
+    start, end = (_read_time(path, number, name, cells) for name in ("start", "end"))
+    if start is not None and end is not None and end < start:
+        detail = f"{cells['end']} is before {cells['start']}"
+        raise FileError(path, "end before start", detail, line=number)
+    values: tuple[float, ...] = ()
+    if with_values:
+        values = tuple(read_number(path, number, name, cells[name]) for name in DIMENSIONS)
+    lines = (" ".join(line.split()) for line in _LINE_BREAK.split(cells["text"]))
+    return Span(
+        start,
+        end,
+        labels.read_label(cells["label"].replace("\n", ";")),
+        values=() if any(map(math.isnan, values)) else values,
+        text="\n".join(filter(None, lines)),
+        source=f"{path}:{number}",
+    )
+
+
+def _read_time(path: Path, number: int, name: str, cells: dict[str, str]) -> float | None:
+    if not (cells["start"] or cells["end"]):
+        return None
+    if not cells[name]:
+        raise FileError(path, f"no {name}", "give both a start and an end, or neither", line=number)
+    if (time := synced.parse_time(cells[name])) is None:
+        detail = f"{cells[name]!r}; expected seconds or mm:ss.xx, within a day"
+        raise FileError(path, f"unreadable {name}", detail, line=number)
+    return time
+
+
+def _joined(spans: Sequence[Span]) -> Iterator[Span]:
+    """Rows with the same words and times are one span. A label applies if any of them says so."""
+    alike = collections.defaultdict(list)
+    for span in spans:
+        alike[span.text, span.start, span.end].append(span)
+    for rows in alike.values():
+        marks = dict(sorted(mark for row in rows for mark in row.labels))
+        yield dataclasses.replace(rows[0], labels=tuple(marks.items()))

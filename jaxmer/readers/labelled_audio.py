@@ -1,0 +1,209 @@
+"""Finds a user's labelled recordings: in a folder for each class, or named by tables."""
+
+import collections
+import dataclasses
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from jaxmer.errors import FileError
+from jaxmer.readers import (
+    audio,
+    curves,
+    files,
+    label_tables,
+    labelled_lyrics,
+    labels,
+    lyric_files,
+    tables,
+)
+from jaxmer.readers.spans import CLASSES, CURVES, RATINGS, RatedSong, Span, Wanted
+
+COLUMNS: tables.Columns = {
+    **label_tables.COLUMNS,
+    "id": (
+        *("path", "audio", "audio_path", "audio_file", "file", "filename"),
+        *label_tables.COLUMNS["id"],
+    ),
+    "title": ("title", "song_title", "song", "song_id", "track_id"),
+    "artist": (*label_tables.COLUMNS["artist"], "actor"),
+    "rater": ("rater", "rater_id", "annotator", "annotator_id", "worker_id", "participant"),
+}
+_ABOUT: tables.Columns = {  # A table that only says who made each recording, and for what part.
+    "id": ("song_id", "id", *COLUMNS["id"]),
+    "artist": COLUMNS["artist"],
+    "title": ("song_title", "title", "track"),
+    "split": ("split",),
+}
+_DEAM = re.compile(r"(?:static_annotations_averaged.*|valence|arousal|metadata_\d+)\.csv")
+_SYNCED = (".lrc", ".srt", ".vtt", ".ttml", ".ass", ".ssa", ".txt")
+
+Found = Iterator[RatedSong | FileError]
+
+
+def read(path: Path, table: Path | None, wanted: Wanted) -> Found:
+    """The recordings at `path`, each with its labels, and an error for each row that has none.
+
+    Args:
+        path: A table, or a folder that `table`, the tables in it or its subfolders label.
+        table: A table, or a folder of them.
+        wanted: The labels to read.
+    """
+    if audio.is_audio(path) and not path.is_dir():
+        detail = "give a folder with a subfolder for each class, or a table"
+        raise FileError(path, "no labels", detail)
+    root = path if path.is_dir() else path.parent
+    listed = list(files.walk(root))
+    sounds = list(filter(audio.is_audio, listed))
+    if rated := read_tables(table or path, wanted, also=path):
+        songs = _with_audio(rated, root, sounds)
+    elif wanted.target == CLASSES:
+        songs = (_labelled_by_folder(file, root) for file in sounds)
+    else:
+        raise no_table(table or path, wanted)
+    beside = {
+        file.with_suffix(""): file
+        for suffix in reversed(_SYNCED)
+        for file in listed
+        if file.suffix.lower() == suffix
+    }
+    for song in songs:
+        if isinstance(song, RatedSong) and song.audio:
+            song = dataclasses.replace(song, lyrics=beside.get(song.audio.with_suffix("")))
+        yield song
+
+
+def read_rated(folder: Path) -> Found:
+    """The recordings of a folder, with valence and arousal both as a whole and over time."""
+    whole, moving = (
+        {song.id: song for song in read_tables(folder, Wanted(target))}
+        for target in (RATINGS, CURVES)
+    )
+    if not (whole or moving):
+        raise no_table(folder, Wanted(RATINGS))
+    songs = [
+        dataclasses.replace(song, curve=moving[name].curve) if name in moving else song
+        for name, song in (moving | whole).items()
+    ]
+    return _with_audio(songs, folder, list(filter(audio.is_audio, files.walk(folder))))
+
+
+def read_tables(source: Path, wanted: Wanted, *, also: Path | None = None) -> list[RatedSong]:
+    """The rows of a table; or of a folder's own tables, and of DEAM's at any depth.
+
+    Artists and splits may come from other tables: those beside `source`, and those of `also`.
+    """
+    rated: list[RatedSong] = []
+    for file in _tables_in(source):
+        try:
+            rated += _read_table(file, wanted, {song.id for song in rated}, file != source)
+        except tables.MissingColumn:
+            if file == source:
+                raise
+    if rated and not any(song.artist for song in rated):
+        folders = [p if p.is_dir() else p.parent for p in (source, also or source)]
+        others = dict.fromkeys(file for folder in folders for file in _tables_in(folder))
+        rated = _with_artists(rated, others, splits=wanted.target == CURVES)
+    return rated
+
+
+def no_table(place: Path, wanted: Wanted) -> FileError:
+    columns = {RATINGS: "valence and arousal", CURVES: "time, valence and arousal"}
+    detail = f"expected a table with the columns id, {columns.get(wanted.target, 'and labels')}"
+    return FileError(place, "no table of labels", detail)
+
+
+class Names:
+    """Finds the file that a row names by its path or its name, with or without the suffix."""
+
+    def __init__(self, root: Path, listed: Iterable[Path]) -> None:
+        self._root = root
+        self._files = collections.defaultdict(set)
+        for file in listed:
+            place = file.relative_to(root) if file.is_relative_to(root) else file
+            for name in (place.as_posix(), place.with_suffix("").as_posix(), file.name, file.stem):
+                self._files[lyric_files.plain_name(name)].add(file)
+            if file.stem.isdecimal():  # A spreadsheet drops the zeros of 007.
+                self._files[f"number {file.stem.lstrip('0')}"].add(file)
+
+    def find(self, name: str) -> set[Path]:
+        exact = self._root / name.replace("\\", "/")
+        if files.exists(exact):
+            return {exact}
+        number = f"number {labels.plain(name).lstrip('0')}"
+        return self._files.get(lyric_files.plain_name(name)) or self._files.get(number, set())
+
+
+def _tables_in(source: Path) -> list[Path]:
+    if not source.is_dir():
+        return [source]
+    return [
+        file
+        for file in files.walk(source)
+        if files.is_table(file) and (file.parent == source or _DEAM.fullmatch(file.name))
+    ]
+
+
+def _read_table(file: Path, wanted: Wanted, seen: set[str], in_folder: bool) -> list[RatedSong]:
+    if wanted.target in (RATINGS, CURVES):
+        table = tables.open_table(file, {**COLUMNS, **curves.TIMES}, ("id",), ragged=True)
+        if wanted.target == CURVES and (curves.is_over_time(table) or not in_folder):
+            return [
+                RatedSong(name, (Span(source=str(file)),), curve=curve)
+                for name, curve in curves.read(file, COLUMNS).items()
+                if name not in seen  # DEAM's two files each lead to both.
+            ]
+        if wanted.target == CURVES or curves.is_over_time(table):
+            detail = f"it rates moments; set --config.data.target={CURVES}"
+            raise tables.MissingColumn(file, "no ratings of whole clips", detail)
+        by_rater = "rater" in table.present
+    else:
+        by_rater = False
+    songs = label_tables.read_songs(file, ("id",), wanted, columns=COLUMNS, split_by_name=in_folder)
+    return list(map(_mean_of_raters, songs)) if by_rater else songs
+
+
+def _mean_of_raters(song: RatedSong) -> RatedSong:
+    alike = collections.defaultdict(list)
+    for span in song.spans:
+        if span.values:
+            alike[span.start, span.end].append(span)
+    spans = tuple(
+        dataclasses.replace(rows[0], values=tuple(np.mean([s.values for s in rows], 0).tolist()))
+        for rows in alike.values()
+    )
+    return dataclasses.replace(song, spans=spans or song.spans)
+
+
+def _with_artists(songs: list[RatedSong], others: Iterable[Path], splits: bool) -> list[RatedSong]:
+    about: dict[str, dict[str, str]] = collections.defaultdict(dict)
+    for file in others:
+        try:
+            records = tables.open_table(file, _ABOUT, ("id",), ragged=True).records
+        except FileError:  # It is not one that the user named.
+            continue
+        for number, cells in records:
+            found = {name: " ".join(cells[name].split()) for name in ("artist", "title")}
+            if splits:
+                found["split"] = labels.read_split(cells["split"], file, number)
+            about[cells["id"]] |= {name: cell for name, cell in found.items() if cell}
+    return [dataclasses.replace(song, **about[song.id]) for song in songs]  # type: ignore[arg-type]
+
+
+def _labelled_by_folder(file: Path, root: Path) -> RatedSong:
+    place = file.relative_to(root)
+    label, split = labelled_lyrics.label_and_split(place)
+    span = Span(label=label, source=str(file))
+    return RatedSong(place.with_suffix("").as_posix(), (span,), split=split, audio=file)
+
+
+def _with_audio(rated: Sequence[RatedSong], root: Path, sounds: list[Path]) -> Found:
+    names = Names(root, sounds)
+    for song in rated:
+        if len(found := names.find(song.id)) == 1:
+            yield dataclasses.replace(song, audio=min(found))
+        else:
+            reason = "several audio files have this name" if found else "no audio for this label"
+            yield FileError(song.spans[0].source, reason, repr(song.id))
