@@ -2,7 +2,8 @@
 
 import functools
 import importlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
@@ -129,11 +130,23 @@ def describe(metrics: Mapping[str, Any]) -> str:
     return str(_experiment(metrics["experiment"]).describe(metrics))
 
 
-def compare(workdirs: Sequence[str | Path]) -> "Table":
-    """One table of several runs; its `text`, `csv` and `latex` methods format it."""
+@_public
+def compare(workdirs: str | Path | Iterable[str | Path], *, against: str | None = None) -> "Table":
+    """Ranks the models of several runs by validation, and shows their test scores.
+
+    Args:
+        workdirs: Finished runs, or folders of sweeps.
+        against: The row that every other is tested against, as `RUN:MODEL`. By default each model
+            is tested against itself in the first run.
+
+    Returns:
+        A table with `header` and `rows`. Its methods `text`, `csv` and `latex` format it.
+    """
     from jaxmer.experiments import compare as comparison
 
-    return comparison.compare(workdirs)
+    return comparison.compare(
+        [workdirs] if isinstance(workdirs, str | os.PathLike) else list(workdirs), against
+    )
 
 
 def export(workdir: str | Path, out: str | Path, *, stage: str | None = None) -> None:
@@ -164,7 +177,7 @@ def predict(
 
 
 def separate(
-    paths: str | Path | Sequence[str | Path],
+    paths: Songs,
     out: str | Path,
     *,
     model: str | Path | None = None,
@@ -173,7 +186,8 @@ def separate(
     """Writes `out/<name>/vocals.wav` and `accompaniment.wav`, and returns those folders."""
     from jaxmer.inference import separators
 
-    found = separators.load(model).separate_files(_paths(paths), Path(out), overwrite=overwrite)
+    songs = arguments.songs(paths)
+    found = separators.load(model).separate_files(songs, Path(out), overwrite=overwrite)
     return list(_raising(found))
 
 
@@ -195,10 +209,6 @@ def load_model(folder: str | Path) -> "TrainedModel | AudioModel":
     )
 
 
-def _paths(paths: str | Path | Sequence[str | Path]) -> list[Path]:
-    return [Path(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
-
-
 def _raising(results: Iterable[Any]) -> Iterator[Any]:
     for result in results:
         if isinstance(result, JaxmerError):
@@ -207,4 +217,7 @@ def _raising(results: Iterable[Any]) -> Iterator[Any]:
 
 
 def _experiment(name: str) -> ModuleType:
-    return importlib.import_module(f"jaxmer.experiments.{name}")
+    module = importlib.import_module(f"jaxmer.experiments.{name}")
+    return (
+        importlib.import_module("jaxmer.experiments.runner") if hasattr(module, "JOB") else module
+    )

@@ -25,7 +25,7 @@ def test_a_workdir_evaluates_as_it_did(tmp_path, name):
         else:
             assert found[model]["vocals_sdr"] == pytest.approx(result["vocals_sdr"], abs=0.01)
     if not name.endswith("separation"):
-        assert jaxmer.compare([stored]).rows[-1][1] == list(found)[-1]
+        assert {row[1] for row in jaxmer.compare(stored).rows} == set(found)
 
 
 @pytest.mark.parametrize("job", ["joint", "lyrics", "audio", "fusion"])

@@ -1,6 +1,7 @@
-"""jaxmer compare W1 W2... [--format=text|csv|latex]
+"""jaxmer compare W1 W2... [--against=RUN:MODEL] [--format=text|csv|latex]
 
-One table of several runs: mean and spread over seeds, and paired tests against the first run.
+One table of several runs, or of a sweep's folder. It is ranked by validation, and shows the test
+scores with their spread over seeds, and paired tests.
 """
 
 from absl import flags
@@ -14,6 +15,13 @@ def run(args: list[str]) -> int:
     flags.DEFINE_enum(
         "format", "text", ["text", "csv", "latex"], "The table's form.", flag_values=values
     )
+    flags.DEFINE_string(
+        "against",
+        None,
+        "The row to test every other against, as RUN:MODEL. By default each model is tested "
+        "against itself in the first run.",
+        flag_values=values,
+    )
     workdirs = console.parse(values, args, __doc__, paths=True)
-    print(getattr(api.compare(workdirs), values.format)())
+    print(getattr(api.compare(workdirs, against=values.against), values.format)())
     return 0

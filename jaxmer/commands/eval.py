@@ -24,11 +24,13 @@ def run(args: list[str]) -> int:
     flags.DEFINE_bool(
         "follow", False, "Score each new checkpoint until the job ends.", flag_values=values
     )
+    console.define_import(values)
     given, rest = overrides.split(args)
     console.parse(values, rest, __doc__, required=["workdir"])
     if values.follow and values.step is not None:
         raise JaxmerError("give --follow or --step, not both")
     devices.cache_compiled_code()
+    console.run_imports(values)
     workdir = Workdir(values.workdir)
     if values.follow:
         following.wait_for_start(workdir)

@@ -16,7 +16,9 @@ def run(args: list[str]) -> int:
     flags.DEFINE_string(
         "stage", None, "The model to write, if the run has several.", flag_values=values
     )
+    console.define_import(values)
     console.parse(values, args, __doc__, required=["workdir", "out"])
+    console.run_imports(values)
     api.export(values.workdir, values.out, stage=values.stage)
     print(f"Wrote {values.out}; its README.md describes the files.")
     return 0

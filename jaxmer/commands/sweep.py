@@ -53,7 +53,7 @@ def run(args: list[str]) -> int:
     finished = [trial.workdir for trial in trials if trial.finished]
     logger.info("%d of the sweep's %d runs are finished.", len(finished), len(trials))
     if finished and count == 1 and hosts.is_leader() and config.experiment != "separation":
-        print(api.compare(finished).text())
+        print(api.compare(values.workdir).text())
     return status
 
 

@@ -1,8 +1,9 @@
-"""Puts several runs in one table. Runs that differ only in their seed share a row."""
+"""Puts several runs in one table, ranked by validation. Seeds of one recipe share a row."""
 
 import collections
 import dataclasses
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,9 +11,12 @@ import numpy as np
 
 from jaxmer import settings, storage
 from jaxmer.errors import FileError, JaxmerError
+from jaxmer.experiments import runner
+from jaxmer.log import logger
 from jaxmer.metrics import scores, significance
 from jaxmer.metrics.predictions import Predictions
-from jaxmer.reports import prediction_files, tables
+from jaxmer.reports import tables
+from jaxmer.reports.results import Row
 from jaxmer.training.workdir import Workdir
 
 
@@ -23,107 +27,190 @@ class _Run:
     seed: int
     examples: str
     demonstration: bool
-    predictions: dict[str, Predictions]
+    rows: dict[str, Row]
+    in_sweep: bool
 
 
-def compare(workdirs: Sequence[str | Path]) -> tables.Table:
-    """Each model's headline scores, and its paired difference from the first run's same model."""
-    families: dict[str, dict[int, _Run]] = collections.defaultdict(dict)
-    for run in map(_read, workdirs):
-        twin = families[run.recipe].get(run.seed)  # The same seed again is no second sample.
-        families[run.recipe + (str(run.path.resolve()) if twin else "")][run.seed] = run
-    reference, *others = (list(family.values()) for family in families.values())
-    names = [family[0].path.resolve().name for family in (reference, *others)]
-    kinds = {
-        tuple(scores.compared(each))
-        for family in families.values()
-        for run in family.values()
-        for each in run.predictions.values()
-    }
-    if len(kinds) > 1:
-        raise JaxmerError(
-            "runs that predict classes cannot be compared with runs that predict values"
-        )
-    (measured,) = kinds
-    titles = [tables.SCORE_NAMES[score] for score in measured]
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Entry:
+    """A row of the table: one model of one recipe, over its seeds."""
+
+    name: str
+    model: str
+    runs: Sequence[_Run]
+
+    @property
+    def predictions(self) -> list[Predictions]:
+        return [run.rows[self.model].predictions for run in self.runs]
+
+    @property
+    def validation(self) -> float | None:
+        found = [run.rows[self.model].validation for run in self.runs]
+        known = [score for score in found if score is not None]
+        return float(np.mean(known)) if known == found else None
+
+
+def compare(workdirs: Sequence[str | Path], against: str | None = None) -> tables.Table:
+    """Ranks the models of several runs by their validation scores, and shows their test scores.
+
+    Args:
+        workdirs: Finished runs, or folders of sweeps.
+        against: The row that every other is tested against, as `RUN:MODEL`, or either part alone
+            if that is enough. By default each model is tested against itself in the first run.
+
+    Returns:
+        A row for each model of each recipe. Runs on the same examples stand together.
+    """
+    runs = [run for path in workdirs for run in _read_all(path)]
+    if not runs:
+        raise JaxmerError("give at least one workdir to compare")
+    entries = _entries(runs)
+    targets = {tuple(scores.tested(e.predictions[0].target)) for e in entries}
+    if len(targets) > 1:
+        raise JaxmerError("runs with different kinds of labels cannot be compared")
+    target, (measured,) = entries[0].predictions[0].target, targets
+    first = {entry.model: entry for entry in entries if entry.name == entries[0].name}
+    baselines = {entry: first.get(entry.model) for entry in entries}
+    if against:
+        baselines = dict.fromkeys(entries, _find(entries, against))
+    testing = bool(against) or len(first) < len(entries)
+
     rows = []
-    for family in (reference, *others):
-        path = family[0].path
-        name = path.resolve().name if len(set(names)) == len(names) else str(path)
-        name += " (demonstration)" * family[0].demonstration
-        for model in family[0].predictions:
-            runs = [run.predictions[model] for run in family]
-            tests = _tests(family, reference, model) if others else []
-            rows.append(
-                [
-                    name,
-                    model,
-                    str(len(runs)),
-                    *(cell for score in measured for cell in _cells(runs, score)),
-                    *tests,
-                ]
-            )
-    header = [
-        "Run",
-        "Model",
-        "Seeds",
-        *(title for score in titles for title in (score, "SD", "95% interval")),
-    ]
-    header += [title for score in titles for title in (f"{score} gain", "p")] if others else []
-    title = "Scores in %: mean and SD over seeds, interval over examples, gain over the first run"
+    for entry in _ranked(_without_repeated_baselines(entries)):
+        name = f"{entry.name} (demonstration)" if entry.runs[0].demonstration else entry.name
+        cells = [name, entry.model, str(len(entry.runs)), *_cells(entry.predictions, measured)]
+        cells += _tests(entry, baselines[entry], measured) if testing else []
+        rows.append([*cells, "" if entry.validation is None else tables.percent(entry.validation)])
+    columns = scores.columns(target)
+    titles = [columns[score].title for score in measured]
+    header = ["Run", "Model", "Seeds", *(c for t in titles for c in (t, "SD", "95% interval"))]
+    header += [cell for title in titles for cell in (f"{title} gain", "p")] if testing else []
+    header.append(f"Validation {columns[scores.selection_metric(target)].title}")
+    title = "Test scores in %, ranked by validation: mean and SD over seeds, interval over examples"
+    if testing:
+        title += f", gain over {against or 'the first run'}"
     return tables.Table(title, header, rows, names=2)
 
 
-def _cells(runs: list[Predictions], score: str) -> list[str]:
-    measure = scores.compared(runs[0])[score]
-    values = [float(measure(run.total())) for run in runs]
-    low, high = scores.interval(np.mean([measure(scores.resample(run)) for run in runs], axis=0))
-    spread = tables.percent(float(np.std(values, ddof=1))) if len(values) > 1 else ""
+def _entries(runs: Sequence[_Run]) -> list[_Entry]:
+    recipes: dict[str, dict[int, _Run]] = collections.defaultdict(dict)
+    for run in runs:
+        twin = run.seed in recipes[run.recipe]  # The same seed again is no second sample.
+        recipes[run.recipe + (str(run.path.resolve()) if twin else "")][run.seed] = run
+    families = [list(seeds.values()) for seeds in recipes.values()]
+    names = list(map(_name, families))
+    if len(set(names)) < len(names):
+        names = [str(family[0].path) for family in families]
     return [
-        tables.percent(float(np.mean(values))),
-        spread,
-        f"[{tables.percent(low)}, {tables.percent(high)}]",
+        _Entry(name, model, [run for run in family if model in run.rows])
+        for name, family in zip(names, families, strict=True)
+        for model in dict.fromkeys(model for run in family for model in run.rows)
     ]
 
 
-def _tests(family: list[_Run], reference: list[_Run], model: str) -> list[str]:
-    if family is reference or model not in reference[0].predictions:
-        return [""] * 4
-    ours, theirs = ([run.predictions[model] for run in runs] for runs in (family, reference))
+def _name(family: Sequence[_Run]) -> str:
+    path = family[0].path.resolve()
+    if len(family) == 1:
+        return path.name
+    return re.sub(r"^seed=\d+-?|-seed=\d+", "", path.name) or path.parent.name
+
+
+def _without_repeated_baselines(entries: Sequence[_Entry]) -> list[_Entry]:
+    """Every run of a sweep has the same majority and TF-IDF rows. The first stands for all."""
+    outputs = collections.defaultdict(set)
+    for entry in entries:
+        outputs[entry.model].add(entry.predictions[0].outputs.tobytes())
+    kept: dict[str | _Entry, _Entry] = {}
+    for entry in entries:
+        repeated = entry.runs[0].in_sweep and len(outputs[entry.model]) == 1
+        kept.setdefault(entry.model if repeated else entry, entry)
+    return list(kept.values())
+
+
+def _ranked(entries: Sequence[_Entry]) -> list[_Entry]:
+    """Test scores play no part. A row with no validation score keeps its place, below the rest."""
+    datasets = list(dict.fromkeys(entry.runs[0].examples for entry in entries))
+
+    def place(entry: _Entry) -> tuple[int, float]:
+        score = -np.inf if entry.validation is None else entry.validation
+        return datasets.index(entry.runs[0].examples), -score
+
+    return sorted(entries, key=place)
+
+
+def _find(entries: Sequence[_Entry], wanted: str) -> _Entry:
+    def names(entry: _Entry) -> set[str]:
+        runs = {entry.name, *(n for run in entry.runs for n in (str(run.path), run.path.name))}
+        return {entry.model, *runs, *(f"{run}:{entry.model}" for run in runs)}
+
+    found = [entry for entry in entries if wanted.rstrip("/").replace("/:", ":") in names(entry)]
+    if len({entry.predictions[0].outputs.tobytes() for entry in found}) == 1:
+        return found[0]
+    listed = ", ".join(f"{entry.name}:{entry.model}" for entry in (found or entries)[:20])
+    problem = "names several rows" if found else "names no row"
+    raise JaxmerError(f"--against={wanted} {problem}; give one of {listed}")
+
+
+def _cells(seeds: Sequence[Predictions], measured: Sequence[str]) -> list[str]:
+    values, samples = list(map(scores.measure, seeds)), list(map(scores.resample, seeds))
+    cells = []
+    for score in measured:
+        each = [found[score] for found in values]
+        low, high = scores.interval(np.mean([found[score] for found in samples], axis=0))
+        cells += [
+            tables.percent(float(np.mean(each))),
+            tables.percent(float(np.std(each, ddof=1))) if len(each) > 1 else "",
+            f"[{tables.percent(low)}, {tables.percent(high)}]",
+        ]
+    return cells
+
+
+def _tests(entry: _Entry, baseline: _Entry | None, measured: Sequence[str]) -> list[str]:
+    if baseline is None or baseline is entry:
+        return ["", ""] * len(measured)
+    ours = entry.predictions
     theirs = [
         dataclasses.replace(run, groups=ours[0].groups) if len(run.ids) == len(ours[0].ids) else run
-        for run in theirs
+        for run in baseline.predictions
     ]
-    if family[0].examples != reference[0].examples or not significance.same_examples(
-        ours[0], theirs[0]
-    ):
-        return ["other examples", ""] * 2
-    found = significance.paired_test(ours, theirs)
-    return [
-        cell
-        for score in found
-        for cell in (f"{100 * found[score]['difference']:+.1f}", tables.p_value(found[score]["p"]))
-    ]
+    same_data = entry.runs[0].examples == baseline.runs[0].examples
+    if not same_data or not all(significance.same_examples(ours[0], p) for p in (*ours, *theirs)):
+        return ["other examples", ""] * len(measured)
+    found = significance.paired_test(ours, theirs).values()
+    return [c for t in found for c in (f"{100 * t['difference']:+.1f}", tables.p_value(t["p"]))]
 
 
-def _read(path: str | Path) -> _Run:
+def _read_all(path: str | Path) -> list[_Run]:
+    """A workdir's run, or the finished runs of a sweep."""
+    folder = storage.place(path)
+    if (folder / "config.json").exists() or not folder.is_dir():
+        return [_read(folder)]
+    started = sorted(child for child in folder.iterdir() if (child / "config.json").exists())
+    finished = [child for child in started if (child / "metrics.json").exists()]
+    if not finished:
+        return [_read(started[0] if started else folder)]
+    if len(finished) < len(started):
+        logger.warning("%s: %d unfinished runs are left out.", path, len(started) - len(finished))
+    return [_read(child, in_sweep=True) for child in finished]
+
+
+def _read(path: storage.Place, *, in_sweep: bool = False) -> _Run:
     workdir = Workdir(path)
     record = workdir.record()
-    if not (workdir.path / "metrics.json").exists():
+    if not (path / "metrics.json").exists():
         raise FileError(path, "not evaluated yet", "finish the run, or use `jaxmer eval`")
-    metrics = storage.read_json(workdir.path / "metrics.json")
+    metrics = storage.read_json(path / "metrics.json")
     if metrics["experiment"] == "separation":
         raise FileError(path, "no predictions to compare", "a separator's scores are in its report")
     if not metrics["results"]:
         raise FileError(path, "no scores to compare", "the run had no labels")
-    fixed = settings.defining(workdir.config())
-    seed = fixed.pop("seed")
-    steps = {name: stage["step"] for name, stage in metrics["stages"].items()}
+    config = workdir.config()
     return _Run(
-        workdir.path,
-        json.dumps([fixed, steps, record["data"]], sort_keys=True),
-        seed,
+        path,
+        json.dumps([settings.recipe(config), record["data"]], sort_keys=True),
+        config.seed,
         metrics["data"]["examples_fingerprint"],
         metrics["data"]["demonstration"],
-        prediction_files.read(workdir.path / "predictions.csv"),
+        runner.stored_rows(path),
+        in_sweep,
     )

@@ -72,6 +72,10 @@ class SongModel(Protocol):
     def spaces(self) -> Mapping[str, str]:
         """For each input that gets vectors, the name of the model that makes them."""
 
+    @property
+    def widths(self) -> Mapping[str, int]:
+        """For each input that gets vectors, their length."""
+
     def is_music(self, piece: Piece) -> bool:
         """False for a recording that the model takes for noise, a tone or speech."""
 

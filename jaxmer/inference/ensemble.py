@@ -58,6 +58,7 @@ class Ensemble:
         self.labels = list(EMOTIONS) if "lyrics" in sources else []
         self.reads = frozenset(sources)
         self.languages: Sequence[str] | None = records[0].get("languages")
+        self.widths = {s: r["width"] for s, r in zip(sources, records, strict=True) if "width" in r}
         self.research_only = any(record["research_only"] for record in records)
 
     @classmethod
@@ -72,7 +73,7 @@ class Ensemble:
         return {
             source: checksums.name(folder.name, [folder])
             for source, folder in self._folders.items()
-            if source != "chords"
+            if source in self.widths
         }
 
     def is_music(self, piece: Piece) -> bool:

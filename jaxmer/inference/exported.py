@@ -37,6 +37,7 @@ class ExportedModel:
         self.languages: Sequence[str] | None = None
         self.research_only: bool | None = exports.read(folder).get("research_only")
         self.spaces: Mapping[str, str] = {}
+        self.widths: Mapping[str, int] = {}
 
     def is_music(self, piece: Piece) -> bool:
         """An export takes every recording for music."""

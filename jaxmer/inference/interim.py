@@ -50,4 +50,5 @@ class Interim(ensemble.Ensemble):
         self._weights = dict.fromkeys(names, (2.0, 2.0))
         self.name = checksums.name("small", self._folders.values())
         self.labels, self.reads = list(EMOTIONS), frozenset(names)
+        self.widths = {"lyrics": 4, "audio": 4}
         self.languages, self.research_only = ["en"], True

@@ -89,6 +89,11 @@ class Predictor:
         """For each input that gets vectors, the name of the model that makes them."""
         return self.model.spaces
 
+    @property
+    def widths(self) -> Mapping[str, int]:
+        """For each input that gets vectors, their length."""
+        return self.model.widths
+
     def predict(
         self, entries: Iterable[Entry | FileError], embed: Embed = False
     ) -> Iterator[tuple[Entry | FileError, list[Record]]]:
@@ -116,6 +121,11 @@ class Predictor:
 
     def _record(self, piece: Piece, answer: Answer, embed: Embed) -> Record:
         warnings = [*piece.warnings, *answer.reasons.values()]
+        if piece.language:
+            warnings.append(
+                f"the singing is in a language ({piece.language}) that this model does not score, "
+                "so it is not transcribed; --model=large reads it"
+            )
         if not answer.used and not answer.reasons:
             needed = " or ".join(sorted(self.model.reads))
             warnings.append(f"the model needs {needed}; this song has none")

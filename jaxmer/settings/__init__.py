@@ -3,7 +3,7 @@
 from jaxmer.settings.checks import flatten, require, require_setting
 from jaxmer.settings.files import complete, load_config, override
 from jaxmer.settings.presets import apply_presets, preset, split_names
-from jaxmer.settings.runs import defining, other_data, run_name
+from jaxmer.settings.runs import defining, other_data, recipe, run_name
 
 __all__ = [
     "apply_presets",
@@ -14,6 +14,7 @@ __all__ = [
     "other_data",
     "override",
     "preset",
+    "recipe",
     "require",
     "require_setting",
     "run_name",

@@ -15,14 +15,8 @@ from jaxmer.settings.files import load_config, override
 from jaxmer.settings.presets import split_names
 
 PATHS = ("data.path", "data.labels", "data.stems", "data.separator", "lyrics.start")
-RESUMABLE = (
-    "cpu_threads",
-    "models",
-    *(
-        f"train.{name}"
-        for name in ("steps", "passes", "epochs", "log_every", "save_seconds", "keep")
-    ),
-)
+_BOOKKEEPING = ("cpu_threads", "train.log_every", "train.save_seconds", "train.keep")
+RESUMABLE = (*_BOOKKEEPING, "models", "train.steps", "train.passes", "train.epochs")
 """The settings that may change when a run continues."""
 
 _SOURCES = ("data.corpus", "data.corpora", "data.path", "data.labels", "data.stems")
@@ -43,6 +37,11 @@ def other_data(config: ConfigDict, overrides: Mapping[str, Any]) -> ConfigDict:
 def defining(config: ConfigDict) -> dict[str, Any]:
     """The settings that make a run what it is: all but its paths, and those that may change."""
     return {k: v for k, v in flatten(config).items() if k not in (*RESUMABLE, *PATHS)}
+
+
+def recipe(config: ConfigDict) -> dict[str, Any]:
+    """The settings that two runs share if they are the same experiment with different seeds."""
+    return {k: v for k, v in flatten(config).items() if k not in ("seed", *_BOOKKEEPING, *PATHS)}
 
 
 def run_name(name: str, config: ConfigDict) -> str:
