@@ -1,0 +1,76 @@
+"""The chord model that ships: valence from Greer et al.'s positive and negative lines."""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+from sklearn import linear_model, model_selection
+
+from jaxmer.datasets import corpora, splits
+from jaxmer.features import harmony
+from jaxmer.inference import exports
+from jaxmer.metrics import scores
+from jaxmer.readers import greer
+from jaxmer.reports import pages
+from jaxmer.reports.tables import with_interval
+
+
+@dataclasses.dataclass(frozen=True)
+class RatedLines:
+    """The lines of `greer` that were rated positive or negative."""
+
+    texts: list[str]
+    features: np.ndarray  # A row of `harmony.in_context` for each.
+    positive: np.ndarray
+    artists: np.ndarray
+
+    @classmethod
+    def read(cls) -> "RatedLines":
+        songs = greer.read_contexts(corpora.locate(corpora.get("greer")))
+        clips = [c for c in corpora.read("greer_clips") if c.label in ("negative", "positive")]
+        in_c = [[chord.transpose(-clip.key.tonic) for chord in clip.line.cast] for clip in clips]
+        features = [
+            harmony.in_context([cast], songs[clip.id])[1]
+            for cast, clip in zip(in_c, clips, strict=True)
+        ]
+        return cls(
+            [clip.line.text for clip in clips],
+            np.array(features),
+            np.array([clip.label == "positive" for clip in clips]),
+            np.array([clip.artist for clip in clips]),
+        )
+
+    def held_out_valence(self) -> np.ndarray:
+        """Each line's valence, from a model that never saw its artist."""
+        folds = splits.grouped_folds(self.positive, self.artists, 10, 0)
+        shares = model_selection.cross_val_predict(
+            _classifier(),
+            self.features,
+            self.positive,
+            groups=folds,
+            cv=model_selection.LeaveOneGroupOut(),
+            method="predict_proba",
+        )
+        return np.asarray(shares[:, 1] - shares[:, 0])
+
+
+def _classifier() -> linear_model.LogisticRegression:
+    return linear_model.LogisticRegression(class_weight="balanced", tol=1e-8, max_iter=1_000)
+
+
+def build(out: Path) -> None:
+    """Writes the export `out/chords`. It needs the corpus `greer`."""
+    exports.begin(out / "chords")
+    lines = RatedLines.read()
+    model = _classifier().fit(lines.features, lines.positive)
+    weights = np.append(model.coef_, model.intercept_).round(4).tolist()
+    card = pages.render(
+        "shipped_chords.md",
+        source=corpora.get("greer").credit,
+        count=len(lines.texts),
+        auc=with_interval(scores.auc(lines.held_out_valence(), lines.positive), "auc"),
+        minor=with_interval(scores.auc(-lines.features[:, 0], lines.positive), "auc"),
+        weights=dict(zip(harmony.NAMES, weights, strict=False)),
+    )
+    about = {"model": "chords", "research_only": True, "weights": weights}
+    exports.finish(out / "chords", about, card)
