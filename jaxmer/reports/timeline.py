@@ -1,61 +1,104 @@
-"""One song's emotion, for a terminal, as rows of CSV, and as a page."""
+"""One song's emotion, for a terminal and as a page."""
 
 import base64
+import dataclasses
+import itertools
 import mimetypes
 import os
 import urllib.parse
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxmer.inference.timelines import QUADRANTS, Record
+from jaxmer.inference.moods import EMOTIONS, QUADRANTS
+from jaxmer.inference.timelines import Record
 from jaxmer.music import chords
 from jaxmer.reports import pages
 from jaxmer.reports.tables import Table, printable
 
 _EMBEDDED_BYTES = 20_000_000
 _WIDTH, _HEIGHT = 900, 150
-_NAMED = {"sadness": "#0072b2", "joy": "#f0b429", "fear": "#cc79a7", "anger": "#d55e00"}
-_NAMED |= {"disgust": "#009e73", "valence": "#0072b2", "arousal": "#d55e00"}
-_COLOURS = ("#0072b2", "#f0b429", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#999999")
+_BLUE, _GOLD, _PINK, _RED, _GREEN, _SKY, _GREY = _PALETTE = (  # After Okabe and Ito.
+    "#1f83c4", "#eeb01f", "#cc79a7", "#d55e00", "#009e73", "#62c3dd", "#9aa3b0",
+)  # fmt: skip
+_COLOURS = {"sadness": _BLUE, "joy": _GOLD, "fear": _PINK, "anger": _RED, "disgust": _GREEN}
+_COLOURS |= {"sad": _BLUE, "happy": _GOLD, "angry": _RED, "relaxed": _SKY, "neutral": _GREY}
+_VIEWS = {"lyrics": "words", "audio": "sound", "chords": "chords"}
+_DISAGREEMENT = 0.15  # How far the valences of words and sound must lie on either side of 0.
 
 
 def clock(seconds: float | None) -> str:
     return "" if seconds is None else f"{int(seconds // 60)}:{int(seconds % 60):02}"
 
 
-def _likeliest(shares: Mapping[str, float] | None) -> str:
-    return max(shares, key=shares.__getitem__) if shares else ""
+def colours(labels: Sequence[str]) -> dict[str, str]:
+    """A colour for each mood that a model with these emotions can give."""
+    if set(labels) <= {*EMOTIONS, *QUADRANTS}:
+        return _COLOURS
+    return _COLOURS | dict(zip(labels, itertools.cycle(_PALETTE), strict=False))
 
 
-def _leading(shares: Mapping[str, float] | None) -> str:
-    return f"{_likeliest(shares)} {max(shares.values()):.0%}" if shares else ""
+def model_and_terms(name: str, research_only: bool | None) -> str:
+    return f"the model {name}" + (", which is for research only" if research_only else "")
+
+
+def disagreement(row: Record) -> str:
+    """Says how the valences of a song's or line's words and sound are opposed, if they are."""
+    words, sound = (_view(row, source, "valence") for source in ("lyrics", "audio"))
+    if words is None or sound is None or words * sound > 0:
+        return ""
+    if min(abs(words), abs(sound)) < _DISAGREEMENT:
+        return ""
+    return "dark words over bright sound" if words < 0 else "bright words over dark sound"
+
+
+def _view(row: Record, source: str, name: str) -> float | None:
+    value: float | None = (row["by"] or {}).get(source, {}).get(name)
+    return value
+
+
+def _mood(row: Record) -> str:
+    """The mood, with its probability."""
+    shares = {"neutral": row["neutral"]} if row["neutral"] is not None else {}
+    shares = {**(row["quadrants"] or {}), **(row["emotions"] or {}), **shares}
+    return f"{row['mood']} {shares[row['mood']]:.0%}" if row["mood"] else ""
 
 
 def _signed(value: float | None) -> str:
     return "" if value is None else f"{value:+.2f}"
 
 
-def _summary(record: Record) -> list[str]:
-    song = record["song"]
-    said = [
-        f"{role.capitalize()}: "
-        + ", ".join(
-            f"{n} {p:.0%}" for n, p in sorted(song[role].items(), key=lambda item: -item[1])
-        )
-        for role in ("emotions", "quadrants")
-        if song[role]
-    ]
+def _place(point: Mapping[str, Any]) -> str:
+    names = [name for name in ("valence", "arousal") if point[name] is not None]
+    return ", ".join(f"{name} {_signed(point[name])}" for name in names)
+
+
+def _ranked(shares: Mapping[str, float] | None) -> list[tuple[str, float]]:
+    return sorted((shares or {}).items(), key=lambda item: -item[1])
+
+
+def _summary(song: Record) -> list[str]:
+    said = [f"Mood: {song['mood']}"] if song["mood"] else []
+    for role in ("emotions", "quadrants"):
+        if shares := ", ".join(f"{name} {share:.0%}" for name, share in _ranked(song[role])):
+            said.append(f"{role.capitalize()}: {shares}")
+            if role == "emotions" and song["neutral"] is not None:
+                said[-1] += f"; chance of none {song['neutral']:.0%}"
     if song["valence"] is not None:
-        said.append(f"Valence {_signed(song['valence'])}, arousal {_signed(song['arousal'])}")
+        said.append(_place(song).capitalize())
+    if len(views := song["by"] or {}) > 1:
+        said += [f"  {_VIEWS[name].capitalize()}: {_place(view)}" for name, view in views.items()]
+    if opposed := disagreement(song):
+        said.append(f"  These disagree: {opposed}")
     return said
 
 
 def _sources(record: Record) -> str:
-    used = [name + " (as heard)" * (name in record["heard"]) for name in record["used"]]
-    return f"From {', '.join(used) or 'nothing'}, by the model {record['model']}"
+    used = [f"{name} (as heard)" if name in record["heard"] else name for name in record["used"]]
+    model = model_and_terms(record["model"], record["research_only"])
+    return f"From {', '.join(used) or 'nothing'}, by {model}"
 
 
 def _title(record: Record) -> str:
@@ -66,7 +109,7 @@ def _cells(line: Record) -> dict[str, str]:
     symbols = (chord.symbol for name in line["chords"] if (chord := chords.cast(name)))
     return {
         "Time": clock(line["start"]),
-        "Emotion": _leading(line["emotions"]),
+        "Mood": _mood(line),
         "Valence": _signed(line["valence"]),
         "Arousal": _signed(line["arousal"]),
         "Chords": " ".join(symbols),
@@ -75,9 +118,10 @@ def _cells(line: Record) -> dict[str, str]:
 
 
 def text(record: Record) -> str:
+    """A song's scores, and a table of its lines."""
     heading = [
         ": ".join(filter(None, (record["path"], _title(record)))),
-        *_summary(record),
+        *_summary(record["song"]),
         _sources(record),
         *(f"Warning: {warning}" for warning in record["warnings"]),
     ]
@@ -87,41 +131,56 @@ def text(record: Record) -> str:
     return Table("\n".join(map(printable, heading)), shown, cells, len(shown)).text() + "\n"
 
 
-def headers(labels: Sequence[str]) -> dict[str, list[str]]:
-    scores = ["emotion", "quadrant", "valence", "arousal", *(f"p_{name}" for name in labels)]
-    scores += [f"quadrant_{name}" for name in QUADRANTS]
-    return {
-        "songs": ["id", "path", "title", "artist", "status", "model", "used", *scores, "message"],
-        "lines": ["id", "line", "start", "end", "text", "chords", *scores],
-    }
+class _Shape(NamedTuple):
+    name: str
+    colour: str
+    points: str
+    style: str = ""  # A class of the page's style sheet.
 
 
-def rows(record: Record, labels: Sequence[str]) -> Iterator[tuple[str, list[Any]]]:
-    """The song's rows under `headers`, each with its table's name."""
-
-    def scores(found: Mapping[str, Any]) -> list[Any]:
-        emotions, quadrants = (found.get(role) or {} for role in ("emotions", "quadrants"))
-        values = [found.get("valence"), found.get("arousal")]
-        shares = [*map(emotions.get, labels), *map(quadrants.get, QUADRANTS)]
-        return [_likeliest(emotions), _likeliest(quadrants), *values, *shares]
-
-    for number, line in enumerate(record.get("timeline", ()), 1):
-        place = [record["id"], number, line["start"], line["end"]]
-        yield "lines", [*place, line["text"], " ".join(line["chords"]), *scores(line)]
-    names = map(record.get, ("id", "path", "title", "artist", "status", "model"))
-    message = record.get("error") or "; ".join(record["warnings"])
-    yield (
-        "songs",
-        [*names, " ".join(record.get("used", ())), *scores(record.get("song", {})), message],
-    )
+class _Chart(NamedTuple):
+    name: str
+    element: str
+    shapes: Sequence[_Shape]
+    scale: Sequence[str]
+    bands: Sequence[Sequence[float]] = ()  # The stretches in which words and sound disagree.
 
 
-def _source(sound: Path, page: Path, embed: bool) -> str:
-    if embed and sound.stat().st_size <= _EMBEDDED_BYTES:
-        kind = mimetypes.guess_type(sound)[0] or "audio/ogg"
-        return f"data:{kind};base64,{base64.b64encode(sound.read_bytes()).decode()}"
-    relative = os.path.relpath(sound.resolve(), page.resolve().parent)
-    return urllib.parse.quote(os.fsencode(relative))
+@dataclasses.dataclass(frozen=True)
+class _Axis:
+    """A song's lines along a chart: by time, or if they have none, by number."""
+
+    lines: Sequence[Record]
+    timed: bool
+    length: float
+    spans: np.ndarray  # [lines, 2], from 0 to `_WIDTH`.
+
+    @classmethod
+    def of(cls, record: Record) -> "_Axis":
+        lines = record["timeline"]
+        timed = lines[0]["start"] is not None
+        spans = np.array(
+            [(x["start"], x["end"]) if timed else (i, i + 1) for i, x in enumerate(lines)]
+        )
+        length = float(max(spans.max(), (timed and record["seconds"]) or 1))
+        return cls(lines, timed, length, spans / length * _WIDTH)
+
+    def curve(self, values: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
+        """Through the middle of each line that has a value, and level to the outer ones' edges."""
+        rows = [row for row, value in enumerate(values) if value is not None]
+        places = [self.spans[rows[0], 0], *self.spans[rows].mean(1), self.spans[rows[-1], 1]]
+        return np.array(places), np.array([values[row] for row in (rows[0], *rows, rows[-1])])
+
+    def ticks(self) -> list[tuple[float, str]]:
+        """Labels, each with its place in per cent."""
+        steps = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1_800, 3_600, 14_400)
+        step = next((step for step in steps if self.length / step <= 7), steps[-1])
+        return [
+            (100 * t / self.length, clock(t))
+            if self.timed
+            else (100 * (t + 0.5) / self.length, str(t + 1))
+            for t in range(0, int(np.ceil(0.95 * self.length)), step)
+        ]
 
 
 def _points(places: np.ndarray, heights: np.ndarray) -> str:
@@ -130,73 +189,100 @@ def _points(places: np.ndarray, heights: np.ndarray) -> str:
     )
 
 
-def page(record: Record, path: Path, *, embed: bool) -> str:
-    """With `embed`, the audio is inside the page, if it is small. Otherwise it is linked."""
-    lines = record["timeline"]
-    timed = lines[0]["start"] is not None
-    spans = np.array(
-        [(each["start"], each["end"]) if timed else (i, i + 1) for i, each in enumerate(lines)]
-    )
-    length = max(spans.max(), 1)
-    spans = spans / length * _WIDTH
-    names = list(record["song"]["emotions"] or ())
-    colours = (
-        _NAMED
-        if set(names) <= set(_NAMED)
-        else dict(zip(names, _COLOURS * len(names), strict=False))
+def _emotion_chart(axis: _Axis, palette: Mapping[str, str]) -> _Chart | None:
+    """The emotions share what the chance of none leaves."""
+    first = next((line for line in axis.lines if line["emotions"]), None)
+    if not first:
+        return None
+    names = (
+        [*first["emotions"], "neutral"] if first["neutral"] is not None else list(first["emotions"])
     )
 
-    def curve(values: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
-        """Through the middle of each line that has a value, and level to the outer ones' edges."""
-        kept = [row for row, value in enumerate(values) if value is not None]
-        places = [spans[kept[0], 0], *spans[kept].mean(1), spans[kept[-1], 1]]
-        return np.array(places), np.array([values[row] for row in (kept[0], *kept, kept[-1])])
+    def shares(line: Record) -> list[float]:
+        neutral = line["neutral"] or 0
+        return [*(share * (1 - neutral) for share in line["emotions"].values()), neutral]
 
-    areas, curves, low, high = [], [], -1.0, 1.0
-    if any(line["emotions"] for line in lines):
-        x, shares = curve([line["emotions"] and list(line["emotions"].values()) for line in lines])
-        tops = np.pad(shares.cumsum(1), ((0, 0), (1, 0))).T
-        for name, below, above in zip(names, tops, tops[1:], strict=False):
-            areas.append(
-                (name, colours[name], f"{_points(x, above)} {_points(x[::-1], below[::-1])}")
-            )
-    if any(line["valence"] is not None for line in lines):
-        drawn = {name: curve([line[name] for line in lines]) for name in ("valence", "arousal")}
-        if not record["song"]["quadrants"]:  # A regression, on its labels' own scale.
-            values = np.concatenate([y for _, y in drawn.values()])
-            low, high = np.floor(values.min()), np.floor(values.max()) + 1
-        curves = [
-            (n, _NAMED[n], _points(x, (y - low) / (high - low))) for n, (x, y) in drawn.items()
-        ]
-    steps = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 3_600, 14_400)
-    step = next((step for step in steps if length / step <= 10), steps[-1])
-    ticks = [
-        (100 * (t if timed else t + 0.5) / length, clock(t) if timed else t + 1)
-        for t in range(0, int(np.ceil(0.97 * length)), step)
+    x, values = axis.curve([shares(line) if line["emotions"] else None for line in axis.lines])
+    tops = np.pad(values.cumsum(1), ((0, 0), (1, 0))).T
+    areas = [
+        _Shape(
+            name,
+            palette[name],
+            f"{_points(x, above)} {_points(x[::-1], below[::-1])}",
+            "faint" if name == "neutral" else "",
+        )
+        for name, below, above in zip(names, tops, tops[1:], strict=False)
     ]
+    return _Chart("Emotions", "polygon", areas, ("100%", "0%"))
+
+
+def _value_chart(axis: _Axis, name: str) -> _Chart | None:
+    """Valence or arousal; and where several inputs speak, that of the words and of the sound."""
+    series = {"all": [line[name] for line in axis.lines]}
+    series |= {
+        _VIEWS[s]: [_view(line, s, name) for line in axis.lines] for s in ("lyrics", "audio")
+    }
+    curves = {key: axis.curve(values) for key, values in series.items() if set(values) != {None}}
+    if "all" not in curves:
+        return None
+    if len(curves) < len(series):
+        curves = {"all": curves["all"]}
+    values = np.concatenate([y for _, y in curves.values()])
+    low, high = -1.0, 1.0
+    if np.abs(values).max() > 1:  # An export's regression, on its labels' own scale.
+        low, high = np.floor(values.min()), np.floor(values.max()) + 1
+    shapes = [
+        _Shape(key, f"var(--{key})", _points(x, (y - low) / (high - low)), key)
+        for key, (x, y) in reversed(curves.items())
+    ]
+    opposed = [name == "valence" and bool(disagreement(line)) for line in axis.lines]
+    bands = axis.spans[opposed].round(1).tolist()
+    return _Chart(name.capitalize(), "polyline", shapes, (f"{high:g}", f"{low:g}"), bands)
+
+
+def _sound(sound: Path, page: Path, embed: bool) -> list[str]:
+    """Addresses of the recording, to be tried in turn."""
+    if embed and sound.is_file() and sound.stat().st_size <= _EMBEDDED_BYTES:
+        kind = mimetypes.guess_type(sound)[0] or "audio/ogg"
+        return [f"data:{kind};base64,{base64.b64encode(sound.read_bytes()).decode()}"]
+    relative = os.path.relpath(sound, page.parent)
+    return [urllib.parse.quote(os.fsencode(relative)), Path(os.path.abspath(sound)).as_uri()]
+
+
+def page(record: Record, path: Path, *, embed: bool, back: str = "") -> str:
+    """Returns a song's page.
+
+    Args:
+        record: The song.
+        path: Where the page will lie.
+        embed: Whether the audio goes inside the page, if it is small. Otherwise it is linked.
+        back: The address of the song on its catalogue's page.
+    """
+    axis, song = _Axis.of(record), record["song"]
+    palette = colours(list(song["emotions"] or ()))
+    charts = [
+        _emotion_chart(axis, palette),
+        *(_value_chart(axis, n) for n in ("valence", "arousal")),
+    ]
+    views = {_VIEWS[name].capitalize(): view for name, view in (song["by"] or {}).items()}
     return pages.render(
         "song.html",
-        title=_title(record) or Path(record["path"]).stem,
+        title=record["title"] or Path(record["id"]).name or record["id"],
+        byline=" · ".join(
+            filter(None, (record["artist"], record["album"], clock(record["seconds"])))
+        ),
         record=record,
-        summary=_summary(record),
+        shares={role.capitalize(): _ranked(song[role]) for role in ("emotions", "quadrants")},
+        places={"Song": song, **(views if len(views) > 1 else {})},
         sources=_sources(record),
-        timed=timed,
-        length=length,
+        axis=axis,
         size=(_WIDTH, _HEIGHT),
-        charts=[
-            ("Emotions", "polygon", areas, ("100%", "50%", "0%")),
-            (
-                "Valence and arousal",
-                "polyline",
-                curves,
-                [f"{v:g}" for v in (high, (low + high) / 2, low)],
-            ),
-        ],
-        ticks=ticks,
-        rows=[
-            (line, _cells(line), colours.get(_likeliest(line["emotions"]), "transparent"))
-            for line in lines
-        ],
-        audio=_source(Path(record["audio"]), path, embed) if record["audio"] else "",
+        charts=list(filter(None, charts)),
+        palette=palette,
+        cells=_cells,
+        signed=_signed,
+        disagreement=disagreement,
+        audio=_sound(Path(record["audio"]), path, embed) if record["audio"] else [],
+        back=back,
         nonce=os.urandom(12).hex(),
     )

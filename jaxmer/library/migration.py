@@ -1,0 +1,151 @@
+"""Reads a catalogue of format 1, which release 0.2.0 wrote: a journal with a line an entry."""
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from jaxmer import storage
+from jaxmer.errors import FileError
+from jaxmer.library import store as stores
+from jaxmer.library.store import Model, Shard, Source, Store
+
+if TYPE_CHECKING:
+    from jaxmer.datasets.pieces import Piece
+    from jaxmer.inference.timelines import Record
+    from jaxmer.readers.catalogue import Entry
+
+_DAMAGED = "`jaxmer predict --overwrite` starts the catalogue again"
+
+
+def model_of(journal: Path) -> Model:
+    """The model in a journal's header. The models of 0.2.0 are succeeded by `small`."""
+    header = next(_lines(journal), {})
+    if header.get("kind") != "predictions" or not isinstance(name := header.get("model"), str):
+        raise FileError(journal, "damaged", _DAMAGED, line=1)
+    if name.startswith("jaxmer 0.2.0 bundled"):
+        return Model(name, "small", research_only=True)
+    return Model(name, "")
+
+
+def read(folder: Path, shard: Shard, database: Path | None) -> Store:
+    """Returns a new store, in the file `database` or else temporary, with a journal's songs."""
+    journal = shard.journal(folder)
+    model = model_of(journal)
+    store = Store.create(database, model)
+    base, roots = _bearings(journal, folder)
+    labels: list[str] = []
+    for line in _entries(journal):
+        records = [_upgraded(record, model) for record in line["songs"]]
+        first, key = records[0], line["key"]
+        labels = labels or list(first["song"]["emotions"] or ())
+        names = dict.fromkeys(filter(None, (first["path"], first["audio"])))
+        if os.path.isabs(key):
+            start = _working_folder(key, first["path"]) or base
+            files = tuple(os.path.join(os.path.dirname(key), os.path.basename(n)) for n in names)
+            source = Source(key, "folder", roots[_top(first["path"])], files)
+        else:
+            start = base
+            source = Source(key, "table", "", tuple(os.path.join(base, name) for name in names))
+        store.put(source._replace(content=_marked(line["state"])), records, 0, start)
+    for song in store.songs():
+        name = stores.page_name(song.id, song.path)
+        if (folder / "pages" / name).exists():
+            store.db.execute("INSERT OR IGNORE INTO pages VALUES (?, NULL)", [os.fsencode(name)])
+            store.state.pages = True
+    store.db.execute("UPDATE entries SET fresh = 0")
+    store.state.model = Model(model.name, model.option, labels, research_only=model.research_only)
+    store.commit()
+    return store
+
+
+def recognise(store: Store, entry: "Entry", songs: Sequence["Piece"], content: str) -> None:
+    """Gives migrated entries the digest of their content, once their files are met again.
+
+    Format 1 knew files by their names, sizes and times. It also missed some words, such as those
+    in tags; an entry whose words are now read otherwise is left to be scored again.
+    """
+    rows: list[Any] = []
+    if entry.lyrics:
+        rows = [(line.text, line.start, line.end) for line in entry.lyrics.lines]
+    for file in entry.files[bool(entry.lyrics) :]:
+        status = file.stat()
+        rows.append((file.name, status.st_size, status.st_mtime_ns))
+    query = "SELECT number FROM entries WHERE content = ?"
+    for (number,) in store.db.execute(query, [_marked(storage.digest(rows))]).fetchall():
+        records = store.records(number)
+        if len(records) == len(songs) and all(
+            [line["text"] for line in record["timeline"]] == [line.text for line in song.lines]
+            for record, song in zip(records, songs, strict=True)
+            if song.lines
+        ):
+            store.db.execute("UPDATE entries SET content = ? WHERE number = ?", [content, number])
+
+
+def _marked(state: str) -> str:
+    return f"format 1: {state}"
+
+
+def _lines(journal: Path) -> Iterator[dict[str, Any]]:
+    """The whole lines. An interruption may have cut the last one short."""
+    with journal.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            try:
+                yield from [dict(json.loads(line))] if line.endswith(b"\n") else []
+            except (ValueError, TypeError) as error:
+                raise FileError(journal, "damaged", _DAMAGED, line=number) from error
+
+
+def _entries(journal: Path) -> Iterator[dict[str, Any]]:
+    """The entries that were scored. Those that failed were always tried again."""
+    return (line for line in _lines(journal) if "key" in line and "song" in line["songs"][0])
+
+
+def _bearings(journal: Path, folder: Path) -> tuple[str, dict[str, str]]:
+    """Works out what a journal does not say, from its absolute keys and its paths as typed.
+
+    Returns:
+        The working folder of the run, and for the first part of each path, the deepest folder that
+        holds all the songs under it.
+    """
+    base, roots, sample = "", dict[str, str](), ""
+    for line in _entries(journal):
+        key, path = line["key"], line["songs"][0]["path"]
+        sample = sample or path
+        if os.path.isabs(key):
+            base = base or _working_folder(key, path)
+            place = os.path.dirname(key)
+            roots[_top(path)] = os.path.commonpath([roots.get(_top(path), place), place])
+    nearby = (Path.cwd(), *folder.absolute().parents)
+    return base or str(next((p for p in nearby if os.path.exists(p / sample)), Path.cwd())), roots
+
+
+def _top(path: str) -> str:
+    return Path(path).parts[0]
+
+
+def _working_folder(key: str, path: str) -> str:
+    """A folder from which the relative `path` leads to the folder of `key`; none if absolute."""
+    if os.path.isabs(path):
+        return ""
+    place = Path(key).parent
+    for part in reversed(Path(os.path.normpath(path)).parent.parts):
+        place = place / "unknown" if part == ".." else place.parent
+    return str(place)
+
+
+def _upgraded(record: "Record", model: Model) -> "Record":
+    """Adds the fields that records have gained. The scores stay as they are."""
+
+    def completed(row: "Record") -> "Record":
+        shares = row["emotions"] or row["quadrants"]
+        return row | {"mood": shares and max(shares, key=shares.get), "neutral": None, "by": None}
+
+    return record | {
+        "album": None,
+        "seconds": record["timeline"][-1]["end"],
+        "research_only": model.research_only,
+        "song": completed(record["song"]),
+        "timeline": list(map(completed, record["timeline"])),
+    }

@@ -1,0 +1,194 @@
+"""The pages of a catalogue: one for each song, and `index.html` for them all."""
+
+import base64
+import contextlib
+import json
+import os
+import urllib.parse
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxmer import storage
+from jaxmer.errors import FileError
+from jaxmer.inference.moods import QUADRANTS
+from jaxmer.inference.timelines import Record
+from jaxmer.library import ownership, reading, summary
+from jaxmer.library import store as stores
+from jaxmer.library.store import INPUTS, Shard, Song, Store
+from jaxmer.log import logger
+from jaxmer.reports import pages, timeline
+
+VECTOR_BYTES = 16_000_000
+"""The room for vectors in `index.html`, at a byte a number. Beyond it, they are made shorter."""
+
+_DATA = "<!-- data -->"
+_ADVICE = "move it away, or add --overwrite"
+
+
+def write_single(record: Record, folder: Path, *, embed: bool, overwrite: bool) -> Path:
+    """Writes the page of a run's one song, beside the tables."""
+    name = stores.page_stem(record["id"])
+    path = folder / ("index song.html" if name.lower() == "index" else f"{name}.html")
+    if ownership.is_foreign_page(path) and not overwrite:
+        raise FileError(path, "exists already", _ADVICE)
+    ownership.write_page(path, [timeline.page(record, path, embed=embed)])
+    return path
+
+
+def refresh(store: Store, folder: Path) -> None:
+    """If the catalogue has pages for its songs, writes those that are missing or out of date."""
+    if store.state.folder != os.path.abspath(folder):  # The links to the audio are relative.
+        store.state.folder = os.path.abspath(folder)
+        store.db.execute("UPDATE pages SET song = NULL")
+        store.mark_stale("index")
+    if store.state.pages:
+        for rows in store.scan("songs JOIN pages ON song = number", "number, name"):
+            for _, name in rows:
+                if not os.path.exists(os.path.join(folder, "pages", os.fsdecode(name))):
+                    store.db.execute("DELETE FROM pages WHERE name = ?", [name])
+        lacking = "status != 'error' AND NOT EXISTS (SELECT 1 FROM pages WHERE song = number)"
+        with summary.progress(store.count("songs", lacking), "page") as bar:
+            for done, song in enumerate(store.songs(lacking)):
+                _write_song(store, song, folder)
+                bar.update()
+                if done % 100 == 0:
+                    store.commit()
+    remove_obsolete(store, folder)
+    store.commit()
+
+
+def _write_song(store: Store, song: Song, folder: Path) -> None:
+    path = folder / "pages" / stores.page_name(song.id, song.path)
+    record = store.record(song.number) | {"audio": song.audio}
+    back = f"../index.html#{urllib.parse.quote(path.stem)}"
+    ownership.write_page(path, [timeline.page(record, path, embed=False, back=back)])
+    store.db.execute("REPLACE INTO pages VALUES (?, ?)", [os.fsencode(path.name), song.number])
+
+
+def remove_obsolete(store: Store, folder: Path) -> None:
+    """Deletes the pages of songs that have gone, but for any that the user has edited."""
+    for (name,) in store.db.execute("SELECT name FROM pages WHERE song IS NULL"):
+        if not ownership.is_foreign_page(path := folder / "pages" / os.fsdecode(name)):
+            path.unlink(missing_ok=True)
+    store.db.execute("DELETE FROM pages WHERE song IS NULL")
+
+
+def refresh_index(store: Store, folder: Path, shard: Shard, overwrite: bool) -> list[Path]:
+    """Writes the page of all the shards that have this one's model. Returns it, if there is one."""
+    path = folder / "index.html"
+    if ownership.is_foreign_page(path) and not overwrite:
+        logger.warning("Warning: %s is not this catalogue's page, and stays; %s.", path, _ADVICE)
+        return []
+    if not (path.exists() or store.state.pages or shard.parts > 1 or store.count("songs") > 1):
+        return []
+    if "index" in store.state.stale or not path.exists():
+        with storage.locked(folder / ".lock-folder"), contextlib.ExitStack() as stack:
+            shards = [
+                store if other == shard else stack.enter_context(reading.open_shard(folder, other))
+                for other in stores.shards_in(folder)
+            ]
+            alike = [each for each in shards if each.state.model.name == store.state.model.name]
+            ownership.write_page(path, _index(alike, folder, shard.parts))
+        store.mark_written("index")
+    return [path]
+
+
+def _index(shards: Sequence[Store], folder: Path, parts: int) -> Iterator[str]:
+    """The page in parts, so that the songs are never all in memory."""
+    model = shards[0].state.model
+    other = "status != 'error' AND model != ?"
+    head, foot = pages.render(
+        "catalogue.html",
+        title=folder.resolve().name,
+        model=timeline.model_and_terms(model.name, model.research_only),
+        failed=sum(store.count("songs", "status = 'error'") for store in shards),
+        other_model=sum(store.count("songs", other, model.name) for store in shards),
+        absent_shards=parts - len(shards),
+        settings={
+            "labels": model.labels,
+            "quadrants": list(QUADRANTS),
+            "colours": timeline.colours(model.labels),
+            "folder": _url(os.path.abspath(folder)),
+        },
+        nonce=os.urandom(12).hex(),
+    ).split(_DATA)
+    yield head
+    yield '<script type="application/json" id="songs">[null'
+    rows: list[np.ndarray] = []  # For each shard, the numbers of its songs on the page.
+    for store in shards:
+        numbers = []
+        for song in store.songs():
+            numbers.append(song.number)
+            text = json.dumps(_song(song, store), separators=(",", ":"))
+            yield ",\n" + text.replace("<", "\\u003c")
+        rows.append(np.array(numbers, int))
+    yield "]</script>\n"
+    for name in INPUTS:
+        yield from _vectors(shards, rows, name)
+    yield foot
+
+
+def _url(path: str) -> str:
+    return urllib.parse.quote(os.fsencode(path))
+
+
+def _song(song: Song, store: Store) -> list[Any]:
+    """A song in the order in which `catalogue.js` reads it."""
+    scores = json.loads(song.scores)
+    views = {name: list(view.values()) for name, view in (scores["by"] or {}).items()}
+    return [
+        stores.page_name(song.id, song.path).removesuffix(".html"),
+        store.state.pages,
+        song.name,
+        song.artist or "",
+        song.album or "",
+        song.seconds,
+        song.audio and _url(song.audio),
+        song.mood,
+        *_rounded([song.valence, song.arousal, scores["neutral"]]),
+        scores["emotions"]
+        and _rounded([scores["emotions"][n] for n in store.state.model.labels], 4),
+        scores["quadrants"] and _rounded([scores["quadrants"][name] for name in QUADRANTS], 4),
+        {name: _rounded(values, 2) for name, values in views.items()},
+        json.loads(song.outline),
+    ]
+
+
+def _rounded(values: Sequence[float | None], digits: int = 3) -> list[float | None]:
+    return [value and round(value, digits) for value in values]
+
+
+def _vectors(shards: Sequence[Store], rows: Sequence[np.ndarray], name: str) -> Iterator[str]:
+    """One input's vectors, in blocks of base64: each song's row on the page, then its bytes.
+
+    Each vector is scaled to fill its bytes, and the page makes it a unit vector again.
+    """
+    widths = {
+        source: next((m.shape[1] for store in shards for _, m in store.vectors(source)), 0)
+        for source in INPUTS
+    }
+    size = sum(
+        w * store.count("vectors", f"{n} NOTNULL") for store in shards for n, w in widths.items()
+    )
+    width = min(widths[name], max(8, widths[name] * VECTOR_BYTES // max(size, 1)))
+    axes = _principal_axes(shards, name, width) if width < widths[name] else None
+    first = 0
+    for store, numbers in zip(shards, rows, strict=True):
+        for having, matrix in store.vectors(name):
+            listed = np.isin(having, numbers)  # Another job may be adding songs to its shard.
+            places = first + np.searchsorted(numbers, having[listed])
+            matrix = matrix[listed] if axes is None else matrix[listed] @ axes
+            scaled = 127 * matrix / np.maximum(np.abs(matrix).max(1, keepdims=True), 1e-9)
+            data = places.astype("<i4").tobytes() + scaled.round().astype("i1").tobytes()
+            yield f'<script type="text/plain" data-vectors="{name}" data-width="{width}">'
+            yield f"{base64.b64encode(data).decode()}</script>\n"
+        first += len(numbers)
+
+
+def _principal_axes(shards: Sequence[Store], name: str, count: int) -> np.ndarray:
+    """The `[width, count]` projection that best keeps the vectors' dot products."""
+    moments = sum(matrix.T @ matrix for store in shards for _, matrix in store.vectors(name))
+    return np.asarray(np.linalg.eigh(moments).eigenvectors[:, -count:])

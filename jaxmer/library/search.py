@@ -1,0 +1,137 @@
+"""The songs of a catalogue that feel like a given one."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jaxmer.errors import FileError, JaxmerError
+from jaxmer.library import embeddings, reading
+from jaxmer.library.store import Model, Store
+
+if TYPE_CHECKING:
+    from jaxmer.readers.arguments import Songs
+
+
+def similar(
+    song: "Songs", catalogue: str | Path, *, count: int = 10, by: str = "both"
+) -> list[dict[str, Any]]:
+    """Returns the songs of a catalogue that feel most like one song, the nearest first.
+
+    Similarity is the mean cosine over the inputs that the given song has. Where another song lacks
+    one of them, it counts as the catalogue's average in that input.
+
+    Args:
+        song: The id or a file of a catalogued song, which is then not read again; or the files of
+            another song, or a `Song`, which is scored by the catalogue's model.
+        catalogue: The folder that `jaxmer predict --out` or `jaxmer embed --out` wrote.
+        count: How many songs to return, at most.
+        by: `audio`, `lyrics` or `both`.
+
+    Returns:
+        For each song, its `id`, absolute `path` and `audio`, `title`, `artist`, `album`, `seconds`,
+        `mood`, `valence`, `arousal`, and `similarity`, from -1 to 1.
+
+    Raises:
+        JaxmerError: If the catalogue has no vectors, or the song has none to compare with them.
+    """
+    inputs, folder = embeddings.inputs_of(by), Path(catalogue)
+    if count < 1:
+        raise JaxmerError(f"--count must be at least 1, not {count}")
+    with reading.open_catalogue(folder) as stores:
+        model = stores[0].state.model
+        if not model.spaces:
+            detail = (
+                "run `jaxmer predict` on its library with small, large or open, which make them"
+            )
+            raise FileError(folder, "the catalogue has no vectors", detail)
+        known = _look_up(stores, song)
+        if known and "vectors" in (record := stores[known[0]].record(known[1], vectors=True)):
+            vectors, name = record["vectors"], record["id"]
+        else:
+            vectors, name = _score(song, model)
+        query = {source: vectors[source] for source in inputs if source in vectors}
+        if not query:
+            raise FileError(name, f"no {' or '.join(inputs)} that the model can compare")
+        keys, scores = _similarities(stores, query)
+        best = np.argsort(-scores, kind="stable")[: count + 1]
+        found = [(divmod(int(keys[at]), len(stores))[::-1], float(scores[at])) for at in best]
+        if not (found := [pair for pair in found if pair[0] != known][:count]):
+            raise FileError(folder, f"no other song has {' or '.join(query)}")
+        return [
+            stores[store].song(number).result() | {"similarity": round(min(score, 1), 4)}
+            for (store, number), score in found
+        ]
+
+
+def _look_up(stores: Sequence[Store], song: "Songs") -> tuple[int, int] | None:
+    """The store and number of the song that has this id, or these files."""
+    names = song if isinstance(song, list | tuple) else [song]
+    if not names or not all(isinstance(name, str | os.PathLike) for name in names):
+        return None
+    found = {_find(stores, os.fspath(name)) for name in names}
+    return found.pop() if len(found) == 1 else None
+
+
+def _find(stores: Sequence[Store], name: str) -> tuple[int, int] | None:
+    query = (
+        "SELECT number FROM songs WHERE status != 'error' "
+        "AND (id = ?1 OR path IN (?2, ?3) OR audio IN (?2, ?3)) LIMIT 2"
+    )
+    values = list(map(os.fsencode, (name, os.path.abspath(name), os.path.realpath(name))))
+    found = [(at, row[0]) for at, s in enumerate(stores) for row in s.db.execute(query, values)]
+    if len({stores[at].song(number).id for at, number in found}) > 1:
+        example = stores[found[0][0]].song(found[0][1]).id
+        raise FileError(name, "several songs", f"name one by its id, such as {example!r}")
+    return found[0] if found else None
+
+
+def _score(song: "Songs", model: Model) -> tuple[Mapping[str, np.ndarray], str]:
+    """The vectors and the id of a song from outside the catalogue."""
+    from jaxmer.inference.timelines import Predictor  # Only this case waits for JAX.
+    from jaxmer.readers import arguments, catalogue
+
+    entries = catalogue.find(arguments.songs(song))
+    first = next(entries, None)
+    if first is None or next(entries, None):
+        raise JaxmerError("give one song, of which the files share a stem and a folder")
+    predictor = Predictor.load(model.option)
+    if predictor.spaces != model.spaces:
+        raise JaxmerError(
+            f"the catalogue's vectors are of {model.name}, and this is {predictor.name}; "
+            "run `jaxmer predict` on its library again"
+        )
+    ((_, records),) = predictor.predict([first], "song")
+    if "error" in records[0]:
+        raise JaxmerError(records[0]["error"])
+    if len(records) > 1:
+        raise FileError(records[0]["path"], "several songs", "give a file that holds one")
+    return records[0]["vectors"], records[0]["id"]
+
+
+def _similarities(
+    stores: Sequence[Store], query: Mapping[str, np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the `_key` of each song that has an input of the query, and the song's similarity."""
+    columns = []
+    for name, vector in query.items():
+        batches = [
+            (_key(stores, at, numbers), matrix @ vector)
+            for at, store in enumerate(stores)
+            for numbers, matrix in store.vectors(name)
+        ]
+        if batches:
+            columns.append(tuple(map(np.concatenate, zip(*batches, strict=True))))
+    keys = np.unique(np.concatenate([np.zeros(0, int), *(having for having, _ in columns)]))
+    scores = np.zeros(len(keys))
+    for having, cosines in columns:
+        scores += cosines.mean() / len(columns)
+        scores[np.searchsorted(keys, having)] += (cosines - cosines.mean()) / len(columns)
+    return keys, scores
+
+
+def _key(stores: Sequence[Store], store: int, numbers: np.ndarray) -> np.ndarray:
+    """Numbers that name songs across shards. `divmod` by the count of shards undoes this."""
+    return numbers * len(stores) + store

@@ -1,0 +1,92 @@
+"""What the terminal shows of a run with `--out`: its progress, and what it did."""
+
+import collections
+import dataclasses
+import sys
+from pathlib import Path
+
+import tqdm
+
+from jaxmer.inference.timelines import Record
+from jaxmer.library.store import Model
+from jaxmer.reports import timeline
+from jaxmer.reports.tables import printable
+
+_OUTCOMES = ("added", "changed", "moved", "retagged", "scored again", "dropped", "unchanged")
+_NAMED = 3
+_LOG_SECONDS = 60
+
+
+def progress(total: int, unit: str) -> tqdm.tqdm:
+    """A bar with the time left. In a log file, it appears once a minute."""
+    on_screen = sys.stderr.isatty()
+    return tqdm.tqdm(
+        total=total,
+        unit=unit,
+        disable=total < 2,
+        leave=False,
+        smoothing=0.02,
+        miniters=1,
+        mininterval=0.1 if on_screen else _LOG_SECONDS,
+        delay=0 if on_screen else _LOG_SECONDS,
+    )
+
+
+@dataclasses.dataclass
+class Summary:
+    """What a run did to a catalogue, or to its shard.
+
+    Attributes:
+        model: The run's model.
+        counts: How many songs were added, changed, moved, dropped and so on.
+        names: The first few of each.
+        scored: How many songs the model read.
+        failed: How many entries could not be read.
+        missing: How many songs were not found, and yet were kept.
+        moods: How many of all the songs have each mood.
+        single: The record, if the run was of one song.
+        files: The files to look at.
+    """
+
+    model: Model
+    counts: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
+    names: dict[str, list[str]] = dataclasses.field(default_factory=dict)
+    scored: int = 0
+    failed: int = 0
+    missing: int = 0
+    moods: dict[str | None, int] = dataclasses.field(default_factory=dict)
+    single: Record | None = None
+    files: list[Path] = dataclasses.field(default_factory=list)
+
+    def note(self, outcome: str, song: str) -> None:
+        self.counts[outcome] += 1
+        if self.counts[outcome] <= _NAMED:
+            self.names.setdefault(outcome, []).append(song)
+
+    def text(self) -> str:
+        always = ("added", "changed", "dropped")
+        counts = [f"{self.counts[o]:,} {o}" for o in _OUTCOMES if self.counts[o] or o in always]
+        if self.failed:
+            counts.append(f"{self.failed:,} failed")
+        lines = [f"{_songs(sum(self.moods.values()))}: {', '.join(counts)}."]
+        for outcome in _OUTCOMES[:-1]:
+            if names := self.names.get(outcome):
+                more = self.counts[outcome] - len(names)
+                ending = f" and {more:,} more" if more else ""
+                lines.append(f"  {outcome.capitalize()}: {', '.join(names)}{ending}")
+        if self.missing:
+            lines.append(
+                f"Kept {_songs(self.missing)} whose disk or folder seems to be away. "
+                "If it is gone for good, add --prune."
+            )
+        if self.moods:
+            moods = (f"{mood or 'none'} {count:,}" for mood, count in self.moods.items())
+            lines.append(f"Moods: {', '.join(moods)}.")
+        model = timeline.model_and_terms(self.model.name, self.model.research_only)
+        lines.append(f"This run scored {_songs(self.scored)} with {model}.")
+        lines.append(f"Results: {', '.join(map(str, self.files))}")
+        return "\n".join(map(printable, lines))
+
+
+def _songs(count: int) -> str:
+    return "1 song" if count == 1 else f"{count:,} songs"

@@ -1,0 +1,83 @@
+"""Catalogues of made-up scores and vectors, of any size, for which no model runs."""
+
+import numpy as np
+
+from jaxmer.inference import answers
+from jaxmer.inference.moods import EMOTIONS, QUADRANTS
+from jaxmer.library import pages
+from jaxmer.library.store import Model, Shard, Source, Store
+
+MODEL = Model("made up (0)", "small", EMOTIONS, {"audio": "a (0)", "lyrics": "b (0)"})
+WORDS = "river night café paper summer engine ghost window honey north letter fire".split()
+
+
+def _scores(rng, inputs):
+    views = {name: rng.uniform(-0.9, 0.9, 2) for name in inputs}
+    place = np.mean(list(views.values()), 0)
+    quadrants = ((1 + place * np.array(list(QUADRANTS.values()))) / 2).prod(1)
+    has_words = "lyrics" in inputs
+    return answers.row(
+        emotions=answers.named(EMOTIONS, rng.dirichlet([0.5] * 5)) if has_words else None,
+        neutral=answers.number(rng.uniform(0, 0.5)) if has_words else None,
+        quadrants=answers.named(list(QUADRANTS), quadrants),
+        place=answers.point(place),
+        by={name: answers.point(view) for name, view in views.items()},
+    )
+
+
+def records(folder, count, widths=(16, 8), lines=4):
+    """Of every five songs, one has no words and one has no sound."""
+    rng = np.random.default_rng(0)
+    kinds = [["audio", "lyrics"]] * 3 + [["audio"], ["lyrics"]]
+    rows = [[_scores(rng, inputs) for _ in range(50)] for inputs in kinds]
+    for number in range(count):
+        inputs, name = kinds[number % 5], f"{folder}/music/{number}"
+        vectors = {
+            n: rng.standard_normal(w, "f")
+            for n, w in zip(kinds[0], widths, strict=True)
+            if n in inputs
+        }
+        words = [WORDS[at] for at in rng.integers(len(WORDS), size=4)]
+        yield {
+            "id": name,
+            "path": f"{name}.lrc" if "lyrics" in inputs else f"{name}.wav",
+            "audio": f"{name}.wav" if "audio" in inputs else None,
+            "title": f"{words[0].title()} {words[1]} {number}",
+            "artist": f"The {words[2].title()}s",
+            "album": words[3].title(),
+            "seconds": 2.0 * lines,
+            "status": "ok",
+            "used": inputs,
+            "heard": [],
+            "model": MODEL.name,
+            "research_only": False,
+            "song": _scores(rng, inputs),
+            "timeline": [
+                {"start": 2.0 * at, "end": 2.0 * at + 2, "text": " ".join(words), "chords": []}
+                | rows[number % 5][row]
+                for at, row in enumerate(rng.integers(50, size=lines))
+            ],
+            "warnings": [],
+            "vectors": {n: vector / np.linalg.norm(vector) for n, vector in vectors.items()},
+        }
+
+
+def write(folder, songs, *, shards=1, song_pages=False):
+    """Writes the stores and the pages."""
+    parts = [Shard(part, shards) for part in range(shards)]
+    stores = [Store.create(part.database(folder), MODEL) for part in parts]
+    for number, record in enumerate(songs):
+        source = Source(record["id"], "folder", str(folder), (record["path"],))
+        stores[number % shards].put(source, [record], 1)
+    for store in stores:
+        store.state.pages = song_pages
+        pages.refresh(store, folder)
+    pages.refresh_index(stores[0], folder, parts[0], False)
+    for store in stores:
+        store.db.close()
+
+
+def made_up(folder, count, **options):
+    songs = list(records(folder, count))
+    write(folder, songs, **options)
+    return songs
