@@ -15,7 +15,10 @@ from jaxmer.settings.files import load_config, override
 from jaxmer.settings.presets import split_names
 
 PATHS = ("data.path", "data.labels", "data.stems", "data.separator", "lyrics.start")
-_BOOKKEEPING = ("cpu_threads", "train.log_every", "train.save_seconds", "train.keep")
+_BOOKKEEPING = (
+    *("cpu_threads", "model.kernels"),
+    *("train.log_every", "train.save_seconds", "train.keep"),
+)
 RESUMABLE = (*_BOOKKEEPING, "models", "train.steps", "train.passes", "train.epochs")
 """The settings that may change when a run continues."""
 
