@@ -1,0 +1,58 @@
+"""What release 0.2.0's audio, fusion and separation jobs stored opens whole, and scores the same.
+
+The samples have what those of `tests/stored/1` lack: the paper's flat head on separated vocals,
+all three modalities, and a Wave-U-Net on samples with its second stage.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import soundfile
+import sounds
+from conftest import read_csv
+
+import jaxmer
+
+pytestmark = pytest.mark.slow
+
+STORED = Path(__file__).parent / "stored/audio_jobs/0.2.0"
+SONG = Path(__file__).parent / "stored/2/song"
+EXPECTED = json.loads((STORED / "predictions.json").read_text())
+
+
+def probabilities(folder):
+    return {
+        (row["model"], row["id"], name): float(value)
+        for row in read_csv(folder / "predictions.csv")
+        for name, value in row.items()
+        if name.startswith("p_")
+    }
+
+
+@pytest.mark.parametrize("job", ["audio", "fusion"])
+def test_a_workdir_and_its_exports_predict_as_they_did(tmp_path, job):
+    workdir = shutil.copytree(STORED / job, tmp_path / "w")
+    jaxmer.evaluate(workdir)
+    assert probabilities(workdir) == pytest.approx(probabilities(STORED / job), abs=1e-4)
+    jaxmer.export(workdir, tmp_path / "model")
+    for model in (STORED / f"{job}-export", tmp_path / "model"):
+        (found,) = jaxmer.predict(SONG, model=model)
+        assert found["song"]["emotions"] == pytest.approx(EXPECTED[job], abs=1e-3)
+
+
+def test_a_loaded_audio_model_predicts_as_it_did():
+    (found,) = jaxmer.load_model(STORED / "audio-export").predict([sounds.tone(1_000, 0.6, 12_000)])
+    assert found == pytest.approx(EXPECTED["clip"], rel=1e-2)
+
+
+def test_a_separator_scores_and_separates_as_it_did(tmp_path):
+    before = json.loads((STORED / "separation/metrics.json").read_text())
+    found = jaxmer.evaluate(shutil.copytree(STORED / "separation", tmp_path / "w"))
+    assert found["stages"] == before["stages"]
+    for name, scores in before["results"].items():
+        assert found["results"][name] == {k: pytest.approx(v, abs=0.01) for k, v in scores.items()}
+    (folder,) = jaxmer.separate(SONG, tmp_path / "stems", model=STORED / "separation-export")
+    voice, _ = soundfile.read(folder / "vocals.wav")
+    assert voice[::500] == pytest.approx(EXPECTED["separation"], abs=1e-3)
