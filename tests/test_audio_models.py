@@ -8,7 +8,7 @@ import librosa
 import numpy as np
 import pytest
 
-from jaxmer.models import cnn, conv_blocks, lstm, mel, wave_u_net
+from jaxmer.models import cnn, conv_blocks, conv_blocks_cpu, kernels, lstm, mel, wave_u_net
 
 RNG = np.random.default_rng(0)
 
@@ -39,6 +39,17 @@ def test_the_mel_layer_starts_as_librosas(trained):
     np.testing.assert_allclose(found[0], librosa.power_to_db(power, ref=np.max), atol=0.02)
 
 
+def test_the_mel_layer_has_the_same_gradients_in_chunks(monkeypatch):
+    monkeypatch.setattr(kernels, "_HELD_VALUES", 1)
+    audio = normal(8, 600)
+    variables = jax.jit(mel.Mel(16).init)(jax.random.key(0), audio)
+    fast, plain = (
+        lambda params, choice=choice: mel.Mel(16, "all", choice).apply(variables | params, audio)
+        for choice in kernels.CHOICES
+    )
+    assert_same_with_gradients(fast, plain, {"params": variables["params"]})
+
+
 def test_the_mel_layer_learns_and_silence_gives_no_nan():
     layer, audio = mel.Mel(), np.stack([normal(1_000), np.zeros(1_000, "f")])
     variables = jax.jit(layer.init)(jax.random.key(0), audio)
@@ -48,9 +59,17 @@ def test_the_mel_layer_learns_and_silence_gives_no_nan():
         assert np.any(leaf)
 
 
-@pytest.mark.parametrize(("shape", "pool"), [((3, 6, 8, 1), (2, 4)), ((3, 7, 9, 2), (3, 5))])
-def test_a_block_is_convolution_normalisation_elu_and_pooling(shape, pool):
-    block, x = conv_blocks.Block(4, pool), normal(*shape) + 2
+@pytest.mark.parametrize(
+    ("kind", "shape", "pool"),
+    [
+        (conv_blocks.ConvBlock, (3, 7, 9, 2), (3, 5)),
+        (conv_blocks_cpu.CpuConvBlock, (48, 6, 8, 1), (2, 4)),
+        (conv_blocks_cpu.CpuConvBlock, (24, 7, 9, 2), (3, 5)),
+    ],
+)
+def test_a_block_is_convolution_normalisation_elu_and_pooling(kind, shape, pool, monkeypatch):
+    monkeypatch.setattr(kernels, "_HELD_VALUES", 1_000)  # The larger batches go in chunks.
+    block, x = kind(4, pool), normal(*shape) + 2
     params = {
         "kernel": normal(3, 3, shape[3], 4),
         "scale": np.float32([1, -2, 0.5, -1]),
@@ -69,10 +88,39 @@ def test_a_block_is_convolution_normalisation_elu_and_pooling(shape, pool):
         return block.apply({"params": params}, x, train=True, mutable="batch_stats")[0]
 
     assert_same_with_gradients(ours, plain, params, x)
+
     # In evaluation, one example alone meets the statistics of the batch that was learned from.
-    learned = block.apply({"params": params}, x, train=True, mutable="batch_stats")[1]
-    alone = block.apply({"params": params, **learned}, x[:1], train=False)
-    np.testing.assert_allclose(alone, plain(params, x)[:1], atol=1e-4)
+    @jax.jit
+    def alone(params, x):
+        learned = block.apply({"params": params}, x, train=True, mutable="batch_stats")[1]
+        return block.apply({"params": params, **learned}, x[:1], train=False)
+
+    np.testing.assert_allclose(alone(params, x), jax.jit(plain)(params, x)[:1], atol=1e-4)
+
+
+@pytest.mark.parametrize(("backend", "tuned"), [("cpu", True), ("gpu", False), ("tpu", False)])
+def test_only_a_cpu_gets_the_cpus_kernels(backend, tuned, monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: backend)
+
+    def traced(model, x, **options):
+        return str(jax.make_jaxpr(lambda x: model.init(jax.random.key(0), x, **options))(x))
+
+    blocks = traced(cnn.Blocks("compact", "float32", "fast"), normal(1, 8, 8), train=True)
+    assert ("custom_vjp" in blocks) == tuned
+    net = wave_u_net.UNet(1, 2, 0, 3, 3)
+    assert ("window_strides=(2,)" not in traced(net, normal(1, net.window(4)[0], 1))) == tuned
+
+
+@pytest.mark.slow
+def test_the_papers_batch_needs_under_3_gb_of_scratch_space():
+    model, batch = cnn.MelCnn(4), {"audio": jax.ShapeDtypeStruct((64, 30 * mel.RATE), "float32")}
+    variables = jax.eval_shape(lambda x: model.init(jax.random.key(0), x, train=False), batch)
+
+    def loss(variables, batch):
+        return model.apply(variables, batch, train=True, mutable="batch_stats")[0]["logits"].sum()
+
+    compiled = jax.jit(jax.grad(loss)).lower(variables, batch).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < 3e9
 
 
 @pytest.mark.parametrize("reverse", [False, True])
@@ -100,8 +148,9 @@ def test_the_published_wave_u_net_has_the_published_size():
     assert round(sum(leaf.size for leaf in jax.tree.leaves(variables)) / 1e6) == 10
 
 
-def test_the_pruned_u_net_equals_the_one_that_computes_everything():
-    net = wave_u_net.UNet(levels=2, first=3, growth=2, down=5, up=3)
+@pytest.mark.parametrize("choice", ["fast", "plain"])
+def test_the_u_net_is_that_of_the_paper(choice):
+    net = wave_u_net.UNet(levels=2, first=3, growth=2, down=5, up=3, kernels=choice)
     x = normal(2, net.window(10)[0], 1)
     params = filled(jax.eval_shape(net.init, jax.random.key(0), x))
 

@@ -5,82 +5,105 @@ from collections.abc import Mapping
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array
+from jaxtyping import Array, Float
 
-from jaxmer.models import mel
-from jaxmer.models.conv_blocks import Block
+from jaxmer.models import kernels, mel
+from jaxmer.models.conv_blocks import ConvBlock, Image
+from jaxmer.models.conv_blocks_cpu import CpuConvBlock
 
 SHAPES = {  # Each block's channels, and its pool over bands and frames.
     "paper": ((64, (2, 4)), (128, (2, 4)), (128, (2, 4)), (128, (3, 5)), (64, (4, 4))),
     "compact": ((32, (2, 4)), (32, (3, 4)), (32, (2, 5)), (32, (2, 4)), (32, (4, 4))),
 }
 
-
-class Blocks(nn.Module):
-    shape: str
-    dtype: str
-
-    @nn.compact
-    def __call__(self, x: Array, *, train: bool) -> list[Array]:
-        outputs = []
-        for channels, pool in SHAPES[self.shape]:
-            outputs.append(x := Block(channels, pool, self.dtype)(x, train=train))
-        return outputs
+Spectrogram = Float[Array, "batch bands frames"]
 
 
 class MelCnn(nn.Module):
-    """With the head "flat", the last block is flattened, as in the paper.
+    """A mel spectrogram, batch normalisation of its bands, five blocks, and a dense layer.
 
-    With "pooled", every block's output is averaged over the bands (Choi et al. 2017), and the
-    features are its mean and deviation over time.
-    `published` blocks were trained on plain decibels, so they get no normalisation of the bands.
+    Attributes:
+        outputs: The number of classes or ratings.
+        shape: A key of `SHAPES`.
+        bands: The number of mel bands.
+        mel_trained: What the mel layer learns: "all", "filters" or "none".
+        head: "flat" flattens the last block's output, as in the paper. "pooled" takes the mean
+            and deviation over time of every block's output (Choi et al. 2017).
+        dropout: The share of the dense layer's inputs that is dropped in training.
+        masks: In training, up to this share of the bands, and of the frames, is hidden.
+        published: Whether the blocks are compact_cnn's, which take plain decibels.
+        dtype: The type that the convolutions compute in.
+        kernels: One of `kernels.CHOICES`.
     """
 
-    classes: int
+    outputs: int
     shape: str = "paper"
     bands: int = 128
     mel_trained: str = "all"
     head: str = "flat"
     dropout: float = 0.0
-    masks: float = 0.0  # In training, hides up to this share of the bands, and of the frames.
+    masks: float = 0.0
     published: bool = False
     dtype: str = "float32"
+    kernels: str = "fast"
 
     @nn.compact
     def __call__(self, batch: Mapping[str, Array], *, train: bool) -> dict[str, Array]:
-        x = mel.Mel(self.bands, self.mel_trained)(batch["audio"])
+        x = mel.Mel(self.bands, self.mel_trained, self.kernels)(batch["audio"])
         if not self.published:
             # With nothing to learn before it, the first convolution need pass no gradient back.
             learns = self.mel_trained != "none"
-            x = nn.BatchNorm(not train, 1, momentum=0.0, use_scale=learns, use_bias=learns)(
-                x - mel.FLOOR_DB / 2
-            )
+            norm = nn.BatchNorm(not train, axis=1, momentum=0.0, use_scale=learns, use_bias=learns)
+            x = norm(x - mel.FLOOR_DB / 2)
         if train and self.masks:
-            x = _masked(self.make_rng("dropout"), x, self.masks)
-        high, wide = SHAPES[self.shape][0][1]
-        x = jnp.pad(x, ((0, 0), (0, -x.shape[1] % high), (0, -x.shape[2] % wide)), "edge")
+            x = spec_augment(self.make_rng("dropout"), x, self.masks)
+
         name = "pretrained" if self.published else "blocks"
-        outputs = Blocks(self.shape, self.dtype, name=name)(x[..., None], train=train)
+        maps = Blocks(self.shape, self.dtype, self.kernels, name=name)(x, train=train)
+
         if self.head == "flat":
-            features = outputs[-1].reshape(len(x), -1)
+            x, start = maps[-1].reshape(len(x), -1), nn.initializers.glorot_uniform()
         else:
-            courses = [output.mean(1) for output in outputs]
-            spreads = [jnp.sqrt(course.var(1) + 1e-4) for course in courses]
-            features = jnp.concatenate([course.mean(1) for course in courses] + spreads, 1)
-            features = nn.BatchNorm(not train, momentum=0.0, use_scale=False, use_bias=False)(
-                features
-            )
-        dropped = nn.Dropout(self.dropout, deterministic=not train)(features)
-        start = nn.initializers.glorot_uniform() if self.head == "flat" else nn.initializers.zeros
-        return {"logits": nn.Dense(self.classes, kernel_init=start)(dropped)}
+            norm = nn.BatchNorm(not train, momentum=0.0, use_scale=False, use_bias=False)
+            x, start = norm(_statistics_over_time(maps)), nn.initializers.zeros
+        x = nn.Dropout(self.dropout, deterministic=not train)(x)
+        return {"logits": nn.Dense(self.outputs, kernel_init=start)(x)}
 
 
-def _masked(key: Array, x: Array, most: float) -> Array:
-    """SpecAugment (Park et al. 2019): a run of bands and a run of frames become the clip's mean."""
+class Blocks(nn.Module):
+    """The five blocks. Returns the output of each."""
+
+    shape: str
+    dtype: str
+    kernels: str
+
+    @nn.compact
+    def __call__(self, x: Spectrogram, *, train: bool) -> list[Image]:
+        block = CpuConvBlock if kernels.for_cpu(self.kernels) else ConvBlock
+        high, wide = SHAPES[self.shape][0][1]  # The spectrogram is extended to whole pools.
+        x = jnp.pad(x, ((0, 0), (0, -x.shape[1] % high), (0, -x.shape[2] % wide)), "edge")
+        x, maps = x[..., None], []
+        for number, (channels, pool) in enumerate(SHAPES[self.shape]):
+            x = block(channels, pool, self.dtype, name=f"Block_{number}")(x, train=train)
+            maps.append(x)
+        return maps
+
+
+def _statistics_over_time(maps: list[Image]) -> Float[Array, "batch features"]:
+    """Each channel is averaged over the bands. Returns the means, and then the deviations."""
+    series = [x.mean(1) for x in maps]
+    deviations = [jnp.sqrt(x.var(1) + 1e-4) for x in series]
+    return jnp.concatenate([x.mean(1) for x in series] + deviations, 1)
+
+
+def spec_augment(key: Array, x: Spectrogram, most: float) -> Spectrogram:
+    """A run of bands and a run of frames become the clip's mean (Park et al. 2019).
+
+    Each run covers a random share of its axis, up to `most`.
+    """
     fill = x.mean((1, 2), keepdims=True)
-    for axis, (place, share) in zip(
-        (1, 2), jax.random.uniform(key, (2, 2, len(x), 1)), strict=True
-    ):
+    draws = jax.random.uniform(key, (2, 2, len(x), 1))
+    for axis, (place, share) in zip((1, 2), draws, strict=True):
         hidden = jnp.abs(jnp.linspace(0, 1, x.shape[axis]) - place) < share * most / 2
         x = jnp.where(jnp.expand_dims(hidden, 3 - axis), fill, x)
     return x

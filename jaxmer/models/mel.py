@@ -9,6 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from jaxmer.models import kernels
+
 RATE, DFT, HOP = 12_000, 512, 256
 FLOOR_DB = -80.0
 _BINS = DFT // 2 + 1
@@ -41,26 +43,37 @@ class Mel(nn.Module):
 
     bands: int = 128
     trained: str = "all"
+    kernels: str = "fast"
 
     @nn.compact
     def __call__(self, audio: Float[Array, "batch samples"]) -> Float[Array, "batch bands frames"]:
-        count = 1 + audio.shape[1] // HOP
-        hops = jnp.pad(audio, ((0, 0), (HOP, HOP)))[:, : (count + 1) * HOP]
-        hops = hops.reshape(len(audio), -1, HOP)
-        frames = jnp.concatenate([hops[:, :-1], hops[:, 1:]], 2)
-        # The default on an accelerator has 8 to 11 bits, and 80 dB need 14.
-        product = functools.partial(jnp.matmul, precision="highest")
+        fourier = None
         if self.trained == "all":
             change = self.param("kernel_change", nn.initializers.zeros, (DFT, 2 * _BINS))
-            real, imaginary = jnp.split(
-                product(frames, _fourier_kernel() + _KERNEL_STEP * change), 2, 2
-            )
-        else:
-            spectrum = jnp.fft.rfft(frames * _HANN)
-            real, imaginary = spectrum.real, spectrum.imag
+            fourier = _fourier_kernel() + _KERNEL_STEP * change
         filters = self.variable("constants", "filters", filter_bank, self.bands).value
         if self.trained != "none":
             filters *= jnp.exp(self.param("log_gains", nn.initializers.zeros, filters.shape))
-        decibels = 10 * jnp.log10(jnp.maximum(product(real**2 + imaginary**2, filters), 1e-10))
-        top = jax.lax.stop_gradient(decibels.max((1, 2), keepdims=True))
-        return jnp.maximum(decibels - top, FLOOR_DB).swapaxes(1, 2)
+
+        if kernels.for_cpu(self.kernels):
+            return kernels.rematerialised(
+                lambda clips: (_decibels(clips, fourier, filters), ()), audio, 2 * audio.shape[1]
+            )[0]
+        return _decibels(audio, fourier, filters)
+
+
+def _decibels(audio: Array, fourier: Array | None, filters: Array) -> Array:
+    """The spectrum is the product with the matrix `fourier`, or without one, the FFT."""
+    count = 1 + audio.shape[1] // HOP
+    hops = jnp.pad(audio, ((0, 0), (HOP, HOP)))[:, : (count + 1) * HOP].reshape(len(audio), -1, HOP)
+    frames = jnp.concatenate([hops[:, :-1], hops[:, 1:]], 2)
+    # The default on an accelerator has 8 to 11 bits, and 80 dB need 14.
+    product = functools.partial(jnp.matmul, precision="highest")
+    if fourier is None:
+        spectrum = jnp.fft.rfft(frames * _HANN)
+        real, imaginary = spectrum.real, spectrum.imag
+    else:
+        real, imaginary = jnp.split(product(frames, fourier), 2, 2)
+    decibels = 10 * jnp.log10(jnp.maximum(product(real**2 + imaginary**2, filters), 1e-10))
+    top = jax.lax.stop_gradient(decibels.max((1, 2), keepdims=True))
+    return jnp.maximum(decibels - top, FLOOR_DB).swapaxes(1, 2)

@@ -4,6 +4,7 @@ No convolution pads, so an output sample depends only on real input. Windows tha
 of `stride` apart therefore join without a seam.
 """
 
+import functools
 import math
 from collections.abc import Mapping
 
@@ -12,6 +13,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
+
+from jaxmer.models import kernels
 
 Signal = Float[Array, "batch time channels"]
 _SLOPE = 0.2
@@ -24,21 +27,27 @@ def interpolate(x: Signal) -> Signal:
 
 
 def centre(x: Array, length: int) -> Array:
+    """The middle `length` steps of time."""
     return jax.lax.dynamic_slice_in_dim(x, (x.shape[1] - length) // 2, length, 1)
 
 
 def convolve(x: Signal, kernel: Float[Array, "size channels features"], stride: int) -> Signal:
-    """Folds the stride into the channels: a strided convolution's gradients multiply zeros."""
+    """A convolution with no padding."""
+    layout = ("NWC", "WIO", "NWC")
+    return jax.lax.conv_general_dilated(x, kernel, (stride,), "VALID", dimension_numbers=layout)
+
+
+def convolve_folded(x: Signal, kernel: Array, stride: int) -> Signal:
+    """`convolve` with the stride folded into the channels.
+
+    On a CPU, the gradients of a strided convolution spend half their time multiplying zeros.
+    """
     count, taps = (x.shape[1] - len(kernel)) // stride + 1, math.ceil(len(kernel) / stride)
     length = (count + taps - 1) * stride
     x = jnp.pad(x[:, :length], ((0, 0), (0, max(0, length - x.shape[1])), (0, 0)))
     kernel = jnp.pad(kernel, ((0, taps * stride - len(kernel)), (0, 0), (0, 0)))
-    return jax.lax.conv_general_dilated(
-        x.reshape(len(x), length // stride, -1),
-        kernel.reshape(taps, -1, kernel.shape[2]),
-        (1,),
-        "VALID",
-        dimension_numbers=("NWC", "WIO", "NWC"),
+    return convolve(
+        x.reshape(len(x), length // stride, -1), kernel.reshape(taps, -1, kernel.shape[2]), 1
     )
 
 
@@ -48,18 +57,30 @@ class Conv(nn.Module):
     features: int
     size: int
     dtype: str
+    kernels: str
 
     @nn.compact
     def __call__(self, x: Signal, stride: int = 1) -> Signal:
         shape = (self.size, x.shape[2], self.features)
         kernel = self.param("kernel", nn.initializers.glorot_uniform(), shape)
-        y = convolve(x.astype(self.dtype), kernel.astype(self.dtype), stride)
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
+        conv = convolve_folded if kernels.for_cpu(self.kernels) else convolve
+        y = conv(x.astype(self.dtype), kernel.astype(self.dtype), stride)
         return nn.leaky_relu(y.astype(jnp.float32) + bias, _SLOPE)
 
 
 class UNet(nn.Module):
-    """Level i has `first + i * growth` filters. Decimates going down, interpolates going up."""
+    """Convolves and decimates on the way down; interpolates, joins and convolves on the way up.
+
+    Attributes:
+        levels: How often the signal is decimated.
+        first: The filters of the first level.
+        growth: The filters that each further level adds.
+        down: The size of a kernel on the way down.
+        up: The size of a kernel on the way up.
+        dtype: The type that the convolutions compute in.
+        kernels: One of `kernels.CHOICES`.
+    """
 
     levels: int = 12
     first: int = 24
@@ -67,6 +88,7 @@ class UNet(nn.Module):
     down: int = 15
     up: int = 5
     dtype: str = "float32"
+    kernels: str = "fast"
 
     @nn.nowrap
     def window(self, outputs: int) -> tuple[int, int]:
@@ -81,19 +103,42 @@ class UNet(nn.Module):
 
     @nn.compact
     def __call__(self, x: Signal) -> Signal:
-        """Of a level's convolution, only every other output goes down, and only the middle
-        ones go across. Where those are fewer than all, only they are computed."""
-        levels = []
-        for level in range(self.levels):
-            conv = Conv(self.first + level * self.growth, self.down, self.dtype)
-            levels.append((conv, x))
-            x = conv(x, stride=2)
-        x = Conv(self.first + self.levels * self.growth, self.down, self.dtype)(x)
-        for conv, inputs in reversed(levels):
-            x = interpolate(x)
-            across = conv(centre(inputs, x.shape[1] + self.down - 1))
-            x = Conv(conv.features, self.up, self.dtype)(jnp.concatenate([across, x], 2))
-        return x
+        conv = functools.partial(Conv, dtype=self.dtype, kernels=self.kernels)
+        widths = [self.first + level * self.growth for level in range(self.levels + 1)]
+        downs = [conv(width, self.down) for width in widths]
+        ups = [conv(width, self.up) for width in reversed(widths[:-1])]
+        return (_u_net if self.kernels == "plain" else _pruned_u_net)(downs, ups, x)
+
+
+def _u_net(downs: list[Conv], ups: list[Conv], x: Signal) -> Signal:
+    skips = []
+    for conv in downs[:-1]:
+        x = conv(x)
+        skips.append(x)
+        x = x[:, ::2]
+    x = downs[-1](x)
+    for conv in ups:
+        x = interpolate(x)
+        x = conv(jnp.concatenate([centre(skips.pop(), x.shape[1]), x], 2))
+    return x
+
+
+def _pruned_u_net(downs: list[Conv], ups: list[Conv], x: Signal) -> Signal:
+    """`_u_net` without the outputs that it throws away, which saves work on any device.
+
+    Of a level's convolution, only every other output goes down, and only the middle ones go across.
+    """
+    levels = []
+    for conv in downs[:-1]:
+        levels.append((conv, x))
+        x = conv(x, stride=2)
+    x = downs[-1](x)
+    for conv in ups:
+        x = interpolate(x)
+        down, inputs = levels.pop()
+        skip = down(centre(inputs, x.shape[1] + down.size - 1))
+        x = conv(jnp.concatenate([skip, x], 2))
+    return x
 
 
 class WaveUNet(nn.Module):

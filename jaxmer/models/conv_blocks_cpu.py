@@ -1,0 +1,215 @@
+"""`conv_blocks.ConvBlock` for a CPU: the same weights, values and gradients, in less time.
+
+The steps run in another order than they are defined in. ELU rises, and so does the normalisation
+once the sign of its scale is moved into the kernel. So pooling can come straight after the
+convolution, and the rest works on an eighth of the values or fewer. The normalisation needs only
+each channel's mean and variance from before the pooling, and those add up over clips. So a large
+batch passes through the convolution a few clips at a time.
+"""
+
+import functools
+import math
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from jaxmer.models import kernels
+from jaxmer.models.conv_blocks import EPSILON, ConvBlock, Image, Pool, pool_cells
+
+Moments = tuple[Array, Array]  # The mean and the variance of each channel.
+
+
+def _convolve(x: Image, kernel: Array) -> Image:
+    return jax.lax.conv_general_dilated(
+        x, kernel, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC")
+    )
+
+
+@jax.custom_vjp
+def convolve(x: Image, kernel: Array) -> Image:
+    """On a CPU, XLA's own gradient of the kernel runs at a fifth of the rate of a product."""
+    return _convolve(x, kernel)
+
+
+def _kernel_gradient(x: Image, change: Image) -> Array:
+    """One product for each band: three bands of the input against three shifts of the change."""
+    x = jnp.pad(x, ((0, 0), (1, 1), (0, 0), (0, 0)))
+    frames = x.shape[2]
+
+    def add(band: Array, total: Array) -> Array:
+        inputs = jnp.concatenate([x[:, band + i] for i in range(3)], 2)
+        row = jnp.pad(change[:, band], ((0, 0), (1, 1), (0, 0)))
+        shifted = jnp.concatenate([row[:, 2 - j : 2 - j + frames] for j in range(3)], 2)
+        return total + jnp.einsum("btc,btk->ck", inputs, shifted)
+
+    zeros = jnp.zeros((3 * x.shape[3], 3 * change.shape[3]), x.dtype)
+    total = jax.lax.fori_loop(0, change.shape[1], add, zeros)
+    return total.reshape(3, x.shape[3], 3, -1).swapaxes(1, 2)
+
+
+def _convolve_backward(saved: tuple[Image, Array], change: Image) -> tuple[Image, Array]:
+    x, kernel = saved
+    return _convolve(change, kernel[::-1, ::-1].swapaxes(2, 3)), _kernel_gradient(x, change)
+
+
+convolve.defvjp(lambda x, kernel: (_convolve(x, kernel), (x, kernel)), _convolve_backward)
+
+
+def _first_largest(values: list[Array]) -> tuple[Array, Array]:
+    """The elementwise maximum, and which of the arrays first reaches it."""
+    largest, which = values[0], jnp.zeros(values[0].shape, jnp.int8)
+    for index, value in enumerate(values[1:], 1):
+        which = jnp.where(value > largest, jnp.int8(index), which)
+        largest = jnp.maximum(largest, value)
+    return largest, which
+
+
+def _pool_forward(y: Image, pool: Pool) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
+    cells = pool_cells(y, pool, -jnp.inf)
+    largest, which = _first_largest([cells[:, :, i, :, j] for i, j in np.ndindex(pool)])
+    zeroed = pool_cells(y, pool, 0.0)
+    parts = [zeroed[:, :, i, :, j] for i, j in np.ndindex(pool)]
+    count = y.size // y.shape[3]
+    mean = jnp.sum(sum(parts), (0, 1, 2)) / count
+    square = jnp.sum(sum(part**2 for part in parts), (0, 1, 2)) / count
+    return (largest, mean, square), (y, which)
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
+def pool_with_moments(y: Image, pool: Pool) -> tuple[Array, ...]:
+    """The max-pooled values, and each channel's mean and mean square before pooling."""
+    return _pool_forward(y, pool)[0]
+
+
+def _pool_backward(
+    pool: Pool, saved: tuple[Array, ...], changes: tuple[Array, ...]
+) -> tuple[Array]:
+    (y, which), (of_largest, of_mean, of_square) = saved, changes
+    places = np.arange(pool[0] * pool[1], dtype=np.int8).reshape(pool[0], 1, pool[1], 1)
+    spread = jnp.where(which[:, :, None, :, None] == places, of_largest[:, :, None, :, None], 0)
+    spread = spread.reshape(len(y), which.shape[1] * pool[0], -1, y.shape[3])
+    count = y.size // y.shape[3]
+    return (spread[:, : y.shape[1], : y.shape[2]] + of_mean / count + y * (2 * of_square / count),)
+
+
+pool_with_moments.defvjp(_pool_forward, _pool_backward)
+
+
+def pool_channels(x: Image, kernel: Array, pool: Pool, dtype: str) -> tuple[Image, Moments]:
+    """The pooled convolution, and its mean and variance before the pooling."""
+    y = convolve(x.astype(dtype), kernel.astype(dtype)).astype(jnp.float32)
+    pooled, mean, square = pool_with_moments(y, pool)
+    return pooled, (mean, square - mean**2)
+
+
+def _pool_patches_forward(
+    patches: Float[Array, "bands taps cells"], shifted: Float[Array, "places channels taps"]
+) -> tuple[Array, tuple[Array, ...]]:
+    def band(taps: Array) -> tuple[Array, Array]:
+        products = (shifted.reshape(-1, len(taps)) @ taps).reshape(*shifted.shape[:2], -1)
+        return _first_largest(list(products))
+
+    largest, which = jax.lax.map(band, patches)
+    return largest, (patches, shifted, which)
+
+
+@jax.custom_vjp
+def _pool_patches(patches: Array, shifted: Array) -> Array:
+    """The largest product over a cell's places.
+
+    It works a band at a time, which stays in the cache, and along the cells, which vectorises.
+    """
+    return _pool_patches_forward(patches, shifted)[0]
+
+
+def _pool_patches_backward(saved: tuple[Array, ...], of_largest: Array) -> tuple[Array, Array]:
+    patches, shifted, which = saved
+    places, flat = np.arange(len(shifted), dtype=np.int8), shifted.reshape(-1, shifted.shape[2])
+
+    def band(total: Array, row: tuple[Array, ...]) -> tuple[Array, Array]:
+        taps, chosen, change = row
+        spread = jnp.where(chosen == places[:, None, None], change, 0).reshape(len(flat), -1)
+        return total + spread @ taps.T, flat.T @ spread
+
+    of_flat, of_patches = jax.lax.scan(band, jnp.zeros_like(flat), (patches, which, of_largest))
+    return of_patches, of_flat.reshape(shifted.shape)
+
+
+_pool_patches.defvjp(_pool_patches_forward, _pool_patches_backward)
+
+
+def _patches(x: Image, pool: Pool) -> Float[Array, "bands taps cells"]:
+    """Of one channel that divides into pools, the inputs on which each pooled cell depends."""
+    (high, wide), rows, columns = pool, x.shape[1] // pool[0], x.shape[2] // pool[1]
+    padded = jnp.pad(x[..., 0], ((0, 0), (1, high - 1), (1, wide - 1)))
+    cells = padded.reshape(len(x), rows + 1, high, columns + 1, wide).transpose(1, 2, 4, 0, 3)
+    cells = jnp.concatenate([cells[..., :-1], cells[:, :, :2, :, 1:]], 2)
+    cells = cells.reshape(rows + 1, -1, len(x) * columns)
+    return jnp.concatenate([cells[:-1], cells[1:, : 2 * (wide + 2)]], 1)
+
+
+def _shifted(kernel: Array, pool: Pool) -> Float[Array, "places channels taps"]:
+    """The kernel at each place of a pool, as weights of a patch."""
+    copies = [
+        jnp.pad(kernel[:, :, 0], ((i, pool[0] - 1 - i), (j, pool[1] - 1 - j), (0, 0)))
+        for i, j in np.ndindex(pool)
+    ]
+    return jnp.stack(copies).reshape(len(copies), -1, kernel.shape[3]).swapaxes(1, 2)
+
+
+def pool_one_channel(x: Image, kernel: Array, pool: Pool) -> Image:
+    """The pooled convolution. Its output before pooling, the largest array by far, is not held."""
+    largest = _pool_patches(_patches(x, pool), _shifted(kernel, pool))
+    return largest.reshape(*largest.shape[:2], len(x), -1).transpose(2, 0, 3, 1)
+
+
+def moments_of_one_channel(x: Image, kernel: Array, pool: Pool) -> Moments:
+    """The convolution's mean and variance, from those of the patches."""
+    # Centred, since decibels lie far from zero, and a variance from raw moments would be coarse.
+    level = jax.lax.stop_gradient(x.mean())
+    patches, shifted = _patches(x, pool) - level, _shifted(kernel, pool)
+    gram = (patches @ patches.swapaxes(1, 2)).sum(0)
+    mean = jnp.einsum("pkn,n->k", shifted, patches.sum((0, 2))) / x.size
+    square = jnp.einsum("pkm,mn,pkn->k", shifted, gram, shifted) / x.size
+    return mean + level * kernel.sum((0, 1, 2)), square - mean**2
+
+
+class CpuConvBlock(ConvBlock):
+    """An equal of `ConvBlock`. A checkpoint of either loads into the other."""
+
+    @nn.compact
+    def __call__(self, x: Image, *, train: bool) -> Image:
+        kernel = self.param(
+            "kernel", nn.initializers.he_normal(), (3, 3, x.shape[3], self.channels)
+        )
+        scale = self.param("scale", nn.initializers.ones, (self.channels,))
+        bias = self.param("bias", nn.initializers.zeros, (self.channels,))
+        mean = self.variable("batch_stats", "mean", jnp.zeros, self.channels)
+        variance = self.variable("batch_stats", "var", jnp.ones, self.channels)
+
+        sign = jnp.where(scale < 0, -1.0, 1.0)
+        kernel, values = kernel * sign, x.shape[1] * x.shape[2] * self.channels
+
+        def learn(batch_mean: Array, batch_variance: Array) -> None:
+            if train and not self.is_initializing():
+                mean.value, variance.value = sign * batch_mean, jnp.maximum(batch_variance, 0)
+
+        def activate(pooled: Image) -> Image:
+            normal = (pooled - sign * mean.value) * jax.lax.rsqrt(variance.value + EPSILON)
+            return nn.elu(sign * scale * normal + bias)
+
+        if x.shape[3] == 1 and not any(np.mod(x.shape[1:3], self.pool)):
+            learn(*moments_of_one_channel(x, kernel, self.pool))
+            return kernels.rematerialised(
+                lambda clips: (activate(pool_one_channel(clips, kernel, self.pool)), ()),
+                x,
+                values // math.prod(self.pool),
+            )[0]
+        pooled, (means, variances) = kernels.rematerialised(
+            lambda clips: pool_channels(clips, kernel, self.pool, self.dtype), x, values
+        )
+        learn(means.mean(0), variances.mean(0) + means.var(0))
+        return activate(pooled)
