@@ -1,72 +1,113 @@
 import collections
-import functools
-import hashlib
-import http.server
-import threading
+import pickle
 
+import numpy as np
 import pytest
+import sounds
+import tensorflow_datasets as tfds
+from ml_collections import ConfigDict
 
 import jaxmer
-from jaxmer import storage
-from jaxmer.datasets import builders, corpora, joint, tokens
+from jaxmer.datasets import corpora, joint_data, lyrics_data, tokens
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.music import keys
+from jaxmer.music.lyrics import Lyrics, Passage
 from jaxmer.music.songs import Song
 from jaxmer.readers import greer, sheets
 
-FILES = {"a b/Who? #1.txt": b"G\nla\n", "c.txt": b"C\nlo\n"}
-TINY = corpora.Corpus("tiny", "owner/repo", "abc", "", "", "")
-
 
 @pytest.fixture
-def served(tmp_path, monkeypatch):
-    """Serves a two-file corpus on loopback. Returns its folder, and the list of requests."""
-    folder, requests = tmp_path / "owner/repo/abc", []
-    for name, content in FILES.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content)
-
-    class Handler(http.server.SimpleHTTPRequestHandler):
-        def log_message(self, *_):
-            requests.append(self.path)
-
-    with http.server.ThreadingHTTPServer(
-        ("127.0.0.1", 0), functools.partial(Handler, directory=tmp_path)
-    ) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        monkeypatch.setattr(corpora, "HOST", f"http://127.0.0.1:{server.server_port}")
-        digests = {name: hashlib.sha256(content).hexdigest() for name, content in FILES.items()}
-        monkeypatch.setattr(corpora.Corpus, "checksums", lambda _: digests)
-        monkeypatch.setenv("JAXMER_CACHE", str(tmp_path / "cache"))
-        monkeypatch.setenv("JAXMER_CORPORA", str(tmp_path / "mirror"))
-        yield folder, requests
-        server.shutdown()
+def mirror(tmp_path, monkeypatch):
+    monkeypatch.setenv("JAXMER_CORPORA", str(tmp_path))
+    yield tmp_path
+    corpora.CORPORA.pop("shanties", None)
 
 
-def test_a_corpus_is_downloaded_once(served):
-    folder = corpora.locate(TINY)
-    assert {name: (folder / name).read_bytes() for name in FILES} == FILES
-    corpora.locate(TINY)
-    assert len(served[1]) == 2
+def test_one_function_makes_a_corpus_that_trains_and_that_tfds_opens(mirror):
+    @corpora.register("lyrics", classes=("calm", "wild"), labels=("joy", "fear"), license="CC0.")
+    def shanties(folder):
+        """Lines of the sea."""
+        for row in (folder / "rows.txt").read_text().splitlines():
+            split, label, text = row.split(" ", 2)
+            line = Passage(text, 1.5, 2.0, label, labels=(("joy", label == "calm"),))
+            yield Lyrics(text, (line,), split=split)
+
+    (mirror / "shanties").mkdir()
+    rows = [f"{part} {label} {label} {part} sea" for part in ("train", "validation", "test") for label in ("calm", "wild")]  # fmt: skip
+    (mirror / "shanties/rows.txt").write_text("\n".join(rows))
+    source = tfds.data_source("jaxmer_shanties", split="test")
+    record = pickle.loads(pickle.dumps(source))[1]  # As a data loader's worker gets it.
+    assert (len(source), record["text"], record["labels"]) == (2, b"wild test sea", {"joy": 0, "fear": -1})  # fmt: skip
+    assert source.dataset_info.features["label"].int2str(record["label"]) == "wild"
+    assert record["spans"]["start"] == [1.5]
+
+    data = jaxmer.load_config("configs/lyrics.py").data.to_dict() | {"corpus": "shanties"}
+    assert lyrics_data.load(ConfigDict(data)).dataset.target.plain() == ["calm", "wild"] * 3
+    (mirror / "shanties/rows.txt").write_text("test calm edited")
+    assert tfds.data_source("jaxmer_shanties", split="test")[0]["text"] == b"edited"
+    with pytest.raises(JaxmerError, match="jaxmer has a corpus 'xed'"):
+        corpora.register("lyrics", name="xed")(shanties)
 
 
-@pytest.mark.parametrize("content", [b"changed", None])
-def test_a_failed_download_says_which_files_to_put_where(served, content):
-    path = served[0] / "c.txt"
-    path.write_bytes(content) if content else path.unlink()
-    with pytest.raises(JaxmerError, match=r"owner/repo at commit abc into \$JAXMER_CORPORA/tiny/"):
-        corpora.locate(TINY)
-    assert not list(storage.cache_folder().rglob("c.txt"))
+def test_tfds_opens_recordings_with_their_curves_and_stems(mirror):
+    sounds.write(mirror / "deam/audio/2.wav", sounds.tone(300))
+    (mirror / "deam/songs.csv").write_text("id,artist,valence,arousal\n2,Ann,3.5,7\n3,Bo,1,1")
+    (mirror / "deam/dynamic.csv").write_text("id,time,valence,arousal\n2,0,0.25,1\n2,0.5,-0.5,1")
+    (record,) = tfds.data_source("jaxmer_deam")["train"]
+    assert (record["artist"], record["valence"], record["arousal"]) == (b"Ann", 3.5, 7)
+    assert record["curve"]["valence"] == [0.25, -0.5]
+    assert record["audio"].decode() == str(mirror / "deam/audio/2.wav")
+
+    sounds.stem_folders(mirror / "elsewhere", 1)
+    options = {"path": mirror / "elsewhere", "file_format": "array_record"}
+    (record,) = tfds.data_source("jaxmer_mir1k", builder_kwargs=options)["train"]
+    assert (record["singer"], len(record["accompaniment"])) == (b"a", 1)
 
 
-def test_a_mirror_is_verified_and_needs_no_network(served, tmp_path):
-    (tmp_path / "mirror").mkdir()
-    mirror = served[0].rename(tmp_path / "mirror/tiny")
-    assert corpora.locate(TINY) == mirror
-    (mirror / "c.txt").write_text("changed")
-    with pytest.raises(FileError, match=r"c\.txt: checksum differs"):
-        corpora.locate(TINY)
-    assert served[1] == []
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "sizes"),
+    [
+        ("moody4q", {"train": 1_369, "validation": 293, "test": 294}),
+        ("nju_musicmood", {"train": 400, "test": 377}),
+        ("poem_sentiment", {"train": 843, "validation": 105, "test": 104}),
+        ("greer_clips", {"train": 1_000}),
+    ],
+)
+def test_tfds_has_the_published_splits(corpus, name, sizes):
+    corpus(name.removesuffix("_clips"))
+    found = tfds.data_source(f"jaxmer_{name}")
+    assert {part: len(source) for part, source in found.items()} == sizes
+    first = corpora.read(name)[0]
+    line = first.line if name == "greer_clips" else first.lines[0]
+    assert found[getattr(first, "split", "") or "train"][0]["text"].decode().startswith(line.text)
+
+
+@pytest.mark.slow
+def test_the_corpora_keep_their_rows_of_several_labels_and_of_none(corpus):
+    def lines(name):
+        corpus(name)
+        return [(song, song.lines[0]) for song in corpora.read(name)]
+
+    comments = lines("goemotions")
+    single = collections.Counter(song.split for song, line in comments if line.label)
+    assert (len(comments), list(single.values())) == (54_263, [22_874, 2_895, 2_874])
+    subtitles = [line for _, line in lines("xed")]
+    assert sum(bool(line.label) for line in subtitles) == 8_581
+    assert [name for name, applies in subtitles[-17_527].labels if applies] == ["anger", "fear", "surprise"]  # fmt: skip
+    assert sum(corpora.texts.polarity(line) == "neutral" for line in subtitles) == 9_675
+    rated = {song.language: len(line.labels) for song, line in lines("brighter")}
+    assert rated == dict.fromkeys(("zh", "de", "es", "hi", "pt", "ru"), 6) | {"en": 5}
+    song, line = lines("edmonds")[0]
+    assert (song.artist, [name for name, applies in line.labels if applies]) == ("R3HAB, Mike Williams", ["fear", "sadness"])  # fmt: skip
+    assert "<br>" not in line.text
+
+
+def test_the_segments_of_nju_musicmood_last_30_seconds(corpus):
+    corpus("nju_musicmood")
+    songs = corpora.read("nju_musicmood")
+    lengths = [segment.end - segment.start for song in songs for segment in song.segments()]
+    assert (len(songs), np.median(lengths)) == (777, pytest.approx(30, abs=1))
 
 
 @pytest.mark.parametrize(
@@ -112,8 +153,8 @@ def test_our_parse_of_the_authors_raw_sheets_matches_theirs(corpus):
 
 def test_the_authors_clips(corpus):
     corpus("greer")
-    data = joint.load(jaxmer.load_config("configs/joint.py:greer").data)
-    summary = data.summary
+    data = joint_data.load(jaxmer.load_config("configs/joint.py:greer").data)
+    summary = data.summary.to_json()
     assert summary["label_counts"] == {"negative": 210, "neutral": 514, "positive": 205}
     assert summary["groups"] == pytest.approx(815, abs=3)
     assert summary["corpus"]["songs"] == pytest.approx(849, abs=3)
@@ -129,9 +170,8 @@ def test_the_authors_clips(corpus):
     )
 
     # A clip whose line is also a training line must come out in the same tokens.
-    builder = builders.public_songs("greer")
     trained = collections.defaultdict(list)
-    for song in builder.songs():
+    for song in corpora.read("greer"):
         key = keys.signature(song.progression) if song.progression else None
         for line in song.lines if key else ():
             trained[song.title, " ".join(tokens.words(line.text))].append(
@@ -144,4 +184,3 @@ def test_the_authors_clips(corpus):
     ]
     assert len(shared) > 140
     assert sum(clip in lines for clip, lines in shared) / len(shared) > 0.95
-    assert "ICASSP" in builder.info.citation

@@ -47,10 +47,12 @@ class FusionData(AudioData):
     Attributes:
         chords: A row of `harmony.in_context` for each clip; NaN for one with no chords.
         has_audio: For each clip.
+        pieces: For each clip, its song as it was read, without the sound. No workdir keeps them.
     """
 
     chords: np.ndarray
     has_audio: np.ndarray
+    pieces: Sequence[Piece] = ()
 
     @functools.cached_property
     def words(self) -> list[list[str]]:
@@ -144,6 +146,7 @@ def load(
         {"clips": f"{base.fingerprints['clips']}, {content}"},
         chords=np.array(chords),
         has_audio=np.array(has_audio),
+        pieces=[read[clip.number][0] for clip in clips],
     )
 
 
@@ -174,6 +177,7 @@ def _with_ratings(
     entries, errors = skipping.separate(found)
     yield from errors
     own = not (table or root.is_dir() or wanted.column) and wanted.target == CLASSES
+    own = own and (not entries or any(map(_has_label, entries)))
     rated = [] if own else labelled_audio.read_tables(table or root, wanted, also=root)
     if not (rated or wanted.target == CLASSES):
         raise labelled_audio.no_table(table or root, wanted)
@@ -198,6 +202,10 @@ def _with_ratings(
         elif rated:
             entry = dataclasses.replace(entry, label="")
         yield entry, ratings.get(number)
+
+
+def _has_label(entry: Entry) -> bool:
+    return bool(entry.label or (entry.lyrics and any(line.label for line in entry.lyrics.lines)))
 
 
 def _rated(piece: Piece, ratings: RatedSong | None, wanted: Wanted, data: ConfigDict) -> RatedSong:

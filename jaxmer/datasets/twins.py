@@ -19,7 +19,7 @@ import tqdm
 
 from jaxmer.datasets import stretches
 
-VERSION = 1  # Of the method, for the cache of its results.
+VERSION = 2  # Of the method, for the cache of its results.
 
 _RATE, _FRAME, _HOP = 8_000, 512, 160
 _LOWEST, _HIGHEST = 120, 3_600  # Hz. Most codecs and rates keep this band.
@@ -28,7 +28,7 @@ _MOST_HASHES = 1_000  # Of a recording. Each keeps its lowest, so that copies ke
 _NEIGHBOURS = 6  # In the sorted order, a hash is paired with this many of its equals at most.
 _LEAST_VOTES, _MOST_CANDIDATES = 2, 4
 _COMPARED_SECONDS = 10
-_LEAST_PLAIN, _LEAST_WHITENED, _LEAST_OF_TONES = 0.65, 0.2, 0.98
+_LEAST_IN_TIME, _LEAST_OVER_BANDS, _LEAST_OF_TONES = 0.5, 0.25, 0.98  # Correlations.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -151,31 +151,48 @@ def _confirmed(sound: stretches.Audio, rate: int, pair: tuple[int, int], match: 
     lead = min(match.slack, start + match.shift)
     other = _read(sound, rate, pair[1], start + match.shift - lead, end + match.shift + match.slack)
 
-    lags = scipy.signal.correlation_lags(len(other), len(one))
-    near = np.abs(lags - lead * _RATE) <= match.slack * _RATE
-    emphasised = (np.diff(each, prepend=0) for each in (other, one))  # Codecs shift the bass.
-    lag = lags[near][np.abs(scipy.signal.correlate(*emphasised, method="fft"))[near].argmax()]
+    lag = _best_lag(one, other, round(lead * _RATE), round(match.slack * _RATE))
     one, other = one[max(0, -lag) :], other[max(0, lag) :]
     size = min(len(one), len(other))
     return size >= (end - start) * _RATE / 2 and _agree(one[:size], other[:size])
 
 
-def _agree(one: np.ndarray, other: np.ndarray) -> bool:
-    """Whether two aligned waveforms correlate, both as they are and with every band made as loud.
+def _best_lag(one: np.ndarray, other: np.ndarray, guess: int, slack: int) -> int:
+    """The sample of `other` at which `one` starts, by their whitened cross-correlation."""
+    size = scipy.fft.next_fast_len(len(one) + len(other) + slack, real=True)
+    cross = scipy.fft.rfft(other, size) * scipy.fft.rfft(one, size).conj()
+    correlation = scipy.fft.irfft(
+        cross / (np.abs(cross) + 1e-6 * np.abs(cross).max() + 1e-20), size
+    )
+    lags = np.arange(guess - slack, guess + slack + 1)
+    return int(lags[np.abs(correlation[lags % size]).argmax()])
 
-    A loud steady note that two recordings share passes the first test, but not the second.
+
+def _agree(one: np.ndarray, other: np.ndarray) -> bool:
+    """Whether two aligned waveforms correlate all the time, and in all the bands that both have.
+
+    Songs that share a loop fail the first test, and songs that share a loud note the second.
     """
     size = scipy.fft.next_fast_len(max(len(one), _FRAME), real=True)
     taper = scipy.signal.windows.tukey(len(one), 0.3)
     spectra = np.array([scipy.fft.rfft(each * taper, size) for each in (one, other)])
     edges = np.arange(_LOWEST, _HIGHEST, 20) * size // _RATE
-    powers = np.add.reduceat(np.abs(spectra) ** 2, edges, axis=1)[:, :-1]
-    cross = np.add.reduceat(spectra[0] * spectra[1].conj(), edges)[:-1]
+    spectra[:, : edges[0]] = spectra[:, edges[-1] :] = 0
+    powers = np.add.reduceat(np.abs(spectra) ** 2, edges[:-1], axis=1)
+    cross = np.add.reduceat(spectra[0] * spectra[1].conj(), edges[:-1])
     shared = (powers > 1e-7 * powers.max(1, keepdims=True)).all(0)
     if not shared.any():
         return False
-    plain = np.abs(cross[shared]).sum() / np.sqrt(powers[:, shared].sum(1).prod())
-    whitened = np.abs(np.mean(cross[shared] / np.sqrt(powers[:, shared].prod(0))))
     if shared.sum() < 30:  # Little more than a tone.
         return bool(np.abs(cross).sum() / np.sqrt(powers.sum(1).prod()) > _LEAST_OF_TONES)
-    return bool(plain > _LEAST_PLAIN and whitened > _LEAST_WHITENED)
+    delays = np.linspace(-0.6, 0.6, 13)  # What is left of the lag, in samples.
+    turns = np.exp(-2j * np.pi * np.outer(delays, edges[:-1][shared]) / size)
+    whitened = np.abs(turns @ (cross[shared] / np.sqrt(powers[:, shared].prod(0)))) / shared.sum()
+
+    spectra[0] *= np.exp(-2j * np.pi * delays[whitened.argmax()] * np.arange(size // 2 + 1) / size)
+    waves, starts = scipy.fft.irfft(spectra, size), np.arange(0, len(one), _RATE // 4)
+    energies = np.sqrt(np.add.reduceat(waves**2, starts, axis=1).prod(0))
+    products = np.add.reduceat(waves.prod(0), starts)
+    loud = energies > 0.01 * energies.mean()
+    agreeing = np.sign(products.sum()) * products[loud] / energies[loud] > _LEAST_IN_TIME
+    return bool(whitened.max() > _LEAST_OVER_BANDS and agreeing.mean() >= 0.9)

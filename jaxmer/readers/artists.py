@@ -7,7 +7,7 @@ import unicodedata
 _LETTERS = str.maketrans(
     {"ø": "o", "ł": "l", "đ": "d", "ð": "d", "ı": "i", "æ": "ae", "œ": "oe", "$": "s"}
 )
-_GUESTS = re.compile(r"(?<=\S)(?:\s+[(\[]?|[(\[])(?:feat|ft|featuring|f/|w/)(?:(?<=/)|\b\.?)")
+_GUESTS = re.compile(r"(?<=\S)(?:\s+[(\[]?|[(\[])(?:feat|ft|featuring|f/|w/)(?:(?<=/)|\b(?=.*\w))")
 _JOINS = re.compile(r"[&+;]|\s(?:and|with|vs\.?|x|/)\s")
 _FILLERS = ("the", "and", "n")
 _NOBODY = re.compile(
@@ -35,8 +35,11 @@ def members(name: str) -> list[str]:
     """The key of each artist in a joint credit such as `A & B`, the first one first."""
     found = []
     for part in _JOINS.split(_credit(name)):
-        inverted = len(part.split()) < 3 or part.strip().endswith(", the")
-        found += [part] if inverted else [*part.split(","), part]
+        listed = part.split(",")
+        if len(listed) == 2 and len(listed[0].split()) == 1:  # Perhaps a surname comes first.
+            found += [part, *listed] if len(part.split()) > 2 else [part]
+        else:
+            found += [*listed, part]
     return list(filter(None, map(artist_key, found)))
 
 

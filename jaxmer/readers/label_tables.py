@@ -34,6 +34,7 @@ COLUMNS: tables.Columns = {
     "split": ("split",),
     "language": ("language", "lang"),
 }
+_LINE_WORDS = 40
 _LINE_BREAK = re.compile(r"\n|<br\s*/?>", re.IGNORECASE)
 
 
@@ -44,7 +45,7 @@ def read_songs(
     *,
     columns: tables.Columns = COLUMNS,
     split_by_name: bool = False,
-    one_song: bool = False,
+    one_song: bool | None = False,
 ) -> list[RatedSong]:
     """The songs of a table. Rows with one id and artist are one song; a row with no id is its own.
 
@@ -55,7 +56,8 @@ def read_songs(
         wanted: The labels that it must have. With none, a label column is read if it is there.
         columns: The headings to look for.
         split_by_name: Whether a file such as `test.csv` holds that split.
-        one_song: Whether rows with no id and one line each belong together.
+        one_song: Whether rows with no id belong together. With None they do, unless a cell that
+            has no times holds a whole lyric.
 
     Returns:
         Songs with a span for each row. A span's text keeps the line breaks of its cell.
@@ -70,6 +72,8 @@ def read_songs(
         cells.update({name: " ".join(cells[name].split()) for name in ("id", "artist", "title")})
     artists = {c["id"]: c["artist"] for _, c in reversed(table.records) if c["artist"] and c["id"]}
     named_split = labels.SPLITS.get(path.stem.lower(), "") if split_by_name else ""
+    if one_song is None:
+        one_song = not any(_is_whole_lyric(cells) for _, cells in table.records)
 
     rows = collections.defaultdict(list)
     firsts: dict[tuple[str, str, str], dict[str, str]] = {}
@@ -82,7 +86,7 @@ def read_songs(
         if several:
             span = dataclasses.replace(span, label="", labels=tuple(sorted(several[row].items())))
             name = cells["id"] or unnamed.setdefault(span.text, name)
-        elif one_song and not cells["id"] and (span.start is not None or "\n" not in span.text):
+        elif one_song and not cells["id"]:
             name = path.stem
         # A song whose rows lie in two splits is kept as two, and reported as a leak later.
         split = labels.read_split(cells["split"], path, number) or named_split
@@ -140,6 +144,11 @@ def _open(
             raise
         detail = f"expected {columns['label'][0]!r}; {detail}"
         raise tables.MissingColumn(path, "missing column", detail, line=table.line) from error
+
+
+def _is_whole_lyric(cells: dict[str, str]) -> bool:
+    several_lines = _LINE_BREAK.search(cells["text"]) or len(cells["text"].split()) > _LINE_WORDS
+    return bool(several_lines) and not cells["start"]
 
 
 def _read_span(path: Path, number: int, cells: dict[str, str], *, with_values: bool) -> Span:

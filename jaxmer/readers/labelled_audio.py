@@ -83,11 +83,11 @@ def read_rated(folder: Path) -> Found:
     )
     if not (whole or moving):
         raise no_table(folder, Wanted(RATINGS))
-    songs = [
-        dataclasses.replace(song, curve=moving[name].curve) if name in moving else song
-        for name, song in (moving | whole).items()
-    ]
-    return _with_audio(songs, folder, list(filter(audio.is_audio, files.walk(folder))))
+    for name, song in moving.items():
+        whole[name] = dataclasses.replace(whole.get(name, song), curve=song.curve)
+    return _with_audio(
+        list(whole.values()), folder, list(filter(audio.is_audio, files.walk(folder)))
+    )
 
 
 def read_tables(source: Path, wanted: Wanted, *, also: Path | None = None) -> list[RatedSong]:
@@ -112,7 +112,7 @@ def read_tables(source: Path, wanted: Wanted, *, also: Path | None = None) -> li
 def no_table(place: Path, wanted: Wanted) -> FileError:
     columns = {RATINGS: "valence and arousal", CURVES: "time, valence and arousal"}
     detail = f"expected a table with the columns id, {columns.get(wanted.target, 'and labels')}"
-    return FileError(place, "no table of labels", detail)
+    return tables.MissingColumn(place, "no table of labels", detail)
 
 
 class Names:

@@ -15,7 +15,7 @@ def read_lyric_table(
     path: Path,
     *,
     required: Sequence[str] = ("text",),
-    one_song: bool = False,
+    one_song: bool | None = False,
     by_line: bool = True,
     headings: tables.Columns = COLUMNS,
 ) -> list[Lyrics]:

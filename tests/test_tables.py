@@ -1,0 +1,193 @@
+"""Tables of lyrics and labels, as people save them."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from test_labels import delimited, workbook
+
+from jaxmer.errors import FileError
+from jaxmer.readers import artists, label_tables, labelled_lyrics, lyric_tables, tables
+from jaxmer.readers.spans import MULTI_LABEL, OTHER_LABELS, Wanted
+
+
+def saved(tmp_path, content, name="t.csv"):
+    (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return tmp_path / name
+
+
+def forms(rows):
+    return {
+        "csv": delimited(rows),
+        "semicolons": delimited(rows, delimiter=";"),
+        "tsv": delimited(rows, delimiter="\t").encode("utf-16"),
+        "titled": delimited([["Lyrics"], [], *rows]),
+        "jsonl": "\n".join(json.dumps(dict(zip(rows[0], row, strict=True))) for row in rows[1:]),
+        "xlsx": workbook(rows),
+    }
+
+
+TIMED = forms([["id", "text", "start", "end", "emotion"], ["7", "Boats & I", "76", "79", "fear"], ["7", "Lamps", "12.5", "15", "joy"]])  # fmt: skip
+TIMED["typed"] = "Track ID;Lyrics;Start (s);End (s);Mood\n7;Boats & I;01:16.00;0:01:19;FEAR\n7;Lamps;12,5;15 s;Joy\n"  # fmt: skip
+
+
+@pytest.mark.parametrize("form", TIMED)
+def test_every_form_gives_the_same_timed_lines(tmp_path, form):
+    (song,) = lyric_tables.read_lyric_table(saved(tmp_path, TIMED[form], "t"))
+    found = [(line.start, line.end, line.text, line.label) for line in song.lines]
+    assert (song.id, found) == ("7", [(12.5, 15, "Lamps", "joy"), (76, 79, "Boats & I", "fear")])
+
+
+LINES = ["We sail", "Oh, oh, oh; oh | oh", '"Go," she said', "words"]
+WHOLE = forms([["Title", "Artist(s)", "Lyrics"], ["Home", "Ann", "\n".join(LINES)], ["Home", "Bo", "<br>".join(LINES[:2])]])  # fmt: skip
+
+
+@pytest.mark.parametrize("form", WHOLE)
+def test_a_cell_holds_lines_and_namesakes_stay_apart(tmp_path, form):
+    songs = lyric_tables.read_lyric_table(saved(tmp_path, WHOLE[form]))
+    found = [(song.artist, [line.text for line in song.lines]) for song in songs]
+    assert found == [("Ann", LINES), ("Bo", LINES[:2])]
+
+
+def test_a_lyric_may_be_one_long_line(tmp_path):
+    path = saved(tmp_path, delimited([["text"], ["la, " * 50_000 + "la"], ["short"]]))
+    songs = lyric_tables.read_lyric_table(path, one_song=None)
+    assert [len(song.lines[0].text.split()) for song in songs] == [50_001, 1]
+
+
+cells = st.text('ab ,;\t|"\n', max_size=12).map(lambda text: f"{text}a".strip())
+
+
+@given(st.lists(st.tuples(cells, cells), min_size=1, max_size=3), st.sampled_from(",;\t|"))
+def test_cells_of_several_lines_read_back(tmp_path_factory, rows, separator):
+    path = saved(
+        tmp_path_factory.getbasetemp(), delimited([("x", "y"), *rows], delimiter=separator)
+    )
+    found = tables.read_table(path, {"x": ["x"], "y": ["y"]}, ["x", "y"])
+    assert [(cells["x"], cells["y"]) for _, cells in found] == rows
+
+
+@pytest.mark.parametrize("mark", ["NaN", "NA", "#N/A", "N/a", "<NA>", "null", "#REF!", "?", "NAN"])
+def test_a_missing_value_is_no_label(tmp_path, mark):
+    path = saved(tmp_path, f"text,emotion\nla,{mark}\nlo,Joy\n")
+    assert [song.lines[0].label for song in lyric_tables.read_lyric_table(path)] == ["", "joy"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("id,text,start,end\n1,la,0,1", "t.csv:1: missing column: expected 'emotion'"),
+        ("text,joy,fear\nla,0,1", "t.csv:1: missing column: .*target=multi_label"),
+        ("text,valence,arousal\nla,0,1", "t.csv:1: missing column: .*target=valence_arousal"),
+        ("id,text,start,end,emotion\n1,la,0,1,joy\n1,la,5,4,joy", "t.csv:3: end before start"),
+        ("id,text,start,end,emotion\n1,la,soon,4,joy", "t.csv:2: unreadable start"),
+        ("id,text,start,end,emotion\n1,la,-1,4,joy", "t.csv:2: unreadable start"),
+        ("id,text,start,emotion\n1,la,3,joy", "t.csv:2: no end"),
+        ("id,text,start,end,emotion\n1,la,0,1,joy\n1,lo,,,joy", "t.csv:3: no start and end"),
+        ('text,emotion\n"la,joy\nlo,joy\n"li, li",joy\n', "t.csv:2: .*quotation mark"),
+    ],
+)
+def test_faults_are_named_with_their_line(tmp_path, rows, message):
+    with pytest.raises(FileError, match=message) as caught:
+        list(labelled_lyrics.read(saved(tmp_path, rows), None, Wanted()))
+    assert isinstance(caught.value, tables.MissingColumn) == ("missing" in message)
+
+
+def marks(tmp_path, content, **wanted):
+    songs = label_tables.read_songs(
+        saved(tmp_path, content), ["text"], Wanted(MULTI_LABEL, **wanted)
+    )
+    rated = [dict(span.labels) for song in songs for span in song.spans]
+    return [[each.get(name, each.get(OTHER_LABELS)) for name in ("joy", "fear")] for each in rated]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "text,Joy,Fear,year,explicit\nla,1,1,1999,0\nlo,0,1.0,2001,1\nli,0,0,2002,0",
+        "text;joy;fear;neutral\nla;TRUE;TRUE;FALSE\nlo;FALSE;TRUE;FALSE\nli;FALSE;FALSE;TRUE",
+        "text,joy,fear\nla,x,X\nlo,,x\nli,,",
+        "text,mood,joy,fear\nla,joy,1,1\nlo,fear,0,1\nli,calm,0,0",
+        'text,emotions\nla,"Joy, fear"\nlo,fear\nli,neutral',
+        "text,labels\nla,joy|fear\nlo,fear\nli,none",
+        "text,labels\nla,joy fear\nlo,fear\nli,none",
+        "text,labels\nla,\"['joy', 'fear']\"\nlo,['fear']\nli,[]",
+        '{"text":"la","labels":["joy","fear"]}\n{"text":"lo","labels":["fear"]}\n{"text":"li","labels":[]}',
+        "text,emotion\nla,joy\nlo,fear\nla,fear\nli,neutral",
+        "id,text,emotion\n1,la,joy\n1,la,fear\n2,lo,fear\n3,li,neutral",
+        "id,text,emotion,value\n1,la,joy,1\n1,la,fear,1\n2,lo,joy,0\n2,lo,fear,1\n3,li,joy,0\n3,li,fear,0",
+    ],
+)
+def test_every_form_of_several_labels(tmp_path, content):
+    assert marks(tmp_path, content) == [[True, True], [False, True], [False, False]]
+
+
+def test_a_label_may_be_unknown_but_not_unreadable(tmp_path):
+    assert marks(tmp_path, "text,joy,fear\nla,1,\nlo,NA,0") == [[True, None], [None, False]]
+    assert marks(tmp_path, "text,labels\nla,joy\nlo,") == [[True, False], [None, None]]
+    with pytest.raises(FileError, match=r"t.csv:3: unreadable label: '0.7' for fear"):
+        marks(tmp_path, "text,joy,fear\nla,1,0\nlo,0,0.7")
+
+
+def test_labels_come_from_folders_or_from_a_table(tmp_path):
+    for name, text in {
+        "Happy/a.lrc": "[00:01]la\n[00:05]lo\n[00:09]\n",
+        "test/sad/b.txt": "just\nwords",
+        "sad/c.cho": "{title: Home}\n{artist: Ruth Brown}\n[G]sung [C]words",
+    }.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+
+    def read(table):
+        return [
+            item.reason
+            if isinstance(item, FileError)
+            else (item.split, [(line.text, line.label) for line in item.lines])
+            for item in labelled_lyrics.read(tmp_path, table, Wanted())
+        ]
+
+    assert read(None) == [
+        ("", [("la", "happy"), ("lo", "happy")]),
+        ("", [("sung words", "sad")]),
+        ("test", [("just words", "sad")]),
+    ]
+    rows = 'file,start,end,mood,artist\nA.lrc,0,5,calm\nA.lrc,5,9,wild\nHome,,,wild,Bo\nHome,,,calm,"Brown, Ruth"'
+    assert read(saved(tmp_path, rows)) == [
+        ("", [("la", "calm"), ("lo", "wild")]),
+        ("", [("sung words", "calm")]),
+        ("", [("just words", "")]),
+        "no lyrics for this label",
+    ]
+
+
+SPELLINGS = [
+    [
+        "Ruth Brown",
+        "Brown, Ruth",
+        "RUTH  BROWN feat. B.B. King",
+        "Ruth Brown (ft Bo)",
+        "ruth_brown",
+    ],
+    ["The Beatles", "Beatles, The", "beatles"],
+    ["Beyoncé", "Beyonce\u0301", "BEYONCE featuring Jay-Z"],
+    ["Simon & Garfunkel", "Simon and Garfunkel", "Simon + Garfunkel", "Simon &amp; Garfunkel"],
+    ["Blakey, Art & the Jazz Messengers", "Art Blakey and The Jazz Messengers"],
+    ["B.B. King", "B. B. King", "BB King", "King, B.B."],
+    ["Guns N' Roses", "Guns ’n Roses", "Guns and Roses"],
+    ["Røyksopp", "Röyksopp"],
+    ["Little Feat"],
+    ["Little"],
+    ["The The"],
+    ["!!!"],
+    ["singer 12"],
+    ["singer 21"],
+    ["", "Various Artists", "various", "V.A.", "Unknown Artist", "[unknown]", "N/A", None],
+]
+
+
+def test_an_artist_has_one_key_and_shares_it_with_nobody():
+    keys = [set(map(artists.artist_key, names)) for names in SPELLINGS]
+    assert [len(each) for each in keys] == [1] * len(keys)
+    assert len(set().union(*keys)) == len(keys)
+    assert keys[-1] == {""}
