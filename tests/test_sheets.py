@@ -369,3 +369,29 @@ def test_any_text_reads_or_is_refused(pieces):
                 len(line.chords) == len(line.cast) and (line.text or line.cast)
                 for line in song.lines
             )
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("[G]Lamps along the [D /F#]wall", [("Lamps along the wall", "G D/F#")]),
+        ("[Am7/ G]Lamps along the [ C / Bb ]wall", [("Lamps along the wall", "Am7/G C/Bb")]),
+        ("(G)Lamps along the (D / F#)wall", [("Lamps along the wall", "G D/F#")]),
+        ("G     D / F#\nLamps along", [("Lamps along", "G D/F#")]),
+        ("G / D\nLamps along", [("Lamps along", "G D")]),
+        ("C / E / F /\nLamps along", [("Lamps along", "C E F")]),
+        ("[C / Am]Lamps [G / D / C]along", [("Lamps along", "C Am G D C")]),
+        ("[G]Lamps a\\\n  long \\ \n\tthe [D]wall\\", [("Lamps along the wall", "G D")]),
+        ("{title: The \\\n Harbour}\n[G]Lamps", [("Lamps", "G")]),
+        ("G \\\nLamps\n[C] \\ \\\n[D]along", [("Lamps", "G"), ("", "C"), ("along", "D")]),
+        ("[B\\u266d]Caf\\u00E9 \\ud83c\\udfb8\\u{1F3B8} cafe\\u0301", [("Café 🎸🎸 café", "B♭")]),
+    ],
+)
+def test_spaced_bass_notes_and_backslashes(text, expected):
+    (song,) = sheets.parse_sheet(text)
+    assert [(line.text, " ".join(line.chords)) for line in song.lines] == expected
+
+
+def test_a_fault_below_a_continued_line_is_named_by_its_own_number():
+    with pytest.raises(FileError, match=":3: repeat count"):
+        sheets.parse_sheet("[G]Lamps \\\nalong\n[D]the wall x99")

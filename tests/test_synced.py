@@ -1,4 +1,4 @@
-"""Synchronized lyrics, tables of lyrics, and their segments."""
+"""Synchronized lyrics and their segments."""
 
 import contextlib
 import itertools
@@ -8,13 +8,12 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from test_labels import delimited, workbook
 
 import jaxmer
 from jaxmer.errors import FileError
 from jaxmer.music.lyrics import Lyrics, Passage
 from jaxmer.music.songs import Song
-from jaxmer.readers import lyric_files, lyric_tables, synced, text_corpora
+from jaxmer.readers import synced
 
 CASES = Path(__file__).parent / "cases"
 EXPECTED = json.loads((CASES / "expected.json").read_text("utf-8"))
@@ -62,6 +61,11 @@ def test_forms_of_synced_lyrics(text):
             "1\n00:00:01,000 --> 00:00:02,000\nla\n\n2\n00:0x:05 --> 00:00:06\nlo\n",
             "song:6: unreadable time",
         ),
+        (
+            '<tt xmlns="http://www.w3.org/ns/ttml">\n<body>\n</tt>',
+            "song:3: unreadable subtitles",
+        ),
+        ("Dialogue: 0,0:00:01.00,soon,Default,,0,0,0,,la", "unreadable subtitles"),
         ("[offset:soon]\n[00:01]la\n", "unreadable offset"),
         ("[00:01]la\n[9999:00]lo\n", "song:2: unreadable time"),
         ("[00:01]\n[00:02]♪\n", "no sung lines"),
@@ -70,6 +74,160 @@ def test_forms_of_synced_lyrics(text):
 def test_faults_in_synced_lyrics(text, message):
     with pytest.raises(FileError, match=message):
         parse(text)
+
+
+LAMPS, BOAT, HOME = "Lamps along the wall", "Every boat is asleep", "Carry me home"
+THREE = [(1, LAMPS), (4, BOAT), (7, HOME)]
+CHINESE = ["墙边的灯", "船都睡了", "带我回家"]
+SPANISH = ["Luces junto al muro", "Cada barca duerme", "Llévame a casa"]
+
+
+def lrc(*lines):
+    return "".join(f"[00:{start:05.2f}]{text}\n" for start, text in lines)
+
+
+def srt(*cues):
+    return "".join(
+        f"{n}\n00:00:{start:06.3f} --> 00:00:{end:06.3f}\n{text}\n\n"
+        for n, (start, end, text) in enumerate(cues, 1)
+    )
+
+
+def ass(*events):
+    rows = (f"{kind}: 0,0:00:{t:05.2f},0:00:{t + 2:05.2f},{rest}" for kind, t, rest in events)
+    return "[Script Info]\n\n[V4+ Styles]\n\n[Events]\n" + "\n".join(rows)
+
+
+def ttml(body, attributes=""):
+    spaces = 'xmlns="http://www.w3.org/ns/ttml" xmlns:m="http://www.w3.org/ns/ttml#metadata"'
+    return f'<?xml version="1.0" encoding="utf-8"?>\n<tt {spaces} {attributes}><body>{body}</body></tt>'
+
+
+def paired(translations, delay=0):
+    return [
+        x for (t, a), b in zip(THREE, translations, strict=True) for x in ((t, a), (t + delay, b))
+    ]
+
+
+FORMS = {
+    "translated": lrc(*paired(CHINESE)),
+    "translated in one script": lrc(*paired(SPANISH)),
+    "translated a moment later": lrc(*paired(CHINESE, 0.01)),
+    "translated on the next stamp": lrc(*paired(CHINESE, 3)),
+    "translated below": lrc(*THREE, *paired(SPANISH)[1::2]),
+    "translated in part": lrc(*THREE, (4, "Все лодки спят")),
+    "translated in line": lrc(
+        *((t, f"{a} 【{b}】") for (t, a), b in zip(THREE, CHINESE, strict=True))
+    ),
+    "credits": lrc(
+        (0, "Harbour - Nobody"),
+        (0.2, "词：无名"),
+        (0.4, "Composed by: Ann Lee"),
+        *THREE,
+        (20, "Guitar : Ann Lee"),
+        (21, "LRC by ann_7"),
+    ),
+    "credits on the first stamp": lrc((1, "制作人 Producer：某人"), *THREE),
+    "a caption": "[ti:Harbour][ar:Nobody]" + lrc((0, "Nobody - Harbour"), *THREE),
+    "a duet": lrc((1, f"M: {LAMPS}"), (4, f"女：{BOAT}"), (7, f"v1: {HOME}")),
+    "breaks": lrc((1, "Lamps along<br/>the wall"), *THREE[1:]),
+    "subtitles in two languages": srt(
+        *((t, t + 2, f"{a}\n{b}") for (t, a), b in zip(THREE, CHINESE, strict=True))
+    ),
+    "subtitles with sounds": srt(
+        (0, 1, "(upbeat music)"),
+        (1, 3, f"[Music]\n{LAMPS}"),
+        (4, 6, f">> {BOAT} [Applause]"),
+        (7, 9, HOME),
+        (9, 11, "Subtitles by the Amara.org community"),
+    ),
+    "rolling": srt(
+        (1, 4, LAMPS), (4, 7, f"{LAMPS}\n{BOAT}"), (7, 9, f"{BOAT}\n{HOME}"), (9, 11, HOME)
+    ),
+    "rolling three rows": srt(
+        (1, 4, LAMPS), (4, 7, f"{LAMPS}\n{BOAT}"), (7, 9, f"{LAMPS}\n{BOAT}\n{HOME}")
+    ),
+    "growing": srt(
+        (1, 2, "Lamps"),
+        (2, 4, LAMPS),
+        (4, 5, "Every"),
+        (5, 6, "Every boat"),
+        (6, 7, BOAT),
+        (7, 8, "Carry me"),
+        (8, 9, HOME),
+    ),
+    "lit word by word": srt(
+        (1, 2, "<u>Lamps</u> along the wall"),
+        (2, 3, "Lamps <u>along</u> the wall"),
+        (3, 4, LAMPS),
+        (4, 6, BOAT),
+        (7, 9, HOME),
+    ),
+    "sbv": "".join(f"0:00:0{t}.000,0:00:0{t + 2}.000\n{text}\n\n" for t, text in THREE),
+    "ass": ass(
+        ("Dialogue", 0, "Title,,0,0,0,,Harbour"),
+        ("Dialogue", 1, r"Default,,0,0,0,,{\k20}Lamps {\k30}along\Nthe wall"),
+        ("Dialogue", 1, f"Top,,0,0,0,,{CHINESE[0]}"),
+        ("Comment", 2, "Default,,0,0,0,,check this"),
+        ("Dialogue", 3, r"Default,,0,0,0,,{\p1}m 0 0 l 9 9{\p0}"),
+        *[("Dialogue", 4, f"Default,,0,0,0,,{BOAT}")] * 2,
+        ("Dialogue", 7, f"Default,,0,0,0,,{HOME}"),
+    ),
+    "ass with a karaoke template": ass(
+        *(("Comment", t, f"Default,,0,0,0,karaoke,{text}") for t, text in THREE),
+        *(("Dialogue", 1, f"Default,,0,0,0,fx,{word}") for word in LAMPS.split()),
+    ),
+    "ttml": ttml(
+        f'<div begin="1s"><p begin="0s" dur="2s">Lamps along<br/>the wall</p><div><p begin="30000000t" end="00:00:05:15">{BOAT}</p></div></div>'
+        f'<div><p><span begin="7000ms" end="8s">Carry me</span> <span begin="8s" end="9s">home</span></p></div>',
+        'xmlns:p="http://www.w3.org/ns/ttml#parameter" p:tickRate="10000000"',
+    ),
+    "ttml from Apple Music": ttml(
+        '<div begin="1.0" end="9.5">'
+        + "".join(
+            f'<p begin="{t}.000" end="{t + 2}.5">{text}<span m:role="x-translation">otra</span></p>'
+            for t, text in THREE
+        )
+        + "</div>",
+        'xmlns:itunes="http://music.apple.com/lyric-ttml-internal"',
+    ),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_only_the_sung_lines_are_read(form):
+    lines = parse(FORMS[form]).lines
+    assert [(line.start, line.text) for line in lines] == THREE
+    assert all(line.end - line.start >= 2 for line in lines)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [*THREE, (7, "Oh the long way")],
+        [(1, LAMPS), (1, "Along the wall"), (4, BOAT), (4, "Every boat")],
+        [(1, LAMPS), (4, CHINESE[0]), (7, BOAT), (10, CHINESE[1])],
+        [(1, "Baby 사랑해 baby"), (4, "Oh 가지마 oh"), (7, "집으로 가자")],
+        [(0, text) for text in (LAMPS, BOAT, HOME, *SPANISH)],
+        [(0, "Harbour"), *THREE],
+    ],
+    ids=["backing", "duet", "two languages", "mixed lines", "never timed", "a sung title"],
+)
+def test_what_is_sung_stays(lines):
+    assert [(x.start, x.text) for x in parse("[ti:Harbour]\n" + lrc(*lines)).lines] == lines
+
+
+@pytest.mark.parametrize(
+    ("cues", "sung"),
+    [
+        ([HOME, HOME, HOME], [HOME] * 3),
+        ([f"{LAMPS}\n{HOME}", f"{HOME}\n{BOAT}", f"{LAMPS}\n{BOAT}"], None),
+        ([LAMPS, f"{LAMPS}\n{HOME}", f"{HOME}\n{HOME}", f"{HOME}\n{HOME}"], [LAMPS, *[HOME] * 3]),
+    ],
+)
+def test_a_line_that_is_sung_again_is_no_rolling_caption(cues, sung):
+    lines = parse(srt(*((2 * n, 2 * n + 2, text) for n, text in enumerate(cues)))).lines
+    assert [line.text for line in lines] == (sung or [text.replace("\n", " ") for text in cues])
 
 
 def test_a_sheet_with_a_time_in_it_is_still_a_sheet(tmp_path):
@@ -131,99 +289,3 @@ def test_any_text_reads_or_is_refused(pieces):
 def test_text_with_no_times_is_cut_evenly():
     song = Lyrics("", (Passage("a b c d e f g", label="joy"),))
     assert [segment.text for segment in song.segments(words=3)] == ["a b", "c d", "e f g"]
-
-
-HEADER = ["id", "text", "start", "end", "emotion"]
-ROWS = [["7", TWO_LINES[0][2], "12.5", "15", "joy"], ["7", TWO_LINES[1][2], "76", "79", "fear"]]
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        delimited([HEADER, *ROWS]).encode(),
-        "Track ID;Lyrics;Start (s);End (s);Mood\n7;Every boat & I'm asleep;01:16.00;0:01:19;FEAR\n7;Lamps along the wall;12,5;15 s;Joy\n".encode(
-            "utf-16"
-        ),
-        "\n".join(json.dumps(dict(zip(HEADER, row, strict=True))) for row in ROWS).encode(),
-        workbook([HEADER, *ROWS]),
-    ],
-    ids=["csv", "typed", "jsonl", "xlsx"],
-)
-def test_forms_of_a_table(tmp_path, content):
-    (tmp_path / "t").write_bytes(content)
-    (song,) = lyric_tables.read_lyric_table(tmp_path / "t")
-    assert (song.id, spans(song.lines), [line.label for line in song.lines]) == (
-        "7",
-        TWO_LINES,
-        ["joy", "fear"],
-    )
-
-
-@pytest.mark.parametrize(
-    ("rows", "message"),
-    [
-        ("id,text,start,end\n1,la,0,1", "t.csv:1: missing column: expected 'emotion'"),
-        ("id,text,start,end,emotion\n1,la,0,1,joy\n1,la,5,4,joy", "t.csv:3: end before start"),
-        ("id,text,start,end,emotion\n1,la,soon,4,joy", "t.csv:2: unreadable start"),
-        ("id,text,start,end,emotion\n1,la,-1,4,joy", "t.csv:2: unreadable start"),
-        ("id,text,start,emotion\n1,la,3,joy", "t.csv:2: no end"),
-        ("id,text,start,end,emotion\n1,la,0,1,joy\n1,lo,,,joy", "t.csv:3: no start and end"),
-    ],
-)
-def test_faults_in_a_table(tmp_path, rows, message):
-    (tmp_path / "t.csv").write_text(rows)
-    with pytest.raises(FileError, match=message):
-        list(lyric_files.read_labelled(tmp_path / "t.csv", None, targets=["label"], column=""))
-
-
-def test_labels_come_from_folders_or_from_a_table(tmp_path):
-    for name, text in {
-        "Happy/a.lrc": "[00:01]la\n[00:05]lo\n[00:09]\n",
-        "test/sad/b.txt": "just\nwords",
-        "sad/c.cho": "[G]sung [C]words",
-    }.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-
-    def read(table):
-        return [
-            item.reason
-            if isinstance(item, FileError)
-            else (item.split, [(line.text, line.label) for line in item.lines])
-            for item in lyric_files.read_labelled(tmp_path, table, targets=["label"], column="")
-        ]
-
-    assert read(None) == [
-        ("", [("la", "happy"), ("lo", "happy")]),
-        ("", [("sung words", "sad")]),
-        ("test", [("just words", "sad")]),
-    ]
-    (tmp_path / "labels.csv").write_text(
-        "file,start,end,mood\nA.lrc,0,5,calm\nA.lrc,5,9,wild\nsad/c,,,calm\nd,,,calm\n"
-    )
-    assert read(tmp_path / "labels.csv") == [
-        ("", [("la", "calm"), ("lo", "wild")]),
-        ("", [("sung words", "calm")]),
-        ("", [("just words", "")]),
-        "no lyrics for this label",
-    ]
-
-
-def test_all_of_nju_musicmood_reads(corpus):
-    songs = list(text_corpora.nju_musicmood(corpus("nju_musicmood")))
-    assert (len(songs), sum(song.split == "test" for song in songs)) == (777, 377)
-    lengths = sorted(segment.end - segment.start for song in songs for segment in song.segments())
-    assert lengths[len(lengths) // 2] == pytest.approx(30, abs=1)
-
-
-@pytest.mark.parametrize(
-    ("name", "sizes"),
-    [
-        ("goemotions", [22_874, 2_895, 2_874]),
-        ("moody4q", [1_369, 293, 294]),
-        ("emobank", [8_062, 1_000, 1_000]),
-    ],
-)
-def test_the_sizes_of_the_given_splits(corpus, name, sizes):
-    parts = [song.split for song in text_corpora.READERS[name](corpus(name))]
-    assert [parts.count(part) for part in ("train", "validation", "test")] == sizes

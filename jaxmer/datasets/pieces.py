@@ -1,7 +1,6 @@
 """One song with all that it has: lines, chords and sound, read from its files or heard in them."""
 
 import dataclasses
-import difflib
 import itertools
 import math
 from collections.abc import Sequence
@@ -9,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxmer.datasets import tokens
+from jaxmer.datasets import matching
 from jaxmer.errors import FileError
 from jaxmer.features import chroma, transcription
 from jaxmer.music.chords import Chord
 from jaxmer.music.lyrics import Lyrics, Passage
 from jaxmer.music.songs import Song
-from jaxmer.readers import audio, lyric_files, tags
+from jaxmer.readers import audio, lyric_files, synced, tables, tags
 from jaxmer.readers.catalogue import Entry
 from jaxmer.readers.waveforms import Waveform
 
@@ -46,7 +45,7 @@ class Piece:
         return self.waveform.at(rate) if self.waveform else None
 
     @property
-    def samples(self) -> np.ndarray | None:
+    def samples(self) -> np.ndarray | None:  # TRANSITIONAL
         return self.samples_at(chroma.RATE)
 
     @property
@@ -71,26 +70,68 @@ def read(entry: Entry, *, recognise: bool = True, decode: bool = True) -> list[P
         FileError: If a file of the song cannot be read.
     """
     sounds = [file for file in entry.files if audio.is_audio(file)]
-    found: list[Sequence[Song | Lyrics]] = [[entry.lyrics]] if entry.lyrics else []
-    found += [lyric_files.read_lines(f) for f in entry.files[len(found) :] if f not in sounds]
-    if entry.song:
-        texts = (text for text in (entry.song.lyrics, entry.song.sheet) if text and text.strip())
-        found += [lyric_files.parse_lines(text, Path(entry.id)) for text in texts]
+    tagged = tags.read_tags(sounds[0]) if sounds else tags.Tags()
+    found, unread = _texts(entry, [entry.title, entry.artist, tagged.title, tagged.artist])
     if len(found) == 1 and len(found[0]) > 1 and not entry.has_audio:
         return [
-            _join(dataclasses.replace(entry, id=f"{entry.id} #{number}"), [song], [])
+            _join(dataclasses.replace(entry, id=f"{entry.id} #{number}"), [song], [], tagged)
             for number, song in enumerate(found[0], 1)
         ]
     if several := next((songs for songs in found if len(songs) > 1), None):
         detail = "it must hold one, to go with the other files of its song"
         raise FileError(several[0].path, "several songs", detail)
-    piece = _join(entry, [songs[0] for songs in found], sounds)
+    texts = [songs[0] for songs in found]
+    if not any(line.text for text in texts for line in text.lines):
+        texts += _embedded(entry, tagged, sounds[0] if sounds else Path(entry.id), unread)
+    if not texts and not entry.has_audio:
+        raise unread[0] if unread else FileError(entry.id, "no words or chords found")
+    piece = _join(entry, texts, sounds, tagged)
+    piece = dataclasses.replace(piece, warnings=[*piece.warnings, *map(str, unread)])
     return [_with_sound(piece, recognise) if decode and entry.has_audio else piece]
 
 
-def _join(entry: Entry, texts: Sequence[Song | Lyrics], sounds: Sequence[Path]) -> Piece:
+def _texts(
+    entry: Entry, names: Sequence[str]
+) -> tuple[list[Sequence[Song | Lyrics]], list[FileError]]:
+    """The songs in each of the entry's texts, and an error for each that is whole but has none."""
+    found: list[Sequence[Song | Lyrics]] = [[entry.lyrics]] if entry.lyrics else []
+    sources: list[Path | str] = [f for f in entry.files[len(found) :] if not audio.is_audio(f)]
+    if entry.song:
+        sources += [text for text in (entry.song.lyrics, entry.song.sheet) if text and text.strip()]
+    unread: list[FileError] = []
+    for source in sources:
+        try:
+            if isinstance(source, Path):
+                found.append(lyric_files.read_lines(source, names))
+            else:
+                found.append(lyric_files.parse_lines(source, Path(entry.id), names))
+        except (synced.NoWordsError, tables.MissingColumn) as error:
+            unread.append(error)
+    return found, unread
+
+
+def _embedded(
+    entry: Entry, tagged: tags.Tags, path: Path, unread: list[FileError]
+) -> list[Song | Lyrics]:
+    """The caller's lyrics, or else those in the tags: timed ones, if there are both kinds.
+
+    A fault in them is added to `unread`, since the recording can be scored without them.
+    """
+    names = [entry.title, entry.artist, tagged.title, tagged.artist]
+    for text in (entry.text, *sorted(tagged.lyrics, key=synced.is_synced, reverse=True)):
+        try:
+            return list(lyric_files.parse_lines(text, path, names)[:1])
+        except synced.NoWordsError:
+            continue
+        except FileError as error:
+            unread.append(error)
+    return []
+
+
+def _join(
+    entry: Entry, texts: Sequence[Song | Lyrics], sounds: Sequence[Path], tagged: tags.Tags
+) -> Piece:
     """Timed lyrics give the lines if there are any; else plain lyrics; else the sheet."""
-    tagged = tags.read_tags(sounds[0]) if sounds else tags.Tags()
     sheets = [text for text in texts if isinstance(text, Song)]
     lyrics = sorted(
         (text for text in texts if isinstance(text, Lyrics)), key=lambda t: t.lines[0].start is None
@@ -98,19 +139,19 @@ def _join(entry: Entry, texts: Sequence[Song | Lyrics], sounds: Sequence[Path]) 
     spare = [*(x.path for x in lyrics[1:]), *(x.path for x in sheets[1:]), *map(str, sounds[1:])]
     warnings = [f"{path} is not used: another file of this song is of its kind" for path in spare]
     used: list[Song | Lyrics] = [*lyrics[:1], *sheets[:1]]
-    if not used and (text := entry.text or next(iter(tagged.lyrics), "")):
-        return _join(entry, lyric_files.parse_lines(text, Path(*sounds[:1]))[:1], sounds)
     lines: list[Passage] = []
-    casts: list[Sequence[Chord]] = []
-    if used and len(used[0].lines) > MAX_LINES:
-        raise FileError(used[0].path, "too many lines", f"the limit is {MAX_LINES:,} a song")
     if lyrics:
         timed = lyrics[0].lines[0].start is not None
         lines = list(lyrics[0].lines) if timed else lyrics[0].segments(words=_LINE_WORDS)
-        casts = _matched(lines, sheets[0]) if sheets else [()] * len(lines)
     elif sheets:
         lines = [Passage(line.text) for line in sheets[0].lines]
-        casts = [line.cast for line in sheets[0].lines]
+    if len(lines) > MAX_LINES:
+        raise FileError(used[0].path, "too many lines", f"the limit is {MAX_LINES:,} a song")
+    casts: Sequence[Sequence[Chord]] = [()] * len(lines)
+    if sheets:
+        casts = (
+            matching.chords_of(lines, sheets[0]) if lyrics else [x.cast for x in sheets[0].lines]
+        )
     return Piece(
         entry,
         used[0].path if used else str(sounds[0]) if sounds else entry.id,
@@ -123,21 +164,6 @@ def _join(entry: Entry, texts: Sequence[Song | Lyrics], sounds: Sequence[Path]) 
         album=entry.album or tagged.album,
         warnings=[*entry.warnings, *warnings, *(sheets[0].warnings if sheets else ())],
     )
-
-
-def _matched(lines: Sequence[Passage], sheet: Song) -> list[Sequence[Chord]]:
-    """The chords of the sheet's line with the same words, or nearly the same."""
-    played = {
-        " ".join(tokens.words(line.text)): line.cast
-        for line in reversed(sheet.lines)
-        if line.is_clip
-    }
-    casts: list[Sequence[Chord]] = []
-    for line in lines:
-        words = " ".join(tokens.words(line.text))
-        close = [words] if words in played else difflib.get_close_matches(words, played, 1, 0.7)
-        casts.append(played[close[0]] if close else ())
-    return casts
 
 
 def _with_sound(piece: Piece, recognise: bool) -> Piece:

@@ -21,7 +21,7 @@ from jaxmer.readers import audio
 MODEL = "openai/whisper-base"
 _BATCH = 8
 _CACHE_FORMAT = 2
-_BEYOND_DOUBT = 0.8  # Whisper names some language for an instrumental too, with less probability.
+_BEYOND_DOUBT = 0.7  # Whisper names some language for an instrumental too, with less probability.
 _SOUNDS = re.compile(r"\[[^\]]*\]?|\([^)]*\)?|\*[^*]*\*|[♪♫🎵🎶]")  # As in "[Music]".
 
 

@@ -12,14 +12,9 @@ import soxr
 
 from jaxmer.errors import FileError
 from jaxmer.log import logger
-from jaxmer.readers import decoding, tags
+from jaxmer.readers import decoding, files, tags
 from jaxmer.readers.memory import RATES
 
-SUFFIXES = (
-    *(".wav", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".m4a", ".mp4", ".aif", ".aiff", ".aifc"),
-    *(".aac", ".webm", ".weba", ".mka", ".wma", ".m4b", ".mp2", ".mpc", ".ac3", ".spx", ".amr"),
-    *(".ape", ".wv", ".tta", ".tak", ".dsf", ".dff", ".caf", ".w64", ".au"),
-)
 SILENCE = 1e-4  # Audio whose peak is lower, -80 dB, is silent.
 _OPUS_RATES = (8_000, 12_000, 16_000, 24_000)
 
@@ -28,7 +23,7 @@ Blocks = Iterator[np.ndarray]
 
 
 def is_audio(path: Path) -> bool:
-    return path.suffix.lower() in SUFFIXES
+    return path.suffix.lower() in files.AUDIO_SUFFIXES
 
 
 @dataclasses.dataclass(frozen=True)

@@ -3,26 +3,25 @@
 import collections
 import dataclasses
 import itertools
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from jaxmer.errors import FileError
 from jaxmer.log import logger
 from jaxmer.music.lyrics import Lyrics
-from jaxmer.readers import audio, files, labels, lyric_files, lyric_tables, memory, tables
+from jaxmer.readers import audio, files, folders, labels, lyric_tables, memory, paperwork, tables
 
-TEXT_SUFFIXES = (
-    *(".lrc", ".srt", ".vtt", ".txt", ".text", ""),
-    *(".cho", ".chopro", ".chordpro", ".pro", ".crd", ".chord", ".chords", ".tab"),
-)
+_NO_SONG = "with no song in it"
 _FILES = ("audio", "sheet", "lyrics")
 _MANIFEST: tables.Columns = {
-    "id": ("id", "song_id", "track_id", "song", "track", "name", "title"),
+    "id": ("id", "song_id", "track_id", "song", "track", "name", *lyric_tables.COLUMNS["title"]),
     "audio": ("audio", "audio_path", "audio_file", "path", "file", "filename"),
     "lyrics": ("lyrics", "lyrics_path", "lyrics_file", "lrc"),
     "sheet": ("sheet", "sheet_path", "sheet_file", "chord_sheet"),
     "text": ("text", "lyric_line", "lyrics_line", "line"),
-    **{name: lyric_tables.COLUMNS[name] for name in ("start", "label", "artist", "split")},
+    **{name: lyric_tables.COLUMNS[name] for name in ("start", "label", "artist", "title", "split")},
+    "album": ("album", "album_name", "album_title"),
 }
 _ROWS = {**lyric_tables.COLUMNS, "id": (*_MANIFEST["audio"], *lyric_tables.COLUMNS["id"])}
 
@@ -52,63 +51,123 @@ class Entry:
 def find(
     paths: Sequence[Path | memory.Song], *, ignore: Path | None = None, quiet: bool = False
 ) -> Iterator[Entry | FileError]:
-    """The songs in memory, in named files and under named folders, but not under `ignore`."""
-    numbered = enumerate(paths, 1)
-    for in_memory, run in itertools.groupby(numbered, lambda x: isinstance(x[1], memory.Song)):
-        if not in_memory:
-            yield from _find([path for _, path in run], ignore)
+    """Finds songs, one folder at a time, without opening any recording.
+
+    Args:
+        paths: Files, folders, tables and songs in memory.
+        ignore: A folder not to look into, such as the one that results go to.
+        quiet: Whether to leave unsaid what was passed over in the folders.
+
+    Returns:
+        Each song, and an error in place of each table, row or folder that gives none.
+    """
+    given: list[Path] = []
+    for number, song in enumerate(paths, 1):
+        if not isinstance(song, memory.Song):
+            given.append(song)
             continue
-        for number, song in run:
-            name, title, artist = song.title or f"song {number}", song.title, song.artist
-            yield Entry(name, (), artist=artist or "", source=name, title=title or "", song=song)
+        yield from _find(given, ignore, quiet)
+        given = []
+        name, title = song.title or f"song {number}", song.title or ""
+        yield Entry(name, (), artist=song.artist or "", source=name, title=title, song=song)
+    yield from _find(given, ignore, quiet)
 
 
-def _find(paths: Sequence[Path], ignore: Path | None) -> Iterator[Entry | FileError]:
+def beside(recordings: Iterable[Path]) -> dict[Path, list[Path]]:
+    """For each recording, the lyric files and sheets of its song that lie in its folder."""
+    found: dict[Path, list[Path]] = {recording: [] for recording in recordings}
+    for folder in {recording.parent for recording in found}:
+        listing = next(files.listings(folder))
+        known = (name for name in listing.names if name.lower().endswith(files.SONG_SUFFIXES))
+        for group in folders.songs(known):
+            paths = [folder / name for name in group] if len(group) > 1 else []
+            for recording in found.keys() & paths:
+                texts = itertools.filterfalse(audio.is_audio, paths)
+                found[recording] = [
+                    t for t in texts if not paperwork.is_paperwork(t, by_name=False)
+                ]
+    return found
+
+
+def _find(paths: Sequence[Path], ignore: Path | None, quiet: bool) -> Iterator[Entry | FileError]:
     paths = list({path.absolute(): path for path in paths}.values())
-    named = [path for path in paths if not path.is_dir()]
-    yield from _songs(named, named=True)
+    yield from _named([path for path in paths if not path.is_dir()])
     for root in filter(Path.is_dir, paths):
         passed: collections.Counter[str] = collections.Counter()
         empty = True
-        inside = ignore.resolve() if ignore and root.resolve() in ignore.resolve().parents else None
-        for folder, listed in itertools.groupby(files.walk(root), lambda file: file.parent):
-            if inside and folder.resolve().is_relative_to(inside):
-                continue
-            known = []
-            for file in listed:
-                if _is_known(file) or files.is_table(file):
-                    known.append(file)
-                else:
-                    passed[file.suffix.lower()] += 1
-            for entry in _songs(known, named=False):
+        for listing in files.listings(root, ignore=ignore):
+            for entry in _listed(listing, passed):
                 empty = False
                 yield entry
-        if passed:
-            logger.info("%s: passed over the files that end in %s.", root, ", ".join(passed))
+        if passed.total() and not quiet:
+            kinds = ", ".join(f"{count:,} {kind}" for kind, count in (+passed).most_common())
+            logger.info("%s: passed over %s: %s.", root, f"{passed.total():,}", kinds)
         if empty:
-            yield FileError(
-                root, "no songs", "expected audio, lyrics or sheets; name a table itself"
-            )
+            detail = "expected audio, lyrics or sheets; name a table itself"
+            yield FileError(root, "no songs", detail)
 
 
-def _is_known(file: Path) -> bool:
-    return audio.is_audio(file) or file.suffix.lower() in TEXT_SUFFIXES
-
-
-def _songs(listed: Sequence[Path], *, named: bool) -> Iterator[Entry | FileError]:
-    """A table beside audio of its stem is that song's lyrics. Others are read only if `named`."""
-    stems = collections.defaultdict(list)
-    for file in listed:
-        stems[file.parent.absolute(), lyric_files.plain_name(file.stem)].append(file)
-    for group in stems.values():
-        alone = [] if any(map(audio.is_audio, group)) else list(filter(files.is_table, group))
+def _named(paths: Sequence[Path]) -> Iterator[Entry | FileError]:
+    """A file that is named is read whatever it is called, and no file beside it is."""
+    by_folder: dict[Path, dict[str, Path]] = collections.defaultdict(dict)
+    for path in paths:
+        by_folder[path.parent.absolute()][path.name] = path
+    groups = [
+        [named[name] for name in group]
+        for named in by_folder.values()
+        for group in folders.songs(named)
+    ]
+    order = {path: number for number, path in enumerate(paths)}
+    unnamed = beside(group[0] for group in groups if all(map(audio.is_audio, group)))
+    for group in sorted(groups, key=lambda group: order[group[0]]):
+        alone = _lone_tables(group)
         if song := [file for file in group if file not in alone]:
-            yield Entry(str(song[0].parent / song[0].stem), tuple(song), source=str(song[0]))
-        for table in alone if named else ():
+            advice = "lies beside it and is not used; name it too, or name the folder"
+            yield _entry(song, tuple(f"{file} {advice}" for file in unnamed.get(song[0], ())))
+        for table in alone:
             try:
                 yield from list(read_table(table))
             except FileError as error:
                 yield error
+
+
+def _listed(
+    listing: files.Listing, passed: collections.Counter[str]
+) -> Iterator[Entry | FileError]:
+    """The songs of one folder. What is passed over is counted in `passed`, by its kind."""
+    if listing.error:
+        yield FileError(listing.folder, (listing.error.strerror or "cannot be read").lower())
+    passed["hidden"] += listing.hidden
+    known = []
+    for name in listing.names:
+        suffix = folders.split_name(name)[1]
+        if not suffix or suffix in files.SONG_SUFFIXES or suffix in files.TABLE_SUFFIXES:
+            known.append(name)
+        else:
+            passed[suffix if re.fullmatch(r"\.\w{1,12}", suffix) else "other"] += 1
+    for names in folders.songs(known):
+        group = [listing.folder / name for name in names]
+        alone, by_name, song = _lone_tables(group), not any(map(audio.is_audio, group)), []
+        for file in group:
+            if file in alone:
+                passed[file.suffix.lower()] += 1
+            elif paperwork.is_paperwork(file, by_name=by_name):
+                kind = next((kind for kind in passed if kind.startswith(_NO_SONG)), None)
+                passed[kind or f"{_NO_SONG} (such as {file.name})"] += 1
+            else:
+                song.append(file)
+        if song:
+            yield _entry(song)
+
+
+def _lone_tables(group: Sequence[Path]) -> list[Path]:
+    """A table beside audio of its stem is that song's lyrics. Any other lists songs of its own."""
+    return [] if any(map(audio.is_audio, group)) else list(filter(files.is_table, group))
+
+
+def _entry(song: Sequence[Path], warnings: tuple[str, ...] = ()) -> Entry:
+    source = str(song[0])
+    return Entry(source.removesuffix(song[0].suffix), tuple(song), source=source, warnings=warnings)
 
 
 def read_table(path: Path) -> Iterator[Entry | FileError]:
@@ -123,23 +182,25 @@ def read_table(path: Path) -> Iterator[Entry | FileError]:
             given = (path, sound) if audio.is_audio(sound) and files.exists(sound) else (path,)
             yield Entry(song.id, given, song, "", song.artist, song.split, song.lines[0].source)
         return
-    seen: dict[str, int] = {}
+    seen: dict[tuple[str, str], int] = {}
     for number, cells in records:
         names = [cells[kind].replace("\\", "/") for kind in _FILES if cells[kind]]
-        name = cells["id"] or next(iter(names), "")
+        name, artist = " ".join(cells["id"].split()) or next(iter(names), ""), cells["artist"]
         if not names:
             yield FileError(path, "no files", "give audio, lyrics or a sheet", line=number)
-        elif seen.setdefault(name, number) != number:
-            detail = f"{name!r} is also on line {seen[name]}"
+        elif seen.setdefault((name, artist), number) != number:
+            detail = f"{name!r} is also on line {seen[name, artist]}"
             yield FileError(path, "id occurs twice", detail, line=number)
         else:
             yield Entry(
                 name,
                 tuple(dict.fromkeys(path.parent / file for file in names)),
-                label=labels.plain(cells["label"]),
-                artist=cells["artist"],
+                label=labels.read_label(cells["label"]),
+                artist=artist,
                 split=labels.read_split(cells["split"], path, number),
                 source=f"{path}:{number}",
+                title=cells["title"],
+                album=cells["album"],
             )
 
 
@@ -148,14 +209,12 @@ def _manifest_rows(path: Path) -> list[tables.Record]:
     for required in [*(("id", kind) for kind in _FILES), *((kind,) for kind in _FILES)]:
         try:
             records = tables.read_table(path, _MANIFEST, required)
-        except FileError as error:
-            if error.reason != "missing column":
-                raise
+        except tables.MissingColumn:
             continue
         if not records:
             raise FileError(path, "no rows below the header")
         words = [cells["lyrics"] for _, cells in records if cells["lyrics"]]
-        suffixes = (*filter(None, TEXT_SUFFIXES), *files.TABLE_SUFFIXES)
+        suffixes = (*files.SONG_SUFFIXES, *files.TABLE_SUFFIXES)
         named = sum(w.lower().endswith(suffixes) or files.exists(path.parent / w) for w in words)
         holds_text = 2 * named < len(words) or any(cells["text"] for _, cells in records)
         return [] if holds_text else records

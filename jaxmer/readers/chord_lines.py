@@ -28,6 +28,9 @@ _CHORD_ROW_START = re.compile(
 _BRACKETS = re.compile(r"\[[^\[\]]*+\](?:\s*+\[[^\[\]]*+\])*+")
 _BRACKET = re.compile(r"\[([^\[\]]*)\]")
 _ROUND = re.compile(r"\(([A-G][^\s()]*)\)")
+_SPACED_BASS = re.compile(
+    r"(?<![^\s\[(])([A-H][^\s/\[\]|]{0,12})(?: {1,2}/ {0,2}|/ {1,2})([A-H][#b♭♯]?)(?![^\s\])])"
+)
 _MARK = "\0"
 _SYLLABLE_BREAK = re.compile(
     rf"(?<=\w)(?:-+ ?{_MARK} *-*|{_MARK} ?-+| -+ {_MARK}(?=[a-z])|[-_]{{3,}}|_+)(?=\w)"
@@ -148,7 +151,29 @@ def _read_brackets(run: str, shouted: bool) -> tuple[tuple[str, ...], str]:
             symbols.extend(row)
         elif symbol := read_symbol(_REMARK.sub("", content.strip()), shouted=shouted):
             symbols.append(symbol)
-    return tuple(symbols), _MARK + " " * bool(re.search(r"\]\s", run))
+    return tuple(symbols), f"{_MARK} " if re.search(r"\]\s", run) else _MARK
+
+
+def join_bass_notes(line: str) -> str:
+    """Makes one chord of `[D / F#]`.
+
+    Outside brackets a slash may be a beat between two chords, as in `G / D`. There the note is
+    taken for a bass only if it is the chord's major third, and every slash in the row is such.
+    """
+    if "/ " not in line and " /" not in line:
+        return line
+
+    def joined(match: re.Match[str]) -> str:
+        chord, bass = chords.cast(match[1]), chords.cast(match[2])
+        if not chord or not bass:
+            return match[0]
+        before, after = line[: match.start()].rstrip()[-1:], line[match.end() :].lstrip()[:1]
+        third = (bass.root - chord.root) % 12 == 4 and chord.quality != "min"
+        beats = line.count("/") > len(_SPACED_BASS.findall(line))
+        alone = before + after in ("[]", "()")
+        return f"{match[1]}/{match[2]}" if alone or (third and not beats) else match[0]
+
+    return _SPACED_BASS.sub(joined, line)
 
 
 def join_syllables(line: str, above: str) -> str:

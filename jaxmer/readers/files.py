@@ -6,7 +6,7 @@ import stat
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import charset_normalizer
 
@@ -15,8 +15,78 @@ from jaxmer.errors import FileError
 MAX_BYTES = 10_000_000
 MAX_TABLE_BYTES = 64_000_000
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".xlsx")
+AUDIO_SUFFIXES = (
+    *(".wav", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".m4a", ".mp4", ".aif", ".aiff", ".aifc"),
+    *(".aac", ".webm", ".weba", ".mka", ".wma", ".m4b", ".mp2", ".mpc", ".ac3", ".spx", ".amr"),
+    *(".ape", ".wv", ".tta", ".tak", ".dsf", ".dff", ".caf", ".w64", ".au"),
+)
+LYRIC_SUFFIXES = (
+    *(".lrc", ".elrc", ".srt", ".vtt", ".sbv", ".ass", ".ssa", ".ttml", ".dfxp"),
+    *(".txt", ".text", ".lyric", ".lyrics"),
+)
+SHEET_SUFFIXES = (
+    *(".cho", ".chopro", ".chordpro", ".chpro", ".cpro", ".pro", ".onsong"),
+    *(".crd", ".chord", ".chords", ".tab"),
+)
+SONG_SUFFIXES = (*AUDIO_SUFFIXES, *LYRIC_SUFFIXES, *SHEET_SUFFIXES)
+
+# Titles start with dots too, as `...and then home` and `.38 Special` do. These are tools' names.
+_HIDDEN_NAME = re.compile(r"\.[A-Za-z_]\S*(?<!\.)")
+_SYSTEM_FILE = re.compile(r"\._|\.~|~\$|\.#|\.(?:trashed|pending)-\d")
+_SYSTEM_FOLDER = re.compile(
+    r"@eaDir|\.@__thumb|__MACOSX|\$RECYCLE\.BIN|[#@](?:recycle|snapshot)|lost\+found"
+    r"|System Volume Information",
+    re.IGNORECASE,
+)
 
 _T = TypeVar("_T")
+
+
+class Listing(NamedTuple):
+    """What one folder holds."""
+
+    folder: Path
+    names: list[str]  # Of its files, in order.
+    hidden: int  # How many of its files and folders were left out.
+    error: OSError | None = None  # Why it cannot be listed.
+
+
+def listings(root: Path, *, ignore: Path | None = None) -> Iterator[Listing]:
+    """Each folder at or under `root`, once and in a fixed order, but none at or under `ignore`."""
+    seen, waiting = set(), [root]
+    if ignore and ignore.is_dir() and not ignore.samefile(root):
+        seen.add(_identity(ignore))
+    while waiting:
+        folder = waiting.pop()
+        try:
+            if (identity := _identity(folder)) in seen:  # A link leads back to it.
+                continue
+            seen.add(identity)
+            with os.scandir(folder) as found:
+                is_folder = {
+                    entry.name: os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
+                    for entry in found
+                }
+        except OSError as error:
+            yield Listing(folder, [], 0, error)
+            continue
+        shown = sorted(name for name in is_folder if not _is_hidden(name, is_folder[name]))
+        waiting += [folder / name for name in reversed(shown) if is_folder[name]]
+        yield Listing(
+            folder, [name for name in shown if not is_folder[name]], len(is_folder) - len(shown)
+        )
+
+
+def _identity(folder: Path) -> tuple[int, int]:
+    status = folder.stat()
+    return status.st_dev, status.st_ino
+
+
+def _is_hidden(name: str, is_folder: bool) -> bool:
+    if is_folder:
+        return bool(_SYSTEM_FOLDER.fullmatch(name) or _HIDDEN_NAME.fullmatch(name))
+    dotted = name.startswith(".") and not name.lower().endswith(SONG_SUFFIXES)
+    return dotted or bool(_SYSTEM_FILE.match(name))
 
 
 def walk(path: Path) -> Iterator[Path]:
@@ -24,17 +94,10 @@ def walk(path: Path) -> Iterator[Path]:
     if not path.is_dir():
         yield path
         return
-    seen = set()
-    unreadable: list[OSError] = []
-    for folder, folders, names in os.walk(path, onerror=unreadable.append, followlinks=True):
-        seen.add(os.path.realpath(folder))
-        folders[:] = sorted(
-            name
-            for name in folders
-            if not name.startswith(".") and os.path.realpath(Path(folder, name)) not in seen
-        )
-        yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))
-    yield from (Path(error.filename) for error in unreadable)  # Reading these reports the cause.
+    for listing in listings(path):
+        if listing.error:
+            yield listing.folder  # Reading it reports the cause.
+        yield from (listing.folder / name for name in listing.names)
 
 
 def read_each(path: Path, read: Callable[[Path], Iterable[_T]]) -> Iterator[_T | FileError]:

@@ -6,6 +6,7 @@ Real sheets mix the three formats, so each line is judged by its own content.
 import enum
 import itertools
 import re
+import unicodedata
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -92,6 +93,8 @@ _MAYBE_MARKUP = re.compile(
 )  # Quick to search.
 _LABEL = re.compile(r"(\[[^\[\]]+\]:?|[^:\[\]]+:|\w+(?: \d)?(?=\s))\s*(.+)")
 _LEADING_COUNT = re.compile(r"\(?(?:[xX×](\d+)|(\d+)[xX×])\)?:?\s+(?=\S)")
+_ESCAPES = re.compile(r"\\u\{([\da-fA-F]{1,6})\}|(?:\\u[\da-fA-F]{4})+")
+_MAX_JOINED = 20
 _END_MARKER = re.compile(r"\|\|SONG_ENDING_MARKER\|\|\s*(?:(.*?) - )?(.*)")
 
 
@@ -99,8 +102,8 @@ def read_rows(lines: list[str]) -> Iterator[Row]:
     """Yields what the lines of a sheet hold. Remarks and tablature yield nothing."""
     shouted = "".join(lines).isupper()
     unsung = False
-    for number, (above, typed) in enumerate(itertools.pairwise(["", *lines]), 1):
-        line = chord_lines.join_syllables(typed, above)
+    for number, (above, typed) in enumerate(itertools.pairwise(["", *_unescaped(lines)]), 1):
+        line = chord_lines.join_bass_notes(chord_lines.join_syllables(typed, above))
         if "\f" in line:
             yield Row(Kind.BLANK, number)
         line = (_MARKUP.sub("", line) if _MAYBE_MARKUP.search(line) else line).strip()
@@ -121,6 +124,40 @@ def read_rows(lines: list[str]) -> Iterator[Row]:
         if not unsung and (rest or not directives):
             yield from _read_line(rest, number, shouted)
         yield from closing
+
+
+def _unescaped(lines: list[str]) -> Iterator[str]:
+    """Resolves ChordPro's backslashes. A remark keeps the place of each line that is joined."""
+    start, joined = "", 0
+    for line in lines:
+        line = line.lstrip() if joined else line
+        if "\\" in line:
+            line = unicodedata.normalize("NFC", _ESCAPES.sub(_character, line))
+            if _is_continued(line) and joined < _MAX_JOINED:
+                start, joined = start + line.rstrip()[:-1], joined + 1
+                continue
+        yield start + line
+        yield from ["#"] * joined
+        start, joined = "", 0
+    if joined:
+        yield start
+
+
+def _is_continued(line: str) -> bool:
+    """A backslash is a strum mark too, if there are several or it ends a row of chords."""
+    before, _, after = line.strip().partition("\\")
+    if after or before.startswith("#") or not line.rstrip().endswith("\\"):
+        return False
+    return "[" in before or not chord_lines.read_chord_row(before)
+
+
+def _character(escapes: re.Match[str]) -> str:
+    """The text of one escape in braces, or of a run of short ones, which may hold surrogates."""
+    if escapes[1]:
+        number = int(escapes[1], 16)
+        return chr(number) if chr(min(number, 0x10FFFF)).isprintable() else " "
+    text = bytes.fromhex(escapes[0].replace("\\u", "")).decode("utf-16-be", "replace")
+    return re.sub(r"[\x00-\x1f]", " ", text)
 
 
 def _read_directive(name: str, value: str, number: int) -> Iterator[Row]:
@@ -167,7 +204,8 @@ def _read_line(line: str, number: int, shouted: bool) -> Iterator[Row]:
             yield Row(Kind.CLOSE, number)
         elif label[1][-1] in ":]":
             yield heading
-            yield from [music] if music and music.chords else []
+            if music and music.chords:
+                yield music
         elif music := _read_music(line, number, shouted):
             yield music
     elif music := _read_music(line, number, shouted):
@@ -239,7 +277,7 @@ def _split_repeat(line: str) -> tuple[str, int]:
     rest = line[: match.start()].rstrip(" \t-")
     if rest.count("[") > rest.count("]"):
         rest += "]"
-    return rest + ":" * (bool(rest) and line.endswith(":")), _count(match)
+    return f"{rest}:" if rest and line.endswith(":") else rest, _count(match)
 
 
 def _count(match: re.Match[str]) -> int:

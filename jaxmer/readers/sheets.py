@@ -50,6 +50,28 @@ def parse_sheet(text: str, path: str = "<text>") -> list[Song]:
     return [song for song in songs if song.lines]
 
 
+def is_sheet(text: str) -> bool:
+    """Whether it has chords enough. One `A` or `(B)` among the many lines of a lyric is a word."""
+    symbols, lines, with_chords = set(), 0, 0
+    for row in _short_rows(text):
+        symbols.update(row.chords)
+        if len(symbols) > 2 or (len(symbols) == 2 and row.kind is Kind.COMPLETE and "[" in text):
+            return True
+        lines, with_chords = lines + bool(row.text), with_chords + bool(row.chords)
+    return 10 * with_chords > lines
+
+
+def count_clips(text: str, most: int) -> int:
+    """About how many lines have chords and words, counting no further than `most`."""
+    pairs = itertools.pairwise(_short_rows(f"\n{text}"))
+    clips = (row for above, row in pairs if row.text and (row.chords or above.chords))
+    return len(list(itertools.islice(clips, most)))
+
+
+def _short_rows(text: str) -> Iterator[Row]:
+    return read_rows([line[:MAX_LINE_LENGTH] for line in text.split("\n", MAX_LINES)])
+
+
 def _split_songs(rows: list[Row]) -> Iterator[list[Row]]:
     """Cuts at `{new_song}`, and wherever a header follows music."""
     start = 0

@@ -1,78 +1,77 @@
-"""Reads synchronized lyrics: LRC, SRT and WebVTT, told apart by content."""
+"""Reads synchronized lyrics: LRC and subtitles, told apart by content."""
 
-import html
 import itertools
 import re
 import statistics
+from collections.abc import Sequence
 from pathlib import Path
 
 from jaxmer.errors import FileError
 from jaxmer.music.lyrics import Lyrics, Passage
+from jaxmer.readers import subtitles, times, translations, unsung
+from jaxmer.readers.times import parse_time
 
-MAX_SECONDS = 24 * 3600
+MAX_SECONDS = times.MAX_SECONDS  # TRANSITIONAL
 _LAST_LINE_SECONDS = 5.0
 
-_TIME = r"\d{1,4}:\d{1,2}(?:[.,:]\d{1,3}){0,2}"
-_STAMP = re.compile(rf"\[\s*({_TIME})\s*\]")
-_WORD_STAMP = re.compile(rf"<\s*({_TIME})\s*>")
+_STAMP = re.compile(rf"\[\s*({times.STAMP})\s*\]")
+_WORD_STAMP = re.compile(rf"<\s*({times.STAMP})\s*>")
 _TAG = re.compile(r"^[ \t]*\[([a-z]+) ?:([^\]\n]*)\]", re.IGNORECASE | re.MULTILINE)
-_CUE = re.compile(rf"^[ \t]*({_TIME})[ \t]*-{{1,2}}>[ \t]*(\S*).*$", re.MULTILINE)
-_CUE_MARKUP = re.compile(
-    rf"</?(?:[biuscv]|font|lang|ruby|rt)\b[^<>]{{0,200}}>|\{{\\[^{{}}]{{0,200}}\}}|<{_TIME}>",
-    re.IGNORECASE,
-)
+
+
+class NoWordsError(FileError):
+    """A lyric in which nothing is sung, such as the one that a site gives for an instrumental."""
 
 
 def is_synced(text: str) -> bool:
-    stamped = re.search(rf"^[ \t]*{_STAMP.pattern}", text, re.MULTILINE)
+    if subtitles.is_subtitles(text):
+        return True
+    stamped = re.search(
+        rf"^[ \t]*(?:\[[a-z]+:[^\]\n]*\][ \t]*)*{_STAMP.pattern}", text, re.MULTILINE
+    )
     # A chord sheet may mark a section or two with a time, but has brackets of other kinds too.
     chords = len(re.findall(r"\[[A-G][#b]?(?:m|maj|sus)?\d?\]", text))
-    return bool(_CUE.search(text) or (stamped and len(_STAMP.findall(text)) > chords))
+    return bool(stamped and len(_STAMP.findall(text)) > chords)
 
 
-def parse_time(text: str) -> float | None:
-    """Seconds from `12.5`, `12,5`, `01:12.50` or `0:01:12,500`. None if it is no time."""
-    match = re.fullmatch(
-        r"(?:(?:(\d{1,4}):)?(\d{1,4}):)?"
-        r"(\d{1,9}(?:[.,]\d*)?(?:e[+-]?\d{1,2})?|\.\d+) ?(?:s|secs?)?",
-        text.strip().lower(),
-    )
-    if not match:
-        return None
-    hours, minutes, seconds = (float(part.replace(",", ".")) for part in match.groups("0"))
-    total = round(3600 * hours + 60 * minutes + seconds, 6)
-    return total if total <= MAX_SECONDS else None
+def parse_synced(text: str, path: Path, names: Sequence[str] = ()) -> Lyrics:
+    """The sung lines in a text for which `is_synced` holds.
 
+    Args:
+        text: LRC or subtitles.
+        path: Names the song, and the file in errors.
+        names: The song's title and artist, if they are known, so that a caption can be left out.
 
-def parse_synced(text: str, path: Path) -> Lyrics:
-    """The song in the text of a file for which `is_synced` holds."""
+    Raises:
+        NoWordsError: If no line is sung.
+        FileError: If a time cannot be read.
+    """
     tags: dict[str, str] = {}
-    if _CUE.search(text):
-        lines = _read_cues(text, path)
+    if subtitles.is_subtitles(text):
+        lines = _read_subtitles(text, path, [*names, path.stem])
     else:
         tags = {name.lower(): value.strip() for name, value in _TAG.findall(text)}
-        lines = _read_lrc(text, path, tags.get("offset", ""))
+        names = [*names, path.stem, tags.get("ti", ""), tags.get("ar", "")]
+        lines = _read_lrc(text, path, tags.get("offset", ""), names)
     if not lines:
-        raise FileError(path, "no sung lines")
-    lines.sort(key=lambda line: line.start or 0)
+        raise NoWordsError(path, "no sung lines")
     duration = parse_time(tags.get("length", ""))
     return Lyrics(
         path.stem, tuple(lines), tags.get("ti", ""), tags.get("ar", ""), duration, path=str(path)
     )
 
 
-def _sung(text: str) -> str:
-    """A line without its notes and escapes; empty if it is only a mark such as `(instrumental)`."""
-    text = " ".join(re.sub(r"[♪♫]|\\(?=['\"])", "", text).split())
-    mark = re.fullmatch(
-        r"\[[^\[\]]*\]|[(（]\W*(?:instrumental|music|chorus|intro|outro|solo)\W*",
-        text,
-        re.IGNORECASE,
+def _read_subtitles(text: str, path: Path, names: Sequence[str]) -> list[Passage]:
+    cues = subtitles.read_cues(text, path)
+    rows = iter(unsung.sung([row for cue in cues for row in cue.rows], names))
+    lines = (
+        Passage("\n".join(filter(None, itertools.islice(rows, len(cue.rows)))), cue.start, cue.end)
+        for cue in cues
     )
-    return text if not mark and any(letter.isalnum() for letter in text) else ""
+    return translations.originals([line for line in dict.fromkeys(lines) if line.text])
 
 
-def _read_lrc(text: str, path: Path, offset: str) -> list[Passage]:
+def _read_lrc(text: str, path: Path, offset: str, names: Sequence[str]) -> list[Passage]:
     """A line ends at the next stamp, be that a line's, a blank's or its own closing one."""
     if not re.fullmatch(r"(?:[+-]?\s*\d{1,9}(?:\.\d+)?\s*(?:ms)?)?", offset):
         raise FileError(path, "unreadable offset", f"{offset!r}; expected milliseconds")
@@ -85,30 +84,29 @@ def _read_lrc(text: str, path: Path, offset: str) -> list[Passage]:
             raise FileError(path, "unreadable time", repr(stamp), line=number)
         return max(0.0, round(found - shift, 6))
 
-    events: list[tuple[float, str, float | None]] = []  # Start, words, and length if it is given.
-    for number, row in enumerate(text.split("\n"), 1):
+    # A break within a line leaves the rest of it with no stamp, so it becomes a space.
+    rows = (unsung.without_markup(row).replace("\n", " ") for row in text.split("\n"))
+    events: list[Passage] = []  # Only a line with a closing stamp has an end yet.
+    for number, row in enumerate(rows, 1):
         for stamps, rest in _stamped_parts(row):
             starts = [seconds(stamp, number) for stamp in stamps]
             closing = re.search(rf"{_WORD_STAMP.pattern}$", rest.rstrip()[-24:])
-            length = seconds(closing[1], number) - starts[0] if closing else None
-            events += [(start, _sung(_WORD_STAMP.sub("", rest)), length) for start in starts]
-    times = sorted({start for start, _, _ in events})
-    following = dict(itertools.pairwise(times))
-    lengths = [
-        following[start] - start for start, words, _ in events if words and start in following
-    ]
+            length = seconds(closing[1], number) - starts[0] if closing else 0
+            words = _WORD_STAMP.sub("", rest)
+            events += [Passage(words, t, t + length if length > 0 else None) for t in starts]
+    events.sort(key=lambda event: event.start or 0)
+    texts = unsung.sung([event.text for event in events], names)
+    stamped = [Passage(text, x.start, x.end) for text, x in zip(texts, events, strict=True)]
+    lines = translations.originals([line for line in dict.fromkeys(stamped) if line.text])
+    # A translation's stamp ends no line.
+    ends = {line.start or 0 for line in lines} | {x.start or 0 for x in stamped if not x.text}
+    following = dict(itertools.pairwise(sorted(ends)))
+    starts = [line.start or 0 for line in lines]
+    lengths = [following[start] - start for start in starts if start in following]
     typical = statistics.median(lengths) if lengths else _LAST_LINE_SECONDS
     return [
-        Passage(
-            words,
-            start,
-            round(
-                start + length if length and length > 0 else following.get(start, start + typical),
-                6,
-            ),
-        )
-        for start, words, length in dict.fromkeys(events)
-        if words
+        Passage(line.text, start, round(line.end or following.get(start, start + typical), 6))
+        for line, start in zip(lines, starts, strict=True)
     ]
 
 
@@ -130,33 +128,3 @@ def _stamped_parts(row: str) -> list[tuple[list[str], str]]:
     ):
         return [(parts[0][0], "".join(f"<{stamps[0]}>{rest}" for stamps, rest in parts))]
     return parts
-
-
-def _read_cues(text: str, path: Path) -> list[Passage]:
-    """Reads SRT and WebVTT, naming the line of any cue that is wrong."""
-    rows = text.split("\n")
-    cues = [(index, match) for index, row in enumerate(rows) if (match := _CUE.match(row))]
-    lines = []
-    for (index, cue), (stop, _) in itertools.pairwise([*cues, (len(rows), cues[0][1])]):
-        start, end = (parse_time(re.sub(r"^(\d+:\d+:\d+):", r"\1.", time)) for time in cue.groups())
-        if start is None or end is None:
-            raise FileError(path, "unreadable time", repr(cue[0].strip()), line=index + 1)
-        if end < start:
-            raise FileError(path, "end before start", cue[0].strip(), line=index + 1)
-        body = [row.strip() for row in rows[index + 1 : stop]]
-        for number, row in enumerate(body, index + 2):
-            if "-->" in row and row[0].isdigit():
-                raise FileError(path, "unreadable time", repr(row), line=number)
-        # The words end at a blank row. What follows is a note, or the next cue's number.
-        words = list(itertools.takewhile(bool, itertools.dropwhile(lambda row: not row, body)))
-        if (
-            stop < len(rows)
-            and words
-            and words[-1].isdigit()
-            and len(words) == sum(map(bool, body))
-            and (body[-1] or not body[0])
-        ):
-            words.pop()
-        if sung := _sung(html.unescape(_CUE_MARKUP.sub("", " ".join(words)))):
-            lines.append(Passage(sung, start, end))
-    return lines

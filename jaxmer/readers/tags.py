@@ -2,7 +2,9 @@
 
 import contextlib
 import dataclasses
+import itertools
 import re
+import statistics
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -13,6 +15,8 @@ from jaxmer.readers import decoding
 
 # Taggers name the field in many ways: `lyrics-eng`, `UNSYNCED LYRICS`, or `USLT` as a custom one.
 _LYRICS = re.compile(r"(?:(?:un)?synced[ _]?)?lyrics(?:[-_: ].*-)?(?:[-_: ]?\w{2,3})?|uslt")
+_ENTRY = re.compile(r"(\[(\d+):(\d\d\.\d\d)\])([^\[]*?)(?:\n(?=\[)|\Z)")
+_PAUSE = 1.0  # Seconds from one syllable's start to the next, beyond which a new line starts.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,7 +36,33 @@ def read_tags(path: Path) -> Tags:
         return next(filter(None, values), "")
 
     lyrics = (text for name in fields if _LYRICS.fullmatch(name) for text in fields[name])
-    return Tags(first("title"), first("artist", "artists"), first("album"), tuple(lyrics))
+    return Tags(
+        first("title"), first("artist", "artists"), first("album"), tuple(map(_in_lines, lyrics))
+    )
+
+
+def _in_lines(text: str) -> str:
+    """Joins SYLT's entries into lines, if each is a word or a syllable.
+
+    ID3 marks the start of a line with a line feed, which tinytag drops. So a line starts at a
+    capital or after a pause, where no space says that it goes on.
+    """
+    entries = [(60 * int(m[2]) + float(m[3]), m[1], m[4]) for m in _ENTRY.finditer(text)]
+    steps = [b[0] - a[0] for a, b in itertools.pairwise(entries)]
+    if len(steps) < 3 or statistics.median(steps) >= _PAUSE:
+        return text
+    if any(len(part.split()) > 1 or len(part) > 24 for *_, part in entries):
+        return text
+    spaced = any(" " in part for *_, part in entries)
+    rows = [entries[0][1] + entries[0][2]]
+    for step, (_, stamp, part) in zip(steps, entries[1:], strict=True):
+        capital = part[:1].isupper() and not re.match(r"I\b", part) and not text.isupper()
+        goes_on = part.startswith(" ") or (rows[-1].endswith(" ") and step < _PAUSE and not capital)
+        if rows[-1][-1] in "\r\n" or (not goes_on and (capital or step >= _PAUSE)):
+            rows.append(stamp + part)
+        else:
+            rows[-1] += part if spaced or not part.isascii() else f" {part}"
+    return "\n".join(rows)
 
 
 def _fields(path: Path) -> Mapping[str, Sequence[str]]:

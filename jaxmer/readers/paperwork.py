@@ -1,0 +1,83 @@
+"""Knows the text files of a music folder that hold no song: rip logs, track lists and licences.
+
+Any text might be a plain lyric, so a file is paperwork only by a telling name or by its content.
+"""
+
+import functools
+import os
+import re
+from pathlib import Path
+
+from jaxmer.readers import files, sheets, synced, unsung
+
+SUFFIXES = (".txt", ".text", "")
+"""Those of files that may or may not be songs."""
+
+_SAMPLE = 2_048  # Bytes. A library of 10,000 texts must be looked through in a second or two.
+_NAME = re.compile(
+    r"[\W_\d]*(?:read[ _-]?me|(?:un)?licen[cs]e[sd]?|copying|copyright|change[ _-]?log"
+    r"|track[ _-]?list(?:ing)?|set[ _-]?list|play[ _-]?list|liner[ _-]?notes|booklet|checksums?"
+    r"|(?:md5|sha\d*)sums?|requirements|makefile|foo_dr|dr\d*|audiochecker|cdinfo|mediainfo"
+    r"|(?:album|artist|release)[ _-]?(?:info|notes|bio|review)|biography)"
+    r"(?:[_.-]\w*|[\W\d_]*)|.*(?:downloaded from|aucdtect).*",
+    re.IGNORECASE,
+)
+_BARE_NAMES = ("NOTICE", "AUTHORS", "CREDITS", "CHANGES", "CONTRIBUTORS", "INSTALL", "TODO", "NEWS")
+_JARGON = re.compile(
+    r"accuraterip|archive|attribution|audio|bitrate|catalog(?:ue)?|cd|cdda|checksum|codec|commercial"
+    r"|commons|copies|copyright(?:ed)?|crc|disc|(?:re)?distribut\w+|download(?:ed)?|eac|edition"
+    r"|encode[dr]|errors|extraction|ffmpeg|file(?:s|name)?|flac|folder|format|genre|hereby|https?"
+    r"|kbps|khz|liability|licen[cs](?:e|ed|or)|lineage|log|lossless|lrc|(?:re)?mastered|md5|metadata"
+    r"|mp3|offset|permi(?:ssion|tted)|playlist|purpose|reissue|reserved|ripper|software|torrent"
+    r"|tracklist|uploaded|vbr|warrant(?:y|ies)|wav|www|xld"
+)
+_WORD = re.compile(r"[a-z]\w*")
+_FIELD = re.compile(r"([a-z][\w ./()-]{0,40})[ \t.]*[:=][ \t]+\S")
+_TRACK = re.compile(r"^(?:[a-d]|d\dt)?\d{1,3}(?:\s*[.):-]\s*|\s+)[^\W\d]|\d:\d\d[)\]]?$")
+_ADDRESS = re.compile(r"\.(?:mp3|flac|wav|m4a|ogg|opus)\b|www\.\w+\.|://|:[\da-f]{32}")
+
+
+def is_paperwork(path: Path, *, by_name: bool = True) -> bool:
+    """Whether a file with one of `SUFFIXES` is no song. Only its start is read.
+
+    Args:
+        path: The file. One that cannot be read is left for its reader to report.
+        by_name: Whether a name such as `README` is enough. Beside `Readme.mp3`, it is not.
+    """
+    if path.suffix.lower() not in SUFFIXES or not os.path.isfile(path):
+        return False
+    try:
+        with open(path, "rb") as file:
+            data = file.read(_SAMPLE)
+    except OSError:
+        return False
+    # The signs of paperwork are all ASCII, which this finds in UTF-16 too.
+    text = data.replace(b"\0", b"").decode("ascii", "ignore")
+    if not path.suffix and (not data or re.search("[\x01-\x08]", text)):
+        return True
+    named = by_name and bool(_NAME.fullmatch(path.stem) or path.name in _BARE_NAMES)
+    if not (named or _reads_as_paperwork(text.splitlines())):
+        return False
+    text = files.plain_text(text)
+    if synced.is_synced(text) or sheets.count_clips(text, 2) == 2:
+        return False
+    sung = unsung.sung_lines(text)  # A lyric from a site has a few lines of paperwork around it.
+    return named or not sung or _reads_as_paperwork(sung)
+
+
+def _reads_as_paperwork(lines: list[str]) -> bool:
+    """Whether they are thick with the words of tools and lawyers, or mostly a list or a form."""
+    rows = [row for line in lines if (row := line.strip(" \t-=*#_|").lower())]
+    words = set(_WORD.findall(" ".join(rows)))
+    jargon = sum(map(_is_jargon, words))
+    if jargon >= max(3, 0.06 * len(words)) or (rows and all(map(_ADDRESS.search, rows))):
+        return True
+    # A duet names the same singers again and again, where a form names each field once.
+    fields = {field[1] for row in rows if ":" in row and (field := _FIELD.match(row))}
+    tracks = {row for row in rows if not row[:2].isalpha() or ":" in row if _TRACK.search(row)}
+    return len(fields) + len(tracks) >= max(3, 0.6 * len(rows))
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _is_jargon(word: str) -> bool:
+    return bool(_JARGON.fullmatch(word))

@@ -1,0 +1,177 @@
+"""Tells sung words from the rest of a lyric: markup, headings, credits and a site's furniture.
+
+A lost line does more harm than a stray one, so each rule matches a whole line in a form that nobody
+sings. A form that might be sung, such as `Music: Ann Lee`, counts only at the start or the end.
+"""
+
+import html
+import itertools
+import re
+from collections.abc import Iterable, Sequence
+
+_MAX_NOTE = 400  # Characters. A longer line is a lyric whose line breaks were lost.
+
+
+def _any(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(f"(?:{pattern})" for pattern in patterns), re.IGNORECASE)
+
+
+_ENTITY = re.compile(r"&(?:amp;)?(#\d{1,7}|#[xX][\da-fA-F]{1,6}|[a-zA-Z]\w{1,9});")
+_BREAK = _any(r"</?\s*br\b[^<>]{0,40}>[ \t]*\n?", r"</?(?:p|div|pre|li|h\d)\b[^<>]{0,200}>")
+_HIDDEN = _any(r"<!--[^<>]{0,500}-->", r"<(r[tp])>[^<>]{0,200}</\1>")  # And ruby, a reading aid.
+_TAG = _any(
+    r"</?(?:[abius]|em|strong|span|font|center|ruby|html|body)(?:\s+[\w-]+\s*=[^<>]{0,300})?\s*/?>",
+    r"</?(?:[cv]|lang)(?:[. ][^<>]{0,200})?>",  # WebVTT's classes and voices.
+)
+
+# Genius glues its furniture to the words: "3 ContributorsHarbour Lyrics[Verse 1]", "home7Embed".
+_PAGE_TOP = re.compile(
+    r"\A\s*(?:(?:\d+ Contributors?|Translations(?=[^\sa-z]))(?s:.{0,600}?) Lyrics"
+    r"(?:(?s:.{0,1500}?)…\s*Read More\s)?"
+    r"|[^\n]{1,120} Lyrics(?=[ \t]*[\[\n]))"
+)
+_PAGE_MIDDLE = re.compile(
+    r"^You might also like\n(?:[^\n\[]+\n){6}(?=\[)"  # With three titles and their artists.
+    r"|You might also like(?![ ,][ a-z]*\w)"
+    r"|See [^\n]{1,80} Live\s?Get tickets as low as \$\d+",
+    re.MULTILINE,
+)
+_PAGE_END = re.compile(r"(?:\d[\d.]{0,5}K?\n?|(?<! ))Embed(?:\s*Share ?URL\s*Copy.*)?\Z", re.DOTALL)
+
+_PART = r"(?:(?:pre|post)[- ]?)?(?:chorus|verse)|refrain|bridge|hook|intro|outro|interlude"
+_PART += r"|instrumental|estribillo|refrão|ritornello|couplet|strophe|припев|куплет|副歌|间奏|間奏"
+_ORDINAL = r"first|second|third|last|final|\d(?:st|nd|rd|th)"
+_COUNT = r"(?:[\s:#,&-]*+(?:[x×]\s?\d+|\d+\s?[x×]?|one|two|three|four|five|times|twice|repeats?))*+"
+_SECTION = rf"(?:repeat )?(?:(?:{_ORDINAL}) )?(?:{_PART}){_COUNT}"
+_DIRECTION = (
+    r"(?:(?:guitar|piano|sax|saxophone|drum|bass|organ|harmonica|instrumental) ?)?"
+    r"(?:solo|break|interlude)|music|applause|laughter|cheering|spoken|coda|fade[- ]?out|the end"
+    rf"|repeat{_COUNT}(?: (?:and|to|till|until) (?:fade|end)(?: out)?)?|[x×]\s?\d+|\d+\s?[x×]"
+)
+_HEADING = _any(
+    r"\[+[^\[\]]*\]+:?(?:\s*\(?[x×]?\d+[x×]?\)?)?",
+    r"<[^<>]*>|\{(?:[\w-]+\s*:[^{}]*|[se]o[cvbt]|(?:start|end)_of_\w+)\}",  # As in ChordPro.
+    rf"[\W_]*(?:{_SECTION})[\W_]*",
+    rf"[(（*~=-]\W*(?!break\W*$)(?:{_DIRECTION})\W*",
+    rf"[(（](?:{_SECTION})\s*[:-][^()]*[)）]",
+    # A heading may name its singers.
+    rf"\W*(?:{_SECTION})\s*:(?-i:(?:[\s,&()]+(?:[A-Z\d][^\s,&()]*|and)){{1,4}})\W*",
+    r"(?:guitar|piano|sax|instrumental) (?:solo|break)|repeat (?:\d+ times|(?:and|to) fade)",
+)
+_INVISIBLE = re.compile(
+    r"[\u200b\u200e\u200f]|(?<!\\)\\+(?=['\"])"
+)  # And the escapes of a database.
+_MARKS = _any(
+    r"[♪♫♬♩🎵🎶]",
+    rf"\[\s*(?:(?:{_SECTION})(?::[^\[\]]*)?|(?:{_DIRECTION}):?|_+)\s*\]",
+    rf"\((?:{_SECTION})\)",
+    # What starts a line: a change of speaker, a heading, or a duet's part.
+    rf"^\s*(?:>>|-(?= )|(?:{_SECTION})\s*:|(?-i:[MFD]|v\d|[男女合])\s*[:：])",
+)
+
+_WRITING = (
+    r"lyrics?|lyricists?|lrc|written|composed|composers?|(?:song ?)?writer\(?s?\)?|arranged"
+    r"|arrangers?|arrangement|produced|producers?|mixed|mastered|published|publishers?|sync(?:ed)?"
+    r"|synchroni[sz]ed|subtitles?|subtitled|subs|caption(?:s|ed|ing)|transcribed|transcription"
+    r"|translat(?:ed|ion|or)|submitted|corrected|edit(?:ed)?|timed|uploaded|performed"
+    r"|letra|compositor(?:es)?|composição|paroles|testo|songtext"
+)
+_PLAYING = (
+    r"words|music|text|musik|musique|m[uú]sica|title|song|track|artist|singer|vocals?|album|year"
+    r"|genre|source|author|label|guitars?|bass|drums|piano|keyboards?|strings|mix(?:ing)?|made"
+    r"|mastering|record(?:ed|ing)|engineer(?:ed)?|created|sung|isrc|op|sp|by|слова|музыка|автор"
+)
+_ROLE = r"(?:(?:{roles}|original|executive|backing|provided|powered)(?:\s*[,&/]\s*| and | ))*"
+_ROLE += r"(?:{roles})"
+# "Written by the wind" is sung, and so is a line that goes on after the name.
+_NAME = (
+    r"(?!(?-i:(?<=B[yY] )(?i:the|a|an|my|your|our|his|her)\b)|(?:me|you|us|God|love)\b)"
+    r"(?-i:(?:(?:[^\sa-z]\S*|and|for|at|de|van|von|of|\S*[\d_@]\S*)(?:\s+|$))+)"
+)
+_CJK_ROLE = (
+    r"作[词詞曲]|[编編]曲|[词詞]曲|[制製]作|混音|母[带帶]|[录錄]音|[监監]制|出品|[发發]行"
+    r"|和[声聲]|吉他|[贝貝]斯|演唱|原唱|歌手|[专專][辑輯]|翻[译譯]|歌[词詞名曲]|작사|작곡|편곡"
+)
+_CREDIT = _any(
+    rf"\W*{_ROLE.format(roles=f'{_WRITING}|words|music')}(?<!words)(?<!music)"
+    rf"(?:(?: by)?\s*[:：].*| by {_NAME})",
+    rf"\W*(?:words (?:and|&) music|music (?:and|&) words)(?:(?: by)?\s*:.*| by {_NAME})",
+    r"\W*(?:lrc|lyrics)(?: \w+)? by(?: \S+)?",
+    rf"\W*\w{{0,4}}(?:{_CJK_ROLE})[\w/ ]{{0,20}}[:：].*|[词詞曲鼓]\s*[a-z ]{{0,16}}[:：].*",
+    r".*(?:https?://|\bwww\.\w+\.|(?<!\w)[©℗]|\w@\w+\.[a-z]{2}|\bqq\W*(?:group\W*)?\d{5}).*",
+    r"\W*(?:copyright|\(c\)) .*\d{4}.*|(?:.*\. )?all rights reserved\W*",
+    r"thanks to .{1,80} for (?:\w+ )?these lyrics\W*|submit corrections|\d+ contributors?",
+    r".*\b(?:musixmatch|lyricfind|azlyrics|amara\.org|opensubtitles)\b.*|\(\d{13}\)",
+    r"\W*(?:this|these) lyrics (?:is|are|were) (?:not for|not available|found at|provided).*",
+    r"paroles de la chanson .* par .*|.* not (?:authorized|licensed) to display .*lyrics.*",
+    r"\W*(?:no lyrics(?: found| available)?|lyrics not (?:found|available))\W*",
+    r"\W*this (?:song|track) is (?:an )?instrumental\W*|.*纯音乐.*欣赏\W*|暂无歌词|.*著作权.*",
+)
+_CREDIT_AT_AN_END = _any(
+    rf"\W*{_ROLE.format(roles=f'{_WRITING}|{_PLAYING}')}(?:(?: by)?\s*[:：]\s*| by ){_NAME}",
+    r"[\u3400-\u9fff/、 ]{1,8}[a-z ]{0,24}(?<![说說问問])[:：].{1,20}",
+    r"(?:\S+ ){0,3}[\w.-]+\.(?:com|net|org)\S*|\".*\" lyrics",
+)
+_DASH = re.compile(r"\s+[-–—]+\s+| by ")
+
+
+def sung_lines(text: str, names: Iterable[str] = ()) -> list[str]:
+    """The sung lines of a lyric that has no times. `names` are its title, artist or file name."""
+    text = _PAGE_TOP.sub("", without_markup(text).rstrip())
+    text = _PAGE_MIDDLE.sub("\n", text[:-60] + _PAGE_END.sub("", text[-60:]))
+    return list(filter(None, sung(text.split("\n"), names)))
+
+
+def without_markup(text: str) -> str:
+    """Resolves HTML's entities and drops its tags. `<br>` and its like become line breaks."""
+    if "&" in text:
+        text = _ENTITY.sub(lambda entity: html.unescape(f"&{entity[1]};"), text)
+    if "<" in text:
+        text = _TAG.sub("", _BREAK.sub("\n", _HIDDEN.sub("", text)))
+    # A lyric that was copied out of JSON has a backslash and an n for each break.
+    return text if "\n" in text.strip() else re.sub(r"(?:\\r)?\\n", "\n", text)
+
+
+def sung(lines: Sequence[str], names: Iterable[str] = ()) -> list[str]:
+    """What is sung of each of a song's lines, in order: an empty text if nothing is.
+
+    Args:
+        lines: All the lines, with no markup.
+        names: The song's title, artist or file name, by which a line that names it is known.
+    """
+    spaced = [" ".join(line.split()) for line in lines]
+    credits = {line for line in set(spaced) if _is(_CREDIT, line)}
+    words = {line: "" if line in credits else _words(line) for line in set(spaced)}
+    kept = [words[line] for line in spaced]
+    filled = [row for row, line in enumerate(spaced) if line in credits or kept[row]]
+
+    def is_credit(row: int) -> bool:
+        return spaced[row] in credits or _is(_CREDIT_AT_AN_END, spaced[row])
+
+    if len(filled) > 1 and _names_the_song(spaced[filled[0]], names, is_credit(filled[1])):
+        kept[filled.pop(0)] = ""
+    for end in (filled, filled[::-1]):
+        for row in itertools.takewhile(is_credit, end):
+            kept[row] = ""
+    return kept
+
+
+def _is(pattern: re.Pattern[str], line: str) -> bool:
+    return len(line) <= _MAX_NOTE and bool(pattern.fullmatch(line))
+
+
+def _words(line: str) -> str:
+    if _is(_HEADING, line):
+        return ""
+    line = " ".join(_MARKS.sub(" ", _INVISIBLE.sub("", line)).split())
+    return line if any(map(str.isalnum, line)) and not _is(_HEADING, line) else ""
+
+
+def _names_the_song(line: str, names: Iterable[str], above_credits: bool) -> bool:
+    """Whether a first line is a caption, such as `Title - Artist`. A title alone is often sung."""
+    parts = [part.casefold() for part in _DASH.split(line)]
+    known = {part.casefold() for name in names for part in _DASH.split(name)}
+    if len(parts) == 1:
+        return above_credits and parts[0] in known
+    capitals = all(word[0] == word[0].upper() for word in line.split() if len(word) > 3)
+    return len(parts) == 2 and (above_credits or (capitals and not known.isdisjoint(parts)))

@@ -1,0 +1,109 @@
+"""Lyrics with no times, as sites serve them and people paste them."""
+
+import contextlib
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jaxmer.datasets import matching, pieces
+from jaxmer.errors import FileError
+from jaxmer.music.lyrics import Passage
+from jaxmer.readers import catalogue, lyric_files, sheets, unsung
+from jaxmer.readers.memory import Song
+
+LINES = ["Lamps along the wall", "Every boat & I'm asleep", "Carry me home"]
+A, B, C = LINES
+
+
+def sung(text):
+    (song,) = lyric_files.parse_lines(text, Path("Nobody - Harbour.txt"))
+    return [line.text for line in song.lines]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{A}<br>{B}<BR />\n{C}<br/>",
+        f"<div class='lyrics'><!-- no copying --><p><i>{A}</i></p><p>Every boat &amp; I&#39;m asleep</p>{C}</div>",
+        f"{A}&lt;br&gt;{B}&lt;br&gt;{C}",
+        rf"{A}\n{B}\r\n{C}",
+        f"1 ContributorHarbour Lyrics{A}\n{B}\nYou might also like{C}Embed",
+        f"48 Contributors\nTranslations\nEspañol\nHarbour Lyrics\nA song about a port… Read More \n[Verse 1: Nobody]\n{A}\nSee Nobody LiveGet tickets as low as $45You might also like[Chorus]\n{B}\n{C}1.2KEmbed",
+        f"Harbour Lyrics\n{A}\n{B}\nYou might also like\nOne\nAnn\nTwo\nBo\nThree\nCy\n[Chorus]\n{C}\n12\nEmbed",
+        f"{A}\n{B}\n{C}\n...\n\n******* This Lyrics is NOT for Commercial use *******\n(1409623456789)",
+        f"{A}\n{B}\n{C}\n\nSource: LyricFind\nSongwriters: Ann Lee / Bo Lee\nHarbour lyrics © Lee Music",
+        f'"Harbour" lyrics\n{A}\n{B}\n{C}\nSubmit Corrections\nThanks to Ann for adding these lyrics.\nWriter(s): Ann Lee',
+        f"Paroles de la chanson Harbour par Nobody\r\n{A}\r\n{B}\r\n{C}",
+        f"Title: Harbour\nArtist: Nobody\nWords and music by Ann Lee\n\n{A}\n{B}\n{C}\nhttps://lyrics.example/harbour",
+        f"Nobody - Harbour\n\nVerse One: Ann Lee\n{A} [x2]\n(Guitar solo)\n*CHORUS*\n{B}\nChorus: {C}\n(Repeat chorus x2)",
+    ],
+)
+def test_only_the_sung_lines_are_read(text):
+    assert sung(text) == LINES
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "Written by the hand of fate",
+        "WRITTEN BY THE WIND",
+        "Music by the river all night long",
+        "Produced by a broken home",
+        "Made by you",
+        "You might also like the way I dance",
+        "You might also like me",
+        "And I said: never again",
+        "Words: they only let me down",
+        "Bridge over the water",
+        "Second verse, same as the first",
+        "Chorus of angels",
+        "Solo",
+        "(Oh, the music)",
+        "(Break)",
+        "{I love you too}",
+        "I <3 you and R&B",
+        "Stay - don't go",
+        "Stand by Me",
+        "These thorns embed",
+        "I wrote you all these lyrics",
+        "7 nights and 40 days",
+        "他说：我爱你",
+        "A",
+    ],
+)
+def test_a_sung_line_stays_wherever_it_stands(line):
+    lines = [line, *LINES * 5, line, *LINES * 5, line]
+    assert sung("\n".join(lines)) == lines
+
+
+def test_a_lyric_on_one_long_line_is_cut_up():
+    words = f"{A} {B} {C} ".split() * 400
+    (piece,) = pieces.read(*catalogue.find([Song(lyrics=" ".join(words))]))
+    assert " ".join(line.text for line in piece.lines).split() == words
+    assert max(len(line.text.split()) for line in piece.lines) == 40
+
+
+@given(
+    st.lists(
+        st.sampled_from(
+            [*"\n\n[]<>():&;\\ ", "Chorus", "by", "Lyrics", "br", "la", "Embed", "x2", "词"]
+        )
+    )
+)
+def test_any_text_reads_or_is_refused(parts):
+    with contextlib.suppress(FileError):
+        assert all(line == " ".join(line.split()) for line in sung("".join(parts)))
+    assert all(unsung.sung_lines("".join(parts)))
+
+
+def test_each_line_gets_the_chords_of_the_line_most_like_it():
+    words = "lamp wall boat home tide rope gull mast".split()
+    texts = [
+        " ".join(words[n >> shift & 7] for shift in (0, 3, 6)) + f" on day {n}" for n in range(300)
+    ]
+    symbols = ["C", "Dm", "Em", "F", "G", "Am", "Bb"]
+    (sheet,) = sheets.parse_sheet("\n".join(f"[{symbols[n % 7]}]{x}" for n, x in enumerate(texts)))
+    lines = [*(Passage(f"Oh, {text}!") for text in texts), Passage("nothing of the kind")]
+    assert matching.chords_of(lines, sheet) == [*(line.cast for line in sheet.lines), ()]
