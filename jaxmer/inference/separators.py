@@ -31,9 +31,12 @@ class Architecture:
     down: int
     up: int
     dtype: str = "float32"
+    kernels: str = "fast"
 
     def module(self) -> wave_u_net.Separator:
-        net = wave_u_net.UNet(self.levels, self.first, self.growth, self.down, self.up, self.dtype)
+        net = wave_u_net.UNet(
+            self.levels, self.first, self.growth, self.down, self.up, self.dtype, self.kernels
+        )
         return wave_u_net.FrameUNet(net, self.frame) if self.frame else wave_u_net.WaveUNet(net)
 
 

@@ -176,7 +176,7 @@ def read_table(path: Path) -> Iterator[Entry | FileError]:
     if not records or any(cells["start"] for _, cells in records):
         needed = ("id", "start") if records else ("text",)
         for song in lyric_tables.read_lyric_table(
-            path, required=needed, one_song=True, headings=_ROWS
+            path, required=needed, one_song=None, headings=_ROWS
         ):
             sound = path.parent / song.id.replace("\\", "/")
             given = (path, sound) if audio.is_audio(sound) and files.exists(sound) else (path,)
