@@ -2,17 +2,19 @@
 
 import contextlib
 import fcntl
+import functools
 import hashlib
 import io
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any, Self, TypeAlias
 
 import platformdirs
 from etils import epath
+from etils.epath import gpath
 
 from jaxmer.errors import FileError
 
@@ -20,7 +22,72 @@ Place: TypeAlias = Path | epath.Path
 """A path that may lie in a bucket, such as `gs://name/folder`."""
 
 
+def _naming_failures(method: Callable[..., Any]) -> Callable[..., Any]:
+    """gcsfs reports a refused or failed request with errors of its own, which are no `OSError`."""
+
+    @functools.wraps(method)
+    def call(path: epath.Path, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return method(path, *args, **kwargs)
+        except (FileNotFoundError, FileError):
+            raise
+        except Exception as error:
+            raise FileError(path, "the request to the bucket failed", str(error)) from error
+
+    return call
+
+
+class _BucketPath(gpath.PosixGPath):
+    """A path in Google Cloud Storage. The paths that are made from it are of this class too."""
+
+    exists = _naming_failures(gpath.PosixGPath.exists)
+    is_dir = _naming_failures(gpath.PosixGPath.is_dir)
+    read_bytes = _naming_failures(gpath.PosixGPath.read_bytes)
+    write_bytes = _naming_failures(gpath.PosixGPath.write_bytes)
+
+    @_naming_failures
+    def iterdir(self) -> Iterator[Self]:
+        """Leaves out the folder's marker, an empty object that the console and gcsfuse make.
+
+        gcsfs lists it as a child with the folder's own name.
+        """
+        names = {child.name for child in super().iterdir() if child != self} - {".."}
+        if self.name in names and not (self / self.name).exists():
+            names.remove(self.name)
+        return (self / name for name in sorted(names))
+
+    # etils would pass these three a pattern, so that `run[1]` would mean `run1`.
+
+    @_naming_failures
+    def unlink(self, missing_ok: bool = False) -> None:
+        with contextlib.suppress(*([FileNotFoundError] if missing_ok else [])):
+            _gcs().rm_file(str(self))
+
+    @_naming_failures
+    def rmtree(self, missing_ok: bool = False) -> None:
+        if not (objects := _gcs().find(str(self))) and not missing_ok:
+            raise FileNotFoundError(self)
+        for name in objects:
+            _gcs().rm_file(name)
+
+    @_naming_failures
+    def rename(self, target: str | os.PathLike[str]) -> Self:
+        old, new = (str(path).removeprefix("gs://") for path in (self, target))
+        for name in _gcs().find(old):
+            if not name.endswith("/"):
+                _gcs().cp_file(name, new + name.removeprefix(old))
+        self.rmtree()
+        return type(self)(target)
+
+
+def _gcs() -> Any:
+    import fsspec
+
+    return fsspec.filesystem("gs")
+
+
 def place(name: str | os.PathLike[str]) -> epath.Path:
+    """The path of a local file or folder, with `~` expanded, or of one in a bucket."""
     try:
         path = epath.Path(name)
     except KeyError as error:
@@ -31,7 +98,7 @@ def place(name: str | os.PathLike[str]) -> epath.Path:
 
     # Other jobs write to the same bucket, so no listing of it may be remembered.
     fsspec.config.conf.setdefault("gs", {})["use_listings_cache"] = False
-    return path
+    return _BucketPath(path) if str(path).startswith("gs://") else path
 
 
 def is_remote(path: str | Place) -> bool:
@@ -53,16 +120,24 @@ def local(name: str | Place) -> Path:
         raise FileError(source, "no such file or directory")
     mirror = cache_folder() / "mirrors" / digest(str(source))
     with locked(mirror / ".lock"):
-        index = mirror / ".index.json"
-        before = read_json(index) if index.exists() else {}
+        try:
+            before = dict(read_json(index := mirror / ".index.json"))
+        except (FileError, TypeError, ValueError):  # Without an index, no copy can be trusted.
+            before = {}
         now = {name: [(s := file.stat()).length, s.mtime] for name, file in files_under(source)}
-        for stale in before.keys() - now.keys():
-            (mirror / stale).unlink(missing_ok=True)
-        for name in filter(lambda name: (mirror / name).is_dir(), now):  # A folder became a file.
-            shutil.rmtree(mirror / name)
+        copies = dict(files_under(mirror / source.name)) if (mirror / source.name).exists() else {}
+        for stale in copies.keys() - now.keys():
+            copies[stale].unlink()
         for name, version in now.items():
-            if before.get(name) != version or not (mirror / name).exists():
-                write_bytes(mirror / name, (source.parent / name).read_bytes())
+            copy = mirror / name
+            if copy.is_dir():  # A folder became a file.
+                shutil.rmtree(copy)
+            if (
+                before.get(name) != version
+                or not copy.exists()
+                or copy.stat().st_size != version[0]
+            ):
+                write_bytes(copy, (source.parent / name).read_bytes())
         write_json(index, now)
     return mirror / source.name
 
