@@ -3,7 +3,9 @@
 # and benchmarks them beside PyTorch with cuDNN. Arguments go to benchmarks.run.
 set -euo pipefail
 source "$(dirname "$0")/environment.sh"
-prepare "[cuda,test,benchmarks]"
+cuda=$(gpu_extra)
+[[ -n $cuda ]] || { echo "error: nvidia-smi shows no GPU that JAX can use" >&2 && exit 1; }
+prepare "$cuda,test,benchmarks"
 cd "$root"
 "$venv/bin/python" -c 'import jax, sys; sys.exit(jax.default_backend() != "gpu" and "error: JAX finds no GPU")'
 

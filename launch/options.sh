@@ -1,4 +1,4 @@
-# Sourced by the scripts that start several processes: their options, and --dry-run.
+# Sourced by the scripts that start several processes: their options, --dry-run, and GPUs.
 
 fail() {
   echo "error: $*" >&2
@@ -43,4 +43,23 @@ run() {
   else
     "$@"
   fi
+}
+
+# The number of items in a list with commas or spaces between them.
+count() {
+  echo $(($(wc -w <<<"${1//,/ }")))
+}
+
+# `share_of_gpus INDEX PROCESSES` lists the GPUs of one of a machine's processes, as in 2,3.
+share_of_gpus() {
+  local index=$1 processes=$2 visible gpus each gpu list=
+  visible=${CUDA_VISIBLE_DEVICES-$(nvidia-smi --query-gpu=index --format=csv,noheader 2>/dev/null)} ||
+    return 0
+  [[ $visible =~ ^([0-9]|GPU-|MIG-) && ${JAX_PLATFORMS:-} != cpu ]] || return 0
+  gpus=$(count "$visible")
+  ((gpus % processes == 0)) ||
+    fail "$processes processes on one machine cannot have equal shares of its $gpus GPUs"
+  each=$((gpus / processes))
+  for ((gpu = index * each; gpu < (index + 1) * each; gpu++)); do list+=,$gpu; done
+  echo "${list#,}"
 }

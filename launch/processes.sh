@@ -3,7 +3,7 @@
 #
 #   launch/processes.sh [--dry-run] [--processes=2] [--devices=N] ARGUMENTS OF JAXMER
 #
-# --devices simulates that many CPU devices in each process.
+# The processes share out the GPUs. With --devices, each simulates that many CPU devices instead.
 set -euo pipefail
 source "$(dirname "$0")/environment.sh"
 source "$(dirname "$0")/options.sh"
@@ -14,14 +14,15 @@ read_options "processes devices" "$@"
 
 port=PORT
 if [[ -z $dry_run ]]; then
-  prepare ""
+  prepare "$([[ -n $devices ]] || gpu_extra)"
   port=$("$venv/bin/python" -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')
 fi
 set -m # Each worker gets its own process group, and so each Ctrl-C once, from here.
 workers=()
 for ((index = 0; index < processes; index++)); do
+  own=$([[ -n $devices ]] || share_of_gpus "$index" "$processes")
   command=(env "JAXMER_COORDINATOR=127.0.0.1:$port" "JAXMER_PROCESSES=$processes" "JAXMER_PROCESS=$index"
-    ${devices:+JAX_PLATFORMS=cpu "JAX_NUM_CPU_DEVICES=$devices"}
+    ${devices:+JAX_PLATFORMS=cpu "JAX_NUM_CPU_DEVICES=$devices"} ${own:+"JAX_LOCAL_DEVICE_IDS=$own"}
     "$venv/bin/python" -m jaxmer.main ${rest[@]+"${rest[@]}"})
   if [[ -n $dry_run ]]; then
     run "${command[@]}"

@@ -3,7 +3,7 @@
 # Arguments go to pytest.
 set -euo pipefail
 source "$(dirname "$0")/environment.sh"
-prepare "[test]"
+prepare test
 
 [[ -z ${JAXMER_CORPORA:-} || $JAXMER_CORPORA == /* ]] || export JAXMER_CORPORA=$PWD/$JAXMER_CORPORA
 cd "$root"

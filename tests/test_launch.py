@@ -1,109 +1,71 @@
-"""Several real processes, started by the launch scripts or by stand-ins for srun and gcloud."""
+"""The scripts that install jaxmer for a machine, and start several real processes on it."""
 
 import json
 import os
 import shlex
 import signal
-import socket
 import subprocess
-import sys
 import time
-from pathlib import Path
 
-import numpy as np
 import psutil
 import pytest
 import sounds
-from conftest import QUICK
+from launching import AWKWARD, ROOT, flags, installed, launch, program
 
 import jaxmer
 from jaxmer.training.workdir import Workdir
 
-ROOT = Path(__file__).parents[1]
-AWKWARD = '--config.data.path=it\'s a "b" $HOME `x` \\ ; &'
-
-
-def flags(settings):
-    return [f"--config.{key}={value}" for key, value in settings.items()]
-
-
-def program(path, text):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text)
-    path.chmod(0o755)
-
 
 @pytest.fixture
 def env(tmp_path):
-    """The scripts find an installed environment, which is this one, and the stand-ins."""
-    program(tmp_path / "venv/bin/python", f'#!/bin/sh\nexec {shlex.quote(sys.executable)} "$@"\n')
-    program(tmp_path / "venv/bin/pip", "")
-    listing = b"".join(
-        (ROOT / name).read_bytes() for name in ("requirements.txt", "pyproject.toml")
-    )
-    checksum = subprocess.run("cksum", input=listing, capture_output=True).stdout.decode()
-    (tmp_path / "venv/.installed").write_text(f"{ROOT} {checksum}")
-    for name in ("srun", "scontrol", "gcloud"):
-        script = shlex.join([sys.executable, str(ROOT / "tests/stand_ins.py"), name])
-        program(tmp_path / "bin" / name, f'#!/bin/sh\nexec {script} "$@"\n')
-    return os.environ | {
-        "JAXMER_VENV": str(tmp_path / "venv"),
-        "PATH": f"{tmp_path / 'bin'}:{os.environ['PATH']}",
-        "STAND_IN": str(tmp_path),
-        "JAX_PLATFORMS": "cpu",
-        "JAX_DISABLE_MOST_OPTIMIZATIONS": "1",
-        "JAXMER_HEARTBEAT": "20",
-    }
+    return installed(tmp_path)
 
 
-def launch(env, script, *args):
-    command = [ROOT / "launch" / script, *map(str, args)]
-    return subprocess.run(command, env=env, capture_output=True, text=True, timeout=600)
+def with_gpus(folder, nvidia_smi):
+    """A machine with this script for `nvidia-smi`, whose Python only prints its arguments."""
+    program(folder / "bin/nvidia-smi", nvidia_smi)
+    env = installed(folder, 'echo "$@"') | {"PATH": f"{folder}/bin:{os.defpath}"}
+    return {k: v for k, v in env.items() if k not in ("JAX_PLATFORMS", "CUDA_VISIBLE_DEVICES")}
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+@pytest.mark.parametrize(
+    ("nvidia_smi", "extra", "warning"),
+    [
+        ("echo 580.65.06, 9.0", "[cuda]", ""),
+        ("echo 595.10, 12.0", "[cuda]", ""),
+        ("echo 570.124.04, 8.9", "[cuda12]", ""),
+        ("echo 580.65.06, 8.6; echo 580.65.06, 7.0", "[cuda12]", ""),
+        ("echo 470.256.02, 3.7", "", "JAX needs driver 525"),
+        ("echo No devices were found; exit 6", "", "No devices were found"),
+    ],
+)
+def test_the_installation_suits_the_gpu(tmp_path, nvidia_smi, extra, warning):
+    env = with_gpus(tmp_path, nvidia_smi)
+    (tmp_path / "venv/.installed").unlink()
+    first, second = (launch(env, "local.sh", "--version") for _ in range(2))
+    assert first.stderr.endswith(f"--editable {ROOT}{extra}\n")
+    assert (warning in first.stderr, "warning" in first.stderr) == (True, bool(warning))
+    assert (second.stdout, "pip" in second.stderr) == ("-m jaxmer.main --version\n", False)
 
 
-@pytest.mark.parametrize("script", ["processes.sh", "slurm.sh"])
-def test_a_dry_run_prints_commands_that_a_shell_reads_back(env, script):
+def test_another_gpu_gets_its_cuda_in_place_of_the_last_ones(tmp_path):
+    for driver, dropped in (("570.1", None), ("580.1", 12), ("570.1", 13)):
+        said = launch(with_gpus(tmp_path, f"echo {driver}, 8.0"), "local.sh").stderr
+        assert (f"--yes jax-cuda{dropped}-plugin" in said) == bool(dropped)
+
+
+def test_processes_share_out_the_gpus(tmp_path):
+    env = with_gpus(tmp_path, "seq 0 3")
+    lines = launch(env, "processes.sh", "--dry-run").stdout.splitlines()
+    assert [line.split("JAX_LOCAL_DEVICE_IDS=")[1][:4] for line in lines] == ["0,1 ", "2,3 "]
+    refused = launch(env, "processes.sh", "--dry-run", "--processes=3")
+    assert (refused.returncode, "equal shares of its 4 GPUs" in refused.stderr) == (1, True)
+
+
+@pytest.mark.parametrize(("script", "commands"), [("processes.sh", 2), ("slurm.sh", 1)])
+def test_a_dry_run_prints_commands_that_a_shell_reads_back(env, script, commands):
     lines = launch(env, script, "--dry-run", AWKWARD, "").stdout.splitlines()
-    assert [shlex.split(line)[-2:] for line in lines] == [[AWKWARD, ""]] * (
-        1 + (script == "processes.sh")
-    )
-
-
-def test_a_dry_run_of_a_pod_calls_nothing(env, tmp_path):
-    done = launch(
-        env, "tpu.sh", "train", "--name=n", "--zone=z", "--workdir=bucket://w", AWKWARD, "--dry-run"
-    )
-    commands = list(map(shlex.split, done.stdout.splitlines()))
-    assert [command[4] for command in commands if command[0] == "gcloud"] == [
-        "create",
-        "scp",
-        "ssh",
-        "ssh",
-    ]
-    assert shlex.split(commands[-1][-1].removeprefix("--command="))[-1] == AWKWARD
-    assert not (tmp_path / "calls").exists()
-    assert (
-        "share no disk"
-        in launch(env, "tpu.sh", "run", "--name=n", "--zone=z", "--workdir=w").stderr
-    )
-
-
-@pytest.mark.slow
-def test_slurm_tasks_train_the_skip_gram_as_one_process_does(env, tmp_path):
-    env |= {"SLURM_JOB_NODELIST": "node[1-2]", "JAX_NUM_CPU_DEVICES": "2"}
-    workdir = tmp_path / "it's a run"
-    done = launch(env, "slurm.sh", f"--port={free_port()}", f"--workdir={workdir}", *flags(QUICK))
-    assert (done.returncode, done.stdout.count("Data: starter")) == (0, 1), done.stderr
-    jaxmer.train(jaxmer.load_config(overrides=QUICK), tmp_path / "one")
-    ours, alone = (
-        Workdir(w).checkpoints("joint").restore()[1] for w in (workdir, tmp_path / "one")
-    )
-    np.testing.assert_allclose(ours, alone, atol=1e-5)
+    assert [shlex.split(line)[-2:] for line in lines] == [[AWKWARD, ""]] * commands
 
 
 @pytest.mark.slow
@@ -139,28 +101,3 @@ def test_a_cnn_survives_a_killed_worker_and_matches_one_process(env, tmp_path):
     ):
         assert ours == pytest.approx(theirs, abs=1e-3)
     assert together["data"]["tested"] == alone["data"]["tested"] == 4
-
-
-@pytest.mark.slow
-def test_a_preempted_pod_is_made_again_and_finishes_in_its_bucket(env, tmp_path):
-    settings = QUICK | {"train.save_seconds": 0}
-    place = ["--name=pod", "--zone=z"]
-    done = launch(
-        env,
-        "tpu.sh",
-        "train",
-        *place,
-        "--poll=0",
-        "--spot=true",
-        "--workdir=bucket://a run",
-        *flags(settings),
-    )
-    assert done.returncode == 0, done.stderr
-    assert launch(env, "tpu.sh", "delete", *place).returncode == 0
-    calls = [call for call in (tmp_path / "calls").read_text().split() if call != "describe"]
-    assert calls == ["create", "scp", "ssh", "ssh", "delete"] * 2
-    assert done.stderr.count("chords: training from step 0") == 1
-    assert (
-        json.loads((tmp_path / "bucket/a run/metrics.json").read_text())["stages"]["joint"]["step"]
-        == 60
-    )
