@@ -92,17 +92,12 @@ def load(
     errors += sounds.errors
     step = frames.step(songs)
     for number, song in enumerate(songs):
-        spans: tuple[Span, ...] = ()
         try:
-            if seconds := sounds.seconds[number]:
-                spans = (
-                    frames.spans(song, seconds, step, data)
-                    if wanted.target == CURVES
-                    else _segments(song, seconds, wanted, data)
-                )
+            song = _with_spans(song, float(sounds.seconds[number]), step, wanted, data)
         except FileError as error:
             errors.append(error)
-        heard, faults = skipping.separate(audible(span, song, sounds, number) for span in spans)
+            song = dataclasses.replace(song, spans=())
+        heard, faults = skipping.separate(_audible(s, song, sounds, number) for s in song.spans)
         songs[number] = dataclasses.replace(song, spans=tuple(heard))
         errors += faults
     if not any(song.spans for song in songs):
@@ -136,7 +131,7 @@ def no_label(place: str | Path, wanted: Wanted, data: ConfigDict) -> FileError:
     return FileError(place, "no label", detail)
 
 
-def audible(span: Span, song: RatedSong, sounds: Sounds, number: int) -> Span | FileError:
+def _audible(span: Span, song: RatedSong, sounds: Sounds, number: int) -> Span | FileError:
     """The span with its times, if the recording has sound there."""
     seconds = float(sounds.seconds[number])
     start, end = (0.0, seconds) if span.start is None else (span.start, span.end or 0.0)
@@ -165,23 +160,10 @@ def assemble(
     numbers = [number for number, song in enumerate(songs) if song.spans]
     used = [_with_artist(songs[number], sounds.artists[number]) for number in numbers]
     names = assembly.song_names(used)
-    ids, owners, spans = [], [], []
-    counts: collections.Counter[str] = collections.Counter()
-    for owner, (song, name) in enumerate(zip(used, names, strict=True)):
-        for span in song.spans:
-            counts[name] += 1
-            ids.append(f"{name}/{counts[name]}")
-            owners.append(owner)
-            spans.append(span)
-    clips = [
-        Clip(numbers[o], s.start or 0.0, s.end or 0.0) for o, s in zip(owners, spans, strict=True)
-    ]
     if stored and dataset.split_by_older_rules(stored):
         older = Dataset.from_json(stored)
-        if found := _stored_clips(
-            older, dict(zip(ids, zip(clips, spans, strict=True), strict=True)), sounds
-        ):
-            return _with_sound(older, found, sounds), found
+        if clips := _stored_clips(older, songs, dict(zip(names, numbers, strict=True)), sounds):
+            return _with_sound(older, clips, sounds), clips
 
     wanted, originals = targets.wanted(data), sounds.originals()[numbers]
     groups = grouping.group_songs(list(map(_identity, used, names, originals.tolist())))
@@ -196,35 +178,33 @@ def assemble(
     else:
         strata = targets.strata(used, wanted.target)
         folds = splits.rotating_splits(strata, np.array(groups), data.split_seed)[: data.folds]
-    examples = [
-        Example(
-            name,
-            names[o],
-            groups[o],
-            used[o].artist,
-            s.text,
-            str(used[o].audio or ""),
-            s.start,
-            s.end,
-        )
-        for name, o, s in zip(ids, owners, spans, strict=True)
-    ]
+
+    examples, clips = [], []
+    counts: collections.Counter[str] = collections.Counter()
+    for number, song, name, group in zip(numbers, used, names, groups, strict=True):
+        for span in song.spans:
+            counts[name] += 1
+            known = (f"{name}/{counts[name]}", name, group, song.artist, span.text)
+            examples.append(Example(*known, str(song.audio or ""), span.start, span.end))
+            clips.append(Clip(number, span.start or 0.0, span.end or 0.0))
+    by_clip = np.repeat(folds, [len(song.spans) for song in used], axis=1)
+    spans = [span for song in used for span in song.spans]
     target = targets.build(spans, wanted.target, outputs, frames.step(songs))
     if not trained:
-        targets.require_learned(target, np.array(folds)[:, owners])
+        targets.require_learned(target, by_clip)
     content = _content(clips, target.plain(), sounds)
-    found_data = assembly.finish(
+    found = assembly.finish(
         examples,
         target,
-        np.array(folds)[:, owners],
+        by_clip,
         given=given,
         examples_fingerprint=storage.digest(content),
         skipped=dict((+skipped).most_common()),
         notes=_notes(used, names, originals.tolist()),
         **assembly.provenance(data, [data.corpus, data.get("accompaniment")]),
     )
-    whole = _with_sound(found_data, clips, sounds)
-    digest = storage.digest([content, found_data.folds.tolist(), whole.keys])
+    whole = _with_sound(found, clips, sounds)
+    digest = storage.digest([content, by_clip.tolist(), whole.keys])
     return dataclasses.replace(whole, fingerprints={"clips": f"{len(clips)}, {digest}"}), clips
 
 
@@ -236,32 +216,36 @@ def _labelled(
     return no_label(song.spans[0].source or song.id, wanted, data)
 
 
-def _segments(
-    song: RatedSong, seconds: float, wanted: Wanted, data: ConfigDict
-) -> tuple[Span, ...]:
-    """The rated stretches. Timed words are joined into the segments that the text models see."""
+def _with_spans(
+    song: RatedSong, seconds: float, step: float, wanted: Wanted, data: ConfigDict
+) -> RatedSong:
+    """The song with the stretches to learn from, in a recording that lasts `seconds`.
+
+    Timed words are joined into the segments that the text models see.
+    """
+    if not seconds:
+        return dataclasses.replace(song, spans=())
+    if wanted.target == CURVES:
+        return dataclasses.replace(song, spans=frames.spans(song, seconds, step, data))
     whole = lyric_tables.whole_span(song)
     lines = tuple(span.passage() for span in ([whole] if whole else song.spans))
     worded = any(line.text for line in lines)
     if not worded and song.lyrics and synced.is_synced(text := files.read_text(song.lyrics)):
-        # The last line's end is often a guess, so the recording's own length bounds it.
-        worded, lines = (
-            True,
-            tuple(
-                dataclasses.replace(line, end=min(line.end or 0, seconds))
-                if (line.start or 0) < seconds
-                else line
-                for line in lyric_tables.label_lines(
-                    synced.parse_synced(text, song.lyrics).lines, song
-                )
-            ),
+        sung, worded = synced.parse_synced(text, song.lyrics), True
+        song = dataclasses.replace(song, artist=song.artist or sung.artist)
+        lines = tuple(  # The last line's end is often a guess, so the recording bounds it.
+            dataclasses.replace(line, end=min(line.end or 0, seconds))
+            if (line.start or 0) < seconds
+            else line
+            for line in lyric_tables.label_lines(sung.lines, song)
         )
     lines = tuple(line for line in lines if Span.of(line).has(wanted.target))
     if not lines:
         raise no_label(str(song.audio), wanted, data)
     segments = Lyrics(song.id, lines).segments(data.segment_seconds) if worded else lines
     dropped = list(map(labels.plain, settings.split_names(data.drop)))
-    return tuple(Span.of(each) for each in segments if each.label not in dropped)
+    spans = tuple(Span.of(each) for each in segments if each.label not in dropped)
+    return dataclasses.replace(song, spans=spans)
 
 
 def _with_artist(song: RatedSong, tagged: str) -> RatedSong:
@@ -304,16 +288,15 @@ def _content(clips: Sequence[Clip], values: Sequence[Any], sounds: Sounds) -> li
 
 
 def _stored_clips(
-    older: Dataset, now: Mapping[str, tuple[Clip, Span]], sounds: Sounds
+    older: Dataset, songs: Sequence[RatedSong], numbers: Mapping[str, int], sounds: Sounds
 ) -> list[Clip] | None:
     """Where the clips lie that a run of an older release stored, if its files and labels are these.
 
     Their times stay as stored, since the decoder and the readers of lyrics have changed.
     """
-    songs = {name.rpartition("/")[0]: clip.number for name, (clip, _) in now.items()}
-    rated = {(clip.number, span.label) for clip, span in now.values()}
+    rated = {(number, span.label) for number in numbers.values() for span in songs[number].spans}
     values = older.target.plain()
-    clips = [Clip(songs.get(e.song, -1), e.start or 0.0, e.end or 0.0) for e in older.examples]
+    clips = [Clip(numbers.get(e.song, -1), e.start or 0.0, e.end or 0.0) for e in older.examples]
     if not rated >= {(clip.number, value) for clip, value in zip(clips, values, strict=True)}:
         return None
     words = collections.defaultdict(list)
@@ -326,7 +309,8 @@ def _stored_clips(
     digests = map(storage.digest, (_content(clips, values, sounds), of_fusion))
     if older.summary.examples_fingerprint not in digests:
         return None
-    logger.info("This run goes on with the clips and the split that it stored.")
+    if new := len(numbers.keys() - words.keys()):
+        logger.warning("This run goes on with the clips that it stored, without %d new songs.", new)
     return clips
 
 

@@ -235,7 +235,7 @@ def _same_songs(older: Dataset, songs: Sequence[Lyrics], wanted: Wanted) -> bool
         return False
     if min(len(shared), same_words) < 0.9 * len(before) or len(now) > 1.1 * expected:
         return False
-    logger.info("This run goes on with the segments and the split that it stored.")
+    logger.warning("This run is of an older release, and goes on with the text that it stored.")
     return True
 
 

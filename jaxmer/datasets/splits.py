@@ -58,7 +58,8 @@ def _most_folds(
         if len(filled) >= least:
             return len(filled), folds
     raise JaxmerError(
-        f"too few songs or artists to split: {len(set(groups))}, and each part needs its own"
+        f"too few songs or artists to split: {len(set(groups))}, and each part needs its own. "
+        "The copies of a song count as one"
     )
 
 

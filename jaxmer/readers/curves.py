@@ -40,6 +40,8 @@ def read(path: Path, columns: tables.Columns) -> dict[str, Curve]:
     the file beside it.
     """
     table = tables.open_table(path, {**columns, **TIMES}, ("id",))
+    if not table.records:
+        raise FileError(path, "no rows below the header")
     ratings = _wide(path, columns) if _sample_columns(table) else _long(path, table)
     return {name: _averaged(np.array(rows)) for name, rows in ratings.items() if rows}
 
@@ -68,13 +70,14 @@ def _long(path: Path, table: tables.Table) -> Mapping[str, _Ratings]:
 def _wide(path: Path, columns: tables.Columns) -> Mapping[str, _Ratings]:
     either = re.compile("|".join(DIMENSIONS), re.IGNORECASE)
     beside = {file.name.casefold(): file for file in path.parent.iterdir()}
-    ratings = collections.defaultdict(list)
+    ratings: dict[str, _Ratings] = {}
     for dimension in DIMENSIONS:
         file = beside.get(either.sub(dimension, path.name).casefold())
         if not file or not either.search(path.name):
             detail = "a column for each time needs two files, such as valence.csv and arousal.csv"
             raise FileError(path, f"no table of {dimension}", detail)
         table = tables.open_table(file, columns, ("id",))
+        ratings |= {row["id"]: [] for _, row in table.records if row["id"] not in ratings}
         for time, cells in _sample_columns(table).items():
             for (number, row), cell in zip(table.records, cells, strict=True):
                 if cell:

@@ -78,7 +78,7 @@ def read(path: Path, table: Path | None, wanted: Wanted) -> Found:
 def read_rated(folder: Path) -> Found:
     """The recordings of a folder, with valence and arousal both as a whole and over time."""
     whole, moving = (
-        {song.id: song for song in read_tables(folder, Wanted(target))}
+        {labels.plain(song.id): song for song in read_tables(folder, Wanted(target))}
         for target in (RATINGS, CURVES)
     )
     if not (whole or moving):
@@ -188,8 +188,8 @@ def _with_artists(songs: list[RatedSong], others: Iterable[Path], splits: bool) 
             found = {name: " ".join(cells[name].split()) for name in ("artist", "title")}
             if splits:
                 found["split"] = labels.read_split(cells["split"], file, number)
-            about[cells["id"]] |= {name: cell for name, cell in found.items() if cell}
-    return [dataclasses.replace(song, **about[song.id]) for song in songs]  # type: ignore[arg-type]
+            about[labels.plain(cells["id"])] |= {name: cell for name, cell in found.items() if cell}
+    return [dataclasses.replace(song, **about[labels.plain(song.id)]) for song in songs]  # type: ignore[arg-type]
 
 
 def _labelled_by_folder(file: Path, root: Path) -> RatedSong:

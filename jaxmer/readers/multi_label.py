@@ -64,7 +64,7 @@ def emotion_columns(table: tables.Table, names: Sequence[str] = ()) -> dict[str,
     return {
         name: cells
         for name, cells in columns.items()
-        if (marks := set(map(labels.read_label, set(cells))) - {""})
+        if (marks := set(map(_plain_mark, set(cells))) - {""})
         and (marks <= _MARKS.keys() or _EMOTIONS.fullmatch(name))
         and not _NO_EMOTIONS.fullmatch(name)
     }
@@ -88,11 +88,16 @@ def _from_columns(path: Path, table: tables.Table, columns: dict[str, list[str]]
 
 
 def _mark(path: Path, number: int, name: str, cell: str) -> bool | None:
-    mark = labels.read_label(cell)
+    mark = _plain_mark(cell)
     if mark and mark not in _MARKS:
         detail = f"{cell!r} for {name}; expected 1, 0, or nothing if it is not known"
         raise FileError(path, "unreadable label", detail, line=number)
     return _MARKS.get(mark)
+
+
+def _plain_mark(cell: str) -> str:
+    """NumPy writes 1 as 1.000000000000000000e+00."""
+    return labels.read_label(re.sub(r"(?<=\d)[eE][+-]?0+$", "", cell))
 
 
 def _spaced(name: str, known: Collection[str]) -> list[str]:

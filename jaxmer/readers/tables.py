@@ -145,7 +145,8 @@ def _table(path: Path, header: _Row, rows: Iterable[_Row], columns: Columns, rag
                 f"{len(cells)} under {len(titles)} headings; quote text that holds the separator"
             )
             raise FileError(path, "too many cells", detail, line=number)
-        if cells == titles:  # Files that were joined repeat their header.
+        # Files that were joined repeat their header, and a table pasted from Markdown has a fence.
+        if cells == titles or cells == ["```"]:
             continue
         cells = ["" if cell in NO_VALUE else cell for cell in cells]
         cells += [""] * (len(titles) - len(cells))
