@@ -26,16 +26,27 @@ def band(symbols, seconds=2.0):
     return (0.1 * np.concatenate(bars)).astype("f")
 
 
+def encode(path, samples, rate=16_000, tags=None):
+    """Writes through FFmpeg. An `.oga` file holds FLAC."""
+    codecs = {".m4a": "aac", ".aac": "aac", ".mp3": "libmp3lame", ".flac": "flac", ".oga": "flac"}
+    codecs |= {".opus": "libopus", ".webm": "libopus", ".wma": "wmav2"}
+    planes = np.ascontiguousarray(np.reshape(samples, (len(samples), -1)).T, np.float32)
+    layout = "stereo" if len(planes) == 2 else "mono"
+    with av.open(str(path), "w") as box:
+        box.metadata.update(tags or {})
+        track = box.add_stream(codecs[path.suffix], rate, layout=layout)
+        if path.suffix == ".wma":
+            track.bit_rate = 32_000
+        frame = av.AudioFrame.from_ndarray(planes, "fltp", layout)
+        frame.rate, frame.pts = rate, 0
+        box.mux([*track.encode(frame), *track.encode(None)])
+    return path
+
+
 def write(path, samples, rate=16_000):
     path.parent.mkdir(parents=True, exist_ok=True)
-    if path.suffix == ".m4a":
-        planes = np.ascontiguousarray(np.reshape(samples, (len(samples), -1)).T)
-        layout = "stereo" if len(planes) == 2 else "mono"
-        with av.open(str(path), "w") as box:
-            track = box.add_stream("aac", rate, layout=layout)
-            frame = av.AudioFrame.from_ndarray(planes, "fltp", layout)
-            frame.rate, frame.pts = rate, 0
-            box.mux([*track.encode(frame), *track.encode(None)])
+    if path.suffix in (".m4a", ".aac", ".oga", ".webm", ".wma"):
+        encode(path, samples, rate)
     elif path.suffix == ".opus":
         soundfile.write(path, samples, rate, "OPUS", format="OGG")
     else:

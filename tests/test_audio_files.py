@@ -1,27 +1,51 @@
+"""Decoding, damage, tags, and songs in memory."""
+
+import concurrent.futures
+import dataclasses
+import re
+import struct
+import subprocess
+import sys
+
 import hypothesis
 import hypothesis.strategies as st
 import numpy as np
 import pytest
+import soundfile
 import sounds
 import soxr
+from test_folders import LIBRARY
 
 import jaxmer
-from jaxmer.datasets import audio as audio_data
-from jaxmer.datasets import crops, stretches
-from jaxmer.errors import FileError
-from jaxmer.experiments import audio_forms
-from jaxmer.readers import audio
+from jaxmer.datasets import pieces
+from jaxmer.errors import FileError, JaxmerError
+from jaxmer.inference import stem_files
+from jaxmer.readers import audio, catalogue, decoding, tags, waveforms
+from jaxmer.readers.catalogue import Entry
+
+TONE = sounds.tone(440, 4)
+LRC = "[00:01.00]Lamps along the wall\n[00:02.00]Carry me home\n"
+ID3V1 = b"TAG" + b"Harbour".ljust(125, b"\0")
 
 
-def load(path, **settings):
-    changes = {"data.path": path, "data.forms": "mixture"} | {
-        f"data.{k}": v for k, v in settings.items()
-    }
-    data = jaxmer.load_config("configs/audio.py", changes).data
-    return audio_data.load(data, audio_forms.forms(data))
+def decoded(path):
+    warnings = []
+    return audio.joined(audio.open_sound(path).blocks(16_000, 1, warnings.append)), warnings
 
 
-@pytest.mark.parametrize("suffix", ["wav", "flac", "mp3", "ogg", "opus", "m4a"])
+def read(song, **options):
+    (entry,) = [song] if isinstance(song, Entry) else catalogue.find([song])
+    (piece,) = pieces.read(entry, **options)
+    return piece
+
+
+def id3(**frames):
+    """An ID3v2.3 tag."""
+    body = b"".join(n.encode() + struct.pack(">IH", len(v), 0) + v for n, v in frames.items())
+    return b"ID3\3\0\0" + bytes(len(body) >> shift & 127 for shift in (21, 14, 7, 0)) + body
+
+
+@pytest.mark.parametrize("suffix", ["wav", "flac", "mp3", "ogg", "opus", "m4a", "aiff", "oga"])
 def test_every_format_gives_the_same_sound(tmp_path, suffix):
     """Long enough for two blocks: a decoder must not click between them."""
     left = sounds.tone(440, 6, 48_000)
@@ -32,14 +56,98 @@ def test_every_format_gives_the_same_sound(tmp_path, suffix):
     assert np.abs(found[1_000:71_000] - expected[1_000:71_000]).max() < 0.02
 
 
+@pytest.mark.parametrize("suffix", ["webm", "wma", "aac"])
+def test_formats_that_do_not_keep_the_first_samples_time(tmp_path, suffix):
+    found, warnings = decoded(sounds.write(tmp_path / f"a.{suffix}", TONE))
+    assert (len(found), warnings) == (pytest.approx(len(TONE), abs=2_000), [])
+    assert np.abs(np.fft.rfft(found[16_000:32_000])).argmax() == 440
+
+
+@pytest.mark.parametrize("subtype", ["PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE"])
+def test_samples_are_libsndfiles(tmp_path, subtype):
+    noise = np.random.default_rng(0).uniform(-1, 1, (2_000, 6))
+    soundfile.write(tmp_path / "a.wav", noise, 8_000, subtype)
+    (found,) = audio.open_sound(tmp_path / "a.wav").blocks()
+    np.testing.assert_allclose(found, soundfile.read(tmp_path / "a.wav")[0], atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    "between",
+    [b"", ID3V1, id3(APIC=np.random.default_rng(0).bytes(30_000))],
+    ids=["", "v1", "cover"],
+)
+def test_joined_mp3s_are_read_whole(tmp_path, between):
+    first = sounds.write(tmp_path / "a.mp3", TONE).read_bytes()
+    other = sounds.write(tmp_path / "b.mp3", np.stack([sounds.tone(880, 4, 44_100)] * 2, 1), 44_100)
+    (tmp_path / "a.mp3").write_bytes(first + between + first + other.read_bytes() + bytes(50_000))
+    found, warnings = decoded(tmp_path / "a.mp3")
+    assert (len(found) / 16_000, warnings) == (pytest.approx(12, abs=0.4), [])
+    assert np.abs(np.fft.rfft(found[-32_000:-16_000])).argmax() == 880
+
+
+def test_the_length_of_an_mp3_with_no_header_is_counted():
+    sound = audio.open_sound(LIBRARY / "zeros-after-the-last-frame/song.mp3")
+    assert (sound.seconds, sound.stated_seconds > 13) == (pytest.approx(12, abs=0.2), True)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "fault"),
+    [
+        *((s, "cut") for s in ("mp3", "flac", "wav", "webm")),
+        *((s, "hole") for s in ("mp3", "flac", "opus")),
+    ],
+)
+def test_damage_is_measured(tmp_path, suffix, fault):
+    noise = np.random.default_rng(0).normal(0, 0.1, 160_000).astype("f")
+    data = (path := sounds.write(tmp_path / f"a.{suffix}", noise)).read_bytes()
+    part = len(data) // 10
+    hole = data[: 3 * part] + bytes(4 * part) + data[7 * part :]
+    path.write_bytes(hole if fault == "hole" else data[: 6 * part])
+    piece = read(path, recognise=False)
+    (warning,) = piece.warnings
+    lost, whole = map(float, re.search(r"damaged: about (\S+) s of its (\S+) s", warning).groups())
+    assert 3.5 < lost < (6 if suffix == "opus" else 4.6)  # An Ogg page is lost whole.
+    assert whole == pytest.approx(10, abs=0.3)
+    assert piece.seconds == pytest.approx(10 if fault == "hole" else 6, abs=0.5)
+
+
 @pytest.mark.parametrize(
     ("content", "reason"),
-    [(b"", "empty audio file"), (b"words", "corrupt audio"), (b"\0\0\0 ftypM4A ", "corrupt audio")],
+    [
+        (b"", "empty audio file"),
+        (b"words", "corrupt audio"),
+        (b"\0\0\0 ftypM4A ", "corrupt audio"),
+        (np.random.default_rng(0).bytes(100_000), "corrupt audio"),
+        (b"ffconcat version 1.0\nfile b.wav\n", "corrupt audio"),
+    ],
+    ids=["empty", "text", "header", "noise", "playlist"],
 )
 def test_a_bad_file_is_named(tmp_path, content, reason):
+    sounds.write(tmp_path / "b.wav", TONE)
     (tmp_path / "a.mp3").write_bytes(content)
     with pytest.raises(FileError, match=f"a.mp3: {reason}"):
         audio.open_sound(tmp_path / "a.mp3").mono(8_000)
+
+
+@pytest.mark.parametrize("suffix", ["mp3", "flac", "m4a", "ogg", "webm", "wav"])
+def test_any_damage_reads_or_is_refused(tmp_path, suffix):
+    path = sounds.write(tmp_path / f"a.{suffix}", TONE[:8_000])
+    data, rng = np.frombuffer(path.read_bytes(), np.uint8), np.random.default_rng(0)
+    for _ in range(8):
+        changed = data.copy()
+        changed[rng.integers(rng.choice([100, len(data)]), size=6)] = rng.integers(256, size=6)
+        path.write_bytes(changed.tobytes())
+        try:
+            assert np.isfinite(read(path, recognise=False).samples_at(8_000)).all()
+        except FileError as error:
+            assert error.path == str(path)  # noqa: PT017
+
+
+def test_channels_that_cancel_are_not_silence():
+    other = sounds.tone(660, 4)
+    np.testing.assert_allclose(audio.mix_down(np.stack([TONE, -TONE], 1))[:, 0], TONE)
+    np.testing.assert_allclose(audio.mix_down(np.stack([TONE, -2 * TONE], 1))[:, 0], 1.5 * TONE)
+    np.testing.assert_allclose(audio.mix_down(np.stack([TONE, other], 1))[:, 0], (TONE + other) / 2)
 
 
 @hypothesis.given(st.lists(st.integers(0, 40), max_size=6), st.integers(1, 30))
@@ -51,61 +159,151 @@ def test_windows_lose_nothing_however_the_blocks_fall(sizes, size):
     ]
 
 
-def test_class_folders_keep_artists_whole_and_skip_bad_files(tmp_path, caplog):
-    sounds.class_folders(tmp_path)
-    sounds.write(tmp_path / "low/silent.wav", np.zeros(9_000))
-    (tmp_path / "low/broken.flac").write_bytes(b"fLaC and no more")
-    data = load(tmp_path, folds=5)
-    assert data.summary["skipped"] == {"corrupt audio": 1, "silent audio": 1}
-    assert data.summary["label_counts"] == {"high": 10, "low": 10}
-    assert all(list(clip.parts).count("test") == 1 for clip in data.clips)
-    assert len({(clip.artist, tuple(clip.parts)) for clip in data.clips}) == 10
-    original = audio.open_sound(tmp_path / data.clips[3].path).mono(16_000)
-    stored = data.forms["mixture"].read(3, 100, 7_000)[:, 0]
-    np.testing.assert_allclose(
-        stored, soxr.resample(original, 16_000, 12_000)[100:7_000], atol=1e-4
+def test_one_decoding_serves_both_rates(tmp_path, monkeypatch):
+    samples = sounds.tone(440, 1.0007, 44_100) + sounds.tone(7_000, 1.0007, 44_100)
+    piece = read(sounds.write(tmp_path / "a.wav", samples, 44_100))
+    high = piece.samples_at(22_050)
+    monkeypatch.delattr(decoding, "opened")
+    for rate, found in ((22_050, high), *((r, piece.samples_at(r)) for r in (12_000, 16_000))):
+        expected = soxr.resample(samples, 44_100, rate)
+        assert (found.shape, found.dtype) == (expected.shape, np.float32)
+        np.testing.assert_allclose(found[200:-200], expected[200:-200], atol=2e-4)
+
+
+def test_a_recording_past_the_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(waveforms, "MAX_SECONDS", 2)
+    for song in (sounds.write(tmp_path / "a.mp3", TONE), jaxmer.Song(audio=TONE, rate=16_000)):
+        with pytest.raises(FileError, match="recording too long"):
+            read(song)
+
+
+@pytest.mark.parametrize("suffix", ["mp3", "flac", "m4a", "opus", "webm", "wma"])
+def test_tags_count_and_leave_the_fingerprint(tmp_path, suffix):
+    given = {"title": "Häfen", "artist": "Nobody", "album": "Tide", "lyrics": LRC}
+    path = sounds.encode(tmp_path / f"a.{suffix}", TONE, tags=given)
+    piece = read(path, decode=False)
+    assert (piece.title, piece.artist, piece.album, piece.waveform) == (
+        "Häfen",
+        "Nobody",
+        "Tide",
+        None,
     )
+    assert [(x.start, x.text) for x in piece.lines] == [
+        (1, "Lamps along the wall"),
+        (2, "Carry me home"),
+    ]
+    bare = sounds.encode(tmp_path / f"b.{suffix}", TONE)
+    if suffix in ("mp3", "flac"):
+        bare.write_bytes(bare.read_bytes() + ID3V1)
+    edited = sounds.encode(tmp_path / f"c.{suffix}", TONE * (np.arange(len(TONE)) // 1_000 != 40))
+    assert audio.fingerprint(bare) == audio.fingerprint(path) != audio.fingerprint(edited)
 
 
-def test_a_table_cuts_segments_and_names_one_past_the_end(tmp_path):
-    rows = ["My clips", "", "ID;Start;End;Emotion;Artist"]
-    for n in range(6):
-        sounds.write(
-            tmp_path / f"s{n}.flac", np.append(sounds.tone(300 + n, 1), sounds.tone(900, 1))
-        )
-        rows += [f"s{n};0;1;Calm;a{n}", f"S{n}.flac;0:01.00;2;tense;a{n}"]
-    (tmp_path / "t.csv").write_text("\r\n".join([*rows, "s0;5;6;calm;a0"]), "utf-16")
-    data = load(tmp_path / "t.csv")
-    assert data.summary["skipped"] == {"segment past the end": 1}
-    for number, clip in enumerate(data.clips):
-        peak = np.abs(np.fft.rfft(data.forms["mixture"].read(number, 0, 12_000)[:, 0])).argmax()
-        assert (peak == 900) == (clip.label == "tense") == (clip.start == 1)
+@pytest.mark.parametrize(
+    "parts",
+    [
+        ["Lamps", " a", "long", "\nCar", "ry", " me"],
+        ["Lamps ", "a", "long\n", "Car", "ry ", "me"],
+        ["Lamps", "along", "", "Carry", "me", ""],
+    ],
+)
+def test_syllables_in_sylt_are_joined_and_come_before_uslt(tmp_path, parts):
+    entries = (p.encode() + struct.pack(">xI", 500 * n) for n, p in enumerate(parts, 1) if p)
+    tag = id3(USLT=b"\0eng\0Other words", SYLT=b"\0eng\2\1\0" + b"".join(entries))
+    path = sounds.write(tmp_path / "a.mp3", TONE)
+    path.write_bytes(tag + path.read_bytes())
+    lines = read(path, decode=False).lines
+    assert [(line.start, line.text) for line in lines] == [(0.5, "Lamps along"), (2, "Carry me")]
 
 
-def test_audio_beside_synced_lyrics_is_cut_as_the_text_is(tmp_path):
-    for n in range(8):
-        song = sounds.write(tmp_path / "ab"[n % 2] / f"s{n}.wav", sounds.tone(300 + n, 4))
-        song.with_suffix(".lrc").write_text(
-            "[00:00.50]one\n[00:01.50]two\n[00:02.50]three\n[00:03.50]\n"
-        )
-    clips = [clip for clip in load(tmp_path, segment_seconds=2.0).clips if clip.song == "a/s0"]
-    text = jaxmer.read(tmp_path / "a/s0.lrc")[0].segments(2)
-    assert [(c.start, c.end, c.text) for c in clips] == [(s.start, s.end, s.text) for s in text]
+def test_a_lyric_file_comes_before_the_callers_text_and_that_before_the_tags(tmp_path):
+    path = sounds.encode(tmp_path / "a.flac", TONE, tags={"title": "Tagged", "lyrics": LRC})
+    (tmp_path / "a.txt").write_text("From the file")
+    entry = Entry("a", (path,), title="Given", text="From the caller")
+    both = dataclasses.replace(entry, files=(path, tmp_path / "a.txt"))
+    instrumental = dataclasses.replace(entry, text="[Instrumental]")
+    assert [read(each, decode=False).lines[0].text for each in (both, entry, instrumental)] == [
+        "From the file",
+        "From the caller",
+        "Lamps along the wall",
+    ]
+    assert (read(entry).title, tags.read_tags(path).title) == ("Given", "Tagged")
 
 
-def test_another_separators_stems_stand_in(tmp_path):
-    for file in sounds.class_folders(tmp_path / "songs", 4).rglob("*.wav"):
-        sounds.write(tmp_path / "htdemucs" / file.stem / "vocals.wav", sounds.tone(1_000))
-    data = load(tmp_path / "songs", forms="vocals", stems=str(tmp_path / "htdemucs"))
-    assert np.abs(np.fft.rfft(data.forms["vocals"].read(0, 0, 6_000)[:, 0])).argmax() == 500
+def test_a_song_in_memory_reads_as_its_files_do(tmp_path):
+    stereo = (np.stack([sounds.band("C Am"), sounds.band("C F")], 1) * 2**15).astype(np.int16)
+    sounds.write(tmp_path / "a.wav", stereo, 22_050)
+    (tmp_path / "a.lrc").write_text(LRC)
+    forms = [stereo, stereo.T, stereo / 2**15, stereo.astype(np.int32) << 16, stereo.tolist()]
+    songs = [
+        jaxmer.Song(lyrics=f"\ufeff{LRC}".replace("\n", "\r"), audio=x, rate=22_050) for x in forms
+    ]
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        filed, *held = pool.map(read, [tmp_path, *songs])
+    assert filed.spans
+    for piece in held:
+        assert (piece.lines, piece.casts, piece.spans) == (filed.lines, filed.casts, filed.spans)
+        np.testing.assert_allclose(piece.samples_at(16_000), filed.samples_at(16_000), atol=1e-7)
 
 
-def test_an_epoch_of_crops_has_each_clip_once_and_tiles_cover_a_clip():
-    sound = stretches.InMemory([np.full((n, 1), n, "f") for n in (3, 10, 25, 10, 40, 12)])
-    feed = crops.Crops(sound, np.arange(6), 10, 4)
-    drawn = np.concatenate([feed.draw(0, step)["examples"] for step in range(3)])
-    assert sorted(drawn[:6]) == sorted(drawn[6:]) == list(range(6))
-    tiles = crops.Tiles(sound, np.array([0, 2, 4]), 10, 3)
-    values = np.concatenate([b["audio"][(slice(None),)][b["real"]] for b in tiles])
-    assert values[:, 0].tolist() == [3, 25, 25, 25, 40, 40, 40, 40]
-    assert tiles.pooled(values)[:, 0].tolist() == [3, 25, 40]
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"title": "Harbour", "lyrics": " "}, "needs lyrics, a sheet or audio"),
+        ({"lyrics": b"la"}, "lyrics must be text, not bytes"),
+        ({"lyrics": "la", "rate": 8_000}, "a rate but no audio"),
+        ({"audio": TONE}, "needs its rate"),
+        ({"audio": TONE, "rate": 44.1}, "needs its rate"),
+        ({"audio": "a.wav", "rate": 8_000}, "not str"),
+        ({"audio": [[0.1], [0.1, 0.2]], "rate": 8_000}, "must be an array"),
+        ({"audio": [], "rate": 8_000}, "no samples"),
+        ({"audio": np.zeros((96, 500)), "rate": 8_000}, "its shape is"),
+        ({"audio": [0.1, np.nan], "rate": 8_000}, "NaN"),
+    ],
+)
+def test_a_wrong_song_is_refused(fields, message):
+    with pytest.raises(JaxmerError, match=message):
+        jaxmer.Song(**fields)
+
+
+@pytest.mark.slow
+def test_reading_a_recording_imports_neither_librosa_nor_jax(tmp_path):
+    path = sounds.write(tmp_path / "a.mp3", sounds.band("C"))
+    code = (
+        "import sys; from jaxmer import main; main.main(['read', sys.argv[1], '--notranscribe']); "
+        "print({'librosa', 'numba', 'jax'} & set(sys.modules))"
+    )
+    done = subprocess.run([sys.executable, "-c", code, path], capture_output=True, text=True)
+    assert "C:maj" in done.stdout
+    assert done.stdout.endswith("set()\n")
+
+
+def halves(blocks, rate):
+    return ((block / 2, block / 2) for block in blocks)
+
+
+def test_stems_never_replace_an_input(tmp_path):
+    song = sounds.write(tmp_path / "a.wav", TONE)
+    own = sounds.write(tmp_path / "a/vocals.wav", TONE[:100])
+    (tmp_path / "link.wav").symlink_to(own)
+    before = own.read_bytes()
+    for inputs in ([tmp_path], [song, own], [song, tmp_path / "link.wav"]):
+        with pytest.raises(FileError, match="an input is also an output"):
+            list(stem_files.write_stems(inputs, tmp_path, halves, overwrite=True))
+    assert (own.read_bytes(), list(own.parent.iterdir())) == (before, [own])
+
+
+def test_no_unfinished_stem_is_left(tmp_path):
+    def interrupted(blocks, rate):
+        yield from halves(blocks, rate)
+        raise KeyboardInterrupt
+
+    song = jaxmer.Song(audio=TONE, rate=16_000, title="A/B")
+    with pytest.raises(KeyboardInterrupt):
+        list(stem_files.write_stems([song], tmp_path, interrupted, overwrite=False))
+    assert not list(tmp_path.iterdir())
+    (tmp_path / "A_B").mkdir()
+    (tmp_path / "A_B/.vocals.wav.7.partial").write_bytes(b"of a process that was killed")
+    (folder,) = stem_files.write_stems([song], tmp_path, halves, overwrite=False)
+    assert sorted(file.name for file in folder.iterdir()) == ["accompaniment.wav", "vocals.wav"]
+    np.testing.assert_array_equal(soundfile.read(folder / "vocals.wav")[0], TONE / 2)

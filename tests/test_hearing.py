@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import types
 
 import hypothesis
 import hypothesis.strategies as st
@@ -29,6 +30,26 @@ def test_silence_and_noise_have_no_chords(level, size):
     assert chroma.recognise(np.random.default_rng(0).normal(0, level, size).astype("f")) == []
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("size", [100, 4_096, 70_001])
+def test_the_spectrum_is_librosas(size):
+    import librosa
+
+    samples = np.random.default_rng(0).normal(0, 0.1, size).astype("f")
+    padded = librosa.util.fix_length(samples, size=max(size, 4_096))
+    expected = np.abs(librosa.stft(padded, n_fft=4_096, hop_length=1_024))[:682].T
+    np.testing.assert_allclose(np.concatenate(list(chroma.spectra(samples))), expected, atol=1e-4)
+
+
+@pytest.mark.slow
+def test_the_path_is_librosas():
+    import librosa
+
+    likelihoods = np.random.default_rng(0).uniform(size=(49, 2_000)) ** 4
+    expected = librosa.sequence.viterbi(likelihoods, librosa.sequence.transition_loop(49, 0.98))
+    np.testing.assert_array_equal(chroma.viterbi(np.log(likelihoods), 0.98), expected)
+
+
 def test_read_shows_the_chords_heard(tmp_path, cli):
     song = sounds.write(tmp_path / "a.mp3", sounds.band("Em C"))
     record = json.loads(cli("read", song, "--json", "--notranscribe")[1])
@@ -55,6 +76,24 @@ SUNG = (0, 4, "the lamps along the harbour wall", -0.4)
 )
 def test_only_singing_is_believed(window, texts):
     assert [text for *_, text in transcription.sung_lines(window)] == texts
+
+
+@pytest.mark.parametrize(
+    ("language", "sure", "windows", "lines", "skipped"),
+    [("fr", 0.9, 2, 0, "fr"), ("en", 0.9, 6, 6, ""), ("jw", 0.4, 6, 0, "")],
+)
+def test_a_song_in_an_unwanted_language_costs_two_windows(language, sure, windows, lines, skipped):
+    encoded = []
+
+    def transcribe(batch, songs, languages):
+        return [Window(language, sure, 0.1, [SUNG] if language in languages else []) for _ in batch]
+
+    transcriber = transcription.Transcriber(languages=("en",))
+    vars(transcriber)["_whisper"] = types.SimpleNamespace(
+        encode=lambda samples: encoded.append(samples) or "states", transcribe=transcribe
+    )
+    found = transcriber.transcribe(sounds.tone(440, 150.7))
+    assert (len(encoded), len(found.lines), found.skipped_language) == (windows, lines, skipped)
 
 
 @hypothesis.given(st.text("abc", max_size=6), st.text("abc", max_size=6))
