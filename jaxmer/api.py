@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from jaxmer.errors import JaxmerError
+from jaxmer.library import embeddings, playlists, search
 from jaxmer.readers import arguments
 from jaxmer.readers.arguments import SongLike, Songs
 from jaxmer.readers.memory import Song
@@ -16,8 +17,6 @@ from jaxmer.readers.memory import Song
 if TYPE_CHECKING:
     from ml_collections import ConfigDict
 
-    from jaxmer.inference.audio_models import AudioModel
-    from jaxmer.inference.text_models import TrainedModel
     from jaxmer.inference.vectors import Vectors
     from jaxmer.music.lyrics import Lyrics
     from jaxmer.music.songs import Song as Sheet
@@ -64,17 +63,35 @@ def read(path: SongLike) -> "list[Sheet | Lyrics]":
     return found
 
 
+@_public
 def load_config(
     name: str = "configs/joint.py", overrides: Mapping[str, Any] | None = None
 ) -> "ConfigDict":
-    """Loads `file[:preset,preset]`. `overrides` maps names such as `data.path` to values."""
+    """Loads a config, to change or to give to `train`.
+
+    Args:
+        name: `file` or `file:preset,preset`. `configs/...` means jaxmer's own, in any folder.
+        overrides: Maps settings such as `data.path` to values.
+
+    Returns:
+        An `ml_collections.ConfigDict`.
+    """
     from jaxmer import settings
 
     return settings.load_config(name, overrides)
 
 
+@_public
 def train(config: "ConfigDict", workdir: str | Path) -> dict[str, Any]:
-    """Prepares data, trains or resumes, evaluates and writes the report. Returns the metrics."""
+    """Prepares the data, trains or resumes, evaluates, and writes the report.
+
+    Args:
+        config: What `load_config` returned.
+        workdir: The run's folder, on a disk or in a bucket.
+
+    Returns:
+        The contents of the run's metrics.json.
+    """
     from jaxmer import settings
     from jaxmer.training import devices
     from jaxmer.training.workdir import Workdir
@@ -84,6 +101,7 @@ def train(config: "ConfigDict", workdir: str | Path) -> dict[str, Any]:
     return dict(_experiment(config.experiment).train(config, Workdir(workdir)))
 
 
+@_public
 def evaluate(
     workdir: str | Path,
     *,
@@ -93,8 +111,16 @@ def evaluate(
 ) -> dict[str, Any]:
     """Rebuilds the metrics and the report from the workdir alone.
 
-    With `stage`, scores just that stage, at `step` if given. With `overrides` such as
-    `{"data.path": ...}`, scores other data. Both write under `evaluations/`.
+    With `stage` or `overrides`, the results go under the run's `evaluations/`.
+
+    Args:
+        workdir: The run's folder.
+        stage: Scores only this stage.
+        step: A kept step of that stage, in place of the latest.
+        overrides: Names other data to score, as in `{"data.path": "other.csv"}`.
+
+    Returns:
+        The contents of the metrics.json that was written.
     """
     from jaxmer import settings
     from jaxmer.training.workdir import Workdir
@@ -114,7 +140,10 @@ def evaluate(
 def follow(
     workdir: str | Path, *, stage: str | None = None, overrides: Mapping[str, Any] | None = None
 ) -> Iterator[dict[str, Any]]:
-    """Evaluates each new checkpoint of a running job, and ends when the job does."""
+    """Yields the metrics of each new checkpoint of a running job, and ends when the job does.
+
+    The arguments are those of `evaluate`.
+    """
     from jaxmer.experiments import following
     from jaxmer.training.workdir import Workdir
 
@@ -126,7 +155,7 @@ def follow(
 
 
 def describe(metrics: Mapping[str, Any]) -> str:
-    """The results as the command line prints them."""
+    """Returns the metrics of `train` or `evaluate` as the command line prints them."""
     return str(_experiment(metrics["experiment"]).describe(metrics))
 
 
@@ -149,8 +178,15 @@ def compare(workdirs: str | Path | Iterable[str | Path], *, against: str | None 
     )
 
 
+@_public
 def export(workdir: str | Path, out: str | Path, *, stage: str | None = None) -> None:
-    """Writes the run's model, or that of one `stage`, into `out`, a new or empty folder."""
+    """Writes a run's model, with its card, into a folder that needs nothing else.
+
+    Args:
+        workdir: The run's folder.
+        out: A new or empty folder.
+        stage: The model to write. By default it is the one that did best on validation.
+    """
     from jaxmer import storage
     from jaxmer.training.workdir import Workdir
 
@@ -158,6 +194,7 @@ def export(workdir: str | Path, out: str | Path, *, stage: str | None = None) ->
     _experiment(run.config().experiment).export(run, storage.place(out), stage)
 
 
+@_public
 def predict(
     paths: Songs,
     *,
@@ -165,7 +202,20 @@ def predict(
     transcribe: bool | None = None,
     whisper: str | None = None,
 ) -> list[dict[str, Any]]:
-    """Each song's emotion, as `jaxmer predict --json` gives it. A bad file gets an `error`."""
+    """Scores songs, as a whole and line by line.
+
+    Args:
+        paths: A path or a `Song`, or a list, array or pandas Series of them. A path may be a file,
+            a folder or a table.
+        model: `small` (the default), `large`, `open`, or the folder of an export.
+        transcribe: Whether to hear the words of a recording that has no lyrics. By default they
+            are heard if the extra `transcribe` is installed.
+        whisper: The name or folder of the Whisper model that hears them.
+
+    Returns:
+        A dictionary for each song, as `jaxmer predict --json` prints it. A file that cannot be
+        read gives one with the status `error`.
+    """
     from jaxmer.features import transcription
     from jaxmer.inference.timelines import Predictor
     from jaxmer.readers import catalogue
@@ -176,6 +226,7 @@ def predict(
     return [record for _, records in found for record in records]
 
 
+@_public
 def separate(
     paths: Songs,
     out: str | Path,
@@ -183,7 +234,17 @@ def separate(
     model: str | Path | None = None,
     overwrite: bool = False,
 ) -> list[Path]:
-    """Writes `out/<name>/vocals.wav` and `accompaniment.wav`, and returns those folders."""
+    """Splits songs into `out/<name>/vocals.wav` and `accompaniment.wav`.
+
+    Args:
+        paths: Recordings, folders of them, or `Song`s with audio.
+        out: The folder to write into.
+        model: The export of a separation run. By default it is the separator that ships.
+        overwrite: Whether stems that are there may be replaced. An input never is.
+
+    Returns:
+        Each song's folder.
+    """
     from jaxmer.inference import separators
 
     songs = arguments.songs(paths)
@@ -191,22 +252,42 @@ def separate(
     return list(_raising(found))
 
 
+@_public
 def load_vectors(folder: str | Path, space: str = "joint") -> "Vectors":
-    """Reads one space of an export: `joint`, `chords` or `lyrics`."""
+    """Reads the vectors of a joint run's export.
+
+    Args:
+        folder: The export.
+        space: `joint`, `chords` or `lyrics`.
+
+    Returns:
+        Vectors that are looked up as `vectors["A:min"]`, with the methods `nearest` and `embed`.
+    """
     from jaxmer.inference import vectors
 
     return vectors.load(folder, space)
 
 
-def load_model(folder: str | Path) -> "TrainedModel | AudioModel":
-    """Reads an export of the lyrics or the audio job. Its `predict` takes texts, or clips."""
-    from jaxmer import storage
-    from jaxmer.inference import audio_models, exports, text_models
+@_public
+def load_model(folder: str | Path = "small") -> Any:
+    """Reads one network, to call from your own code.
 
-    place = storage.local(folder)
-    return (audio_models if exports.read(place).get("model") == "audio" else text_models).load(
-        place
-    )
+    Args:
+        folder: The name of a model that ships: `small`, `large` or `open` for lyrics, and `audio`
+            for sound. Or the folder of an export of the lyrics or the audio job.
+
+    Returns:
+        A model. Its `predict` takes texts, or clips. Its `apply(variables, inputs)` is a pure
+        function of its `variables` and of what its `encode` returns.
+    """
+    from jaxmer.inference import networks
+
+    return networks.load(folder)
+
+
+embed = _public(embeddings.embed)
+similar = _public(search.similar)
+playlist = _public(playlists.playlist)
 
 
 def _raising(results: Iterable[Any]) -> Iterator[Any]:

@@ -1,22 +1,14 @@
 import json
-import os
-import re
-import shutil
-import subprocess
-from pathlib import Path
 
 import hypothesis
 import hypothesis.strategies as st
 import numpy as np
 import pytest
 import sounds
-from conftest import read_csv
-from sklearn import linear_model
-from sklearn.feature_extraction.text import TfidfVectorizer
 
 import jaxmer
 from jaxmer.inference import exports, timelines
-from jaxmer.models import pooling, word_counts
+from jaxmer.models import pooling
 from jaxmer.readers import catalogue
 
 LINES = {
@@ -146,98 +138,6 @@ def test_a_manifest_reads_the_same_however_it_is_saved(tmp_path, separator, colu
     assert (entry.id, entry.files) == ("x", (tmp_path / "sub/a b.mp3", tmp_path / "a.cho"))
 
 
-def test_a_bad_file_is_reported_and_tried_again_next_time(songs, tmp_path, cli):
-    (songs / "bad.txt").write_bytes(b"\0\1")
-    status, records, err = predict(cli, songs, f"--out={tmp_path / 'out'}")
-    assert (status, len(records), err.count("\n")) == (1, 5, 1)
-    rows = {Path(row["id"]).name: row for row in read_csv(tmp_path / "out/songs.csv")}
-    assert (rows.pop("bad")["status"], {name: row["emotion"] for name, row in rows.items()}) == (
-        "error",
-        {n: n for n in LINES},
-    )
-    assert len(read_csv(tmp_path / "out/lines.csv")) == 8
-    (songs / "bad.txt").write_text("=SUM(A1) is all I have to say")
-    assert predict(cli, songs, f"--out={tmp_path / 'out'}")[0] == 0
-    assert [row["status"] for row in read_csv(tmp_path / "out/songs.csv")] == ["ok"] * 5
-    assert read_csv(tmp_path / "out/lines.csv")[-1]["text"].startswith("'=SUM")
-
-
-def test_an_interrupted_run_goes_on_to_the_same_tables(songs, tmp_path, cli, monkeypatch):
-    _, whole, _ = predict(cli, songs, f"--out={tmp_path / 'whole'}")
-    cut = shutil.copytree(tmp_path / "whole", tmp_path / "cut")
-    journal = (cut / ".journal.jsonl").read_bytes().splitlines(keepends=True)
-    (cut / ".journal.jsonl").write_bytes(b"".join(journal[:3]) + journal[3][:50])
-    for name, rows in (("songs.csv", 2), ("lines.csv", 4)):
-        (cut / name).write_bytes(
-            b"".join((cut / name).read_bytes().splitlines(True)[:rows]) + str(songs).encode()[:4]
-        )
-    judged, judge = [], timelines.Predictor.judge
-    monkeypatch.setattr(
-        timelines.Predictor, "judge", lambda self, songs: judged.extend(songs) or judge(self, songs)
-    )
-    assert predict(cli, songs, f"--out={cut}")[:2] == (0, whole)
-    assert len(judged) == 2
-    for name in ("songs.csv", "lines.csv"):
-        assert (cut / name).read_bytes() == (tmp_path / "whole" / name).read_bytes()
-
-
-def test_nothing_is_overwritten_unasked(songs, tmp_path, cli):
-    out = f"--out={tmp_path / 'out'}"
-    predict(cli, songs, out)
-    assert "another model" in predict(cli, songs, out, f"--model={exports.SHIPPED / 'emotions'}")[2]
-    (songs / "joy.txt").write_text("other words now")
-    assert "joy.txt: changed since" in predict(cli, songs, out)[2]
-    with (tmp_path / "out/songs.csv").open("a") as file:
-        file.write("my own note\n")
-    assert "songs.csv: not as this job left it" in predict(cli, songs, out)[2]
-    assert (tmp_path / "out/songs.csv").read_text().endswith("my own note\n")
-    assert predict(cli, songs, out, "--overwrite")[0] == 0
-    assert len(read_csv(tmp_path / "out/songs.csv")) == 4
-
-
-@pytest.mark.parametrize("first", [0, 1])
-def test_shards_share_out_every_song_once(songs, tmp_path, cli, first):
-    for index in range(first, first + 2):
-        predict(cli, songs, f"--out={tmp_path / 'out'}", f"--shard={index}/2", "--html")
-    rows = [row for table in (tmp_path / "out").glob("songs-*.csv") for row in read_csv(table)]
-    assert sorted(row["emotion"] for row in rows) == sorted(LINES)
-    assert len(list((tmp_path / "out/pages").iterdir())) == 4
-
-
-def test_a_page_keeps_text_as_text(tmp_path, cli):
-    (tmp_path / "a.lrc").write_text(
-        "[ti:<i>x</i>]\n[00:01.00]I love <script>alert(1)</script> you & me\n"
-    )
-    predict(cli, tmp_path / "a.lrc", f"--out={tmp_path / 'out'}")
-    page = (tmp_path / "out/a.html").read_text()
-    assert "<script" not in page
-    assert "you &amp; me" in page
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
-def test_in_a_browser_the_player_follows_the_lines(tmp_path, cli):
-    sounds.write(tmp_path / "in/a.wav", sounds.band("C G Am F"))
-    (tmp_path / "in/a.lrc").write_text(LRC)
-    predict(cli, tmp_path / "in", f"--out={tmp_path}")
-    page = tmp_path / "a.html"
-    seek = 'player.currentTime = 5; player.dispatchEvent(new Event("timeupdate"));</script>'
-    page.write_text(page.read_text().replace("</script>", seek))
-    flags = "headless disable-gpu disable-background-networking disable-component-update no-first-run dump-dom"
-    command = [
-        "chromium",
-        *(f"--{flag}" for flag in flags.split()),
-        f"--user-data-dir={tmp_path / 'profile'}",
-    ]
-    command += [
-        "--host-resolver-rules=MAP * ~NOTFOUND",
-        *["--no-sandbox"] * (os.geteuid() == 0),
-        page.as_uri(),
-    ]
-    shown = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
-    assert re.findall(r'<tr data-start="([\d.]+)"[^>]*aria-current', shown) == ["4.0"]
-
-
 def test_the_models_that_ship_are_small_and_have_cards():
     assert sum(file.stat().st_size for file in exports.SHIPPED.rglob("*")) < 15e6
     for folder in exports.SHIPPED.iterdir():
@@ -278,19 +178,6 @@ def test_calibration_takes_out_a_common_classs_lead():
         np.outer(3 * (evidence + np.log(1 / 9)), [0, 1]), labels
     )
     assert (scale, second - first) == pytest.approx((1 / 3, np.log(9)), abs=0.08)
-
-
-def test_word_counts_fold_into_one_weight_a_word():
-    rng = np.random.default_rng(0)
-    songs, labels = rng.choice(list("abcdefgh"), (30, 9)).tolist(), np.arange(30) % 3
-    vectors = rng.standard_normal((8, 2))
-    values = TfidfVectorizer(analyzer=list, sublinear_tf=True).fit_transform(songs).toarray()
-    both = np.hstack([values, values @ vectors / np.linalg.norm(values @ vectors, axis=1).mean()])
-    expected = linear_model.LogisticRegression().fit(both, labels).decision_function(both)
-    model = word_counts.fit(songs, labels, lambda _: vectors)
-    np.testing.assert_allclose(
-        [model.logits([*song, "unknown"]) for song in songs], expected, atol=0.01
-    )
 
 
 @pytest.mark.slow

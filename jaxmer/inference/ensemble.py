@@ -1,15 +1,14 @@
 """The models that ship, one for each input, and the one answer that they give together."""
 
 import functools
-import importlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 import scipy.special
 
 from jaxmer.datasets.pieces import Piece
-from jaxmer.inference import answers, checksums, exports
+from jaxmer.inference import answers, checksums, exports, networks
 from jaxmer.inference.answers import Answer
 from jaxmer.inference.moods import EMOTIONS, QUADRANTS, Mood, MoodModel
 
@@ -26,15 +25,7 @@ KINDS = {"lyrics": "lyrics", "sound": "audio", "chords": "chords"}
 Weights = Mapping[str, Sequence[float]]
 """For each input, the log-odds of a positive sign that a unit of its valence, and arousal, adds."""
 
-_MODULES = {"lyrics": "lyrics_model", "sound": "sound_model", "chords": "chord_model"}
 _SIGNS = np.array(list(QUADRANTS.values()))
-
-
-def load_member(folder: Path) -> MoodModel:
-    """Reads one model. Its module is imported only now, so that text never waits for audio."""
-    module = importlib.import_module(f"jaxmer.inference.{_MODULES[exports.read(folder)['model']]}")
-    model: MoodModel = module.load(folder)
-    return model
 
 
 class Ensemble:
@@ -50,7 +41,9 @@ class Ensemble:
         records = [exports.read(folder) for folder in folders]
         sources = [KINDS[record["model"]] for record in records]
         self._folders = dict(zip(sources, folders, strict=True))
-        self._member = functools.cache(lambda source: load_member(self._folders[source]))
+        self._member: Callable[[str], MoodModel] = functools.cache(
+            lambda source: networks.load(self._folders[source])
+        )
         self._weights: Weights = dict.fromkeys(sources, (1.0, 1.0))
         if pooling:
             self._weights = exports.read(pooling, "pooling")["weights"][title]

@@ -46,7 +46,7 @@ class Interim(ensemble.Ensemble):
     def __init__(self) -> None:
         names = {"lyrics": "quadrants", "audio": "sound", "chords": "chords"}
         self._folders = {source: exports.SHIPPED / name for source, name in names.items()}
-        self._member = {source: _Member(source) for source in names}.__getitem__  # type: ignore[assignment]
+        self._member = {source: _Member(source) for source in names}.__getitem__
         self._weights = dict.fromkeys(names, (2.0, 2.0))
         self.name = checksums.name("small", self._folders.values())
         self.labels, self.reads = list(EMOTIONS), frozenset(names)

@@ -11,14 +11,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from jaxmer import storage
 from jaxmer.datasets import pieces
 from jaxmer.datasets.pieces import Piece
 from jaxmer.errors import FileError
 from jaxmer.features import transcription
-from jaxmer.inference import ensemble, exports
+from jaxmer.inference import ensemble, exports, networks
 from jaxmer.inference.answers import Answer, SongModel
-from jaxmer.inference.moods import QUADRANTS as QUADRANTS
 from jaxmer.readers.catalogue import Entry
 from jaxmer.training import devices
 
@@ -34,15 +32,9 @@ _GROUP = 32  # Songs without audio that are scored together.
 
 def load_model(model: str | Path | None) -> SongModel:
     """Opens one of `ensemble.SIZES`, by default `small`, or the export in a folder."""
-    if model is None:
+    folder = networks.find(model, ensemble.SIZES) if model else None
+    if folder is None:
         return _temporary()
-    folder = storage.local(model)
-    if not (folder / "model.json").exists():
-        if str(model) in ensemble.SIZES:
-            return _temporary()
-        if not folder.exists():
-            detail = f"give {', '.join(ensemble.SIZES)}, or the folder of an export"
-            raise FileError(model, "no such model", detail)
     if exports.read(folder).get("model") in ensemble.KINDS:
         return ensemble.Ensemble(folder.resolve().name, [folder])
     from jaxmer.inference import exported  # It imports every network that a job can train.
@@ -68,7 +60,7 @@ class Predictor:
         cls, model: str | Path | None, transcriber: transcription.Transcriber | None = None
     ) -> "Predictor":
         """Takes `small` (the default), `large`, `open`, or the folder of an export."""
-        loaded = load_model(model or None)
+        loaded = load_model(model)
         devices.warn_of_idle_gpu()
         if transcriber:  # It then spends no time on a language that the model will not score.
             transcriber = dataclasses.replace(transcriber, languages=loaded.languages)

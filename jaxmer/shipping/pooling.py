@@ -99,11 +99,12 @@ def _signs(adjective: str) -> tuple[int, int]:
     return next(signs for signs, words in SIGNS.items() if adjective.startswith(words))
 
 
-def build(out: Path, audio: Mapping[str, Sequence[float]]) -> None:
+def build(out: Path, lyrics: Path, audio: Mapping[str, Sequence[float]]) -> None:
     """Writes the export `out/pooling`. It needs the corpora `mirex_like` and `greer`.
 
     Args:
-        out: The folder that holds the lyrics models `small` and `large`.
+        out: The folder to write into.
+        lyrics: The folder that holds the lyrics models `small` and `large`.
         audio: By id, each `mirex_like` clip's valence and arousal, from an audio model that never
             heard its artist.
     """
@@ -120,7 +121,7 @@ def build(out: Path, audio: Mapping[str, Sequence[float]]) -> None:
     harmony = lines.held_out_valence()
     weights, rows = {}, []
     for size in ("small", "large"):
-        model = lyrics_model.load(out / size)
+        model = lyrics_model.load(lyrics / size)
         words = model.predict(texts)
         axes = [
             Axis.of(name, {"lyrics": values, "audio": sound[:, at]}, signs[:, at], names)
