@@ -51,6 +51,7 @@ class JaxmerPlugin(plugins.BeetsPlugin):
         self.register_listener("write", self._add_tag)
         if self.config["auto"].get(bool):
             self.import_stages = [self._on_import]
+            self.register_listener("import_task_files", self._after_import)
 
     def commands(self) -> list[ui.Subcommand]:
         command = ui.Subcommand("jaxmer", help="estimate the mood, valence and arousal of tracks")
@@ -81,18 +82,21 @@ class JaxmerPlugin(plugins.BeetsPlugin):
         self._log.info("{} of {} tracks to score", len(due), len(items))
         failures = self._score(due, store=not options.pretend)
         if ui.should_write(options.write) and not options.pretend:
-            for item in items:
-                if _may_tag(item, item.path) and item.try_write():
-                    item.store()
+            _write_tags(items)
         if failures:
             raise ui.UserError(f"jaxmer could not read {failures} of {len(due)} tracks")
 
     def _on_import(self, session: object, task: Any) -> None:
-        """The importer writes the tags afterwards, if it is set to. A failure does not stop it."""
+        """Comes before files are moved, so that paths can hold `$mood`. A failure stops nothing."""
         try:
             self._score([item for item in task.imported_items() if self._is_due(item)], store=True)
         except ui.UserError as error:
             self._log.error("{}", error)
+
+    def _after_import(self, session: object, task: Any) -> None:
+        """The importer itself writes no tags for tracks that it takes as they are."""
+        if ui.should_write():
+            _write_tags(task.imported_items())
 
     def _is_due(self, item: Item) -> bool:
         scored = _own(item, "jaxmer_model"), _own(item, "jaxmer_lyrics")
@@ -171,6 +175,12 @@ def _set_fields(item: Item, record: "Record") -> None:
             item[name] = value
         elif name in item.keys(with_album=False):
             del item[name]
+
+
+def _write_tags(items: Sequence[Item]) -> None:
+    for item in items:
+        if _may_tag(item, item.path) and item.try_write():
+            item.store()
 
 
 def _may_tag(item: Item, path: bytes) -> bool:

@@ -447,7 +447,8 @@ def _outline(lines: Sequence["Record"]) -> str:
     starts = [line["start"] for line in lines] if timed else list(range(len(lines)))
     length = (lines[-1]["end"] or starts[-1]) if timed else len(lines)
     steps = (np.arange(_OUTLINE) + 0.5) / _OUTLINE * length
-    moods = [lines[at]["mood"] for at in np.maximum(np.searchsorted(starts, steps, "right") - 1, 0)]
+    chosen = np.searchsorted(starts, steps, "right") - 1
+    moods = [lines[at]["mood"] if at >= 0 else None for at in chosen]
     runs = [(mood, len(list(run))) for mood, run in itertools.groupby(moods)]
     return json.dumps(runs, separators=(",", ":"))
 
