@@ -23,7 +23,7 @@ def run(args: list[str]) -> int:
     paths = console.parse(values, args, __doc__, paths=True)
     inputs = embeddings.inputs_of(values.by)
     if not values.out and not values.whisper:
-        values.transcribe = bool(values.transcribe)
+        values.set_default("transcribe", False)
     predictor = scoring.load(values)
     space = embeddings.Space(predictor, inputs)
 

@@ -24,7 +24,7 @@ def run(args: list[str]) -> int:
     flags.DEFINE_string("out", None, "Also write them to this .m3u8 file.", flag_values=values)
     flags.DEFINE_bool("overwrite", False, "Replace that file if it exists.", flag_values=values)
     files = console.parse(values, args, __doc__, required=["in"], paths=True)
-    songs = search.similar(files, values["in"].value, count=values.count, by=values.by)
+    songs = search.similar(files, str(values["in"].value), count=values.count, by=values.by)
     if values.out:
         playable = [song for song in songs if song["audio"]] or songs
         playlists.write(playable, Path(values.out), overwrite=values.overwrite)

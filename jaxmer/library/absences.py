@@ -25,6 +25,7 @@ class Absences:
         store: The store.
         sources: The run's paths.
         reached: The roots under which the run found songs, for any shard.
+        unlisted: The folders that it could not list.
         other_shards: Yields the entries of the catalogue's other shards.
         prune: Whether the user has said to drop every entry whose files are not there.
         away: Set by `judge`: the run's folders in which the library seems to be missing.
@@ -33,6 +34,7 @@ class Absences:
     store: Store
     sources: Sources
     reached: set[str]
+    unlisted: Sequence[str]
     other_shards: Callable[[], Iterable[Stored]]
     prune: bool
     away: set[str] = dataclasses.field(default_factory=set)
@@ -50,6 +52,8 @@ class Absences:
         is_present = functools.cache(self._is_present)
         for stored in self.store.entries(UNSEEN):
             source, file = stored.source, stored.source.files[0]
+            if any(_is_under(file, root) for root in self.unlisted):
+                continue
             folder, missing = os.path.dirname(file), _is_missing(file)
             within = next((root for root in folders if _is_under(file, root)), "")
             is_left = missing or source.kind == "table"

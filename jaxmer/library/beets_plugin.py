@@ -104,11 +104,16 @@ class JaxmerPlugin(plugins.BeetsPlugin):
 
     def _score(self, items: Sequence[Item], *, store: bool) -> int:
         """Sets the items' fields, and returns how many could not be read."""
-        from jaxmer.readers.catalogue import Entry
+        from jaxmer.readers import catalogue
 
         paths = [Path(os.fsdecode(item.path)) for item in items]
+        beside = catalogue.beside(
+            [p for item, p in zip(items, paths, strict=True) if not _words(item)]
+        )
         entries = (
-            Entry(str(path), (path,), source=str(path), text=_words(item))
+            catalogue.Entry(
+                str(path), (path, *beside.get(path, ())), source=str(path), text=_words(item)
+            )
             for item, path in zip(items, paths, strict=True)
         )
         failures = 0

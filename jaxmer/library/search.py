@@ -68,10 +68,10 @@ def similar(
 
 def _look_up(stores: Sequence[Store], song: "Songs") -> tuple[int, int] | None:
     """The store and number of the song that has this id, or these files."""
-    names = song if isinstance(song, list | tuple) else [song]
-    if not names or not all(isinstance(name, str | os.PathLike) for name in names):
-        return None
-    found = {_find(stores, os.fspath(name)) for name in names}
+    given = song if isinstance(song, list | tuple) else [song]
+    found = {
+        _find(stores, os.fspath(x)) if isinstance(x, str | os.PathLike) else None for x in given
+    }
     return found.pop() if len(found) == 1 else None
 
 

@@ -1,12 +1,13 @@
 """Brings a catalogue up to date with its library, scoring only what has changed."""
 
+import array
 import contextlib
 import dataclasses
 import itertools
 import os
 import time
 import zlib
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, MutableSequence, Sequence
 from pathlib import Path
 
 from jaxmer.errors import FileError
@@ -22,6 +23,7 @@ from jaxmer.readers import catalogue
 from jaxmer.readers.catalogue import Entry
 
 _BATCH = 64  # Entries that are examined together, and of which the changed ones are then scored.
+_REMEMBERED = 1_000  # Changed entries that the first walk holds, so as to spare a second.
 _COMMIT_SECONDS = 0.5
 _EMBED: tuple[Embed, ...] = (False, "song", "lines")
 
@@ -84,42 +86,56 @@ def update(
     model, sources = opening.describe(predictor, request.model), Sources(request.paths)
     with opening.locked(folder, shard):
         survey = _survey(request, sources, model)
+        entries: Iterable[Entry | FileError] = _walk_again(request)
         if not survey.reached and not request.prune:
-            for _, (record,) in predictor.predict(_find(request)):
+            for _, (record,) in predictor.predict(entries):
                 on_error(record)
                 if on_record:
                     on_record(record)
             return None
         with opening.open_store(folder, shard, model, overwrite=request.overwrite) as store:
             run = _Run(request, predictor, store, sources)
-            with (
-                progress(survey.pending, "song") as bar,
-                contextlib.closing(run.follow(bar.update)) as done,
-            ):
+            if not on_record and survey.pending == len(survey.first_pending):
+                run.pass_over(survey.current)
+                entries = survey.first_pending
+            bar = progress(survey.pending, "song")
+            with bar, contextlib.closing(run.follow(entries, bar.update)) as done:
                 for number, failure in done:
                     if failure:
                         with bar.external_write_mode():
                             on_error(failure)
-                    if on_record:
-                        vectors = bool(request.array_inputs)
-                        for record in (
-                            [failure] if failure else store.records(number, vectors=vectors)
-                        ):
+                    if on_record and failure:
+                        on_record(failure)
+                    elif on_record:
+                        for record in store.records(number, vectors=bool(request.array_inputs)):
                             on_record(record)
             return run.finish(survey)
 
 
-def _find(request: Request, *, quiet: bool = False) -> Iterator[Entry | FileError]:
-    return catalogue.find(request.paths, ignore=request.folder, quiet=quiet)
+def _walk_again(request: Request) -> Iterator[Entry | FileError]:
+    found = catalogue.find(request.paths, ignore=request.folder, quiet=True)
+    return (entry for entry in found if in_shard(entry, request.shard))
 
 
 @dataclasses.dataclass
 class _Survey:
-    """What a first walk through the library shows, before anything is written."""
+    """What a first walk through the library shows, before anything is written.
 
-    pending: int = 0  # This shard's entries that must be read.
-    found: int = 0  # The entries of all shards.
-    reached: set[str] = dataclasses.field(default_factory=set)  # The roots that gave songs.
+    Attributes:
+        found: How many entries there are, in all shards.
+        reached: The roots that gave songs, for any shard.
+        unlisted: The folders that could not be listed.
+        current: The numbers of this shard's entries that are as the store has them.
+        pending: How many of this shard's entries must be read.
+        first_pending: The first of those. If they are all, no second walk is needed.
+    """
+
+    found: int = 0
+    reached: set[str] = dataclasses.field(default_factory=set)
+    unlisted: list[str] = dataclasses.field(default_factory=list)
+    current: MutableSequence[int] = dataclasses.field(default_factory=lambda: array.array("q"))
+    pending: int = 0
+    first_pending: list[Entry | FileError] = dataclasses.field(default_factory=list)
 
 
 def _survey(request: Request, sources: Sources, model: stores.Model) -> _Survey:
@@ -134,16 +150,24 @@ def _survey(request: Request, sources: Sources, model: stores.Model) -> _Survey:
     with Store.open(database) if known else Store.create(None, model) as store:
         store.db.execute("BEGIN")  # One lock for all the lookups.
         vectors = _vectors(request, store.state, model)
-        for entry in _find(request, quiet=True):
+        for entry in catalogue.find(request.paths, ignore=folder):
             survey.found += 1
             source = sources.of(entry)
             if isinstance(entry, Entry):
                 outputs.refuse(entry.files)
                 if source.stamp or source.kind == "table":
                     survey.reached.add(source.root)
-            if in_shard(entry, request.shard):
-                stored = store.entry(source.key)
-                survey.pending += not changes.is_current(stored, source, model.name, vectors)
+            elif os.path.isdir(entry.path) and not os.access(entry.path, os.R_OK):
+                survey.unlisted.append(source.files[0])
+            if not in_shard(entry, request.shard):
+                continue
+            stored = store.entry(source.key)
+            if stored and changes.is_current(stored, source, model.name, vectors):
+                survey.current.append(stored.number)
+                continue
+            survey.pending += 1
+            if survey.pending <= _REMEMBERED:
+                survey.first_pending.append(entry)
     return survey
 
 
@@ -183,7 +207,6 @@ class _Run:
         self._vectors = _vectors(request, store.state, store.state.model)
         self._summary = Summary(store.state.model)
         self._committed = time.monotonic()
-        self._last: int | None = None  # The latest entry that has scores.
         state = store.state
         if request.pages and not state.pages:
             state.pages = True
@@ -199,13 +222,18 @@ class _Run:
             "CREATE INDEX seen_by_outcome ON seen (outcome, content);"
         )
 
+    def pass_over(self, numbers: Iterable[int]) -> None:
+        """Notes that these entries were found as the store has them."""
+        query = "INSERT OR IGNORE INTO seen VALUES (?, 'unchanged', '')"
+        self._store.db.executemany(query, zip(numbers))
+
     def follow(
-        self, advance: Callable[[], object]
+        self, entries: Iterable[Entry | FileError], advance: Callable[[], object]
     ) -> Generator[tuple[int, Record | None], None, None]:
         """Yields each entry's number once it is up to date, and its record if it has failed."""
         whole = True  # Whether every entry in the open transaction is whole.
         try:
-            for item, scored in self._scored():
+            for item, scored in self._scored(iter(entries)):
                 whole = False
                 result = self._keep(item, scored)
                 is_dear = scored and isinstance(item.entry, Entry) and item.entry.has_audio
@@ -223,10 +251,11 @@ class _Run:
         self._tables.commit()
         self._committed = time.monotonic()
 
-    def _scored(self) -> Iterator[tuple[_Item, list[Record] | None]]:
-        """Yields each entry of the shard once, in order, with its records if it needed scoring."""
-        found = (entry for entry in _find(self._request) if in_shard(entry, self._request.shard))
-        while batch := list(itertools.islice(found, _BATCH)):
+    def _scored(
+        self, entries: Iterator[Entry | FileError]
+    ) -> Iterator[tuple[_Item, list[Record] | None]]:
+        """Yields each entry once, in order, with its records if it needed scoring."""
+        while batch := list(itertools.islice(entries, _BATCH)):
             items = {item.source.key: item for item in map(self._item, batch) if item}
             changed = {
                 key: item.entry
@@ -270,7 +299,6 @@ class _Run:
                 number = self._put(item, examined.source, records, vectors)
             self._summary.scored += len(scored or ())
         self._see(number, outcome, content)
-        self._last = number
         return number, None
 
     def _outcome(self, item: _Item, records: Sequence[Record]) -> str:
@@ -317,7 +345,7 @@ class _Run:
     def finish(self, survey: _Survey) -> Summary:
         """Drops what is gone, and writes what is made from the store."""
         request, store, summary = self._request, self._store, self._summary
-        self._drop_absent(survey.reached)
+        self._drop_absent(survey)
         self._tables.refresh()
         arrays = embeddings.refresh(store, request.folder, request.shard, self._predictor)
         query = "SELECT outcome, id FROM seen JOIN songs USING (entry) WHERE outcome != 'failed'"
@@ -329,7 +357,8 @@ class _Run:
         summary.moods = dict(store.db.execute(query))
         summary.files = [self._tables.songs, *arrays]
         pages.refresh(store, request.folder)
-        if survey.found == 1 and self._last and len(records := store.records(self._last)) == 1:
+        first = store.db.execute("SELECT entry FROM seen WHERE outcome != 'failed'").fetchone()
+        if survey.found == 1 and first and len(records := store.records(first[0])) == 1:
             summary.single = records[0]
             is_alone = store.count("songs") == 1
             options = {"embed": is_alone, "overwrite": request.overwrite}
@@ -340,9 +369,11 @@ class _Run:
         reading.warn_of_other_models(store)
         return summary
 
-    def _drop_absent(self, reached: set[str]) -> None:
+    def _drop_absent(self, survey: _Survey) -> None:
         store, summary = self._store, self._summary
-        judge = absences.Absences(store, self._sources, reached, self._others, self._request.prune)
+        judge = absences.Absences(
+            store, self._sources, survey.reached, survey.unlisted, self._others, self._request.prune
+        )
         store.db.execute("CREATE TEMP TABLE gone (entry INTEGER PRIMARY KEY)")
         for stored, is_gone in judge.judge():
             if is_gone:

@@ -1,0 +1,112 @@
+"""The time and memory of a catalogue's commands, as its library grows.
+
+    python -m benchmarks.catalogue [--songs=1000,10000,100000] [--folder=DIR]
+
+The songs are made-up lyrics. Scoring that many would take hours and would measure the model, so the
+catalogue is built by a stand-in with the default model's name and the widths of its vectors, which
+answers at random. The other commands run as users run them, each in a new process.
+"""
+
+import contextlib
+import functools
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from absl import app, flags
+
+from benchmarks.rounds import timed
+from jaxmer.reports.tables import Table
+
+_SONGS = flags.DEFINE_list("songs", ["1000", "10000", "100000"], "The sizes of the libraries.")
+_FOLDER = flags.DEFINE_string("folder", None, "Where to keep them. By default they are deleted.")
+_BUILD = flags.DEFINE_bool("build", False, "Be the process that builds a catalogue.")
+_LINES, _ALBUM = 4, 12
+_WORDS = ("river", "night", "paper", "summer", "engine", "ghost", "window", "honey", "north")
+
+
+def write_library(folder: Path, songs: int) -> None:
+    rng = np.random.default_rng(0)
+    for song in range(songs):
+        title, *lines = map(" ".join, rng.choice(_WORDS, (1 + _LINES, 5)))
+        path = folder / f"album_{song // _ALBUM}/{song}.lrc"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        rows = [f"[00:{4 * at:02}.00]{line}" for at, line in enumerate(lines)]
+        path.write_text("\n".join([f"[ti:{title}]", f"[ar:Band {song // 50}]", *rows]))
+
+
+def build() -> None:
+    """Runs `predict music --out=results` with the stand-in."""
+    from jaxmer.inference import answers, timelines
+    from jaxmer.inference.moods import EMOTIONS, QUADRANTS
+    from jaxmer.library import updates
+
+    real, rng = timelines.load_model(None), np.random.default_rng(0)
+
+    def row() -> answers.Row:
+        place = np.tanh(rng.normal(0, 0.4, 2))
+        quadrants = ((1 + place * np.array(list(QUADRANTS.values()))) / 2).prod(1)
+        return answers.row(
+            emotions=answers.named(EMOTIONS, rng.dirichlet([1] * len(EMOTIONS))),
+            neutral=answers.number(rng.uniform(0, 0.4)),
+            quadrants=answers.named(list(QUADRANTS), quadrants),
+            place=answers.point(place),
+            by={"lyrics": answers.point(place), "audio": answers.point(place)},
+        )
+
+    def vector(width: int) -> np.ndarray:
+        values = rng.standard_normal((1, width))
+        return values / np.linalg.norm(values)
+
+    class StandIn:
+        def __getattr__(self, name: str) -> Any:
+            return getattr(real, name)
+
+        def answer(self, pieces: Sequence[Any]) -> Iterator[answers.Answer]:
+            for piece in pieces:
+                vectors = {name: vector(width) for name, width in real.widths.items()}
+                yield answers.Answer([row()] * (1 + len(piece.lines)), real.reads, {}, vectors)
+
+    model: Any = StandIn()
+    request = updates.Request([Path("music")], Path("results"))
+    updates.update(request, timelines.Predictor(model), None, lambda bad: sys.exit(bad["error"]))
+
+
+def measure(folder: Path, songs: int) -> Iterator[list[str]]:
+    write_library(folder / "music", songs)
+    steps = {
+        "Build, with the stand-in": "benchmarks.catalogue --build",
+        "predict, nothing changed": "jaxmer.main predict music --out=results --notranscribe",
+        "similar": "jaxmer.main similar music/album_0/1.lrc --in=results",
+        "playlist --mood": "jaxmer.main playlist results --mood=sadness",
+        "playlist --from --to": "jaxmer.main playlist results --from=sad --to=joy",
+    }
+    env = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+    for name, command in steps.items():
+        arguments = [sys.executable, "-m", *command.split()]
+        job = subprocess.Popen(arguments, cwd=folder, env=env, stdout=subprocess.DEVNULL)
+        seconds, (_, status, usage) = timed(functools.partial(os.wait4, job.pid, 0))
+        if status:
+            sys.exit(f"error: {command} failed")
+        times = (f"{value:.1f}" for value in (seconds, usage.ru_utime + usage.ru_stime))
+        yield [name, f"{songs:,}", *times, f"{usage.ru_maxrss / 1024:,.0f}"]
+
+
+def main(_: list[str]) -> None:
+    if _BUILD.value:
+        build()
+        return
+    kept = _FOLDER.value
+    with contextlib.nullcontext(kept) if kept else tempfile.TemporaryDirectory() as scratch:
+        rows = [row for songs in _SONGS.value for row in measure(Path(scratch, songs), int(songs))]
+    header = ["Step", "Songs", "Seconds", "CPU seconds", "Peak MB"]
+    print(Table("A catalogue's commands", header, rows).text())
+
+
+if __name__ == "__main__":
+    app.run(main)
