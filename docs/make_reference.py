@@ -1,0 +1,93 @@
+"""Writes api.md and settings.md from the code: `python docs/make_reference.py`."""
+
+import inspect
+import re
+import textwrap
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import jaxmer
+from jaxmer.inference import audio_models, lyrics_model, text_models, vectors
+from jaxmer.settings import files, reference
+
+_MODELS = {
+    "The lyrics models `small`, `large` and `open`": lyrics_model.LyricsModel,
+    "An export of the lyrics job": text_models.TrainedModel,
+    "An export of the audio job": audio_models.AudioModel,
+    "The vectors of `load_vectors`": vectors.Vectors,
+}
+_METHODS = ("predict", "encode", "apply", "nearest", "embed")
+
+
+def _prose(docstring: str) -> str:
+    """Turns the sections `Args:`, `Returns:` and `Raises:` into Markdown."""
+    paragraphs = []
+    for block in docstring.split("\n\n"):
+        heading, _, rest = block.partition("\n")
+        rest = textwrap.dedent(rest)
+        if heading in ("Args:", "Attributes:", "Raises:"):
+            verb = "Raises " if heading == "Raises:" else ""
+            items = (" ".join(item.split()).partition(": ") for item in re.split(r"\n(?=\S)", rest))
+            paragraphs.append("\n".join(f"- {verb}`{name}`: {text}" for name, _, text in items))
+        elif heading == "Returns:":
+            paragraphs.append(f"Returns: {' '.join(rest.split())}")
+        else:
+            paragraphs.append(block)
+    return "\n\n".join(paragraphs)
+
+
+def _entry(name: str, function: Callable[..., Any]) -> str:
+    signature = inspect.signature(function)
+    plain = signature.replace(
+        parameters=[
+            parameter.replace(annotation=parameter.empty)
+            for parameter in signature.parameters.values()
+            if parameter.name != "self"
+        ],
+        return_annotation=signature.empty,
+    )
+    return f"### `{name}{plain}`\n\n{_prose(inspect.getdoc(function) or '')}\n"
+
+
+def api() -> Iterator[str]:
+    yield "# Reference of the Python API\n"
+    yield (
+        "This page is made from the code by `docs/make_reference.py`. [Python](python.md) has "
+        "worked examples.\nWrong input raises `jaxmer.JaxmerError`.\n\n## The package\n"
+    )
+    for name in jaxmer.__all__:
+        if name not in ("JaxmerError", "__version__"):
+            yield _entry(f"jaxmer.{name}", getattr(jaxmer, name))
+    for title, model in _MODELS.items():
+        yield f"## {title}\n"
+        yield from (_entry(name, getattr(model, name)) for name in _METHODS if hasattr(model, name))
+
+
+def settings() -> Iterator[str]:
+    yield "# Reference of the settings\n"
+    yield (
+        "This page is made from the configs by `docs/make_reference.py`. Change a setting with a "
+        "flag such as\n`--config.train.epochs=5`. `jaxmer --config=FILE:PRESET --help` shows the "
+        "values that a preset gives."
+    )
+    for job in files.EXPERIMENTS:
+        yield f"\n## `configs/{job}.py`\n\n| Setting | Default | Meaning |\n|---|---|---|"
+        for setting in reference.describe(str(files.CONFIGS / f"{job}.py")):
+            if setting.name != "experiment":
+                meaning = setting.meaning.replace("|", r"\|").replace("<", r"\<")
+                yield f"| `{setting.name}` | `{setting.value!r}` | {meaning} |"
+
+
+def pages() -> dict[Path, str]:
+    """Returns each page's text."""
+    folder = Path(__file__).parent
+    return {
+        folder / "api.md": "\n".join(api()),
+        folder / "settings.md": "\n".join(settings()) + "\n",
+    }
+
+
+if __name__ == "__main__":
+    for path, text in pages().items():
+        path.write_text(text, encoding="utf-8")
