@@ -120,6 +120,11 @@ def test_a_song_with_some_paperwork_is_a_song(tmp_path, text):
     assert found(tmp_path, []) == [["a.txt"]]
 
 
+def test_notes_are_no_song_in_an_album_but_may_be_one_elsewhere(tmp_path):
+    names = ["album/01.mp3", "album/Notes.txt", "lyrics/Notes.txt"]
+    assert found(tmp_path, names) == [["album/01.mp3"], ["lyrics/Notes.txt"]]
+
+
 def test_every_sheet_of_the_songbook_is_found():
     folder = Path(files.__file__).parents[1] / "datasets/songbook/sheets"
     assert [entry.files for entry in catalogue.find([folder])] == [

@@ -57,6 +57,14 @@ def test_read_shows_the_chords_heard(tmp_path, cli):
     assert [span["chord"] for span in record["chords"]] == ["E:min", "C:maj"]
 
 
+def test_read_shows_a_recordings_tags(tmp_path, cli):
+    tags = {"title": "Harbour", "artist": "Nobody", "lyrics": "Lamps along"}
+    song = sounds.encode(tmp_path / "a.flac", sounds.band("C"), tags=tags)
+    status, out, _ = cli("read", song, "--notranscribe")
+    assert (status, out.split("\n")[0]) == (0, f"{song}: Harbour by Nobody")
+    assert "Lamps along" in out
+
+
 SUNG = (0, 4, "the lamps along the harbour wall", -0.4)
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from jaxmer.errors import FileError
 from jaxmer.music import chords
-from jaxmer.readers import sheets
+from jaxmer.readers import files, sheets
 
 CASES = Path(__file__).parent / "cases"
 EXPECTED = json.loads((CASES / "expected.json").read_text("utf-8"))
@@ -269,6 +269,14 @@ def test_encodings_line_ends_and_double_spacing(tmp_path, encoding, end):
     (song,) = sheets.read_sheet(tmp_path / "song")
     assert song.lines == sheets.parse_sheet(text)[0].lines
     assert clips(text) == [LAMPS, BOAT, "I’ll wait at the café|C G", LAMPS, BOAT]
+
+
+def test_valid_utf_8_is_never_taken_for_windows_1252(tmp_path):
+    text = (
+        "id,artist,valence,arousal\n2,Zoë Ash,3.125,−3\n1003,Bo Lee,−0.5,3.3\n4,Bo Lee,5.25,1.75\n"
+    )
+    (tmp_path / "a").write_text(text, "utf-8")
+    assert files.read_text(tmp_path / "a") == text
 
 
 def test_a_sheet_in_capitals_keeps_its_minor_chords():

@@ -1,14 +1,14 @@
 """jaxmer read PATH... [--json]
 
 Shows each song in the given files or folders as it is understood: a sheet's lines, chords, casts
-and key, or the times and segments of synchronized lyrics, or the chords and words heard in audio.
+and key, or the times and segments of synchronized lyrics, or a recording's tags, chords and words.
 """
 
+import dataclasses
 import functools
 import json
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from absl import flags
 
@@ -21,6 +21,13 @@ from jaxmer.readers import audio, files, lyric_files
 from jaxmer.readers.catalogue import Entry
 from jaxmer.reports.tables import Table, printable
 
+if TYPE_CHECKING:
+    from jaxmer.datasets.pieces import Piece
+    from jaxmer.features.transcription import Transcriber
+
+Record = dict[str, Any]
+"""One song, as `--json` prints it."""
+
 
 def run(args: list[str]) -> int:
     values = flags.FlagValues()
@@ -28,51 +35,74 @@ def run(args: list[str]) -> int:
     hearing.define(values)
     transcriber = functools.cache(lambda: hearing.transcriber(values))
 
-    def read(file: Path) -> Sequence[Song | Lyrics | dict[str, Any]]:
-        return [_hear(file, transcriber())] if audio.is_audio(file) else lyric_files.read_any(file)
+    def read(file: Path) -> list[Record]:
+        if audio.is_audio(file):
+            return [_audio_record(_read_audio(file, transcriber()))]
+        songs = lyric_files.read_any(file)
+        return [_sheet_record(s) if isinstance(s, Song) else _synced_record(s) for s in songs]
 
+    as_text = {"audio": _audio_text, "sheet": _sheet_text, "synced": _synced_text}
     status = 0
     for path in console.parse(values, args, __doc__, paths=True):
-        for song in files.read_each(Path(path), read):
-            if isinstance(song, FileError):
+        for record in files.read_each(Path(path), read):
+            if isinstance(record, FileError):
                 status = 1
-                console.report(song)
+                console.report(record)
                 if values.json:
-                    print(json.dumps({"path": song.path, "error": str(song)}))
-            elif isinstance(song, dict):
-                print(json.dumps(song) if values.json else _heard_text(song))
-            elif isinstance(song, Lyrics):
-                record = _synced_record(song)
-                print(json.dumps(record) if values.json else _synced_text(record))
+                    print(json.dumps({"path": record.path, "error": str(record)}))
             else:
-                print(json.dumps(_record(song)) if values.json else _text(_record(song)))
+                print(json.dumps(record) if values.json else as_text[record["kind"]](record))
     return status
 
 
-def _hear(file: Path, transcriber: Any) -> dict[str, Any]:
+def _read_audio(file: Path, transcriber: "Transcriber | None") -> "Piece":
     from jaxmer.datasets import pieces  # Reading text alone must start quickly.
 
     (piece,) = pieces.read(Entry(file.stem, (file,)))
-    lines = pieces.transcribed(piece, transcriber).lines
+    if transcriber or any(line.text for line in piece.lines):
+        return pieces.transcribed(piece, transcriber)
+    warnings = [*piece.warnings, "words are not transcribed; see --help"]
+    return dataclasses.replace(piece, warnings=warnings)
+
+
+def _audio_record(piece: "Piece") -> Record:
     return {
-        "path": str(file),
+        "path": piece.path,
         "kind": "audio",
+        "title": piece.title or None,
+        "artist": piece.artist or None,
+        "album": piece.album or None,
+        "seconds": piece.seconds,
         "chords": [span._asdict() | {"chord": str(span.chord)} for span in piece.spans],
-        "lines": [{"start": s.start, "end": s.end, "text": s.text} for s in lines if s.text],
-        "warnings": [] if transcriber else ["words are not transcribed; see --help"],
+        "lines": [{"start": s.start, "end": s.end, "text": s.text} for s in piece.lines if s.text],
+        "warnings": piece.warnings,
     }
 
 
-def _heard_text(record: dict[str, Any]) -> str:
-    rows = [
-        [span.get("chord", ""), span.get("text", ""), f"{span['start']:.2f}", f"{span['end']:.2f}"]
-        for span in sorted(record["chords"] + record["lines"], key=lambda span: span["start"])
+def _audio_text(record: Record) -> str:
+    spans = sorted(record["lines"] + record["chords"], key=lambda span: span["start"] or 0)
+    rows = [[span.get("chord", ""), span.get("text", ""), *_times(span)] for span in spans]
+    return _table(record, [], ["Chord", "Text", "Start", "End"], rows, names=2)
+
+
+def _times(span: Record) -> list[str]:
+    return ["" if span[edge] is None else f"{span[edge]:.2f}" for edge in ("start", "end")]
+
+
+def _table(
+    record: Record, notes: list[str], header: list[str], rows: list[list[str]], names: int
+) -> str:
+    """A song's rows, under its path, its name, any notes and its warnings."""
+    name = " by ".join(filter(None, (record["title"] or record.get("id"), record["artist"])))
+    heading = [
+        f"{record['path']}: {name}" if name else record["path"],
+        *notes,
+        *(f"Warning: {warning}" for warning in record["warnings"]),
     ]
-    heading = [printable(record["path"]), *(f"Warning: {text}" for text in record["warnings"])]
-    return Table("\n".join(heading), ["Chord", "Text", "Start", "End"], rows, names=2).text() + "\n"
+    return Table("\n".join(map(printable, heading)), header, rows, names=names).text() + "\n"
 
 
-def _record(song: Song) -> dict[str, Any]:
+def _sheet_record(song: Song) -> Record:
     played = song.progression
     found = {
         "declared": song.declared_key,
@@ -93,28 +123,16 @@ def _record(song: Song) -> dict[str, Any]:
     }
 
 
-def _text(record: dict[str, Any]) -> str:
-    heading = [
-        ": ".join(
-            filter(
-                None,
-                (record["path"], " by ".join(filter(None, (record["title"], record["artist"])))),
-            )
-        ),
-        "Key: " + ", ".join(f"{name} {key or 'none'}" for name, key in record["key"].items()),
-        *(f"Warning: {warning}" for warning in record["warnings"]),
-    ]
+def _sheet_text(record: Record) -> str:
+    found = ", ".join(f"{name} {key or 'none'}" for name, key in record["key"].items())
     rows = [
         [line["text"], " ".join(line["chords"]), " ".join(line["cast"])] for line in record["lines"]
     ]
-    return (
-        Table("\n".join(map(printable, heading)), ["Text", "Chords", "Cast"], rows, names=3).text()
-        + "\n"
-    )
+    return _table(record, [f"Key: {found}"], ["Text", "Chords", "Cast"], rows, names=3)
 
 
-def _synced_record(song: Lyrics) -> dict[str, Any]:
-    def fields(span: Passage) -> dict[str, Any]:
+def _synced_record(song: Lyrics) -> Record:
+    def fields(span: Passage) -> Record:
         return {"start": span.start, "end": span.end, "text": span.text} | (
             {"label": span.label} if span.label else {}
         )
@@ -136,20 +154,8 @@ def _synced_record(song: Lyrics) -> dict[str, Any]:
     }
 
 
-def _synced_text(record: dict[str, Any]) -> str:
-    def times(span: dict[str, Any]) -> list[str]:
-        return ["" if span[edge] is None else f"{span[edge]:.2f}" for edge in ("start", "end")]
-
-    heading = [f"{record['path']}: {record['title'] or record['id']}"]
-    if record["lines"][0]["start"] is not None:
-        heading.append(
-            "Segments: "
-            + ", ".join(f"{s['kind']} {' to '.join(times(s))}" for s in record["segments"])
-        )
-    rows = [[line["text"], line.get("label", ""), *times(line)] for line in record["lines"]]
-    return (
-        Table(
-            "\n".join(map(printable, heading)), ["Text", "Label", "Start", "End"], rows, names=2
-        ).text()
-        + "\n"
-    )
+def _synced_text(record: Record) -> str:
+    segments = ", ".join(f"{s['kind']} {' to '.join(_times(s))}" for s in record["segments"])
+    notes = [] if record["lines"][0]["start"] is None else [f"Segments: {segments}"]
+    rows = [[line["text"], line.get("label", ""), *_times(line)] for line in record["lines"]]
+    return _table(record, notes, ["Text", "Label", "Start", "End"], rows, names=2)

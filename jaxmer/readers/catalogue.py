@@ -145,13 +145,14 @@ def _listed(
             known.append(name)
         else:
             passed[suffix if re.fullmatch(r"\.\w{1,12}", suffix) else "other"] += 1
+    in_album = any(name.lower().endswith(files.AUDIO_SUFFIXES) for name in known)
     for names in folders.songs(known):
         group = [listing.folder / name for name in names]
         alone, by_name, song = _lone_tables(group), not any(map(audio.is_audio, group)), []
         for file in group:
             if file in alone:
                 passed[file.suffix.lower()] += 1
-            elif paperwork.is_paperwork(file, by_name=by_name):
+            elif paperwork.is_paperwork(file, by_name=by_name, in_album=in_album):
                 kind = next((kind for kind in passed if kind.startswith(_NO_SONG)), None)
                 passed[kind or f"{_NO_SONG} (such as {file.name})"] += 1
             else:

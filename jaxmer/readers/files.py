@@ -138,9 +138,11 @@ def read_bytes(path: Path) -> bytes:
 
 def read_text(path: Path) -> str:
     """Reads a UTF-8, UTF-16 or Windows-1252 file. Every line end becomes a line feed."""
-    match = charset_normalizer.from_bytes(
+    matches = charset_normalizer.from_bytes(
         read_bytes(path), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0
-    ).best()
+    )
+    # The library ranks by how tidy a reading looks, but bytes that are valid UTF-8 are UTF-8.
+    match = next((each for each in matches if each.encoding == "utf_8"), matches.best())
     if match is None or re.search("[\x00-\x08]", text := str(match)):
         raise FileError(path, "binary file", "expected text in UTF-8, UTF-16 or Windows-1252")
     return plain_text(text)

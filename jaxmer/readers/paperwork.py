@@ -22,6 +22,12 @@ _NAME = re.compile(
     r"(?:[_.-]\w*|[\W\d_]*)|.*(?:downloaded from|aucdtect).*",
     re.IGNORECASE,
 )
+# These could be titles, so they count only where the file lies among recordings of other names.
+_LIKELY_NAME = re.compile(
+    r"[\W_\d]*(?:info(?:rmation)?|nfo|notes?|credits|about|description|review|thanks|rip|log|eac"
+    r"|album|artist|folder|tracks|source|lineage|details)[\W\d_]*|.*\.(?:nfo|log|cue|md5|ffp)",
+    re.IGNORECASE,
+)
 _BARE_NAMES = ("NOTICE", "AUTHORS", "CREDITS", "CHANGES", "CONTRIBUTORS", "INSTALL", "TODO", "NEWS")
 _JARGON = re.compile(
     r"accuraterip|archive|attribution|audio|bitrate|catalog(?:ue)?|cd|cdda|checksum|codec|commercial"
@@ -37,12 +43,13 @@ _TRACK = re.compile(r"^(?:[a-d]|d\dt)?\d{1,3}(?:\s*[.):-]\s*|\s+)[^\W\d]|\d:\d\d
 _ADDRESS = re.compile(r"\.(?:mp3|flac|wav|m4a|ogg|opus)\b|www\.\w+\.|://|:[\da-f]{32}")
 
 
-def is_paperwork(path: Path, *, by_name: bool = True) -> bool:
+def is_paperwork(path: Path, *, by_name: bool = True, in_album: bool = False) -> bool:
     """Whether a file with one of `SUFFIXES` is no song. Only its start is read.
 
     Args:
         path: The file. One that cannot be read is left for its reader to report.
         by_name: Whether a name such as `README` is enough. Beside `Readme.mp3`, it is not.
+        in_album: Whether its folder holds recordings, where a name such as `notes` is enough too.
     """
     if path.suffix.lower() not in SUFFIXES or not os.path.isfile(path):
         return False
@@ -55,7 +62,9 @@ def is_paperwork(path: Path, *, by_name: bool = True) -> bool:
     text = data.replace(b"\0", b"").decode("ascii", "ignore")
     if not path.suffix and (not data or re.search("[\x01-\x08]", text)):
         return True
-    named = by_name and bool(_NAME.fullmatch(path.stem) or path.name in _BARE_NAMES)
+    stem = path.stem
+    likely = in_album and _LIKELY_NAME.fullmatch(stem)
+    named = by_name and bool(likely or _NAME.fullmatch(stem) or stem in _BARE_NAMES)
     if not (named or _reads_as_paperwork(text.splitlines())):
         return False
     text = files.plain_text(text)

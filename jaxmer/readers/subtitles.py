@@ -6,7 +6,6 @@ the times are first checked and written in its own form.
 
 import itertools
 import re
-import warnings
 import xml.etree.ElementTree as ET
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -16,6 +15,8 @@ import pysubs2
 
 from jaxmer.errors import FileError
 from jaxmer.readers import times, unsung
+
+MAX_CUE_LENGTH = 20_000
 
 _TIMING = re.compile(
     rf"^[ \t]*({times.STAMP})(?:[ \t]*-{{1,2}}>[ \t]*|,(?=\d+:\d\d:\d\d\.\d+[ \t]*$))(\S*).*$",
@@ -46,13 +47,12 @@ def is_subtitles(text: str) -> bool:
 def read_cues(text: str, path: Path) -> list[Cue]:
     """The cues in order of time, without those that only show earlier words again."""
     try:
-        with warnings.catch_warnings(action="ignore"):  # About styles, which are not read.
-            if _TTML.search(text):
-                events = _read_ttml(text, path)
-            elif _ASS.search(text):
-                events = _read_ass(text)
-            else:
-                events = _read_srt(text, path)
+        if _TTML.search(text):
+            events = _read_ttml(text, path)
+        elif _ASS.search(text):
+            events = _read_ass(text)
+        else:
+            events = _read_srt(text, path)
     except ET.ParseError as error:
         raise FileError(path, "unreadable subtitles", str(error), line=error.position[0]) from error
     except (ValueError, TypeError, NotImplementedError, RecursionError) as error:
@@ -61,6 +61,8 @@ def read_cues(text: str, path: Path) -> list[Cue]:
     for event in sorted(events, key=lambda event: event.start):
         if event.end < event.start:
             raise FileError(path, "end before start", repr(event.plaintext[:60]))
+        if len(event.text) > MAX_CUE_LENGTH:
+            raise FileError(path, "cue too long", f"the limit is {MAX_CUE_LENGTH:,} characters")
         shown = _SOUND.sub("", unsung.without_markup(event.plaintext))
         rows = [" ".join(row.split()) for row in shown.split("\n") if row.strip()]
         cues.append(Cue(max(event.start, 0) / 1000, max(event.end, 0) / 1000, rows, event.text))
@@ -91,7 +93,12 @@ def _read_srt(text: str, path: Path) -> list[pysubs2.SSAEvent]:
 
 
 def _read_ass(text: str) -> list[pysubs2.SSAEvent]:
-    events = pysubs2.SSAFile.from_string(text, "ass" if "Marked=" not in text else "ssa").events
+    rows = re.findall(
+        r"(?m)^[ \t]*(?:Dialogue|Comment):[^,\n]*,\s*-?\d+:.*", text
+    )  # No style counts.
+    events = pysubs2.SSAFile.from_string(
+        "\n".join(rows), "ssa" if "Marked=" in text else "ass"
+    ).events
     # Aegisub turns a karaoke line into a comment, and draws it with an event for each syllable.
     karaoke = [event for event in events if event.is_comment and event.effect == "karaoke"]
     shown = [

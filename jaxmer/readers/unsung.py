@@ -86,7 +86,7 @@ _ROLE += r"(?:{roles})"
 # "Written by the wind" is sung, and so is a line that goes on after the name.
 _NAME = (
     r"(?!(?-i:(?<=B[yY] )(?i:the|a|an|my|your|our|his|her)\b)|(?:me|you|us|God|love)\b)"
-    r"(?-i:(?:(?:[^\sa-z]\S*|and|for|at|de|van|von|of|\S*[\d_@]\S*)(?:\s+|$))+)"
+    r"(?-i:(?>(?:[^\sa-z]\S*|and|for|at|de|van|von|of|\S*[\d_@]\S*)(?:\s+|$))+)"
 )
 _CJK_ROLE = (
     r"作[词詞曲]|[编編]曲|[词詞]曲|[制製]作|混音|母[带帶]|[录錄]音|[监監]制|出品|[发發]行"
