@@ -13,54 +13,54 @@ from jaxmer import settings
 
 def get_config(presets: str = "") -> ConfigDict:
     config = ConfigDict()
-    config.experiment = "joint"
-    config.seed = 0  # Of the vectors' start and of the batches. Splits do not depend on it.
-
-    # A step is so small that handing it between CPU threads costs more than it saves. 0 uses all.
+    config.experiment = "joint"  # The job that this config runs.
+    config.seed = 0  # The seed of the vectors' start and of the batches, but not of the splits.
+    # The threads that JAX may use on a CPU, or 0 for all. A step is too small to gain from more.
     config.cpu_threads = 1
 
     config.data = data = ConfigDict()
-    data.corpora = ""  # Public corpora, separated by commas. Presets set this.
+    data.corpora = ""  # The public corpora to read, separated by commas. Presets set this.
     data.path = ""  # A folder or file of your own sheets.
     data.labels = ""  # A table of your own labelled clips.
-    data.classes = "negative,neutral,positive"  # The labels that it may use.
-    data.label_column = ""  # Its label column, if that has an unusual name or there are several.
-    data.english_only = True  # Drop songs whose words are under half English.
-    data.min_count = 1  # Rarer words get no vector.
+    data.classes = "negative,neutral,positive"  # The labels that this table may use.
+    data.label_column = ""  # The label column, if it has an unusual name or there are several.
+    data.english_only = True  # Whether to drop songs whose words are under half English.
+    data.min_count = 1  # A word that occurs fewer times than this gets no vector.
     data.held_out = 0.1  # The share of clips, in whole artists or songs, that only measures loss.
 
     config.model = model = ConfigDict()
-    model.dim = 200
-    model.negatives = 64
-    model.negative_weight = 1.0  # Of each negative in the loss.
-    model.word_window = 5
-    model.chord_window = 1
-    model.chords_cross_lines = False  # Let a chord predict its neighbour on the next line.
+    model.dim = 200  # The width of a vector.
+    model.negatives = 64  # The random tokens that each pair is contrasted with.
+    model.negative_weight = 1.0  # The weight of each negative in the loss.
+    model.word_window = 5  # The words on each side that a token predicts.
+    model.chord_window = 1  # The chords on each side that a token predicts.
+    model.chords_cross_lines = False  # Whether a chord predicts its neighbour on the next line.
 
     config.train = train = ConfigDict()
-    train.batch_size = 256  # Pairs a step, over all devices.
-    train.blocks = 4  # The pairs of a block are of one term, and share their negatives.
+    train.batch_size = 256  # The pairs of a step, over all devices.
+    train.blocks = 4  # The blocks of a batch. A block's pairs have one term, and share negatives.
     train.contexts = 4  # The pairs that each drawn centre gives. They share most of their work.
-    train.learning_rate = 0.01
-    train.decay = 0.98
-    train.decay_steps = 10_000  # 0 is a fifth of the stage.
-    train.reduction = "capped"  # Or "sum", or "mean": how the gradients of a batch combine.
+    train.learning_rate = 0.01  # The first rate of gradient descent.
+    train.decay = 0.98  # The factor by which the rate falls.
+    train.decay_steps = 10_000  # The steps between falls of the rate. 0 is a fifth of the stage.
+    train.reduction = "capped"  # How the gradients of a batch combine: "capped", "sum" or "mean".
     train.row_limit = 4.0  # "capped" sums, but counts no row for more than this many pairs.
-    train.passes = 4.0  # Each stage draws this many times the pairs that it has ...
-    train.steps = 0  # ... unless this sets its steps.
-    train.log_every = 0  # Steps between measurements of the loss; 0 gives twenty a stage.
-    train.save_seconds = 60.0
-    train.keep = 3  # Checkpoints a stage.
+    train.passes = 4.0  # Each stage draws this many times the pairs that it has.
+    train.steps = 0  # The steps of each stage. With 0, train.passes decides.
+    train.log_every = 0  # The steps between measurements of the loss. 0 gives twenty a stage.
+    train.save_seconds = 60.0  # The time between checkpoints.
+    train.keep = 3  # The checkpoints that are kept of each stage.
 
     config.eval = evaluation = ConfigDict()
-    evaluation.folds = 10
-    evaluation.seed = 0
-    evaluation.select = "macro_f1"  # Or "accuracy": what the inner folds tune the classifier for.
+    evaluation.folds = 10  # The folds of cross-validation.
+    evaluation.seed = 0  # The seed of the folds.
+    evaluation.select = "macro_f1"  # What the inner folds tune for: "macro_f1" or "accuracy".
 
-    config.transfer = transfer = ConfigDict()  # Further rows, beyond the paper.
-    transfer.encoders = ""  # Names on Hugging Face, or folders. With none, there are no such rows.
-    transfer.corpora = "poem_sentiment,xed,goemotions"  # Each teaches each encoder polarity ...
-    transfer.lines = 800  # ... with at most this many lines of a class.
+    config.transfer = transfer = ConfigDict()
+    # The encoders of the rows beyond the paper, by name or folder. With none, those are left out.
+    transfer.encoders = ""
+    transfer.corpora = "poem_sentiment,xed,goemotions"  # The corpora that teach them polarity.
+    transfer.lines = 800  # The most lines of each class that a corpus gives.
 
     return settings.apply_presets(config, presets, _PRESETS)
 

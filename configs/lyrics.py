@@ -3,7 +3,7 @@
     python -m jaxmer.main --config=configs/lyrics.py               # the starter songbook, offline
     python -m jaxmer.main --config=configs/lyrics.py:moody4q,all   # the paper's seven models
 
-docs/lyrics.md lists the presets, and docs/results.md gives the scores and run times.
+docs/lyrics.md lists the presets, and docs/results/lyrics.md gives the other scores.
 """
 
 from collections.abc import Callable
@@ -20,64 +20,77 @@ _ELMO = (
     "https://s3-us-west-2.amazonaws.com/allennlp/models/elmo/"
     "2x4096_512_2048cnn_2xhighway/elmo_2x4096_512_2048cnn_2xhighway"
 )
+_MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
 def get_config(presets: str = "") -> ConfigDict:
     config = ConfigDict()
-    config.experiment = "lyrics"
-    config.seed = 0  # Of weights, batches and dropout. The split does not depend on it.
-    config.cpu_threads = 0  # 0 uses all.
-    config.models = ""  # Separated by commas. Presets add to this; with none, it is bilstm.
+    config.experiment = "lyrics"  # The job that this config runs.
+    config.seed = 0  # The seed of the weights, batches and dropout, but not of the split.
+    config.cpu_threads = 0  # The threads that JAX may use on a CPU. 0 uses all.
+    # The models to train, separated by commas. Presets add to this, and with none it is bilstm.
+    config.models = ""
 
     config.data = data = ConfigDict()
-    data.corpus = ""  # Public corpora, separated by commas. Presets set this.
-    data.path = ""  # Your own table, or folder of lyric files.
+    data.corpus = ""  # The public corpora to read, separated by commas. Presets set this.
+    data.path = ""  # Your own table, or your folder of lyric files.
     data.labels = ""  # A table that labels the files of that folder.
-    data.classes = ""  # The labels that may occur, separated by commas; by default, any.
-    data.label_column = ""
-    data.target = "emotion"  # Or "valence_arousal".
-    data.split = "given"  # The data's own split if it has one; or "grouped", by artist and song.
-    data.split_seed = 0
-    data.segment_seconds = 30.0
-    data.segment_words = 64  # Text with no times is cut into pieces this long; 0 leaves it whole.
+    data.classes = ""  # The labels that may occur, separated by commas. By default any may.
+    data.label_column = ""  # The label column, if it has an unusual name or there are several.
+    data.target = "emotion"  # What to predict: "emotion", "multi_label" or "valence_arousal".
+    # "given" keeps the data's own split if it has one. "grouped" splits by artist and song.
+    data.split = "given"
+    data.split_seed = 0  # The seed of the grouped split.
+    data.segment_seconds = 30.0  # Timed lines are joined into segments about this long.
+    data.segment_words = 64  # Text with no times is cut into pieces this long. 0 leaves it whole.
     data.unlabelled = ""  # Folders or sheet corpora with more lyrics for Lyrics2Vec and the biLM.
 
     config.vectors = vectors = ConfigDict()
-    vectors.start = "own"  # Or "distilled", or the path or address of a fastText .bin or .vec.
-    vectors.dim = 300  # Unless a file sets it.
-    vectors.buckets = 50_000  # For n-grams, unless a .bin sets it.
-    vectors.passes = 3.0  # Of the lyrics step, over the training text; 0 leaves it out.
-    vectors.learning_rate = 0.025
+    # Where subword vectors start: "own", "distilled", or a fastText .bin or .vec file or address.
+    vectors.start = "own"
+    vectors.dim = 300  # The width of a subword vector, unless a file sets it.
+    vectors.buckets = 50_000  # The hash buckets of n-grams, unless a .bin file sets them.
+    vectors.passes = 3.0  # Lyrics2Vec's passes over the training text. 0 leaves it out.
+    vectors.learning_rate = 0.025  # Lyrics2Vec's learning rate.
 
     config.elmo = elmo = ConfigDict()
     elmo.weights = ""  # An official .hdf5 file. With none, a small biLM is pre-trained.
-    elmo.options = ""  # Its options.json.
-    elmo.epochs = 4  # Of pre-training.
-    elmo.vocabulary = 3_000  # The words that pre-training predicts.
-    elmo.tuning_rate = 1.0  # The biLM's share of the learning rate; 0 freezes it.
+    elmo.options = ""  # The options.json of those weights.
+    elmo.epochs = 4  # The epochs of pre-training.
+    elmo.vocabulary = 3_000  # The number of words that pre-training predicts.
+    elmo.tuning_rate = 1.0  # The biLM's share of the learning rate. 0 freezes it.
 
-    config.encoder = encoder = ConfigDict()  # Names on Hugging Face, or folders.
-    encoder.large = "google-bert/bert-base-uncased"  # For bert.
-    encoder.small = "sentence-transformers/all-MiniLM-L6-v2"  # For the others, and to distil.
-    encoder.dtype = "float32"  # Or "bfloat16", for the encoders' matrix products.
+    config.encoder = encoder = ConfigDict()
+    # The encoder of the model bert, as a name on Hugging Face or a folder.
+    encoder.large = "google-bert/bert-base-uncased"
+    # The encoder of the models contextual and finetune, and of distilled vectors.
+    encoder.small = "sentence-transformers/all-MiniLM-L6-v2"
+    encoder.dtype = "float32"  # The type of the encoders' matrix products. It may be "bfloat16".
 
     config.model = model = ConfigDict()
-    model.hidden = 128
-    model.dropout = 0.2
+    model.hidden = 128  # The width of a recurrent direction, or of a hidden layer.
+    model.dropout = 0.2  # The share of features that training drops.
 
     config.train = train = ConfigDict()
-    train.batch_size = 32
-    train.learning_rate = 1e-3
-    train.epochs = 30
-    train.patience = 3  # Epochs without a better validation score before a model stops.
-    train.class_weights = 0.0  # The power of inverse frequency: 0 for none, 1 for balance.
-    train.buckets = 3  # Lengths of batches, each compiled once.
-    train.save_seconds = 300.0
-    train.keep = 2
+    train.batch_size = 32  # The segments of a step, over all devices.
+    train.optimiser = "adam"  # Any optimiser of optax, such as "adamw(weight_decay=0.01)".
+    train.schedule = "constant"  # The rate's schedule: "constant", "cosine", "linear" or optax's.
+    train.learning_rate = 1e-3  # The peak of the schedule.
+    train.pretrained_rate = 1.0  # The share of that rate for your own module named "pretrained".
+    train.clip = 5.0  # The largest norm of a gradient. 0 allows any.
+    train.lazy_table = True  # Whether a step updates only the embedding rows that its batch uses.
+    train.objective = ""  # An objective that you have added. By default the target's usual one.
+    train.epochs = 30  # The most epochs that a model trains for.
+    train.patience = 3  # The epochs without a better validation score before a model stops.
+    train.class_weights = 0.0  # The power of inverse frequency that weights a class, from 0 to 1.
+    train.buckets = 3  # How many lengths batches come in. Each is compiled once.
+    train.save_seconds = 300.0  # The time between checkpoints.
+    train.keep = 2  # The checkpoints that are kept of each stage.
 
     config.finetune = finetune = ConfigDict()
-    finetune.learning_rate = 1e-4  # The peak: it rises for a tenth of the steps, then falls to 0.
-    finetune.epochs = 2
+    finetune.learning_rate = 1e-4  # The peak rate of a model that trains its encoder.
+    finetune.schedule = "linear"  # The schedule of a model that trains its encoder.
+    finetune.epochs = 2  # The epochs of a model that trains its encoder.
 
     settings.apply_presets(config, presets, _PRESETS)
     config.models = ",".join(settings.split_names(config.models)) or "bilstm"
@@ -99,16 +112,25 @@ def _add(*models: str) -> Callable[[ConfigDict], None]:
     return lambda config: config.update(models=",".join([config.models, *models]))
 
 
-_SMALL = {"data.split": "grouped", "vectors.dim": 160, "model.hidden": 96, "train.patience": 2}
+_MULTI_LABEL = {"data.target": "multi_label", "train.class_weights": 0.5}
+_MANY_LANGUAGES = {"encoder.large": _MULTILINGUAL, "encoder.small": _MULTILINGUAL}
 _PRESETS = {
     "moody4q": _corpus("moody4q", {"data.split": "grouped"}),
     "nju_musicmood": _corpus("nju_musicmood", {"data.split": "grouped"}),
+    "mirex_like": _corpus("mirex_like", {"data.split": "grouped"}),
+    "edmonds": _corpus("edmonds", {**_MULTI_LABEL, "data.split": "grouped"}),
+    "brighter": _corpus("brighter", {**_MULTI_LABEL, **_MANY_LANGUAGES}),
     "goemotions": _corpus("goemotions", {"train.patience": 2, "train.class_weights": 0.5}),
     "emobank": _corpus("emobank", {"data.target": "valence_arousal", "train.patience": 2}),
     "xed": _corpus("xed", {}),
     "poem_sentiment": _corpus("poem_sentiment", {"train.class_weights": 0.5}),
-    "shipped_emotions": _corpus("goemotions,xed", _SMALL | {"train.class_weights": 0.5}),
-    "shipped_quadrants": _corpus("moody4q,nju_musicmood", _SMALL | {"model.dropout": 0.4}),
+    "shipped_emotions": _corpus(
+        "goemotions,xed",
+        {"data.split": "grouped", "vectors.dim": 160, "model.hidden": 96}
+        | {"train.patience": 2, "train.class_weights": 0.5},
+    ),
+    "multi_label": settings.preset(_MULTI_LABEL),
+    "multilingual": settings.preset(_MANY_LANGUAGES),
     "given_split": settings.preset({"data.split": "given"}),
     "more_lyrics": settings.preset({"data.unlabelled": "greer,tuesday_ukes,musicparsed"}),
     "own_vectors": settings.preset({"vectors.start": "own", "vectors.passes": 3.0}),

@@ -269,7 +269,7 @@ assert "tensorflow" not in sys.modules
     )
     assert done.returncode == 0, done.stderr
     assert all(
-        line.startswith(("Data", "chords", "lyrics", "joint", "Evaluating", "Report"))
+        line.startswith(("Data", "Devices", "chords", "lyrics", "joint", "Evaluating", "Report"))
         for line in done.stderr.splitlines()
     ), done.stderr
     assert "demonstration" in done.stdout

@@ -10,8 +10,8 @@ from conftest import read_csv, write_csv
 from sklearn import metrics
 
 import jaxmer
-from jaxmer.datasets import lyrics, splits
-from jaxmer.datasets.joint import SONGBOOK
+from jaxmer.datasets import lyrics_data, splits
+from jaxmer.datasets.starter import SONGBOOK
 
 QUICK = {
     "vectors.dim": 8,
@@ -40,7 +40,7 @@ def songbook(**columns):
 
 
 def load(tmp_path, rows, **more):
-    return lyrics.load(config_for(write_csv(tmp_path / "t.csv", rows), **more).data)
+    return lyrics_data.load(config_for(write_csv(tmp_path / "t.csv", rows), **more).data)
 
 
 def test_no_song_artist_or_copy_is_on_both_sides(tmp_path):
@@ -53,13 +53,13 @@ def test_no_song_artist_or_copy_is_on_both_sides(tmp_path):
     data = load(tmp_path, rows + copy)
     artist = {row["song"]: row["artist"][-2:].lstrip("d") for row in rows}
     assert (
-        splits.straddling([artist[s.song] for s in data.segments], [s.split for s in data.segments])
+        splits.straddling([artist[s] for s in data.dataset.column("song")], data.dataset.folds[0])
         == 0
     )
-    assert [size["songs"] for size in data.summary["split_sizes"].values()] == [28, 4, 8]
-    assert data.summary["skipped"] == {"duplicate song": 1}
+    assert [size.songs for size in data.summary.split_sizes.values()] == [28, 4, 8]
+    assert data.summary.skipped == {"duplicate song": 1}
     seconds = [float(row["end"]) - float(row["start"]) for row in rows]
-    found = data.summary["durations"]["synch"]
+    found = data.summary.durations["synch"]
     assert (found["mean"], found["p90"]) == pytest.approx(
         (np.mean(seconds), np.percentile(seconds, 90))
     )
@@ -73,8 +73,8 @@ def test_a_given_split_is_honoured_and_its_leaks_are_counted(tmp_path):
             artist=lambda song, _: str(song // 2),
         ),
     )
-    assert (data.summary["split_sizes"]["test"]["songs"], data.summary["leaking_groups"]) == (5, 1)
-    assert data.summary["split_sizes"]["validation"]["songs"] > 0
+    assert (data.summary.split_sizes["test"].songs, data.summary.leaking_groups) == (5, 1)
+    assert data.summary.split_sizes["validation"].songs > 0
 
 
 def test_unlabelled_text_leaves_out_the_songs_that_are_scored(tmp_path):
@@ -83,11 +83,11 @@ def test_unlabelled_text_leaves_out_the_songs_that_are_scored(tmp_path):
         songbook(),
         **{"data.unlabelled": str(SONGBOOK / "sheets"), "data.segment_words": 0},
     )
-    assert len(data.unlabelled) == data.summary["split_sizes"]["train"]["songs"]
+    assert len(data.unlabelled) == data.summary.split_sizes["train"].songs
     assert not [
         s
-        for s in data.segments
-        if s.split != "train" and any(s.text in text for text in data.unlabelled)
+        for s, part in zip(data.dataset.examples, data.dataset.folds[0], strict=True)
+        if part != "train" and any(s.text in text for text in data.unlabelled)
     ]
 
 
@@ -146,7 +146,7 @@ def test_songs_are_scored_by_the_mean_of_their_segments(run):
     )
     words = {
         s["id"]: len(s["text"].split())
-        for s in json.loads((run / "data.json").read_text())["segments"]
+        for s in json.loads((run / "data.json").read_text())["examples"]
     }
     for model in MODELS:
         songs, segments = (
@@ -171,7 +171,7 @@ def test_songs_are_scored_by_the_mean_of_their_segments(run):
 @pytest.mark.slow
 def test_an_export_predicts_what_the_run_did(run, tmp_path, model):
     jaxmer.export(run, tmp_path / "a", stage=model)
-    texts = {s["id"]: s["text"] for s in json.loads((run / "data.json").read_text())["segments"]}
+    texts = {s["id"]: s["text"] for s in json.loads((run / "data.json").read_text())["examples"]}
     rows = [row for row in read_csv(run / "predictions-segment.csv") if row["model"] == model][:3]
     found = jaxmer.load_model((tmp_path / "a").rename(tmp_path / "b")).predict(
         [texts[row["id"]].upper() for row in rows]
@@ -194,6 +194,41 @@ def test_eval_scores_a_stage_from_a_moved_workdir(run, tmp_path):
     )
 
 
+def test_several_labels_are_learned_with_some_missing_and_exported(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = [
+        {
+            "text": f"{('dull', 'glad')[joy]} {('calm', 'scared')[fear]} song {number}",
+            "joy": joy,
+            "fear": fear if number % 5 else "",
+        }
+        for number, (joy, fear) in enumerate(rng.integers(2, size=(200, 2)).tolist())
+    ]
+    more = {
+        "vectors.passes": 0.0,
+        "train.epochs": 6,
+        "train.optimiser": "adamw(weight_decay=0.01)",
+        "train.schedule": "cosine",
+        "train.learning_rate": 0.1,
+    }
+    table = write_csv(tmp_path / "t.csv", rows)
+    found = jaxmer.train(config_for(table, "multi_label,average", **more), tmp_path / "w")
+    made = [row for row in read_csv(tmp_path / "w/predictions.csv") if row["model"] == "average"]
+    known = [[float(row[c]) for c in ("true_fear", "p_fear")] for row in made if row["true_fear"]]
+    assert len(known) < len(made)
+    results = found["results"]
+    assert results["average"]["auc_fear"] == pytest.approx(
+        metrics.roc_auc_score(*np.transpose(known))
+    )
+    assert min(results[name]["auc"] for name in ("average", "tfidf")) > 0.95
+    assert (results["majority"]["auc"], found["validation"]["majority"]) == (0.5, 0.5)
+    assert found["validation"]["average"] == pytest.approx(found["stages"]["average"]["best_score"])
+    jaxmer.export(tmp_path / "w", tmp_path / "e")
+    (both,) = jaxmer.load_model(tmp_path / "e").predict("glad scared song")
+    assert min(both.values()) > 0.5
+
+
+@pytest.mark.slow
 def test_valence_and_arousal_are_learned_on_their_own_scale(tmp_path, cli):
     rng = np.random.default_rng(0)
     rows = [

@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pytest
 import scipy.special
@@ -128,6 +130,8 @@ def test_the_paired_bootstrap_agrees_with_a_paired_t_test():
     assert found["difference"] == pytest.approx(right[0].mean() - right[1].mean())
     assert found["p"] == pytest.approx(scipy.stats.ttest_rel(*right).pvalue, abs=0.04)
     assert significance.paired_test([a], [a])["macro_f1"]["p"] == 1
+    in_three = [dataclasses.replace(p, groups=p.ids % 3) for p in (predictions(1), b)]
+    assert significance.paired_test(in_three[:1], in_three[1:])["accuracy"]["p"] == 0.25
     with pytest.raises(ValueError, match="same examples"):
         significance.paired_test([a], [predictions(0.3, size=300)])
 

@@ -30,7 +30,7 @@ def examples(size=120, **columns):
 def accuracy(protocol, matrix, data):
     found = protocols.cross_validate(
         protocol, {"m": linear.Features(matrix)}, data, CLASSES, OPTIONS
-    )["m"]
+    )["m"].predictions
     return (found.labels == found.predicted).mean()
 
 
@@ -60,11 +60,13 @@ def test_a_split_column_tests_only_its_test_rows_and_never_learns_from_them():
     data = examples(split=lambda i: ("train", "train", "validation", "test")[i // 30])
     (protocol,) = protocols.plan(data, OPTIONS)
     models = {"m": linear.Features(np.random.default_rng(0).normal(size=(120, 5)))}
-    found = protocols.cross_validate(protocol, models, data, CLASSES, OPTIONS)["m"]
+    found = protocols.cross_validate(protocol, models, data, CLASSES, OPTIONS)["m"].predictions
     assert found.ids.tolist() == [str(i) for i in range(90, 120)]
     relabelled = data[:90] + [dataclasses.replace(e, label="a") for e in data[90:]]
-    again = protocols.cross_validate(protocol, models, relabelled, CLASSES, OPTIONS)["m"]
-    np.testing.assert_array_equal(again.probabilities, found.probabilities)
+    again = protocols.cross_validate(protocol, models, relabelled, CLASSES, OPTIONS)[
+        "m"
+    ].predictions
+    np.testing.assert_array_equal(again.outputs, found.outputs)
 
 
 @pytest.mark.parametrize(
@@ -104,7 +106,9 @@ def test_tuning_agrees_with_a_grid_search():
         cv=inner,
     ).fit(matrix[train], labels[train])
     features = linear.Features(matrix, preprocessing.StandardScaler())
-    found = linear.tuned(features, labels, train, test, inner=inner, select="macro_f1")
+    found = linear.choose(features, labels, inner, "macro_f1").predict(
+        features, labels, train, test
+    )
     np.testing.assert_allclose(found, search.predict_proba(matrix[test]), atol=1e-6)
 
 

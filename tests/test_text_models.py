@@ -6,83 +6,133 @@ import itertools
 import jax
 import numpy as np
 import optax
+import pandas as pd
 import pytest
+from ml_collections import ConfigDict
 
 from jaxmer import storage
+from jaxmer.errors import JaxmerError
 from jaxmer.features import batches, subwords
 from jaxmer.inference import text_models
-from jaxmer.models import elmo, rnn
-from jaxmer.training import loop, supervised
+from jaxmer.metrics.predictions import Target
+from jaxmer.models import elmo, lstm, registry, rnn
+from jaxmer.training import loop, objectives, optimisers, supervised
 from jaxmer.training.checkpoints import Checkpoints
+from jaxmer.zoo import elmo_models, subword_models
 
 TEXTS = ["lamps along", "every boat", "carry me home", "the long way", "gone to sleep", ""]
 LABELS = np.array([0, 1, 2, 0, 1, 2])
 LEXICON = subwords.Lexicon.covering(sorted(set(" ".join([*TEXTS, "unused"]).split())), 500)
+CLASSES = objectives.Classes(Target("classes", "abc"))
+SLOW = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
-def blueprint(tmp_path_factory, tiny_bert):
+def setup(tmp_path_factory, tiny_bert):
     folder = tmp_path_factory.mktemp("assets")
-    storage.write_json(folder / text_models.LEXICON, dataclasses.asdict(LEXICON))
-    options = elmo.Options(filters=((1, 8), (3, 8)), cell=16, projection=8, layers=1)
-    storage.write_json(folder / text_models.ELMO_OPTIONS, dataclasses.asdict(options))
-    return lambda name, dropout=0.0: text_models.Blueprint(
-        name, folder, "abc", 16, dropout, str(tiny_bert)
-    )
+    storage.write_json(folder / subword_models.LEXICON, dataclasses.asdict(LEXICON))
+    shape = elmo.Options(filters=((1, 8), (3, 8)), cell=16, projection=8, layers=1)
+    storage.write_json(folder / elmo_models.OPTIONS, dataclasses.asdict(shape))
+
+    def make(dropout=0.0):
+        options = ConfigDict({"hidden": 16, "dropout": dropout, "encoder_dtype": "float32"})
+        return registry.Setup("abc", options, folder, encoder=str(tiny_bert))
+
+    return make
 
 
-def cross_entropy(outputs, batch):
-    labels = jax.numpy.asarray(LABELS)[batch["examples"]]
-    return optax.softmax_cross_entropy_with_integer_labels(outputs["logits"], labels).mean(
-        where=batch["real"]
-    )
-
-
-def make_task(blueprint, settings, *, batch_size=6, scores=None):
-    model, inputs = blueprint.module(), blueprint.inputs(TEXTS, cache=False)
+def make_trainer(name, setup, optimiser, *, batch_size=6, **options):
+    spec = registry.get(name, "text")
+    model, inputs = spec.module(setup), spec.inputs(setup, TEXTS)
     data = batches.Batches(inputs, np.arange(6), batch_size, buckets=1)
-    rows = {"finetune": 60}.get(
-        blueprint.name, len(LEXICON) * (blueprint.name in text_models.SUBWORD_MODELS)
+    first = spec.first_weights(setup)
+    if spec.pretraining in ("subwords", "lyrics2vec"):
+        first = {"table": np.random.default_rng(0).normal(size=(len(LEXICON), 16)).astype("f")}
+    usual = {"measure": CLASSES.measure(LABELS), "validate_every": 150, "patience": 1}
+    trainer = supervised.Trainer(
+        model=model,
+        start=lambda key: supervised.initialise(model, key, data[0], first),
+        loss=CLASSES.loss(LABELS),
+        train=data,
+        validation=data,
+        optimiser=optimiser,
+        seed=0,
+        **usual | options,
     )
-    table = np.random.default_rng(0).normal(size=(rows, 16)).astype(np.float32) if rows else None
+    return trainer, inputs
 
-    def measure(outputs, examples):
-        loss = optax.softmax_cross_entropy_with_integer_labels(outputs["logits"], LABELS[examples])
-        return {"score": next(scores) if scores else -float(loss.mean())}
 
-    def start(key):
-        return supervised.initialise(model, key, data[0], table)
-
-    task = supervised.SupervisedTask(
-        model, start, supervised.Objective(cross_entropy, measure), data, data, settings, seed=0
-    )
-    return task, model, inputs, data
+def untrained(name, setup):
+    variables = make_trainer(name, setup, optax.sgd(1))[0].init()["best"]
+    return text_models.TrainedTextModel(registry.get(name, "text"), setup, CLASSES, variables)
 
 
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param(
-            name, marks=[pytest.mark.slow] * (name.startswith("elmo") or name == "finetune")
-        )
-        for name in text_models.MODELS
-        if name != "no_lyrics_step"
+        *("gru", "bilstm", "average", "bert"),
+        *(pytest.param(name, marks=SLOW) for name in ("bigru", "lstm", "contextual", "finetune")),
+        *(pytest.param(name, marks=SLOW) for name in ("elmo_dense", "elmo_lstm")),
     ],
 )
-def test_each_model_overfits_a_batch_ignores_padding_and_survives_an_empty_text(blueprint, name):
-    task, model, inputs, data = make_task(blueprint(name), supervised.Settings(0.02, 150, 1))
-    state, reported = task.advance(task.init(), 0, 150)
-    outputs, _ = supervised.predict(model, state["best"], data)
+def test_each_model_overfits_a_batch_ignores_padding_and_survives_an_empty_text(setup, name):
+    trainer, inputs = make_trainer(name, setup(), optimisers.build("adam", 0.02))
+    state, reported = trainer.advance(trainer.init(), 0, 150)
+    outputs, _ = supervised.predict(trainer.model, state["best"], trainer.validation)
     assert outputs["logits"].argmax(1).tolist() == LABELS.tolist()
     assert -reported["validation/score"] < 0.15
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state))
 
-    padded = supervised.infer(
-        model, jax.device_put(state["best"]), inputs.collate(np.arange(6), 32)
-    )
+    infer = jax.jit(supervised.infer, static_argnums=0)
+    padded = infer(trainer.model, state["best"], inputs.collate(np.arange(6), 32))
     np.testing.assert_allclose(padded["logits"], outputs["logits"], atol=1e-4)
-    if name in text_models.RNNS:
+    if name.endswith(("gru", "bilstm")):
         np.testing.assert_allclose(padded["attention"][:, :3].sum(1), [1, 1, 1, 1, 1, 0], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "name", ["average", *(pytest.param(n, marks=SLOW) for n in ("bilstm", "elmo_lstm", "finetune"))]
+)
+def test_apply_is_pure_and_gives_what_predict_gives(setup, name):
+    model = untrained(name, setup())
+    inputs, expected = model.encode(TEXTS), model.logits(TEXTS)
+    for apply in (model.apply, jax.vmap(model.apply, (None, 0))):
+        np.testing.assert_allclose(jax.jit(apply)(model.variables, inputs), expected, atol=1e-5)
+    gradient = jax.jit(jax.grad(lambda v: model.apply(v, inputs)[:, 0].sum()))(model.variables)
+    np.testing.assert_allclose(gradient["params"]["head"]["Dense_0"]["bias"], [len(TEXTS), 0, 0])
+
+
+def test_predict_takes_a_text_or_any_sequence_of_them_and_nothing_else(setup):
+    model = untrained("average", setup())
+    expected = model.predict(TEXTS[:2])
+    assert model.predict(TEXTS[0]) == [pytest.approx(expected[0])]
+    for form in (tuple, np.array, iter, lambda texts: pd.Series(texts, index=[9, 4])):
+        assert model.predict(form(TEXTS[:2])) == expected
+    assert model.predict(np.array([], str)) == []
+    wrong = (None, 3, b"a", {"a": 1}, [["a"]], pd.Series(["a", None]), pd.DataFrame({"a": ["b"]}))
+    for given in (*wrong, "a" * 100_001):
+        with pytest.raises(JaxmerError):
+            model.predict(given)
+
+
+def test_an_unknown_model_is_an_error_and_ours_cannot_be_replaced():
+    with pytest.raises(JaxmerError, match=r"unknown text model 'bilstn'; known: .*bilstm"):
+        registry.get("bilstn", "text")
+    with pytest.raises(JaxmerError, match="jaxmer has a model 'gru'"):
+        registry.register_model(registry.get("gru", "text"))
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_the_fast_lstm_has_the_plain_ones_states_and_gradients(reverse):
+    rng = np.random.default_rng(0)
+    given = [rng.normal(size=shape).astype("f") for shape in ((5, 2, 12), (3, 12))]
+
+    def found(states):
+        squares = jax.value_and_grad(lambda *x: (states(*x, reverse) ** 2).sum(), (0, 1))
+        return jax.tree.leaves(jax.jit(squares)(*given))
+
+    for fast, plain in zip(found(lstm.recur), found(rnn.lstm_states), strict=True):
+        np.testing.assert_allclose(fast, plain, atol=1e-5)
 
 
 @pytest.mark.parametrize("cell", ["gru", "lstm"])
@@ -113,35 +163,51 @@ def test_the_attentive_rnn_matches_pytorch(cell):
         np.testing.assert_allclose(ours, expected, atol=1e-5)
 
 
-def test_updates_by_rows_equal_dense_adam_when_every_step_has_the_same_rows(blueprint):
-    task, model, _, data = make_task(blueprint("average"), supervised.Settings(0.01, 100, 1))
-    state = task.init()
-    variables, optimiser = (
-        state["best"],
-        optax.chain(optax.clip_by_global_norm(5.0), optax.adam(0.01)),
-    )
-    moments = optimiser.init(variables)
-    for _ in range(5):
-        gradient = jax.grad(lambda v: cross_entropy(supervised.infer(model, v, data[0]), data[0]))(
-            variables
+@pytest.mark.parametrize(
+    ("name", "lazy"),
+    [("adam", True), ("adamw", False), pytest.param("adafactor", False, marks=SLOW)],
+)
+def test_the_trainer_takes_the_steps_of_a_plain_optax_loop(setup, name, lazy):
+    """Every step has the same rows, so lazy updates equal dense ones. Decay moves unused rows."""
+    optimiser = getattr(optax, name)(0.01)
+    trainer, _ = make_trainer("average", setup(), optimiser, lazy_table=lazy)
+    state, batch = trainer.init(), trainer.train[0]
+
+    @jax.jit
+    def step(variables, moments):
+        gradient = jax.grad(
+            lambda v: trainer.loss(supervised.infer(trainer.model, v, batch), batch)
         )
-        updates, moments = optimiser.update(gradient, moments)
-        variables = optax.apply_updates(variables, updates)
-    found = task.advance(state, 0, 5)[0]["live"]["variables"]
+        updates, moments = optimiser.update(gradient(variables), moments, variables)
+        return optax.apply_updates(variables, updates), moments
+
+    variables, moments = state["best"], optimiser.init(state["best"])
+    for _ in range(5):
+        variables, moments = step(variables, moments)
+    found = trainer.advance(state, 0, 5)[0]["live"]["variables"]
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), found, variables)
     moved = (np.asarray(found["table"]) != state["best"]["table"]).any(1)
-    assert (moved[LEXICON.rows("lamps")[0]], moved[LEXICON.rows("unused")[0]]) == (True, False)
+    assert moved[LEXICON.rows("lamps")[0]]
+    assert moved[LEXICON.rows("unused")[0]] == (name == "adamw")
 
 
-def test_early_stopping_keeps_the_best_and_resumes_to_the_same_bits(blueprint, tmp_path):
+def test_an_optimiser_with_no_state_for_each_row_is_refused_a_lazy_table(setup):
+    with pytest.raises(JaxmerError, match="lazy_table=False"):
+        make_trainer("average", setup(), optax.adafactor(0.01))[0].init()
+
+
+def test_early_stopping_keeps_the_best_and_resumes_to_the_same_bits(setup, tmp_path):
     def run(folder, *stops):
         scores = iter([0.1, 0.5, 0.4, 0.5, 0.9])
-        task = make_task(
-            blueprint("average", 0.3),
-            supervised.Settings(0.01, 4, patience=2),
+        task, _ = make_trainer(
+            "average",
+            setup(0.3),
+            optimisers.build("adam", 0.01, schedule="cosine", steps=100),
             batch_size=4,
-            scores=scores,
-        )[0]
+            measure=lambda *_: {"score": next(scores)},
+            validate_every=4,
+            patience=2,
+        )
         for steps in stops:
             loop.train(
                 task,

@@ -12,6 +12,7 @@ from test_loop import Adder
 
 import jaxmer
 from jaxmer import storage
+from jaxmer.datasets.starter import SONGBOOK
 from jaxmer.errors import JaxmerError
 from jaxmer.experiments import following
 from jaxmer.training import loop
@@ -70,7 +71,7 @@ def test_data_workdir_and_export_may_lie_in_a_bucket(store, job):
         settings, given = sounds.TINY_CNN | {"data.forms": "mixture"}, [sounds.tone(300)]
     else:
         store.mkdir()
-        shutil.copy(jaxmer.datasets.joint.SONGBOOK / "lines.csv", store / "data")
+        shutil.copy(SONGBOOK / "lines.csv", store / "data")
         settings = {"vectors.dim": 8, "model.hidden": 4, "train.epochs": 1, "train.buckets": 1}
         given = ["the water"]
     config = jaxmer.load_config(f"configs/{job}.py", settings | {"data.path": "bucket://data"})

@@ -1,72 +1,81 @@
-"""Trains a recurrent attention head on fixed vectors: for folds with a few hundred examples."""
+"""Trains a head on fixed vectors: for folds with a few hundred examples."""
 
 import dataclasses
 from typing import Any
 
-import jax.numpy as jnp
+import flax.linen as nn
 import numpy as np
-import optax
-from jaxtyping import Array
 
-from jaxmer.features.batches import Arrays, Batches, Inputs
+from jaxmer.features.batches import Batches, Inputs
+from jaxmer.metrics.predictions import Target
 from jaxmer.models import text
-from jaxmer.training import loop, supervised
-from jaxmer.training.workdir import Workdir
+from jaxmer.training import loop, objectives, optimisers, supervised
+from jaxmer.training.workdir import Stage, Workdir
 
 _BATCH, _PATIENCE = 32, 3
 
 
 @dataclasses.dataclass(frozen=True)
-class Head:
-    workdir: Workdir
-    head: text.AttentionHead
+class HeadOnVectors:
+    """One of the heads of `models.text`, on inputs that `text.Given` takes."""
+
+    head: nn.Module
     inputs: Inputs
 
     @property
     def _model(self) -> text.TextModel:
         return text.TextModel(text.Given(), self.head)
 
-    def train(
+    def stage(
         self,
-        stage: str,
-        targets: np.ndarray,
+        name: str,
+        objective: objectives.Objective,
+        labels: np.ndarray,
         rows: tuple[np.ndarray, np.ndarray],
         *,
-        balance: float,
         epochs: int,
         seed: int,
         start: dict[str, Any] | None = None,
-    ) -> None:
-        """`rows` are those to train on and to stop by. `start` holds weights of the head."""
+    ) -> Stage:
+        """Trains with Adam, and stops by the validation loss.
+
+        Args:
+            name: The stage's name.
+            objective: What the logits are to mean.
+            labels: The label of every example of the inputs.
+            rows: The examples to train on, and those to stop by.
+            epochs: The most epochs to train for.
+            seed: Of the first weights, the batches and dropout.
+            start: Some first weights of the head.
+        """
         train, validation = (Batches(self.inputs, r, _BATCH, buckets=0, seed=seed) for r in rows)
-        counts = np.bincount(targets[rows[0]], minlength=self.head.outputs).clip(1)
-        weights = counts[targets] ** -float(balance)
-        weights /= weights[rows[0]].mean()
-
-        def losses(logits: Any, examples: Any) -> Array:
-            truth, weight = (jnp.asarray(array)[examples] for array in (targets, weights))
-            return weight * optax.softmax_cross_entropy_with_integer_labels(logits, truth)
-
-        def measure(outputs: Arrays, examples: np.ndarray) -> dict[str, float]:
-            loss = float(losses(outputs["logits"], examples).mean())
-            return {"score": -loss, "loss": loss}
-
-        def first(key: Array) -> supervised.Variables:
-            variables = supervised.initialise(self._model, key, train[0], None)
-            variables["params"]["head"].update(start or {})
-            return variables
-
-        objective = supervised.Objective(
-            lambda out, batch: losses(out["logits"], batch["examples"]).mean(where=batch["real"]),
-            measure,
+        first = {"params": {"head": start or {}}}
+        trainer = supervised.Trainer(
+            model=self._model,
+            start=lambda key: supervised.initialise(self._model, key, train[0], first),
+            loss=objective.loss(labels),
+            measure=objective.measure(labels),
+            train=train,
+            validation=validation,
+            optimiser=optimisers.build("adam", 1e-3),
+            validate_every=len(train),
+            patience=_PATIENCE,
+            seed=seed,
         )
-        options = supervised.Settings(1e-3, len(train), _PATIENCE)
-        task = supervised.SupervisedTask(
-            self._model, first, objective, train, validation, options, seed=seed
-        )
-        self.workdir.train(stage, task, loop.Schedule(epochs * len(train), len(train), keep=1))
+        return Stage(name, trainer, loop.Schedule(epochs * len(train), len(train), keep=1))
 
     def logits(self, variables: supervised.Variables, rows: np.ndarray) -> np.ndarray:
-        """For `rows` in ascending order."""
+        """The logits of `rows`, which must be in ascending order."""
         batches = Batches(self.inputs, rows, _BATCH, buckets=0)
         return np.asarray(supervised.predict(self._model, variables, batches)[0]["logits"])
+
+
+class Head:  # TRANSITIONAL
+    def __init__(self, workdir: Workdir, head: Any, inputs: Inputs) -> None:
+        self.workdir, self.new = workdir, HeadOnVectors(head, inputs)
+        self.logits = self.new.logits
+
+    def train(self, stage: str, targets: Any, rows: Any, *, balance: float, **more: Any) -> None:
+        target = Target("classes", range(self.new.head.outputs))  # type: ignore[arg-type]
+        objective = objectives.fit(target, targets[rows[0]], balance=balance)
+        self.workdir.train(*self.new.stage(stage, objective, targets, rows, **more))

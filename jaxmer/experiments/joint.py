@@ -2,25 +2,25 @@
 
 import dataclasses
 import math
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 from ml_collections import ConfigDict
 
-from jaxmer import settings, storage
-from jaxmer.datasets import joint as joint_data
-from jaxmer.datasets import tokens
+from jaxmer import storage
+from jaxmer.datasets import joint_data, tokens
 from jaxmer.datasets.examples import Example
+from jaxmer.datasets.joint_data import JointSummary
 from jaxmer.datasets.parallel import Clips
-from jaxmer.errors import FileError, JaxmerError
-from jaxmer.experiments import joint_results, protocols, transfer
+from jaxmer.errors import JaxmerError
+from jaxmer.experiments import joint_results, protocols, runner, transfer
+from jaxmer.experiments.joint_results import JointRun, RunData
 from jaxmer.inference import vectors
-from jaxmer.log import logger
-from jaxmer.models import pairs, skipgram
+from jaxmer.models import pairs
 from jaxmer.reports import joint as joint_report
-from jaxmer.training import hosts, loop
+from jaxmer.training import loop
 from jaxmer.training.skipgram import REDUCTIONS, Settings, SkipGramTask
-from jaxmer.training.workdir import Workdir
+from jaxmer.training.workdir import Stage, Workdir
 
 STAGES = {"chords": ("mono_c",), "lyrics": ("mono_w",), "joint": pairs.TERMS}
 _ROUND_PAIRS = 256_000  # Steps are rounded up to whole rounds: a thousand at the paper's batch.
@@ -28,7 +28,6 @@ _MIN_ROUNDS, _MIN_STEPS = 2, 500  # Whatever the corpus, the loss takes about th
 _LOG_POINTS = 20
 _PAIRS_PER_CALL = 64_000
 _LIMITS = {
-    **dict.fromkeys(("seed", "eval.seed"), (0, 2**31 - 1)),
     "data.held_out": (0, 0.5),
     "data.min_count": (1, math.inf),
     "model.dim": (2, 4_096),
@@ -41,61 +40,74 @@ _LIMITS = {
     "train.decay": (1e-9, 1),
     "train.reduction": REDUCTIONS,
     **dict.fromkeys(("train.row_limit", "model.negative_weight"), (0.001, 10**9)),
-    "train.keep": (1, 10**9),
-    **dict.fromkeys(
-        ("train.steps", "train.decay_steps", "train.log_every", "train.save_seconds"), (0, 10**9)
-    ),
+    **dict.fromkeys(("train.steps", "train.decay_steps", "train.log_every"), (0, 10**9)),
     "train.passes": (0, 10_000),
     "eval.folds": (2, 1_000),
+    "eval.seed": (0, 2**31 - 1),
+    "transfer.lines": (1, 10**6),
     "eval.select": ("macro_f1", "accuracy"),
 }
 
 
-def train(config: ConfigDict, workdir: Workdir) -> dict[str, Any]:
-    settings.require(config, _LIMITS)
+def _check(config: ConfigDict) -> None:
     if config.train.blocks % len(pairs.TERMS):
         raise JaxmerError("--config.train.blocks must be a multiple of 4, the number of terms")
     if config.train.batch_size % config.train.blocks:
         raise JaxmerError(f"--config.train.batch_size must be a multiple of {config.train.blocks}")
-    workdir.check(config)
-    data = hosts.leader_first(lambda: joint_data.load(config.data))
+
+
+def _load(config: ConfigDict, stored: runner.Record | None) -> RunData:
+    data = joint_data.load(config.data, stored=stored)
     protocols.plan(data.examples, config.eval)  # Labels that cannot be scored fail before training.
     if config.transfer.encoders:
-        hosts.leader_first(lambda: transfer.require(config, data))
+        transfer.require(config, data.examples)
     corpus = data.corpus
-    logger.info("%s", joint_report.describe_data(data.summary))
-    splits = {
-        "train": _index(corpus.train, config.model),
-        "held_out": _index(corpus.held_out, config.model),
-    }
-    noise = pairs.index_noise(np.array(list(corpus.vocabulary.values())), corpus.num_chords)
-    sizes = dict(zip(pairs.TERMS, np.diff(splits["train"].bounds).tolist(), strict=True))
+    splits = {"train": corpus.train, "held_out": corpus.held_out}
+    indexed = {name: _index(clips, config.model) for name, clips in splits.items()}
+    sizes = _sizes(indexed["train"])
     # A term can lack pairs: MONO_C does if no line has two chords.
-    stages = {
-        stage: kept
-        for stage, terms in STAGES.items()
-        if (kept := [term for term in terms if sizes[term]])
-    }
+    kept = {stage: [term for term in terms if sizes[term]] for stage, terms in STAGES.items()}
+    terms = {stage: terms for stage, terms in kept.items() if terms}
+    return RunData(
+        data.summary, corpus.vocabulary, data.examples, terms, indexed, data.fingerprints
+    )
 
-    with workdir.claim(config, data.fingerprints()):
-        workdir.write_json("vocabulary.json", corpus.vocabulary)
-        examples = [dataclasses.asdict(example) for example in data.examples]
-        workdir.write_json(
-            "data.json",
-            {"summary": data.summary, "stages": stages, "examples": examples},
+
+def _sizes(indexed: pairs.Pairs) -> dict[str, int]:
+    return dict(zip(pairs.TERMS, np.diff(indexed.bounds).tolist(), strict=True))
+
+
+def _store(run: JointRun) -> runner.Record:
+    data = run.data
+    storage.write_json(run.workdir.path / "vocabulary.json", data.vocabulary)
+    examples = [dataclasses.asdict(example) for example in data.examples]
+    return {"summary": data.summary.to_json(), "stages": data.terms, "examples": examples}
+
+
+def _restore(workdir: Workdir, record: runner.Record) -> RunData:
+    return RunData(
+        JointSummary.from_json(record["summary"]),
+        storage.read_json(workdir.path / "vocabulary.json"),
+        [Example(**example) for example in record["examples"]],
+        record["stages"],
+    )
+
+
+def _stages(run: JointRun) -> Iterator[Stage]:
+    config, data, sizes = run.config, run.data, _sizes(run.data.splits["train"])
+    counts = np.array(list(data.vocabulary.values()))
+    noise = pairs.index_noise(counts, sum(map(tokens.is_chord, data.vocabulary)))
+    for stage, terms in data.terms.items():
+        options, steps = plan(config, sum(sizes[term] for term in terms))
+        log_every = config.train.log_every or math.ceil(steps / _LOG_POINTS)
+        yield Stage(
+            stage,
+            SkipGramTask(options, terms, data.splits, noise, seed=config.seed),
+            loop.Schedule(steps, log_every, config.train.save_seconds, config.train.keep),
         )
-        for stage, terms in stages.items():
-            options, steps = plan(config, sum(sizes[term] for term in terms))
-            log_every = config.train.log_every or math.ceil(steps / _LOG_POINTS)
-            workdir.train(
-                stage,
-                SkipGramTask(options, terms, splits, noise, seed=config.seed),
-                loop.Schedule(steps, log_every, config.train.save_seconds, config.train.keep),
-            )
-        if config.transfer.encoders:
-            space = _restore(workdir).spaces[list(stages)[-1]]
-            transfer.train(workdir, data, space)
-        return hosts.on_leader(lambda: evaluate(workdir))
+    if config.transfer.encoders:
+        spaces, _ = joint_results.trained_vectors(run)
+        yield from transfer.stages(run.workdir, data.summary, data.examples, [*spaces.values()][-1])
 
 
 def plan(config: ConfigDict, size: int) -> tuple[Settings, int]:
@@ -130,66 +142,24 @@ def _index(clips: Clips, model: ConfigDict) -> pairs.Pairs:
         raise JaxmerError(f"the corpus is too large: {error}") from error
 
 
-def evaluate(
-    workdir: Workdir,
-    stage: str | None = None,
-    step: int | None = None,
-    other: ConfigDict | None = None,
-) -> dict[str, Any]:
-    """Scores the latest vectors, or one `stage`'s, on the run's labelled clips or `other` ones."""
-    run = _restore(workdir, stage, step)
-    if other is not None:
-        data = joint_data.load(other)
-        if not data.examples:
-            raise JaxmerError("the other data has no labels; give --config.data.labels")
-        words = [word for example in data.examples for word in example.words]
-        known = sum(word in run.vocabulary for word in words) / max(1, len(words))
-        summary = data.summary | {"corpus": run.summary["corpus"], "known_words": known}
-        run = dataclasses.replace(run, summary=summary, examples=data.examples)
-    whole = not stage and other is None and transfer.is_trained(workdir)
-    return joint_results.write(run, workdir.results(stage, step, other), workdir if whole else None)
+def _export(run: JointRun, out: storage.Place, stage: str | None) -> None:
+    spaces, stages = joint_results.trained_vectors(run, stage)
+    steps = {name: found["step"] for name, found in stages.items()}
+    about = run.about() | {"model": "vectors", "steps": steps}
+    if run.data.examples:
+        about["classifier"] = joint_results.classifier(run, spaces)
+    vectors.save(out, spaces, about, joint_report.model_card(run.data.summary, run.config, stages))
 
 
-def export(workdir: Workdir, out: storage.Place, stage: str | None = None) -> None:
-    run = _restore(workdir, stage)
-    steps = {stage: entry["step"] for stage, entry in run.stages.items()}
-    about = {
-        "model": "vectors",
-        "data": run.summary["name"],
-        "demonstration": run.summary["demonstration"],
-        "steps": steps,
-        **({"classifier": joint_results.classifier(run)} if run.examples else {}),
-    }
-    vectors.save(
-        out, run.spaces, about, joint_report.model_card(run.summary, run.config, run.stages)
-    )
-
-
-def _restore(
-    workdir: Workdir, only: str | None = None, step: int | None = None
-) -> joint_results.Run:
-    config = workdir.config()
-    vocabulary, data = (
-        storage.read_json(workdir.path / name) for name in ("vocabulary.json", "data.json")
-    )
-    if only and only not in data["stages"]:
-        raise FileError(workdir.path, f"no stage {only!r}", f"it has: {', '.join(data['stages'])}")
-    spaces, stages = {}, {}
-    for stage in [only] if only else data["stages"]:
-        found, table, history = workdir.checkpoints(stage).restore(step)
-        # A one-language stage leaves the other language's rows untrained.
-        rows = {
-            token: row
-            for row, token in enumerate(vocabulary)
-            if stage == "joint" or tokens.is_chord(token) == (stage == "chords")
-        }
-        spaces[stage] = vectors.Vectors(
-            list(rows), np.asarray(skipgram.vectors(table))[list(rows.values())]
-        )
-        stages[stage] = {"step": found, "terms": data["stages"][stage], "history": history}
-    examples = [Example(**example) for example in data["examples"]]
-    return joint_results.Run(config, data["summary"], vocabulary, examples, spaces, stages)
-
-
-def describe(metrics: dict[str, Any]) -> str:
-    return joint_report.text(metrics)
+JOB = runner.Job[RunData](
+    title="Shared vectors of chords and lyrics",
+    limits=_LIMITS,
+    check=_check,
+    load=_load,
+    fingerprints=lambda run: run.data.fingerprints,
+    store=_store,
+    restore=_restore,
+    stages=_stages,
+    evaluate=joint_results.evaluate,
+    export=_export,
+)

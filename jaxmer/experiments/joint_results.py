@@ -1,99 +1,136 @@
-"""From trained vectors to metrics.json, the predictions and the report."""
+"""From trained vectors to the results of the joint job."""
 
 import dataclasses
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, TypeAlias
 
 import numpy as np
-from ml_collections import ConfigDict
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, TfidfTransformer
 from sklearn.preprocessing import StandardScaler
 
-from jaxmer import storage
-from jaxmer.datasets import tokens
+from jaxmer.datasets import joint_data, tokens
 from jaxmer.datasets.examples import Example
-from jaxmer.experiments import protocols, transfer
+from jaxmer.datasets.joint_data import JointSummary
+from jaxmer.errors import FileError, JaxmerError
+from jaxmer.experiments import protocols, runner, transfer
 from jaxmer.inference.vectors import Vectors
 from jaxmer.log import logger
-from jaxmer.metrics import claims
-from jaxmer.models import linear
+from jaxmer.metrics import claims, significance
+from jaxmer.models import linear, pairs, skipgram
 from jaxmer.models.linear import Features, ngram_counts
 from jaxmer.music import chords
 from jaxmer.reports import joint as joint_report
-from jaxmer.reports import prediction_files
-from jaxmer.training.workdir import Workdir
-from jaxmer.version import __version__
+from jaxmer.reports.results import Results, Scoreboard
 
-# The vector of a rarer token is mostly its random start.
-MIN_CHORD_COUNT = 5
+MIN_CHORD_COUNT = 5  # The vector of a rarer token is mostly its random start.
 _COMMON_WORDS = 1_000
 
 
 @dataclasses.dataclass(frozen=True)
-class Run:
-    config: ConfigDict
-    summary: dict[str, Any]
+class RunData:
+    """The data of a joint run.
+
+    Attributes:
+        summary: What the report says of it.
+        vocabulary: Each token's count, in the order of the table's rows.
+        examples: The labelled clips.
+        terms: The terms of the loss that each stage trains.
+        splits: The pairs to train on, and those held out. A workdir does not keep them.
+        fingerprints: What the run depends on. Only training needs them.
+    """
+
+    summary: JointSummary
     vocabulary: dict[str, int]
     examples: list[Example]
-    spaces: dict[str, Vectors]
-    stages: dict[str, dict[str, Any]]
+    terms: dict[str, list[str]]
+    splits: dict[str, pairs.Pairs] = dataclasses.field(default_factory=dict)
+    fingerprints: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
 
-def write(run: Run, out: storage.Place, further: Workdir | None = None) -> dict[str, Any]:
-    """Evaluates a run, writes its results into `out`, and returns its metrics.
+JointRun: TypeAlias = runner.Run[RunData]
 
-    `further` is the workdir of a run with the rows of `transfer`, for the headline protocol.
-    """
-    classes = run.summary["labels"]
-    models = features(run.examples, run.spaces) if run.examples else {}
-    scored: dict[str, dict[str, Any]] = {}
-    for protocol in protocols.plan(run.examples, run.config.eval):
-        logger.info("Evaluating by %s.", protocol.title)
+
+def trained_vectors(
+    run: JointRun, only: str | None = None, step: int | None = None
+) -> tuple[dict[str, Vectors], dict[str, dict[str, Any]]]:
+    """The vectors of each stage, or of `only` one, and each stage's entry in metrics.json."""
+    terms, spaces, stages = run.data.terms, {}, {}
+    if only and only not in terms:
+        raise FileError(run.workdir.path, f"no stage {only!r}", f"it has: {', '.join(terms)}")
+    for stage in [only] if only else terms:
+        found, table, history = run.workdir.checkpoints(stage).restore(step)
+        # A one-language stage leaves the other language's rows untrained.
         rows = {
-            name: each
-            for name, each in models.items()
-            if (protocol.name, name) != ("paper", "tfidf")
+            token: row
+            for row, token in enumerate(run.data.vocabulary)
+            if stage == "joint" or tokens.is_chord(token) == (stage == "chords")
         }
-        predictions = protocols.cross_validate(
-            protocol, rows, run.examples, classes, run.config.eval
-        )
-        if further and not scored:
-            found = transfer.predict(further, run.examples, classes, protocol)
-            predictions |= {
-                name: dataclasses.replace(predictions["majority"], outputs=probabilities)
-                for name, probabilities in found.items()
-            }
-        name = f"predictions-{protocol.name}.csv" if scored else "predictions.csv"
-        prediction_files.write(out / name, predictions, classes, run.summary)
-        scored[protocol.name] = protocols.summarise(protocol, predictions)
+        matrix = np.asarray(skipgram.vectors(table))[list(rows.values())]
+        spaces[stage] = Vectors(list(rows), matrix)
+        stages[stage] = {"step": found, "terms": terms[stage], "history": history}
+    return spaces, stages
 
-    pictured: dict[str, dict[chords.Chord, np.ndarray]] = {
+
+def evaluate(run: JointRun, request: runner.Request) -> Results:
+    """Scores the latest vectors, or one stage's, on the run's labelled clips or on others."""
+    spaces, stages = trained_vectors(run, request.stage, request.step)
+    data = run.data if request.other is None else _with_other_labels(run.data, request)
+    classes, options = data.summary.labels, run.config.eval
+    models = features(data.examples, spaces) if data.examples else {}
+    with_transfer = not request.stage and request.other is None and transfer.is_trained(run.workdir)
+    boards: list[Scoreboard] = []
+    scored = {}
+    for protocol in protocols.plan(data.examples, options):
+        logger.info("Evaluating by %s.", protocol.title)
+        used = {n: each for n, each in models.items() if (protocol.name, n) != ("paper", "tfidf")}
+        rows = protocols.cross_validate(protocol, used, data.examples, classes, options)
+        if with_transfer and not boards:
+            rows |= transfer.rows(run.workdir, data.examples, classes, protocol)
+        boards.append(board := protocols.scoreboard(protocol, rows))
+        if protocol.name == "paper":
+            for name in used:
+                p = significance.fold_t_test(rows[name].predictions, rows["majority"].predictions)
+                board.scores[name]["t_test_p"] = p
+        scored[protocol.name] = board.to_json() | {"warning": protocol.warning}
+
+    pictured = {
         stage: {
-            chord: run.spaces[stage][str(chord)]
+            chord: spaces[stage][str(chord)]
             for chord in chords.ALL_CHORDS
-            if chord.quality != "dim" and run.vocabulary.get(str(chord), 0) >= MIN_CHORD_COUNT
+            if chord.quality != "dim" and data.vocabulary.get(str(chord), 0) >= MIN_CHORD_COUNT
         }
         for stage in ("chords", "joint")
-        if stage in run.spaces
+        if stage in spaces
     }
-    headline = next(iter(scored), None)
-    metrics = {
-        "experiment": "joint",
-        "jaxmer": __version__,
-        "data": run.summary,
-        "headline": headline,
-        "results": scored[headline]["results"] if headline else {},
-        "protocols": scored,
-        "stages": run.stages,
-        "claims": {stage: claims.measure(vectors) for stage, vectors in pictured.items()},
-        "nearest_words": _nearest_words(run.spaces["joint"], run.vocabulary)
-        if "joint" in run.spaces
-        else {},
-    }
-    storage.write_json(out / "metrics.json", metrics)
-    with storage.replacing(out / "report.html") as file:
-        file.write(joint_report.page(metrics, run.config, pictured, run.vocabulary))
-    logger.info("Report: %s", out / "report.html")
-    return metrics
+    measured = {stage: claims.measure(vectors) for stage, vectors in pictured.items()}
+    nearest = _nearest_words(spaces["joint"], data.vocabulary) if "joint" in spaces else {}
+    warnings = [found["warning"] for found in scored.values() if found["warning"]]
+    return Results(
+        data=data.summary,
+        boards=boards,
+        stages=stages,
+        method=joint_report.method(data.summary, run.config) if boards else "",
+        findings=[*warnings, *joint_report.findings(data.summary, boards)],
+        tables=joint_report.paper_tables(boards) if boards else [joint_report.losses(stages)],
+        sections=[
+            joint_report.paper_section(boards),
+            joint_report.chords_section(pictured, measured, run.config),
+            joint_report.words_section(nearest, data.vocabulary),
+            joint_report.training_section(data.summary, stages, run.config),
+            joint_report.data_section(data.summary),
+        ],
+        extra={"protocols": scored, "claims": measured, "nearest_words": nearest},
+    )
+
+
+def _with_other_labels(own: RunData, request: runner.Request) -> RunData:
+    other = joint_data.load(request.other)
+    if not other.examples:
+        raise JaxmerError("the other data has no labels; give --config.data.labels")
+    words = [word for example in other.examples for word in example.words]
+    known = sum(word in own.vocabulary for word in words) / max(1, len(words))
+    summary = dataclasses.replace(other.summary, corpus=own.summary.corpus, known_words=known)
+    return dataclasses.replace(own, summary=summary, examples=other.examples)
 
 
 def features(examples: list[Example], spaces: dict[str, Vectors]) -> dict[str, Features]:
@@ -113,19 +150,19 @@ def features(examples: list[Example], spaces: dict[str, Vectors]) -> dict[str, F
     }
 
 
-def classifier(run: Run) -> dict[str, Any]:
+def classifier(run: JointRun, spaces: dict[str, Vectors]) -> dict[str, Any]:
     """For an export: the headline kind of classifier, fitted on all the labelled clips."""
-    space, classes = list(run.spaces)[-1], run.summary["labels"]
-    sums = features(run.examples, run.spaces)[space]
-    labels = np.array([classes.index(example.label) for example in run.examples])
-    songs, options = np.array([example.song for example in run.examples]), run.config.eval
+    space, classes = list(spaces)[-1], run.data.summary.labels
+    sums = features(run.data.examples, spaces)[space]
+    labels = np.array([classes.index(example.label) for example in run.data.examples])
+    songs, options = np.array([example.song for example in run.data.examples]), run.config.eval
     inner = protocols.inner_splits(np.arange(len(labels)), labels, songs, options.seed)
     choice = linear.choose(sums, labels, inner, options.select)
     return {
         "space": space,
         "labels": classes,
         "weights": choice.affine(sums.matrix, labels, len(classes)).tolist(),
-        "english": tokens.is_english([word for each in run.examples for word in each.words]),
+        "english": tokens.is_english([word for each in run.data.examples for word in each.words]),
     }
 
 

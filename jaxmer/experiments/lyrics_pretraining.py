@@ -2,50 +2,86 @@
 
 import collections
 import dataclasses
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 import safetensors.numpy
-from ml_collections import ConfigDict
 
 from jaxmer import storage
+from jaxmer.datasets import tokens
 from jaxmer.errors import JaxmerError
+from jaxmer.experiments.lyrics_models import LyricsRun
 from jaxmer.features import downloads, encoders, fasttext_files, frozen, subwords
 from jaxmer.features import elmo as elmo_files
 from jaxmer.features.batches import Arrays, Batches
 from jaxmer.features.subwords import Lexicon
-from jaxmer.inference.text_models import ELMO_OPTIONS, LEXICON
 from jaxmer.models import elmo, pairs
 from jaxmer.models.skipgram import Bags
-from jaxmer.training import loop, skipgram, supervised
-from jaxmer.training.workdir import Workdir
+from jaxmer.training import hosts, loop, optimisers, skipgram, supervised
+from jaxmer.training.workdir import Stage
+from jaxmer.zoo import elmo_models
+from jaxmer.zoo.subword_models import LEXICON
 
 _START = "subwords.safetensors"
 Texts = Sequence[Sequence[str]]
 
 
-@dataclasses.dataclass(frozen=True)
 class Pretraining:
-    config: ConfigDict
-    workdir: Workdir
-    train: Texts
-    validation: Texts
-    lookups: frozenset[str]  # All words of the data. Published vectors are looked up for these.
+    """Prepares what the `pretraining` of a `ModelSpec` names. It learns from no label."""
+
+    def __init__(self, run: LyricsRun) -> None:
+        self.config, self.workdir, self.data = run.config, run.workdir, run.data
+
+    def stages(self, needed: Collection[str]) -> Iterator[Stage]:
+        if "subwords" in needed or "lyrics2vec" in needed:
+            hosts.on_leader(self._prepare_subwords)
+        if "lyrics2vec" in needed and self.config.vectors.passes:
+            yield self._lyrics2vec()
+        if "bilm" in needed:
+            file = self.config.elmo.options
+            options = elmo_files.read_options(downloads.locate(file)) if file else elmo.Options()
+            self.workdir.write_json(elmo_models.OPTIONS, dataclasses.asdict(options))
+            if not self.config.elmo.weights:
+                yield self._bilm(options)
+
+    def first_weights(self, pretraining: str) -> dict[str, Any]:
+        """The part of a model's variables that the finished `stages` give."""
+        if pretraining == "bilm":
+            return {"params": {"embedder": {"pretrained": self._bilm_weights()}}}
+        if not pretraining:
+            return {}
+        table = self._start_table()
+        if pretraining == "lyrics2vec" and self.config.vectors.passes:
+            table = np.asarray(self.workdir.checkpoints("lyrics2vec").restore()[1][: len(table)])
+        return {"table": table}
+
+    def _words(self, part: str) -> list[list[str]]:
+        dataset = self.data.dataset
+        return list(map(tokens.words, dataset.column("text")[dataset.rows(part)]))
+
+    @functools.cached_property
+    def train(self) -> Texts:
+        return [*self._words("train"), *map(tokens.words, self.data.unlabelled)]
+
+    @functools.cached_property
+    def validation(self) -> Texts:
+        return self._words("validation")
 
     def _counts(self) -> dict[str, int]:
         counts = collections.Counter(word for text in self.train for word in text)
         return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
 
-    def _run(self, stage: str, task: loop.Task, steps: int, log_every: int) -> None:
-        schedule = loop.Schedule(
-            steps, log_every, self.config.train.save_seconds, self.config.train.keep
+    def _stage(self, name: str, task: loop.Task, steps: int, log_every: int) -> Stage:
+        options = self.config.train
+        return Stage(
+            name, task, loop.Schedule(steps, log_every, options.save_seconds, options.keep)
         )
-        self.workdir.train(stage, task, schedule)
 
-    def prepare_subwords(self) -> None:
+    def _prepare_subwords(self) -> None:
         """Writes the lexicon and the table to start from, unless the workdir has them."""
         if (self.workdir.path / LEXICON).exists():
             return
@@ -62,21 +98,20 @@ class Pretraining:
             lexicon = Lexicon.covering(known, options.buckets)
             table = subwords.spread(lexicon, vectors)
         else:
+            # Published vectors are looked up for every word of the data, which trains nothing.
+            texts = (*self.train, *self.validation, *self._words("test"))
+            wanted = frozenset(word for text in texts for word in text)
             lexicon, table = fasttext_files.read(
-                downloads.locate(options.start), self.lookups, options.buckets
+                downloads.locate(options.start), wanted, options.buckets
             )
         start = safetensors.numpy.save({"table": table.astype(np.float32)})
         storage.write_bytes(self.workdir.path / _START, start)
         storage.write_json(self.workdir.path / LEXICON, dataclasses.asdict(lexicon))
 
-    def subword_table(self, *, trained: bool) -> np.ndarray:
-        """The start; or if `trained`, its rows after the lyrics step."""
-        start = safetensors.numpy.load((self.workdir.path / _START).read_bytes())["table"]
-        if not (trained and self.config.vectors.passes):
-            return start
-        return np.asarray(self.workdir.checkpoints("lyrics2vec").restore()[1][: len(start)])
+    def _start_table(self) -> np.ndarray:
+        return safetensors.numpy.load((self.workdir.path / _START).read_bytes())["table"]
 
-    def train_lyrics2vec(self) -> None:
+    def _lyrics2vec(self) -> Stage:
         """The lyrics step: the skip-gram's MONO_W term, with each word a bag of subwords."""
         lexicon = Lexicon(**storage.read_json(self.workdir.path / LEXICON))
         counts = {word: count for word, count in self._counts().items() if lexicon.rows(word)}
@@ -94,25 +129,17 @@ class Pretraining:
         splits = {"train": index(self.train), "held_out": index(self.validation)}
         if not splits["train"].bounds[1]:
             raise JaxmerError("no training text has two known words; set --config.vectors.passes=0")
-        start = self.subword_table(trained=False)
+        start = self._start_table()
         options = subword_settings(start.shape[1], self.config.vectors.learning_rate)
         task = subword_task(options, lexicon, counts, splits, start, seed=self.config.seed)
         steps = math.ceil(
             self.config.vectors.passes * int(splits["train"].bounds[1]) / options.batch_size
         )
-        self._run("lyrics2vec", task, steps, math.ceil(steps / 10))
+        return self._stage("lyrics2vec", task, steps, math.ceil(steps / 10))
 
-    def prepare_bilm(self) -> None:
-        """Notes the shape of the official weights, or else pre-trains a small biLM."""
+    def _bilm(self, options: elmo.Options) -> Stage:
+        """Pre-trains a small biLM, in place of the official weights."""
         config = self.config
-        options = (
-            elmo_files.read_options(downloads.locate(config.elmo.options))
-            if config.elmo.options
-            else elmo.Options()
-        )
-        self.workdir.write_json(ELMO_OPTIONS, dataclasses.asdict(options))
-        if config.elmo.weights:
-            return
         words = ["<S>", "</S>", *list(self._counts())[: config.elmo.vocabulary]]
         ids = {word: number for number, word in enumerate(words, 1)}  # 0 is any other word.
         inputs = elmo_files.CharacterInputs(options, [*self.train, *self.validation], ids)
@@ -127,22 +154,24 @@ class Pretraining:
             for rows in np.split(np.arange(len(inputs.lengths)), [len(self.train)])
         )
         model = elmo.LanguageModel(options, len(ids) + 1)
-        task = supervised.SupervisedTask(
-            model,
-            lambda key: supervised.initialise(model, key, train[0], None),
-            supervised.Objective(
-                lambda outputs, _: outputs["loss"].sum() / outputs["count"].sum(), _perplexity
-            ),
-            train,
-            validation,
-            supervised.Settings(5e-3, validate_every=len(train), patience=1),
+        trainer = supervised.Trainer(
+            model=model,
+            start=lambda key: supervised.initialise(model, key, train[0]),
+            loss=lambda outputs, _: outputs["loss"].sum() / outputs["count"].sum(),
+            measure=_perplexity,
+            train=train,
+            validation=validation,
+            optimiser=optimisers.build("adam", 5e-3),
+            validate_every=len(train),
+            patience=1,
             seed=config.seed,
         )
-        self._run("bilm", task, config.elmo.epochs * len(train), len(train))
+        return self._stage("bilm", trainer, config.elmo.epochs * len(train), len(train))
 
-    def bilm_weights(self, options: elmo.Options) -> dict[str, Any]:
-        if self.config.elmo.weights:
-            return elmo_files.read_weights(downloads.locate(self.config.elmo.weights), options)
+    def _bilm_weights(self) -> dict[str, Any]:
+        if file := self.config.elmo.weights:
+            options = elmo_models.options(self.workdir.path)
+            return elmo_files.read_weights(downloads.locate(file), options)
         return dict(self.workdir.best("bilm").variables["params"]["pretrained"])
 
 

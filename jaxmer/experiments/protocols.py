@@ -1,9 +1,8 @@
 """Cross-validates classifiers of fixed features, by the paper's protocol and by sound ones."""
 
 import dataclasses
-import functools
+import statistics
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 import joblib
 import numpy as np
@@ -13,9 +12,10 @@ from ml_collections import ConfigDict
 from jaxmer.datasets import splits
 from jaxmer.datasets.examples import Example
 from jaxmer.errors import JaxmerError
-from jaxmer.metrics import scores, significance
-from jaxmer.metrics.predictions import Predictions
+from jaxmer.metrics.predictions import Predictions, Target
 from jaxmer.models import linear
+from jaxmer.reports.joint import TITLES
+from jaxmer.reports.results import Row, Scoreboard
 
 Inner = list[tuple[np.ndarray, np.ndarray]]
 
@@ -35,9 +35,8 @@ class Protocol:
     title: str
     folds: np.ndarray  # Each example's test fold, or "" if it is never tested.
     groups: np.ndarray
-    validation: np.ndarray | None = (
-        None  # Rows that tune, in place of inner folds, and never train.
-    )
+    # The rows that tune, in place of inner folds, and never train.
+    validation: np.ndarray | None = None
     warning: str = ""
 
     def splits(
@@ -80,9 +79,7 @@ def plan(examples: Sequence[Example], options: ConfigDict) -> list[Protocol]:
         if not problem:
             grouped = splits.grouped_folds(labels, groups, count, options.seed)
             protocols.append(Protocol(unit, f"{count} folds grouped by {unit}", grouped, groups))
-    if (
-        given and given.name == "split"
-    ):  # A test set is for testing: no other protocol trains on it.
+    if given and given.name == "split":  # No other protocol may train on a test set.
         return [given]
     shuffled = folds if given else splits.shuffled_folds(len(labels), count, options.seed)
     title = "your folds" if given else f"{count} shuffled folds"
@@ -136,42 +133,45 @@ def cross_validate(
     examples: Sequence[Example],
     classes: Sequence[str],
     options: ConfigDict,
-) -> dict[str, Predictions]:
-    """Each model's predictions for every tested example, after the majority's."""
+) -> dict[str, Row]:
+    """Each model's predictions for every tested example, after the majority's.
+
+    A row's validation score is its macro-F1 on the inner folds, as a mean over the outer ones.
+    """
     labels = np.array([classes.index(example.label) for example in examples])
-    probabilities = {name: np.zeros((len(labels), len(classes))) for name in ("majority", *models)}
-    folds = [fold for fold in np.unique(protocol.folds) if fold]
-    jobs = []
-    for train, test, inner in protocol.splits(labels, options.seed):
-        probabilities["majority"][test] = linear.class_shares(
-            labels[train], len(classes), len(test)
-        )
-        fit = (
-            linear.unregularised
-            if protocol.name == "paper"
-            else functools.partial(linear.tuned, inner=inner, select=options.select)
-        )
-        jobs.append(joblib.delayed(linear.fit_each)(fit, models, labels, train, test))
-    workers = (
-        min(len(folds), joblib.cpu_count(), _MAX_WORKERS) if len(labels) >= _PARALLEL_FROM else 1
+    folds = list(protocol.splits(labels, options.seed))
+    select = "" if protocol.name == "paper" else options.select
+    workers = min(len(folds), joblib.cpu_count(), _MAX_WORKERS)
+    done = joblib.Parallel(workers if len(labels) >= _PARALLEL_FROM else 1, return_as="generator")(
+        joblib.delayed(linear.fit_fold)(models, labels, len(classes), *fold, select=select)
+        for fold in folds
     )
-    done = joblib.Parallel(workers, return_as="generator")(jobs)
-    for found, fold in zip(
-        tqdm.tqdm(done, "Evaluating", len(folds), leave=False, disable=None), folds, strict=True
-    ):
-        for name, rows in found.items():
-            probabilities[name][protocol.folds == fold] = rows
-    tested = protocol.folds != ""
-    columns = (
-        np.array([example.id for example in examples]),
-        protocol.groups,
-        protocol.folds,
-        labels,
-    )
-    return {
-        name: Predictions(*(column[tested] for column in (*columns, rows)))
-        for name, rows in probabilities.items()
-    }
+    results = list(tqdm.tqdm(done, "Evaluating", len(folds), leave=False, disable=None))
+    return rows(protocol, examples, classes, results)
+
+
+def rows(
+    protocol: Protocol,
+    examples: Sequence[Example],
+    classes: Sequence[str],
+    results: Sequence[Mapping[str, linear.FoldResult]],
+) -> dict[str, Row]:
+    """Joins the results of each fold, which are in the order of `Protocol.splits`."""
+    tested = np.flatnonzero(protocol.folds != "")
+    ids = np.array([example.id for example in examples])
+    labels = np.array([classes.index(example.label) for example in examples])
+    ids, labels = ids[tested], labels[tested]
+    groups, folds = protocol.groups[tested], protocol.folds[tested]
+    order = np.argsort(np.argsort(folds, kind="stable"))
+    found = {}
+    for name in results[0]:
+        outputs = np.concatenate([fold[name].probabilities for fold in results])[order]
+        known = [score for fold in results if (score := fold[name].validation) is not None]
+        predictions = Predictions(ids, groups, folds, labels, outputs, Target("classes", classes))
+        found[name] = Row(
+            TITLES.get(name, name), predictions, statistics.fmean(known) if known else None
+        )
+    return found
 
 
 def inner_splits(train: np.ndarray, labels: np.ndarray, groups: np.ndarray, seed: int) -> Inner:
@@ -186,22 +186,10 @@ def inner_splits(train: np.ndarray, labels: np.ndarray, groups: np.ndarray, seed
     ]
 
 
-def summarise(protocol: Protocol, predictions: Mapping[str, Predictions]) -> dict[str, Any]:
-    """A protocol's entry in metrics.json."""
-    results = {name: scores.summarise(each) for name, each in predictions.items()}
-    others = [name for name in predictions if name != "majority"]
-    comparisons = []
+def scoreboard(protocol: Protocol, found: Mapping[str, Row]) -> Scoreboard:
+    """The paper's protocol has a table and a test of its own, so its board has neither."""
+    title = protocol.title[0].upper() + protocol.title[1:]
     if protocol.name == "paper":
-        for name in others:
-            results[name]["t_test_p"] = significance.fold_t_test(
-                predictions[name], predictions["majority"]
-            )
-    else:
-        pairs = [*((name, "majority") for name in others), *_COMPARISONS]
-        comparisons = significance.compare_pairs(predictions, pairs)
-    return {
-        "title": protocol.title,
-        "warning": protocol.warning,
-        "results": results,
-        "comparisons": comparisons,
-    }
+        return Scoreboard("paper", title, found, shown=False)
+    pairs = [*((name, "majority") for name in found if name != "majority"), *_COMPARISONS]
+    return Scoreboard(protocol.name, title, found, pairs)

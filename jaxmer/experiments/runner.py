@@ -17,7 +17,7 @@ from jaxmer.inference import exports
 from jaxmer.log import logger
 from jaxmer.reports import prediction_files, rendering, tables
 from jaxmer.reports.results import DataSummary, Results, Row
-from jaxmer.training import hosts
+from jaxmer.training import devices, hosts
 from jaxmer.training.workdir import Stage, Workdir
 
 Record = Mapping[str, Any]
@@ -105,18 +105,21 @@ def _job(experiment: str) -> Job[Any]:
 def train(config: ConfigDict, workdir: Workdir) -> dict[str, Any]:
     """Trains or resumes the job of a complete config, and evaluates it. Returns its metrics."""
     job, data_file = _job(config.experiment), workdir.path / "data.json"
-    settings.require(config, {**_LIMITS, **job.limits})
+    common = {key: span for key, span in _LIMITS.items() if key in settings.flatten(config)}
+    settings.require(config, {**common, **job.limits})
     job.check(config)
     workdir.check(config)
     stored = storage.read_json(data_file) if data_file.exists() else None
     run = Run(config, workdir, hosts.leader_first(lambda: job.load(config, stored)))
-    logger.info("%s", tables.printable(run.data.summary.describe()))
+    fingerprints = hosts.leader_first(lambda: job.fingerprints(run))
 
     def store() -> None:
         own_models.record(config, workdir)
         storage.write_json(data_file, job.store(run))
 
-    with workdir.claim(config, hosts.leader_first(lambda: job.fingerprints(run))):
+    with workdir.claim(config, fingerprints):
+        logger.info("%s", tables.printable(run.data.summary.describe()))
+        devices.announce()
         hosts.on_leader(store)
         for stage in job.stages(run):
             workdir.train(*stage)

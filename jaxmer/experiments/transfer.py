@@ -2,7 +2,7 @@
 
 import collections
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import safetensors.numpy
@@ -13,21 +13,25 @@ from sklearn.preprocessing import StandardScaler
 
 from jaxmer import settings, storage
 from jaxmer.datasets import corpora, tokens
+from jaxmer.datasets.corpora import texts as text_corpora
 from jaxmer.datasets.examples import Example
-from jaxmer.datasets.joint import JointData
+from jaxmer.datasets.joint_data import JointSummary
 from jaxmer.errors import JaxmerError
 from jaxmer.experiments import protocols
-from jaxmer.experiments.heads import Head
+from jaxmer.experiments.heads import HeadOnVectors
 from jaxmer.features import encoders, harmony
 from jaxmer.features.batches import VectorInputs
 from jaxmer.features.frozen import FrozenInputs
 from jaxmer.inference import exports, text_models
 from jaxmer.inference.vectors import Vectors
+from jaxmer.metrics.predictions import Target
 from jaxmer.models import linear, text
+from jaxmer.models.linear import FoldResult
 from jaxmer.music import chords
-from jaxmer.readers import greer, text_corpora
-from jaxmer.training import hosts
-from jaxmer.training.workdir import Workdir
+from jaxmer.readers import greer
+from jaxmer.reports.results import Row
+from jaxmer.training import hosts, objectives
+from jaxmer.training.workdir import Stage, Workdir
 
 ROWS = {  # The features of each linear row.
     "contextual": ("encoded", "chord_sums"),
@@ -42,21 +46,22 @@ _LINE_WORDS = 14  # A lyric line is short, so longer ones teach nothing here.
 _POLARITIES = ("negative", "neutral", "positive")
 
 
-def require(config: ConfigDict, data: JointData) -> None:
+def require(config: ConfigDict, examples: Sequence[Example]) -> None:
     """Fails before any training if something is missing."""
-    settings.require(config, {"transfer.lines": (1, 10**6)})
-    if not data.examples:
+    if not examples:
         raise JaxmerError("the preset transfer needs labelled clips")
     for name in settings.split_names(config.transfer.corpora):
         if name not in text_corpora.POLAR:
             raise JaxmerError(f"unknown corpus {name!r}; known: {', '.join(text_corpora.POLAR)}")
-        corpora.locate(corpora.CORPORA[name])
+        corpora.locate(corpora.get(name))
     for name in settings.split_names(config.transfer.encoders):
         encoders.Encoder(encoders.locate(name)).options()
 
 
-def _lessons(name: str, most: int) -> tuple[list[str], np.ndarray]:
-    rows = text_corpora.polarities(name, corpora.locate(corpora.CORPORA[name]))
+def _polar_lines(name: str, most: int) -> tuple[list[str], np.ndarray]:
+    """Short lines of a corpus, at most `most` of each polarity, and their labels."""
+    lines = (line for song in corpora.read(name) for line in song.lines)
+    rows = [(line.text, label) for line in lines if (label := text_corpora.polarity(line))]
     rows = [rows[i] for i in np.random.default_rng(0).permutation(len(rows))]
     short = [
         (tokens.clean(line), label) for line, label in rows if len(line.split()) <= _LINE_WORDS
@@ -65,40 +70,44 @@ def _lessons(name: str, most: int) -> tuple[list[str], np.ndarray]:
     return [line for line, _ in kept], np.array([_POLARITIES.index(label) for _, label in kept])
 
 
-def _contexts(data: JointData) -> list[Sequence[Sequence[chords.Chord]]]:
+def _contexts(
+    summary: JointSummary, examples: Sequence[Example]
+) -> list[Sequence[Sequence[chords.Chord]]]:
     """The chords of each clip's song: the authors' own, or those of the song's labelled clips."""
-    if data.summary["labels_from"] == "greer":
-        known = greer.read_contexts(corpora.locate(corpora.CORPORA["greer"]))
-        return [known[example.id] for example in data.examples]
+    if summary.labels_from == "greer":
+        known = greer.read_contexts(corpora.locate(corpora.get("greer")))
+        return [known[example.id] for example in examples]
     songs: dict[str, list[Sequence[chords.Chord]]] = collections.defaultdict(list)
-    for example in data.examples:
-        songs[example.song] += [chords.cast_all(tuple(example.chords))] * bool(example.chords)
-    return [songs[example.song] for example in data.examples]
+    for example in examples:
+        if example.chords:
+            songs[example.song].append(chords.cast_all(tuple(example.chords)))
+    return [songs[example.song] for example in examples]
 
 
-def _features(config: ConfigDict, data: JointData, space: Vectors) -> dict[str, np.ndarray]:
+def _features(
+    config: ConfigDict, summary: JointSummary, examples: Sequence[Example], space: Vectors
+) -> dict[str, np.ndarray]:
     """None of these has seen a clip's label."""
-    examples = data.examples
     texts = [tokens.clean(example.text) for example in examples]
-    taught = [text_models.load(exports.SHIPPED / "emotions").logits(texts)]
-    lessons = [
-        _lessons(n, config.transfer.lines) for n in settings.split_names(config.transfer.corpora)
+    teaching = [
+        _polar_lines(n, config.transfer.lines)
+        for n in settings.split_names(config.transfer.corpora)
     ]
-    encoded = []
+    encoded, taught = [], [text_models.load(exports.SHIPPED / "emotions").logits(texts)]
     for name in settings.split_names(config.transfer.encoders):
         encoder = encoders.Encoder(encoders.locate(name))
         clips, *sources = (
             np.array(FrozenInputs(encoder, encoder.options(), lines, pooled=True).features)
-            for lines in (texts, *(lines for lines, _ in lessons))
+            for lines in (texts, *(lines for lines, _ in teaching))
         )
         encoded.append(clips)
-        for source, (_, labels) in zip(sources, lessons, strict=True):
+        for source, (_, labels) in zip(sources, teaching, strict=True):
             weights = linear.Choice(0, 1, 0.003).affine(source, labels, len(_POLARITIES))
             taught.append(clips @ weights[:-1] + weights[-1])
     facts = np.nan_to_num(
         [
             harmony.describe([chords.cast_all(tuple(each.chords)), [*itertools.chain(*song)]], song)
-            for each, song in zip(examples, _contexts(data), strict=True)
+            for each, song in zip(examples, _contexts(summary, examples), strict=True)
         ]
     )
     sizes = np.log1p([[len(each.words), len(each.chords)] for each in examples])
@@ -120,31 +129,33 @@ def _features(config: ConfigDict, data: JointData, space: Vectors) -> dict[str, 
     return arrays | {"tokens": numbers, "ends": np.cumsum(list(map(len, sequences)))}
 
 
-def _open(workdir: Workdir, classes: int) -> tuple[dict[str, np.ndarray], Head]:
+def _open(workdir: Workdir, classes: int) -> tuple[dict[str, np.ndarray], HeadOnVectors]:
     stored = safetensors.numpy.load((workdir.path / _FEATURES).read_bytes())
     inputs = VectorInputs(stored["vectors"], np.split(stored["tokens"], stored["ends"][:-1]))
-    return stored, Head(workdir, text.AttentionHead(classes, "lstm", True, 32, 0.5), inputs)
+    return stored, HeadOnVectors(text.AttentionHead(classes, "lstm", True, 32, 0.5), inputs)
 
 
-def train(workdir: Workdir, data: JointData, space: Vectors) -> None:
+def stages(
+    workdir: Workdir, summary: JointSummary, examples: Sequence[Example], space: Vectors
+) -> Iterator[Stage]:
     """Keeps every row's features in the workdir, and trains the recurrent model in each fold."""
-    config, classes = workdir.config(), data.summary["labels"]
+    config, classes = workdir.config(), summary.labels
 
     def prepare() -> None:
         if not (workdir.path / _FEATURES).exists():
-            found = _features(config, data, space)
+            found = _features(config, summary, examples, space)
             storage.write_bytes(workdir.path / _FEATURES, safetensors.numpy.save(found))
 
     hosts.on_leader(prepare)
     _, head = _open(workdir, len(classes))
-    labels = np.array([classes.index(example.label) for example in data.examples])
-    protocol = protocols.plan(data.examples, config.eval)[0]
+    labels = np.array([classes.index(example.label) for example in examples])
+    protocol = protocols.plan(examples, config.eval)[0]
     for fold, (*_, inner) in enumerate(protocol.splits(labels, config.eval.seed), 1):
         if not inner:
             raise JaxmerError("too few songs to stop the recurrent model early")
-        head.train(
-            f"recurrent_fold{fold}", labels, inner[0], balance=0.5, epochs=20, seed=config.seed
-        )
+        objective = objectives.fit(Target("classes", classes), labels[inner[0][0]], balance=0.5)
+        name = f"recurrent_fold{fold}"
+        yield head.stage(name, objective, labels, inner[0], epochs=20, seed=config.seed)
     workdir.write_json("transfer.json", {"folds": fold})
 
 
@@ -152,42 +163,57 @@ def is_trained(workdir: Workdir) -> bool:
     return (workdir.path / "transfer.json").exists()
 
 
-def predict(
+def rows(
     workdir: Workdir,
     examples: Sequence[Example],
     classes: Sequence[str],
     protocol: protocols.Protocol,
-) -> dict[str, np.ndarray]:
-    """Each row's probabilities for the tested clips.
-
-    The inner folds tune each linear row for the mean of accuracy and macro-F1, and choose one row.
-    """
+) -> dict[str, Row]:
+    """The predictions of the recurrent model, and those of `_linear_rows`."""
     stored, head = _open(workdir, len(classes))
     labels = np.array([classes.index(example.label) for example in examples])
-    rows = {
+    models = {
         name: linear.Features(np.hstack([stored[part] for part in parts]), StandardScaler())
         for name, parts in ROWS.items()
     }
-    found = {
-        n: np.zeros((len(labels), len(classes))) for n in ("recurrent", *rows, "mean", "chosen")
-    }
+    results = []
     splits = protocol.splits(labels, workdir.config().eval.seed)
     for fold, (train, test, inner) in enumerate(splits, 1):
-        logits = head.logits(workdir.best(f"recurrent_fold{fold}").variables, test)
-        found["recurrent"][test] = scipy.special.softmax(logits, axis=1)
+        variables, tuned = workdir.best(f"recurrent_fold{fold}").variables, inner[0][1]
+        guess = head.logits(variables, tuned).argmax(1)
+        recurrent = FoldResult(
+            scipy.special.softmax(head.logits(variables, test).astype(float), axis=1),
+            linear.selection_score(labels[tuned], guess, "macro_f1"),
+        )
         with threadpoolctl.threadpool_limits(1):
-            choices = {
-                n: linear.choose(f, labels, inner, "both", _BALANCES) for n, f in rows.items()
-            }
-            for name, choice in choices.items():
-                found[name][test] = choice.predict(rows[name], labels, train, test)
-            tuning = [
-                np.concatenate([choices[n].predict(rows[n], labels, *split) for split in inner])
-                for n in _AVERAGED
-            ]
-        found["mean"][test] = np.mean([found[name][test] for name in _AVERAGED], 0)
-        truth = np.concatenate([labels[tuned] for _, tuned in inner])
-        merits = {name: choice.merit for name, choice in choices.items()}
-        merits["mean"] = linear.merit(truth, np.mean(tuning, 0).argmax(1), "both")
-        found["chosen"][test] = found[max(merits, key=merits.__getitem__)][test]
-    return {name: values[protocol.folds != ""] for name, values in found.items()}
+            results.append(
+                {"recurrent": recurrent} | _linear_rows(models, labels, train, test, inner)
+            )
+    return protocols.rows(protocol, examples, classes, results)
+
+
+def _linear_rows(
+    models: dict[str, linear.Features],
+    labels: np.ndarray,
+    train: np.ndarray,
+    test: np.ndarray,
+    inner: protocols.Inner,
+) -> dict[str, FoldResult]:
+    """The inner folds tune each row for the mean of accuracy and macro-F1, and choose one row."""
+    choices = {n: linear.choose(f, labels, inner, "both", _BALANCES) for n, f in models.items()}
+    found = {
+        name: FoldResult(choice.predict(models[name], labels, train, test), choice.macro_f1)
+        for name, choice in choices.items()
+    }
+    tuning = [
+        np.concatenate([choices[name].predict(models[name], labels, *split) for split in inner])
+        for name in _AVERAGED
+    ]
+    pair = np.concatenate([labels[tuned] for _, tuned in inner]), np.mean(tuning, 0).argmax(1)
+    found["mean"] = FoldResult(
+        np.mean([found[name].probabilities for name in _AVERAGED], 0),
+        linear.selection_score(*pair, "macro_f1"),
+    )
+    scores = {name: choice.score for name, choice in choices.items()}
+    scores["mean"] = linear.selection_score(*pair, "both")
+    return found | {"chosen": found[max(scores, key=scores.__getitem__)]}

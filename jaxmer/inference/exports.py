@@ -12,7 +12,8 @@ from jaxmer import storage
 from jaxmer.errors import FileError
 from jaxmer.version import __version__
 
-FORMAT = 2  # Since format 1, weights may be small, and vectors may come with a classifier.
+# Format 2 added small weights and classifiers. Format 3 names a model of the registry.
+FORMAT = 3
 WEIGHTS = "model.safetensors"
 SHIPPED = Path(__file__).parent / "shipped"
 """The exports that come with jaxmer, a folder each."""

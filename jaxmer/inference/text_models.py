@@ -1,26 +1,251 @@
-"""The text models by name: each one's module and inputs, and its exported form."""
+"""A trained text model: its predictions, its pure function, and its exported form."""
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import flax.linen as nn
+import jax
 import numpy as np
 import scipy.special
+from jaxtyping import Array
+from ml_collections import ConfigDict
 
 from jaxmer import storage
 from jaxmer.datasets import tokens
-from jaxmer.features import encoders
-from jaxmer.features.batches import Batches, Inputs
+from jaxmer.errors import FileError, JaxmerError
+from jaxmer.features import encoders, subwords
+from jaxmer.features.batches import WHOLE, Batches, Inputs
 from jaxmer.features.elmo import CharacterInputs
 from jaxmer.features.frozen import FrozenInputs
 from jaxmer.features.subwords import Lexicon, SubwordInputs, looked_up
 from jaxmer.inference import exports, vectors
-from jaxmer.models import bert, elmo, text
-from jaxmer.training import supervised
+from jaxmer.metrics.predictions import Target
+from jaxmer.models import bert, elmo, registry, text
+from jaxmer.training import objectives, supervised
+from jaxmer.zoo import elmo_models, encoder_models, subword_models
 
+_BATCH = 32
+_MAX_CHARACTERS = 100_000
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class TrainedTextModel:
+    """A text model with its weights, as `jaxmer.load_model` returns it.
+
+    Attributes:
+        spec: Its entry in the registry.
+        setup: What its module is built from.
+        objective: What its logits mean.
+        variables: Its weights, as `apply` takes them.
+        cased: Whether it learned from text with capitals. If not, it is given lower case.
+        learned_languages: The codes of its training texts' languages, or None if unknown.
+    """
+
+    spec: registry.ModelSpec
+    setup: registry.Setup
+    objective: objectives.Objective
+    variables: supervised.Variables
+    cased: bool = False
+    learned_languages: Sequence[str] | None = ("en",)
+
+    @property
+    def target(self) -> Target:
+        """The kind of its outputs, and their names in the order of the logits."""
+        return self.objective.target
+
+    @property
+    def languages(self) -> Sequence[str] | None:
+        """The languages that it reads, or None for any, as with a multilingual encoder."""
+        if self.spec.encoder and encoder_models.encoder(self.setup).languages == "multilingual":
+            return None
+        return self.learned_languages
+
+    @functools.cached_property
+    def module(self) -> nn.Module:
+        return self.spec.module(self.setup)
+
+    def predict(self, texts: str | Iterable[str]) -> list[dict[str, float]]:
+        """Scores texts.
+
+        Args:
+            texts: One text, or a list, array or pandas Series of them.
+
+        Returns:
+            For each text, the probability of each class or label, or its valence and arousal.
+
+        Raises:
+            JaxmerError: Something given is not text, or has over 100,000 characters.
+        """
+        rows = self.objective.interpret(self.logits(texts)).tolist()
+        return [dict(zip(self.target.names, row, strict=True)) for row in rows]
+
+    def logits(self, texts: str | Iterable[str]) -> np.ndarray:
+        """The logits `[texts, outputs]`, computed in batches."""
+        prepared = self._prepared(texts)
+        if not prepared:
+            return np.zeros((0, len(self.target.names)), np.float32)
+        module, variables, rows = self.module, dict(self.variables), np.arange(len(prepared))
+        if isinstance(module, text.TextModel) and module.embedder == text.Subwords():
+            # With its words looked up here, it meets few shapes, and compiles once for any texts.
+            lexicon, words = subword_models.lexicon(self.setup), list(map(tokens.words, prepared))
+            inputs = subwords.looked_up(lexicon, variables.pop("table"), words)
+            module = module.clone(embedder=text.Given())
+            batches = Batches(inputs, rows, _BATCH, buckets=0)
+        else:
+            batches = Batches(self._inputs(prepared), rows, min(_BATCH, len(rows)), buckets=2)
+        return supervised.predict(module, variables, batches)[0]["logits"]
+
+    def encode(self, texts: str | Iterable[str]) -> dict[str, np.ndarray]:
+        """Turns texts into the inputs of `apply`: arrays whose first axis is the texts."""
+        prepared = self._prepared(texts)
+        if not prepared:
+            raise JaxmerError("there is no text to encode")
+        singles = Batches(self._inputs(prepared), np.arange(len(prepared)), 1, buckets=1)
+        batches = sorted(singles, key=lambda batch: batch["examples"][0])
+        return {
+            name: np.stack([batch[name] if name in WHOLE else batch[name][0] for batch in batches])
+            for name in batches[0]
+            if name not in ("examples", "real")
+        }
+
+    def apply(self, variables: supervised.Variables, inputs: Mapping[str, Any]) -> Array:
+        """The logits, as a pure function that `jax.jit`, `jax.grad` and `jax.vmap` take.
+
+        Args:
+            variables: `self.variables`, or a tree of the same shapes.
+            inputs: What `encode` returns, or one text's row of each of its arrays.
+
+        Returns:
+            Logits `[texts, outputs]`, or `[outputs]` for one text's row. `objective.interpret`
+            turns them into what `predict` gives.
+        """
+        if not isinstance(inputs, Mapping) or "mask" not in inputs:
+            raise JaxmerError("apply takes the inputs that encode(texts) returns")
+        if inputs["mask"].ndim > 1:
+            return jax.vmap(self.apply, (None, 0))(variables, inputs)
+        batch = {
+            name: jax.numpy.asarray(array if name in WHOLE else array[None])
+            for name, array in inputs.items()
+        }
+        return supervised.infer(self.module, variables, batch)["logits"][0]
+
+    def _prepared(self, texts: Any) -> list[str]:
+        if isinstance(texts, np.ndarray):
+            texts = texts.tolist()
+        if isinstance(texts, str):
+            texts = [texts]
+        is_table = isinstance(texts, Mapping) or getattr(texts, "ndim", 1) != 1
+        if is_table or not isinstance(texts, Iterable) or isinstance(texts, bytes):
+            raise JaxmerError(f"expected a text or a list of texts, not {type(texts).__name__}")
+        prepared = []
+        for number, each in enumerate(texts):
+            if not isinstance(each, str):
+                raise JaxmerError(f"item {number} is not text but {repr(each)[:60]}")
+            if len(each) > _MAX_CHARACTERS:
+                raise JaxmerError(f"text {number} has over {_MAX_CHARACTERS:,} characters")
+            prepared.append(tokens.tidy(each) if self.cased else tokens.clean(each))
+        return prepared
+
+    def _inputs(self, texts: Sequence[str]) -> Inputs:
+        inputs: Inputs = self.spec.inputs(self.setup, texts)  # type: ignore[misc]
+        return inputs
+
+    def save(
+        self, folder: storage.Place, about: Mapping[str, Any], card: str, *, small: bool = False
+    ) -> None:
+        """Writes the weights and all else that `load` needs, a frozen encoder included.
+
+        If `small`, large weights are stored as bytes, and a table has no rows for n-grams.
+        """
+        spec, variables = self.spec, self.variables
+        exports.begin(folder)
+        if spec.encoder:
+            encoder = encoder_models.encoder(self.setup).folder
+            for name in encoders.FILES:
+                if (encoder / name).exists() and not (spec.fine_tunes and name == encoders.WEIGHTS):
+                    storage.write_bytes(folder / "encoder" / name, (encoder / name).read_bytes())
+        if spec.pretraining == "bilm":
+            name = elmo_models.OPTIONS
+            storage.write_bytes(folder / name, (self.setup.folder / name).read_bytes())
+        elif spec.pretraining:
+            lexicon = subword_models.lexicon(self.setup)
+            table = lexicon.vectors(lexicon.words, variables["table"])
+            if small:
+                lexicon = subwords.Lexicon(lexicon.words, [], 0)
+                variables = variables | {"table": table}
+            else:
+                vectors.Vectors(lexicon.words, table).write_text(folder / "words.vec")
+            storage.write_json(folder / subword_models.LEXICON, dataclasses.asdict(lexicon))
+        exports.write_weights(folder, variables, small=small)
+        record = {
+            "model": "text",
+            "name": spec.name,
+            "defined_in": spec.defined_in,
+            "options": self.setup.options.to_dict(),
+            "objective": objectives.to_json(self.objective),
+            "cased": self.cased,
+            "languages": self.languages,
+            "english": list(self.languages or ()) == ["en"],  # TRANSITIONAL
+        }
+        exports.finish(folder, {**about, **record}, card)
+
+    @property
+    def blueprint(self) -> "Blueprint":  # TRANSITIONAL
+        options, objective = self.setup.options, self.objective
+        regression = isinstance(objective, objectives.Regression)
+        return Blueprint(
+            self.spec.name,
+            self.setup.folder,
+            list(self.target.names),
+            options.hidden,
+            options.dropout,
+            self.setup.encoder,
+            options.encoder_dtype,
+            [objective.mean, objective.deviation] if regression else (),  # type: ignore[attr-defined]
+        )
+
+
+def _migrated(record: Mapping[str, Any]) -> dict[str, Any]:
+    """Before format 3, a text model's settings were under `blueprint`."""
+    old = record["blueprint"]
+    scaling = dict(zip(("mean", "deviation"), old["scaling"], strict=False))
+    target = {"kind": "regression" if scaling else "classes", "names": old["outputs"]}
+    return {
+        "name": old["name"],
+        "defined_in": "",
+        "options": {
+            "hidden": old["hidden"],
+            "dropout": old["dropout"],
+            "encoder_dtype": old["dtype"],
+        },
+        "objective": {"target": target, **scaling},
+        "cased": False,
+        "languages": ["en"] if record.get("english", True) else None,
+    }
+
+
+def load(folder: Path) -> TrainedTextModel:
+    """Reads an export of the lyrics job. A model from outside jaxmer must be registered already."""
+    record = exports.read(folder, "text")
+    try:
+        record = _migrated(record) if "blueprint" in record else record
+        spec = registry.get(record["name"], "text", record["defined_in"])
+        objective = objectives.from_json(record["objective"])
+        names, kind = objective.target.names, objective.target.kind
+        encoder = str((folder / "encoder").resolve())
+        setup = registry.Setup(names, ConfigDict(record["options"]), folder, kind, encoder)
+        variables = exports.read_weights(folder)
+        return TrainedTextModel(
+            spec, setup, objective, variables, record["cased"], record["languages"]
+        )
+    except (KeyError, TypeError) as error:
+        raise FileError(folder / "model.json", "damaged") from error
+
+
+# TRANSITIONAL: all below.
 RNNS = {
     "gru": ("gru", False),
     "bigru": ("gru", True),
@@ -174,9 +399,3 @@ class TrainedModel:
         fields = dataclasses.asdict(self.blueprint)
         del fields["folder"], fields["encoder"]
         exports.finish(folder, {**about, "model": "text", "blueprint": fields}, card)
-
-
-def load(folder: Path) -> TrainedModel:
-    fields = exports.read(folder, "text")["blueprint"]
-    blueprint = Blueprint(folder=folder, encoder=str((folder / "encoder").resolve()), **fields)
-    return TrainedModel(blueprint, exports.read_weights(folder))

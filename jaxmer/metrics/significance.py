@@ -45,7 +45,8 @@ def paired_test(
     """A paired bootstrap over groups, for `scores.tested`. Each side is a mean over its runs.
 
     The two-sided p-value is the share of resampled differences that lie at least as far from the
-    observed difference as zero does.
+    observed difference as zero does. With few groups the bootstrap is too sure of itself, so p is
+    never below that of a sign test in which every group agrees.
     """
     if not all(same_examples(model[0], other) for other in (*model, *baseline)):
         raise ValueError("A paired test needs the same examples on both sides.")
@@ -54,13 +55,13 @@ def paired_test(
         ours, theirs = ([score(run)[name] for run in runs] for runs in (model, baseline))
         return np.mean(ours, 0) - np.mean(theirs, 0)
 
-    results = {}
+    results, least = {}, 2.0 ** (1 - len(set(model[0].groups)))
     for name in scores.tested(model[0].target):
         observed, samples = difference(scores.measure, name), difference(scores.resample, name)
         extreme = np.sum(np.abs(samples - observed) >= abs(observed) - 1e-12)
         results[name] = {
             "difference": float(observed),
             "ci95": scores.interval(samples),
-            "p": float((1 + extreme) / (1 + len(samples))),
+            "p": max(float((1 + extreme) / (1 + len(samples))), least),
         }
     return results

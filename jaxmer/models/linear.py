@@ -2,7 +2,7 @@
 
 import itertools
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,49 +48,79 @@ def ngram_counts(documents: Sequence[Sequence[str]], longest: int) -> scipy.spar
     return vectorizer.fit_transform(documents).astype(np.float64)
 
 
-def class_shares(labels: np.ndarray, classes: int, rows: int) -> np.ndarray:
-    """The majority baseline: the training labels' shares, for each of `rows` test examples."""
-    return np.tile(np.bincount(labels, minlength=classes) / len(labels), (rows, 1))
+def constant_baseline(labels: np.ndarray, width: int, rows: int) -> np.ndarray:
+    """For each of `rows` examples, the labels' shares of `width` classes, or their mean."""
+    if labels.ndim == 1:
+        return np.tile(np.bincount(labels, minlength=width) / len(labels), (rows, 1))
+    return np.tile(np.nanmean(labels, 0), (rows, 1))
 
 
-def fit_each(
-    fit: Callable[..., np.ndarray], models: Mapping[str, Features], *rows: np.ndarray
-) -> dict[str, np.ndarray]:
-    """Runs `unregularised` or `tuned` on each model's features, on one thread: they are small."""
-    with (
-        threadpoolctl.threadpool_limits(1),
-        sklearn.config_context(assume_finite=True, skip_parameter_validation=True),
-    ):
-        return {name: fit(features, *rows) for name, features in models.items()}
+class_shares = constant_baseline  # TRANSITIONAL
 
 
 def tfidf_baseline(
     texts: Sequence[Sequence[Sequence[str]]],
     labels: np.ndarray,
     validation: np.ndarray,
-    classes: int,
-) -> np.ndarray:
-    """Test outputs of a linear model on words and word pairs, tuned on the validation part.
+    width: int,
+    kind: str,
+) -> list[np.ndarray]:
+    """A linear model of words and word pairs, tuned on the validation part.
 
-    `texts` holds the training, validation and test documents. Labels with two axes are values,
-    and get ridge regression.
+    Args:
+        texts: The words of the training, validation and test documents.
+        labels: The training labels, as `Predictions.labels` holds them.
+        validation: The validation labels.
+        width: The number of classes, labels or values.
+        kind: The kind of target.
+
+    Returns:
+        The outputs for the validation documents, and those for the test documents.
     """
     counts = ngram_counts([text for part in texts for text in part], 2)
-    train, tuning, test = np.split(np.arange(counts.shape[0]), np.cumsum(list(map(len, texts[:2]))))
+    train, others = np.split(np.arange(counts.shape[0]), [len(labels)])
     common = np.flatnonzero(counts[train].getnnz(axis=0) >= 2)
     features = Features(
         counts[:, common] if len(common) else counts, TfidfTransformer(sublinear_tf=True)
     )
     with threadpoolctl.threadpool_limits(1):
-        if labels.ndim == 1:
-            known = np.concatenate([labels, validation, np.full(len(test), classes - 1)])
-            return tuned(features, known, train, test, inner=[(train, tuning)], select="macro_f1")
-        seen, unseen = features.split(train, tuning)
-        fits = [linear_model.Ridge(penalty).fit(seen, labels) for penalty in (0.3, 1, 3, 10, 30)]
-        best = max(
-            fits, key=lambda fit: -metrics.mean_squared_error(validation, fit.predict(unseen))
-        )
-        return np.asarray(best.predict(features.split(train, test)[1]))
+        if kind == "classes":
+            known = np.concatenate([labels, validation, [width - 1]])
+            choice = choose(features, known, [(train, others[: len(validation)])], "macro_f1")
+            outputs = choice.predict(features, known, train, others)
+        else:
+            fit = _each_label if kind == "multi_label" else _ridge
+            outputs = fit(*features.split(train, others), labels, validation)
+    return np.split(outputs, [len(validation)])
+
+
+def _ridge(known: Any, unknown: Any, labels: np.ndarray, validation: np.ndarray) -> np.ndarray:
+    """Outputs with the penalty that does best on the first rows, whose labels are `validation`."""
+    fits = (linear_model.Ridge(penalty).fit(known, labels) for penalty in (0.3, 1, 3, 10, 30))
+    return min(
+        (np.asarray(fit.predict(unknown)) for fit in fits),
+        key=lambda outputs: np.mean((outputs[: len(validation)] - validation) ** 2),
+    )
+
+
+def _each_label(known: Any, unknown: Any, labels: np.ndarray, validation: np.ndarray) -> np.ndarray:
+    """As `_ridge`, with a logistic regression for each label, on the rows that it is known for."""
+
+    def fit(strength: float, column: np.ndarray) -> np.ndarray:
+        rows = np.flatnonzero(~np.isnan(column))
+        model = Choice(0, 1, strength).model(truth := column[rows].astype(int), max_iter=1_000)
+        return _fit_predict(model, known[rows], truth, unknown, 2)[:, 1]
+
+    def mean_auc(outputs: np.ndarray) -> float:
+        pairs = zip(validation.T, outputs[: len(validation)].T, strict=True)
+        return sum(
+            metrics.roc_auc_score(truth[~np.isnan(truth)], values[~np.isnan(truth)])
+            for truth, values in pairs
+            if 0 in truth and 1 in truth
+        ) / len(labels.T)
+
+    tried = (np.stack([fit(c, column) for column in labels.T], 1) for c in (1.0, 0.1, 10.0))
+    return max(tried, key=mean_auc)
 
 
 def svm_baseline(
@@ -132,9 +162,12 @@ def unregularised(
 
 
 class Choice(NamedTuple):
-    merit: float
+    """The settings of a multinomial logistic regression."""
+
+    score: float  # On validation data.
     balance: float  # The power of inverse frequency by which classes are weighted.
     strength: float
+    macro_f1: float | None = None  # On validation data, whatever `score` measures.
 
     def model(self, labels: np.ndarray, **options: Any) -> linear_model.LogisticRegression:
         found, counts = np.unique(labels, return_counts=True)
@@ -167,7 +200,7 @@ class Choice(NamedTuple):
         return weights
 
 
-def merit(truth: np.ndarray, guess: np.ndarray, select: str) -> float:
+def selection_score(truth: np.ndarray, guess: np.ndarray, select: str) -> float:
     """`select` is "macro_f1", "accuracy" or "both", their mean."""
     found = {
         "accuracy": metrics.accuracy_score(truth, guess),
@@ -193,22 +226,46 @@ def choose(
     paths = [_path(*features.split(a, b), labels[a], labels.max() + 1, balances) for a, b in inner]
     guesses = np.concatenate(list(map(list, paths)), axis=1)
     choices = [
-        Choice(merit(truth, guess, select), *point)
+        Choice(selection_score(truth, guess, select), *point)
         for guess, point in zip(guesses, itertools.product(balances, STRENGTHS), strict=True)
     ]
-    return max(choices, key=lambda choice: (choice.merit, -choice.strength))
+    best = max(choices, key=lambda choice: (choice.score, -choice.strength))
+    return best._replace(macro_f1=selection_score(truth, guesses[choices.index(best)], "macro_f1"))
 
 
-def tuned(
-    features: Features,
+class FoldResult(NamedTuple):
+    probabilities: np.ndarray  # Of the fold's test examples.
+    validation: float | None  # The macro-F1 on its inner folds.
+
+
+def fit_fold(
+    models: Mapping[str, Features],
     labels: np.ndarray,
+    classes: int,
     train: np.ndarray,
     test: np.ndarray,
-    *,
     inner: Sequence[tuple[np.ndarray, np.ndarray]],
+    *,
     select: str,
-) -> np.ndarray:
-    return choose(features, labels, inner, select).predict(features, labels, train, test)
+) -> dict[str, FoldResult]:
+    """The majority, and each model tuned for the score `select`; with none, `unregularised`."""
+    shares, score = constant_baseline(labels[train], classes, len(test)), None
+    if inner and select:
+        truth = np.concatenate([labels[rows] for _, rows in inner])
+        score = selection_score(truth, np.full(len(truth), shares[0].argmax()), "macro_f1")
+    found = {"majority": FoldResult(shares, score)}
+    with (
+        threadpoolctl.threadpool_limits(1),  # The products are small.
+        sklearn.config_context(assume_finite=True, skip_parameter_validation=True),
+    ):
+        for name, features in models.items():
+            if select:
+                choice = choose(features, labels, inner, select)
+                outputs = choice.predict(features, labels, train, test)
+                found[name] = FoldResult(outputs, choice.macro_f1)
+            else:
+                found[name] = FoldResult(unregularised(features, labels, train, test), None)
+    return found
 
 
 def _path(
@@ -226,7 +283,7 @@ def _fit_predict(
     model: Any, known: Any, labels: np.ndarray, unknown: Any, classes: int
 ) -> np.ndarray:
     if len(np.unique(labels)) < 2:
-        return class_shares(labels, classes, unknown.shape[0])
+        return constant_baseline(labels, classes, unknown.shape[0])
     # With no penalty, separable data has no optimum to converge to.
     with warnings.catch_warnings(action="ignore", category=exceptions.ConvergenceWarning):
         model.fit(known, labels)

@@ -1,7 +1,7 @@
-"""The LSTM's recurrence, with a backward pass written by hand.
+"""A faster equal, for a CPU, of the plain LSTM recurrence in `rnn.lstm_states`.
 
-Automatic differentiation keeps ten arrays a step, and adds to the kernel's gradient in every step.
-This keeps two, and finds that gradient in one product after the loop.
+Its backward pass is written by hand. Automatic differentiation keeps ten arrays a step, and adds to
+the kernel's gradient in every step. This keeps two, and finds that gradient after the loop.
 """
 
 import functools

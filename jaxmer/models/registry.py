@@ -20,7 +20,7 @@ from jaxmer.errors import JaxmerError
 Modality = Literal["text", "audio"]
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Setup:
     """What a model is built from, in a run and again from its export.
 

@@ -18,17 +18,45 @@ def masked_mean(x: Sequences, weights: Array) -> Float[Array, "batch width"]:
     return jnp.einsum("bt,btw->bw", weights, x) / jnp.maximum(weights.sum(1, keepdims=True), 1)
 
 
+def gru_states(projected: Array, kernel: Array, bias: Array, reverse: bool) -> Array:
+    """A GRU's states `[time, batch, hidden]`, from the projected inputs of its three gates."""
+
+    def step(h: Array, inputs: Array) -> tuple[Array, Array]:
+        (r, z, n), (hr, hz, hn) = (jnp.split(a, 3, -1) for a in (inputs, h @ kernel + bias))
+        keep = nn.sigmoid(z + hz)
+        h = keep * h + (1 - keep) * jnp.tanh(n + nn.sigmoid(r + hr) * hn)
+        return h, h
+
+    zeros = jnp.zeros((projected.shape[1], len(kernel)))
+    return jax.lax.scan(step, zeros, projected, reverse=reverse)[1]
+
+
+def lstm_states(projected: Array, kernel: Array, reverse: bool) -> Array:
+    """An LSTM's states `[time, batch, hidden]`, from the projected inputs of its four gates."""
+
+    def step(state: tuple[Array, Array], inputs: Array) -> tuple[tuple[Array, Array], Array]:
+        h, c = state
+        i, f, g, o = jnp.split(inputs + h @ kernel, 4, -1)
+        c = nn.sigmoid(f) * c + nn.sigmoid(i) * jnp.tanh(g)
+        h = nn.sigmoid(o) * jnp.tanh(c)
+        return (h, c), h
+
+    zeros = jnp.zeros((projected.shape[1], len(kernel)))
+    return jax.lax.scan(step, (zeros, zeros), projected, reverse=reverse)[1]
+
+
 class Recurrent(nn.Module):
     """One direction of a GRU or LSTM, with PyTorch's equations and order of gates.
 
     The inputs of all steps are projected at once, outside the scan. Padding comes last, so it
     cannot reach a token's state. Going `backward` it comes first, and there a gate holds the
-    state at zero.
+    state at zero. With `kernels="plain"`, an LSTM runs `lstm_states` on a CPU too.
     """
 
     cell: str
     hidden: int
     backward: bool = False
+    kernels: str = "fast"
 
     @nn.compact
     def __call__(self, x: Sequences, mask: Mask | None = None) -> Float[Array, "batch time hidden"]:
@@ -41,18 +69,12 @@ class Recurrent(nn.Module):
 
         if self.cell == "gru":
             bias = self.param("bias", nn.initializers.zeros, (gates,))
-
-            def gru(h: Array, step: Array) -> tuple[Array, Array]:
-                (r, z, n), (hr, hz, hn) = (jnp.split(a, 3, -1) for a in (step, h @ kernel + bias))
-                keep = nn.sigmoid(z + hz)
-                h = keep * h + (1 - keep) * jnp.tanh(n + nn.sigmoid(r + hr) * hn)
-                return h, h
-
-            return jax.lax.scan(
-                gru, jnp.zeros((len(x), self.hidden)), projected, reverse=self.backward
-            )[1].swapaxes(0, 1)
-
-        return lstm.recur(projected, kernel, self.backward).swapaxes(0, 1)
+            states = gru_states(projected, kernel, bias, self.backward)
+        elif self.kernels == "fast" and jax.default_backend() == "cpu":
+            states = lstm.recur(projected, kernel, self.backward)
+        else:
+            states = lstm_states(projected, kernel, self.backward)
+        return states.swapaxes(0, 1)
 
 
 class AttentiveRnn(nn.Module):

@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import io
+import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -98,65 +99,28 @@ def confusions(
         return _uri(figure)
 
 
-def loss_curves(
-    histories: Mapping[str, Sequence[Mapping[str, float]]], terms: Sequence[str]
-) -> str:
-    """A panel for each stage: solid lines for held-out songs, dashed for training songs."""
-    with _figure(9, 3.2) as figure:
-        panels = figure.subplots(1, len(histories), squeeze=False)[0]
-        for axes, (stage, history) in zip(panels, histories.items(), strict=True):
+def learning_curves(histories: Mapping[str, Sequence[Mapping[str, float]]]) -> str:
+    """A panel for each stage, with each of its losses, and the step whose weights were kept."""
+    columns = min(len(histories), 4)
+    rows = math.ceil(len(histories) / columns)
+    with _figure(9, 0.6 + 2.0 * rows) as figure:
+        for index, (stage, history) in enumerate(histories.items()):
+            axes, steps = figure.add_subplot(rows, columns, index + 1), [e["step"] for e in history]
+            losses = [key.removeprefix("train/") for key in history[0] if key.startswith("train/")]
             late = []
-            for term, colour in zip(terms, COLOURS, strict=True):
-                for split, style in (("held_out", "-"), ("train", "--")):
-                    points = [
-                        (entry["step"], entry[key])
-                        for entry in history
-                        if (key := f"{split}/{term}") in entry
-                    ]
-                    if points:
-                        label = (
-                            term.upper()
-                            if split == "held_out" or f"held_out/{term}" not in history[0]
-                            else None
-                        )
-                        axes.plot(
-                            *zip(*points, strict=True),
-                            style,
-                            color=colour,
-                            linewidth=1.3,
-                            label=label,
-                            marker="." if len(points) == 1 else "",
-                        )
-                        late += [loss for _, loss in points[len(points) // 5 :]]
-            if (
-                late
-            ):  # The first steps' loss is several times the last's, and would flatten the rest.
+            for loss, colour in zip(losses, itertools.cycle(COLOURS)):
+                for part, style in (("train", "--"), ("validation", ".-"), ("held_out", "-")):
+                    if f"{part}/{loss}" in history[0]:
+                        values = [entry.get(f"{part}/{loss}", np.nan) for entry in history]
+                        label = loss.upper() if part == "train" else None
+                        axes.plot(steps, values, style, color=colour, linewidth=1.3, label=label)
+                        late += values[len(values) // 5 :]
+            if "best_step" in history[-1]:
+                axes.axvline(history[-1]["best_step"], color=_GREY, linestyle=":")
+            elif late:  # A skip-gram's first loss is several times its last, and would dwarf it.
                 margin = 0.25 * np.ptp(late) + 0.01
                 axes.set_ylim(min(late) - margin, max(late) + 2 * margin)
                 axes.legend(fontsize=8, loc="upper right")
-            axes.set(title=stage, xlabel="Step")
-            axes.locator_params(axis="x", nbins=4)
-        panels[0].set_ylabel("Loss a pair")
-        return _uri(figure)
-
-
-def learning_curves(histories: Mapping[str, Sequence[Mapping[str, float]]]) -> str:
-    """A panel for each stage, with its training and validation loss, and the step that was kept."""
-    columns = min(len(histories), 4)
-    rows = math.ceil(len(histories) / columns)
-    with _figure(9, 2.2 * rows) as figure:
-        for index, (stage, history) in enumerate(histories.items()):
-            axes = figure.add_subplot(rows, columns, index + 1)
-            for key in history[0]:
-                if key.endswith(("/loss", "/mono_w")):
-                    style = "--" if key.startswith("train") else ".-"
-                    axes.plot(
-                        *zip(*((entry["step"], entry[key]) for entry in history), strict=True),
-                        style,
-                        color=COLOURS[0],
-                    )
-            if "best_step" in history[-1]:
-                axes.axvline(history[-1]["best_step"], color=_GREY, linestyle=":")
             axes.set_title(stage)
             axes.locator_params(nbins=4)
         figure.supxlabel("Step", size=9.5)

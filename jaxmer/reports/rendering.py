@@ -12,6 +12,8 @@ from jaxmer.reports.results import Figure, Results, Scoreboard, Section
 from jaxmer.reports.tables import Table
 from jaxmer.version import __version__
 
+_FEW_GROUPS = 8
+
 
 def score_tables(board: Scoreboard, *, every_metric: bool = False) -> list[Table]:
     """A board's scores with their intervals. Regression gets a table for each value."""
@@ -76,10 +78,21 @@ def gain(board: Scoreboard, model: str, baseline: str) -> str:
     return f"{tables.difference(test)} points of {scores.columns(board.target)[key].title} (p {p})"
 
 
+def _findings(results: Results) -> list[str]:
+    said = [*results.data.notes, *results.findings]
+    for board in results.boards[:1]:
+        if (groups := len(set(next(iter(board.predictions.values())).groups))) < _FEW_GROUPS:
+            said.append(
+                f"The test has only {groups} independent artists or songs, "
+                "so its intervals are narrower than they should be."
+            )
+    return said
+
+
 def text(results: Results) -> str:
     """What the command line prints."""
     shown = [table for board in results.boards if board.shown for table in score_tables(board)]
-    said = [*results.data.notes, *results.findings]
+    said = _findings(results)
     if results.data.demonstration:
         said.append(pages.DEMONSTRATION)
     blocks = [
@@ -128,7 +141,7 @@ def page(results: Results, title: str, config: ConfigDict) -> str:
         "report.html",
         title=title,
         data=results.data,
-        findings=[*results.data.notes, *results.findings],
+        findings=_findings(results),
         sections=sections,
         settings=settings.flatten(config),
         version=__version__,
@@ -168,12 +181,10 @@ def _score_blocks(boards: Sequence[Scoreboard]) -> Iterator[str | Table | Figure
 
 def _training(results: Results) -> Section:
     histories = {
-        name: stage["history"]
-        for name, stage in results.stages.items()
-        if any("train/loss" in entry for entry in stage["history"])
+        name: stage["history"] for name, stage in results.stages.items() if stage["history"]
     }
     caption = (
-        "Loss by stage: solid for validation, dashed for training. "
+        "Loss by stage: solid for validation or held-out data, dashed for training. "
         "A dotted line marks the weights that were kept."
     )
     curves = [Figure(plots.learning_curves(histories), caption)] if histories else []

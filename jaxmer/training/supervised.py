@@ -76,12 +76,14 @@ def predict(
 
 
 def initialise(
-    model: nn.Module, key: Array, batch: Arrays, first_weights: Mapping[str, Any] | None = None
+    model: nn.Module, key: Array, batch: Arrays, *first_weights: Mapping[str, Any]
 ) -> Variables:
-    """Random variables, with `first_weights` in their place wherever that tree has a leaf."""
-    if isinstance(first_weights, np.ndarray):  # TRANSITIONAL
-        first_weights = {"table": first_weights}
-    given = flax.traverse_util.flatten_dict(dict(first_weights or {}))
+    """Random variables, with `first_weights` in their place wherever those trees have a leaf."""
+    given: dict[tuple[str, ...], Any] = {}
+    for tree in first_weights:
+        if not isinstance(tree, Mapping):  # TRANSITIONAL
+            tree = {} if tree is None else {"table": tree}
+        given |= flax.traverse_util.flatten_dict(dict(tree))
     batch = {
         name: np.zeros(array.shape, np.float32) if isinstance(array, LazyRows) else array
         for name, array in batch.items()

@@ -1,0 +1,78 @@
+"""A registered text model, set up for one run of the lyrics job."""
+
+import dataclasses
+import functools
+import string
+from pathlib import Path
+from typing import TypeAlias
+
+import flax.linen as nn
+from ml_collections import ConfigDict
+
+from jaxmer import settings, zoo  # noqa: F401  (The zoo registers its models.)
+from jaxmer.datasets.lyrics_data import LyricsData
+from jaxmer.experiments import runner
+from jaxmer.features.batches import Batches, Inputs
+from jaxmer.metrics.predictions import Target
+from jaxmer.models import registry
+from jaxmer.training import objectives
+
+LyricsRun: TypeAlias = runner.Run[LyricsData]
+
+
+@dataclasses.dataclass(frozen=True)
+class Candidate:
+    """One of the models that a run trains and compares."""
+
+    run: LyricsRun
+    spec: registry.ModelSpec
+
+    @functools.cached_property
+    def setup(self) -> registry.Setup:
+        config, target = self.run.config, self.run.data.dataset.target
+        options = ConfigDict(config.model.to_dict() | {"encoder_dtype": config.encoder.dtype})
+        encoder = config.encoder[self.spec.encoder] if self.spec.encoder else ""
+        folder = self.run.workdir.path
+        return registry.Setup(target.names, options, folder, target.kind, encoder, cache=True)
+
+    @functools.cached_property
+    def module(self) -> nn.Module:
+        return self.spec.module(self.setup)
+
+    @functools.cached_property
+    def objective(self) -> objectives.Objective:
+        dataset, options = self.run.data.dataset, self.run.config.train
+        return objectives.fit(
+            Target(dataset.target.kind, dataset.target.names),
+            dataset.target.values[dataset.rows("train")],
+            balance=options.class_weights,
+            name=options.objective,
+        )
+
+    @property
+    def title(self) -> str:
+        """Its name in reports, which says what it started from."""
+        start, elmo = self.run.config.vectors.start, self.run.config.elmo.weights
+        vectors = "own text" if start == "own" else Path(start.rpartition("#")[2]).name
+        return string.Template(self.spec.title).safe_substitute(
+            vectors=f"fastText ({vectors})",
+            elmo=f"ELMo ({Path(elmo).stem if elmo else 'small, own text'})",
+            encoder=Path(self.setup.encoder).name,
+        )
+
+    def inputs(self) -> Inputs:
+        """Every segment of the run, as this model takes it."""
+        texts = self.run.data.dataset.column("text").tolist()
+        inputs: Inputs = self.spec.inputs(self.setup, texts)  # type: ignore[misc]
+        return inputs
+
+    def batches(self, inputs: Inputs, part: str) -> Batches:
+        options, rows = self.run.config.train, self.run.data.dataset.rows(part)
+        buckets = options.buckets if part == "train" else min(options.buckets, 2)
+        return Batches(inputs, rows, options.batch_size, buckets=buckets, seed=self.run.config.seed)
+
+
+def trained_models(run: LyricsRun, only: str | None) -> list[Candidate]:
+    """The models with a checkpoint: those that the config lists, then any from earlier commands."""
+    known = dict.fromkeys([*settings.split_names(run.config.models), *registry.names("text")])
+    return [Candidate(run, registry.get(n, "text")) for n in run.workdir.trained(list(known), only)]
