@@ -36,12 +36,12 @@ _STYLE = {
 
 
 @contextlib.contextmanager
-def _figure(width: float, height: float) -> Iterator[Figure]:
+def new_figure(width: float, height: float) -> Iterator[Figure]:
     with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
         yield Figure(figsize=(width, height), layout="constrained")
 
 
-def _uri(figure: Figure) -> str:
+def data_uri(figure: Figure) -> str:
     out = io.BytesIO()
     figure.savefig(out, format="svg", metadata={"Date": None})
     return "data:image/svg+xml;base64," + base64.b64encode(out.getvalue()).decode()
@@ -50,7 +50,7 @@ def _uri(figure: Figure) -> str:
 def intervals(results: Mapping[str, Mapping[str, Any]], panels: Mapping[str, str]) -> str:
     """Each model's scores with their intervals. `panels` maps each score to its title."""
     rows = range(len(results))
-    with _figure(9, 0.9 + 0.3 * len(results)) as figure:
+    with new_figure(9, 0.9 + 0.3 * len(results)) as figure:
         grid = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
         for axes, (score, title) in zip(grid, panels.items(), strict=True):
             values = [100 * result[score] for result in results.values()]
@@ -60,7 +60,7 @@ def intervals(results: Mapping[str, Mapping[str, Any]], panels: Mapping[str, str
             axes.axvline(values[0], color=_GREY, linestyle=":")
             axes.set(xlabel=title, ylim=(len(results) - 0.5, -0.5))
             axes.set_yticks(rows, list(results))
-        return _uri(figure)
+        return data_uri(figure)
 
 
 def score_intervals(results: Mapping[str, Any], classes: int) -> str:  # TRANSITIONAL
@@ -73,7 +73,7 @@ def confusions(
     """Counts, or with `shares` their percentages, shaded by their share of the true class."""
     columns = min(len(matrices), 3)
     rows = math.ceil(len(matrices) / columns)
-    with _figure(9, (2.1 + 0.15 * len(classes)) * rows) as figure:
+    with new_figure(9, (2.1 + 0.15 * len(classes)) * rows) as figure:
         for index, (name, matrix) in enumerate(matrices.items()):
             axes = figure.add_subplot(rows, columns, index + 1)
             counts = np.array(matrix)
@@ -96,14 +96,14 @@ def confusions(
             axes.spines[:].set_visible(False)
         figure.supxlabel("Predicted", size=9.5)
         figure.supylabel("True", size=9.5)
-        return _uri(figure)
+        return data_uri(figure)
 
 
 def learning_curves(histories: Mapping[str, Sequence[Mapping[str, float]]]) -> str:
     """A panel for each stage, with each of its losses, and the step whose weights were kept."""
     columns = min(len(histories), 4)
     rows = math.ceil(len(histories) / columns)
-    with _figure(9, 0.6 + 2.0 * rows) as figure:
+    with new_figure(9, 0.6 + 2.0 * rows) as figure:
         for index, (stage, history) in enumerate(histories.items()):
             axes, steps = figure.add_subplot(rows, columns, index + 1), [e["step"] for e in history]
             losses = [key.removeprefix("train/") for key in history[0] if key.startswith("train/")]
@@ -124,13 +124,13 @@ def learning_curves(histories: Mapping[str, Sequence[Mapping[str, float]]]) -> s
             axes.set_title(stage)
             axes.locator_params(nbins=4)
         figure.supxlabel("Step", size=9.5)
-        return _uri(figure)
+        return data_uri(figure)
 
 
 def spectrograms(rows: Sequence[Mapping[str, np.ndarray]], rate: int, seconds: int = 10) -> str:
     """A row of named sounds for each entry, all on the scale of the row's loudest."""
     transform = scipy.signal.ShortTimeFFT.from_window("hann", rate, 512, 256)
-    with _figure(9, 0.4 + 2.0 * len(rows)) as figure:
+    with new_figure(9, 0.4 + 2.0 * len(rows)) as figure:
         grid = figure.subplots(len(rows), len(rows[0]), squeeze=False, sharey=True)
         for panels, sounds in zip(grid, rows, strict=True):
             cut = (np.pad(sound[: seconds * rate].mean(1), (0, 512)) for sound in sounds.values())
@@ -151,7 +151,7 @@ def spectrograms(rows: Sequence[Mapping[str, np.ndarray]], rate: int, seconds: i
             panels[0].set_ylabel("kHz")
         figure.supxlabel("Seconds", size=9.5)
         figure.colorbar(image, ax=grid, label="dB", aspect=20 * len(rows), pad=0.02)
-        return _uri(figure)
+        return data_uri(figure)
 
 
 def chord_map(vectors: Mapping[Chord, np.ndarray], title: str) -> str:
@@ -167,7 +167,7 @@ def chord_map(vectors: Mapping[Chord, np.ndarray], title: str) -> str:
         random_state=0,
     )
     points = tsne.fit_transform(matrix)
-    with _figure(4.6, 4.6) as figure:
+    with new_figure(4.6, 4.6) as figure:
         axes = figure.subplots()
         for (quality, name), colour in zip(_QUALITIES.items(), COLOURS, strict=False):
             axes.plot([], [], "o", color=colour, label=name)
@@ -191,4 +191,4 @@ def chord_map(vectors: Mapping[Chord, np.ndarray], title: str) -> str:
         axes.margins(0.08)
         axes.spines[:].set(visible=True, color="#d1d5db")
         figure.legend(loc="outside lower center", ncols=3, handletextpad=0.1)
-        return _uri(figure)
+        return data_uri(figure)
