@@ -1,6 +1,7 @@
 """The data of the audio job: labelled clips, in folds that keep artists and recordings whole."""
 
 import collections
+import contextlib
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -230,9 +231,8 @@ def _with_spans(
     whole = lyric_tables.whole_span(song)
     lines = tuple(span.passage() for span in ([whole] if whole else song.spans))
     worded = any(line.text for line in lines)
-    if not worded and song.lyrics and synced.is_synced(text := files.read_text(song.lyrics)):
-        sung, worded = synced.parse_synced(text, song.lyrics), True
-        song = dataclasses.replace(song, artist=song.artist or sung.artist)
+    if not worded and song.lyrics and (sung := _synced_lyrics(song.lyrics)):
+        song, worded = dataclasses.replace(song, artist=song.artist or sung.artist), True
         lines = tuple(  # The last line's end is often a guess, so the recording bounds it.
             dataclasses.replace(line, end=min(line.end or 0, seconds))
             if (line.start or 0) < seconds
@@ -246,6 +246,13 @@ def _with_spans(
     dropped = list(map(labels.plain, settings.split_names(data.drop)))
     spans = tuple(Span.of(each) for each in segments if each.label not in dropped)
     return dataclasses.replace(song, spans=spans)
+
+
+def _synced_lyrics(file: Path) -> Lyrics | None:
+    text = files.read_text(file)
+    with contextlib.suppress(synced.NoWordsError):
+        return synced.parse_synced(text, file) if synced.is_synced(text) else None
+    return None
 
 
 def _with_artist(song: RatedSong, tagged: str) -> RatedSong:

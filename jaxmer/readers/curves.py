@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from jaxmer.errors import FileError
-from jaxmer.readers import label_tables, synced, tables
+from jaxmer.readers import label_tables, tables, times
 from jaxmer.readers.spans import DIMENSIONS, Curve
 
 TIMES: tables.Columns = {
@@ -58,8 +58,8 @@ def _long(path: Path, table: tables.Table) -> Mapping[str, _Ratings]:
         if column == "milliseconds":
             time = label_tables.read_number(path, number, "time", cells[column]) / 1_000
         else:
-            time = np.nan if (found := synced.parse_time(cells[column])) is None else found
-        if not 0 <= time <= synced.MAX_SECONDS:
+            time = np.nan if (found := times.parse_time(cells[column])) is None else found
+        if not 0 <= time <= times.MAX_SECONDS:
             detail = f"{cells[column]!r}; expected seconds or mm:ss.xx, within a day"
             raise FileError(path, "unreadable time", detail, line=number)
         valence, arousal = (label_tables.read_number(path, number, d, cells[d]) for d in DIMENSIONS)
@@ -96,8 +96,8 @@ def _sample_columns(table: tables.Table) -> dict[float, list[str]]:
 
 
 def _averaged(rows: np.ndarray) -> Curve:
-    times, places = np.unique(rows[:, 0].round(3), return_inverse=True)
-    sums, counts = np.zeros((2, len(times), len(DIMENSIONS)))
+    moments, places = np.unique(rows[:, 0].round(3), return_inverse=True)
+    sums, counts = np.zeros((2, len(moments), len(DIMENSIONS)))
     np.add.at(sums, places, np.nan_to_num(rows[:, 1:]))
     np.add.at(counts, places, ~np.isnan(rows[:, 1:]))
-    return Curve(times, np.where(counts > 0, sums / counts.clip(1), np.nan))
+    return Curve(moments, np.where(counts > 0, sums / counts.clip(1), np.nan))

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from jaxmer.errors import FileError
-from jaxmer.readers import labels, multi_label, synced, tables
+from jaxmer.readers import labels, multi_label, tables, times
 from jaxmer.readers.spans import CLASSES, DIMENSIONS, MULTI_LABEL, RATINGS, RatedSong, Span, Wanted
 
 _TITLES = ("title", "song_title", "track_title", "song_name", "track_name")
@@ -175,7 +175,7 @@ def _read_time(path: Path, number: int, name: str, cells: dict[str, str]) -> flo
         return None
     if not cells[name]:
         raise FileError(path, f"no {name}", "give both a start and an end, or neither", line=number)
-    if (time := synced.parse_time(cells[name])) is None:
+    if (time := times.parse_time(cells[name])) is None:
         detail = f"{cells[name]!r}; expected seconds or mm:ss.xx, within a day"
         raise FileError(path, f"unreadable {name}", detail, line=number)
     return time

@@ -11,6 +11,7 @@ import numpy as np
 from jaxmer.errors import FileError
 from jaxmer.readers import (
     audio,
+    catalogue,
     curves,
     files,
     label_tables,
@@ -38,7 +39,6 @@ _ABOUT: tables.Columns = {  # A table that only says who made each recording, an
     "split": ("split",),
 }
 _DEAM = re.compile(r"(?:static_annotations_averaged.*|valence|arousal|metadata_\d+)\.csv")
-_SYNCED = (".lrc", ".srt", ".vtt", ".ttml", ".ass", ".ssa", ".txt")
 
 Found = Iterator[RatedSong | FileError]
 
@@ -55,23 +55,20 @@ def read(path: Path, table: Path | None, wanted: Wanted) -> Found:
         detail = "give a folder with a subfolder for each class, or a table"
         raise FileError(path, "no labels", detail)
     root = path if path.is_dir() else path.parent
-    listed = list(files.walk(root))
-    sounds = list(filter(audio.is_audio, listed))
+    sounds = list(filter(audio.is_audio, files.walk(root)))
     if rated := read_tables(table or path, wanted, also=path):
         songs = _with_audio(rated, root, sounds)
     elif wanted.target == CLASSES:
         songs = (_labelled_by_folder(file, root) for file in sounds)
     else:
         raise no_table(table or path, wanted)
-    beside = {
-        file.with_suffix(""): file
-        for suffix in reversed(_SYNCED)
-        for file in listed
-        if file.suffix.lower() == suffix
-    }
-    for song in songs:
+    found = list(songs)
+    beside = catalogue.beside(s.audio for s in found if isinstance(s, RatedSong) and s.audio)
+    for song in found:
         if isinstance(song, RatedSong) and song.audio:
-            song = dataclasses.replace(song, lyrics=beside.get(song.audio.with_suffix("")))
+            texts = [f for f in beside[song.audio] if f.suffix.lower() in files.LYRIC_SUFFIXES]
+            texts.sort(key=lambda file: file.suffix.lower() == ".txt")  # Timed ones first.
+            song = dataclasses.replace(song, lyrics=next(iter(texts), None))
         yield song
 
 

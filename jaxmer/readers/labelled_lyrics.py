@@ -7,7 +7,16 @@ from pathlib import Path
 
 from jaxmer.errors import FileError
 from jaxmer.music.lyrics import Lyrics
-from jaxmer.readers import artists, files, label_tables, labels, lyric_files, lyric_tables, synced
+from jaxmer.readers import (
+    artists,
+    files,
+    label_tables,
+    labels,
+    lyric_files,
+    lyric_tables,
+    paperwork,
+    synced,
+)
 from jaxmer.readers.lyric_files import plain_name
 from jaxmer.readers.spans import RatedSong, Wanted
 
@@ -47,9 +56,15 @@ def _read_table(file: Path, wanted: Wanted, *, split_by_name: bool) -> list[Lyri
 
 def _read_files(path: Path, tables: list[Path]) -> Iterator[Lyrics | FileError]:
     passed = {table.resolve() for table in tables}
-    return files.read_each(
-        path, lambda file: [] if file.resolve() in passed else lyric_files.read_lyrics(file)
-    )
+
+    def read_file(file: Path) -> list[Lyrics]:
+        if file.resolve() in passed:
+            return []
+        if paperwork.is_paperwork(file):
+            raise FileError(file, "not a song")
+        return lyric_files.read_lyrics(file)
+
+    return files.read_each(path, read_file)
 
 
 def _labelled_by_folder(song: Lyrics, root: Path) -> Lyrics:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jaxmer.errors import FileError
 from jaxmer.music.lyrics import Lyrics, Passage
-from jaxmer.readers import label_tables, tables
+from jaxmer.readers import label_tables, tables, unsung
 from jaxmer.readers.label_tables import COLUMNS
 from jaxmer.readers.spans import RatedSong, Span
 
@@ -30,7 +30,8 @@ def read_lyric_table(
 def lyrics_of(song: RatedSong, path: Path, *, by_line: bool = False) -> Lyrics:
     lines = []
     for span in song.spans:
-        texts = span.text.split("\n")
+        sung = unsung.sung_lines(span.text) if span.start is None else []
+        texts = sung or span.text.split("\n")
         if not by_line or span.start is not None:
             texts = [" ".join(texts)]
         lines += [dataclasses.replace(span.passage(), text=text) for text in texts]

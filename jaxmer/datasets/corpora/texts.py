@@ -10,7 +10,7 @@ from jaxmer.datasets.corpora.corpus import NO_TERMS, github
 from jaxmer.datasets.corpora.registry import register
 from jaxmer.errors import FileError
 from jaxmer.music.lyrics import Lyrics, Passage
-from jaxmer.readers import files, label_tables, labels, lyric_files, synced
+from jaxmer.readers import files, label_tables, labels, lyric_files, times
 from jaxmer.readers.spans import MULTI_LABEL, Wanted
 
 _QUADRANTS = ("angry", "happy", "relaxed", "sad")
@@ -86,7 +86,7 @@ def nju_musicmood(folder: Path) -> Iterator[Lyrics]:
                 lines=tuple(dataclasses.replace(line, label=mood) for line in song.lines),
                 title=title,
                 artist=artists[-1] if artists else "",
-                duration=synced.parse_time(seconds),
+                duration=times.parse_time(seconds),
                 split=split,
             )
 
