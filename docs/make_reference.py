@@ -13,7 +13,7 @@ from jaxmer.settings import files, reference
 
 _MODELS = {
     "The lyrics models `small`, `large` and `open`": lyrics_model.LyricsModel,
-    "An export of the lyrics job": text_models.TrainedModel,
+    "An export of the lyrics job": text_models.TrainedTextModel,
     "An export of the audio job": audio_models.AudioModel,
     "The vectors of `load_vectors`": vectors.Vectors,
 }

@@ -108,23 +108,31 @@ def evaluate(
     stage: str | None = None,
     step: int | None = None,
     overrides: Mapping[str, Any] | None = None,
+    model: str | Path | None = None,
 ) -> dict[str, Any]:
-    """Rebuilds the metrics and the report from the workdir alone.
+    """Rebuilds a run's metrics and report from its workdir alone, or scores a finished model.
 
-    With `stage` or `overrides`, the results go under the run's `evaluations/`.
+    With `stage` or `overrides`, a run's results go under its `evaluations/`.
 
     Args:
-        workdir: The run's folder.
+        workdir: The run's folder. With `model`, a new folder for the results.
         stage: Scores only this stage.
         step: A kept step of that stage, in place of the latest.
         overrides: Names other data to score, as in `{"data.path": "other.csv"}`.
+        model: `small`, `large`, `open` or the folder of an export, to score on that data.
 
     Returns:
         The contents of the metrics.json that was written.
     """
     from jaxmer import settings
+    from jaxmer.settings import files
     from jaxmer.training.workdir import Workdir
 
+    if model:
+        if stage or step is not None:
+            raise JaxmerError("a finished model has no stages or steps")
+        config = load_config(str(files.CONFIGS / "score.py"), {**(overrides or {}), "model": model})
+        return train(config, workdir)
     run = Workdir(workdir)
     config, other = run.config(), None
     if step is not None and not stage:

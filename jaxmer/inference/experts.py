@@ -1,5 +1,5 @@
 """Being removed: import jaxmer.inference.scorers."""
 
-from jaxmer.inference.scorers import ChordScorer as Harmonist
+from jaxmer.inference.scorers.fusion import ChordScorer as Harmonist
 
 __all__ = ["Harmonist"]

@@ -13,8 +13,8 @@ from jaxmer.inference.moods import EMOTIONS, QUADRANTS, Mood
 
 def _shares(name: str, pieces: Sequence[Piece], labels: Any, loaded: dict) -> list[Any]:
     scorer = loaded[name] = loaded.get(name) or scorers.load(exports.SHIPPED / name)
-    order = [list(scorer.labels).index(label) for label in labels]
-    return [(np.exp(np.vstack([s.song, s.lines]))[:, order], s) for s in scorer.score(pieces)]
+    order = [list(scorer.target.names).index(label) for label in labels]
+    return [(s.rows[:, order], s) for s in scorer.score(pieces)]
 
 
 @dataclasses.dataclass

@@ -14,7 +14,7 @@ from ml_collections import ConfigDict, config_flags
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.settings.checks import require_setting
 
-EXPERIMENTS = ("joint", "lyrics", "audio", "separation", "fusion")
+EXPERIMENTS = ("joint", "lyrics", "audio", "separation", "fusion", "score")
 
 _PACKAGE = Path(__file__).parents[1]
 CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"

@@ -14,7 +14,7 @@ from jaxmer.settings.checks import flatten
 from jaxmer.settings.files import load_config, override
 from jaxmer.settings.presets import split_names
 
-PATHS = ("data.path", "data.labels", "data.stems", "data.separator", "lyrics.start")
+PATHS = ("data.path", "data.labels", "data.stems", "data.separator", "lyrics.start", "model")
 _BOOKKEEPING = (
     *("cpu_threads", "model.kernels"),
     *("train.log_every", "train.save_seconds", "train.keep"),
