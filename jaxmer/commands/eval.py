@@ -40,7 +40,7 @@ def run(args: list[str]) -> int:
         rest,
         __doc__,
         required=["workdir"],
-        more_help=lambda: overrides.listing(_SCORE) if values.model else "",
+        more_help=lambda: overrides.listing(_SCORE, given) if values.model else "",
     )
     if values.follow and values.step is not None:
         raise JaxmerError("give --follow or --step, not both")

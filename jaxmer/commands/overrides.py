@@ -35,10 +35,10 @@ def parse(config: ConfigDict, overrides: Sequence[str]) -> dict[str, Any]:
     return {name: holder.value[name] for name in names}
 
 
-def listing(name: str) -> str:
-    """The settings of the config `name`, as `--help` prints them."""
+def listing(name: str, overrides: Sequence[str] = ()) -> str:
+    """The settings of the config `name` after these flags, as `--help` prints them."""
     lines = [f"\nThe settings of {name}:"]
-    for setting in reference.describe(name):
+    for setting in reference.describe(name, overrides):
         lines.append(f"  --config.{setting.name}={setting.value!r}")
         if setting.meaning:
             lines.append(f"      {setting.meaning}")

@@ -39,7 +39,7 @@ def run(args: list[str]) -> int:
         rest,
         __doc__,
         required=["config", "grid", "workdir"],
-        more_help=lambda: overrides.listing(values.config) if values.config else "",
+        more_help=lambda: overrides.listing(values.config, given) if values.config else "",
     )
     index, count = console.shard(values.shard)
     config = settings.load_config(values.config, flags=given)

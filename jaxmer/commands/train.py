@@ -32,7 +32,7 @@ def run(args: list[str]) -> int:
         flag_values=values,
     )
     given, rest = overrides.split(args)
-    console.parse(values, rest, __doc__, more_help=lambda: overrides.listing(name.value))
+    console.parse(values, rest, __doc__, more_help=lambda: overrides.listing(name.value, given))
     config = settings.load_config(name.value, flags=given)
     with training_process(config):
         folder = workdir.value or Path("runs", settings.run_name(name.value, config))

@@ -4,6 +4,7 @@ import ast
 import dataclasses
 import io
 import tokenize
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,12 +21,12 @@ class Setting:
     meaning: str
 
 
-def describe(name: str) -> list[Setting]:
+def describe(name: str, flags: Sequence[str] = ()) -> list[Setting]:
     """Lists the settings of `file[:presets]`, in the order in which they are written.
 
     A config that builds on one of jaxmer's gets that one's comments too.
     """
-    config = files.load_config(name)
+    config = files.load_config(name, flags=flags)
     values = flatten(config)
     meanings: dict[str, str] = {}
     for path in (files.CONFIGS / f"{config.get('experiment')}.py", files.locate(name)[0]):
