@@ -48,7 +48,7 @@ def finish(
     """The dataset, with a summary of what can be counted, and of the `known` fields."""
     sizes = {}
     for part in splits.PARTS:
-        members = [examples[row] for row in np.flatnonzero(folds[0] == part)]
+        members = [examples[row] for row in np.flatnonzero(folds[0] == part).tolist()]
         seconds = sum((each.end or 0) - (each.start or 0) for each in members if each.path)
         sizes[part] = Size(len({each.song for each in members}), len(members), float(seconds))
     grouped = "by artist" if any(artist_key(each.artist) for each in examples) else "by song"

@@ -306,7 +306,7 @@ def _stored_clips(
     clips = [Clip(numbers.get(e.song, -1), e.start or 0.0, e.end or 0.0) for e in older.examples]
     if not rated >= {(clip.number, value) for clip, value in zip(clips, values, strict=True)}:
         return None
-    words = collections.defaultdict(list)
+    words: dict[str, list[str]] = collections.defaultdict(list)
     for example in older.examples:
         words[example.song] += tokens.words(example.text)
     of_fusion = [  # The fusion job's fingerprint was another.

@@ -106,7 +106,7 @@ class Dataset:
 
     def with_leaks_from(self, learned: "Dataset") -> "Dataset":
         """Counts in the summary the artists and files that a model of `learned` has met."""
-        met = [learned.examples[row] for row in np.flatnonzero(learned.folds[0] != "test")]
+        met = [learned.examples[row] for row in np.flatnonzero(learned.folds[0] != "test").tolist()]
         ours, theirs = (
             {artist_key(example.artist) or example.path for example in examples} - {""}
             for examples in ([self.examples[row] for row in self.rows("test")], met)

@@ -85,7 +85,7 @@ def _text_links(songs: Sequence[Identity]) -> Iterator[tuple[int, int]]:
     for number, words in texts.items():
         if songs[number].excerpt and len(words) >= _QUOTED_WORDS:
             lines[tuple(words[:_QUOTED_WORDS])].append(number)
-    index, firsts = SongIndex(), {}  # type: ignore[var-annotated]
+    index, firsts = SongIndex(), dict[int, int]()
     for number, words in texts.items():
         if not songs[number].excerpt:
             distinct, _ = index.find_or_add(words, songs[number].title)

@@ -73,7 +73,10 @@ class JointSummary:
     @classmethod
     def from_json(cls, record: Mapping[str, Any]) -> "JointSummary":
         """Reads `to_json`, or the summary that an older release stored."""
-        older = {"grouping": 1, "research_only": summary.for_research(record["sources"])}
+        older: dict[str, Any] = {
+            "grouping": 1,
+            "research_only": summary.for_research(record["sources"]),
+        }
         return cls(**older | dict(record))
 
 

@@ -67,18 +67,37 @@ def load(
     if errors and not songs:
         raise skipping.nothing_read(Path(data.path), errors)
     skipped = skipping.report(errors)
-    songs = [part for song in songs if (part := _labelled_part(song, wanted, skipped)).lines]
+    songs = [_labelled_part(song, wanted, skipped) for song in songs]
+    songs = [song for song in songs if song.lines]
     if not songs:
         raise JaxmerError(f"no lyrics have both words and {_LACKING[wanted.target]}")
     more = [] if trained else settings.split_names(data.unlabelled)
 
     older = Dataset.from_json(stored) if stored and dataset.split_by_older_rules(stored) else None
     if older and _same_songs(older, songs, wanted):
-        held = {older.examples[row].song for row in np.flatnonzero(older.folds[0] != "train")}
-        names = assembly.song_names(list(map(_rated, songs)))
-        apart = [song for song, name in zip(songs, names, strict=True) if name in held]
-        return LyricsData(older, list(_unlabelled(more, apart, data.segment_words)))
+        found = older
+        logger.warning("This run is of an older release, and goes on with the text that it stored.")
+    else:
+        found, songs = _split_into_segments(songs, data, trained, skipped)
+    held_out = set(found.column("song")[found.folds[0] != "train"])
+    names = assembly.song_names(list(map(_rated, songs)))
+    apart = [song for song, name in zip(songs, names, strict=True) if name in held_out]
+    unlabelled = list(_unlabelled(more, apart, data.segment_words))
+    fingerprints = {
+        "segments": f"{len(found.examples)}, {storage.digest(found.to_json()['examples'])}",
+        "unlabelled texts": f"{len(unlabelled)}, {storage.digest(unlabelled)}",
+    }
+    return LyricsData(found, unlabelled, {} if found is older else fingerprints)
 
+
+def _split_into_segments(
+    songs: list[Lyrics],
+    data: ConfigDict,
+    trained: Sequence[str] | None,
+    skipped: collections.Counter[str],
+) -> tuple[Dataset, list[Lyrics]]:
+    """The dataset, and the songs that are in it."""
+    wanted, more = targets.wanted(data), [] if trained else settings.split_names(data.unlabelled)
     given = data.split == "given" and any(song.split for song in songs)
     notes = assembly.conflicts(each for song in songs for each in _rated_texts(song))
     songs, copies, dropped = _distinct(songs, keep_all=given)
@@ -139,13 +158,7 @@ def load(
         notes=notes,
         **assembly.provenance(data, [*settings.split_names(data.corpus), *more]),
     )
-    apart = [song for song, part in zip(songs, parts, strict=True) if part != "train"]
-    unlabelled = list(_unlabelled(more, apart, data.segment_words))
-    fingerprints = {
-        "segments": f"{len(examples)}, {storage.digest(found.to_json()['examples'])}",
-        "unlabelled texts": f"{len(unlabelled)}, {storage.digest(unlabelled)}",
-    }
-    return LyricsData(found, unlabelled, fingerprints)
+    return found, songs
 
 
 def _find(data: ConfigDict, wanted: Wanted) -> Iterator[Lyrics | FileError]:
@@ -218,8 +231,7 @@ def _same_songs(older: Dataset, songs: Sequence[Lyrics], wanted: Wanted) -> bool
 
     The readers have changed since, so some words may differ, and a few songs may come or go.
     """
-    before, now = collections.defaultdict(set), collections.defaultdict(set)
-    words = collections.defaultdict(set)
+    before, now, words = (collections.defaultdict[str, set[Any]](set) for _ in range(3))
     for example, value in zip(older.examples, older.target.plain(), strict=True):
         if wanted.target == RATINGS or labels.read_label(value):
             before[example.song].add(tuple(value) if wanted.target == RATINGS else value)
@@ -233,10 +245,7 @@ def _same_songs(older: Dataset, songs: Sequence[Lyrics], wanted: Wanted) -> bool
     expected = len(before) + older.summary.skipped.get("duplicate song", 0)
     if any(before[name] != now[name] for name in shared):
         return False
-    if min(len(shared), same_words) < 0.9 * len(before) or len(now) > 1.1 * expected:
-        return False
-    logger.warning("This run is of an older release, and goes on with the text that it stored.")
-    return True
+    return min(len(shared), same_words) >= 0.9 * len(before) and len(now) <= 1.1 * expected
 
 
 def _rated(song: Lyrics) -> RatedSong:

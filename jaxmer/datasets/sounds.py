@@ -105,11 +105,12 @@ class Sounds:
 
     def originals(self) -> np.ndarray:
         """For each recording, the number of the first that is the same recording."""
-        numbers = np.flatnonzero(self.seconds)
+        numbers = np.flatnonzero(self.seconds).tolist()
         found = np.arange(len(self.seconds))
-        if len(numbers):
+        if numbers:
             whole = self.excerpts([(number, 0, self.seconds[number]) for number in numbers])
-            found[numbers] = numbers[originals(whole, self.rate, list(map(self.key, numbers)))]
+            firsts = originals(whole, self.rate, list(map(self.key, numbers)))
+            found[numbers] = np.array(numbers)[firsts]
         return found
 
 

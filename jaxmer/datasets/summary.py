@@ -77,12 +77,16 @@ class Summary:
     def from_json(cls, record: Mapping[str, Any]) -> "Summary":
         """Reads `to_json`, or the summary of a lyrics, audio, fusion or separation run of 0.2.0."""
         kind = "regression" if record.get("regression") else "classes"
-        absent = {"songs": record["examples"], "target": kind if "labels" in record else ""}
+        absent: dict[str, Any] = {
+            "songs": record["examples"],
+            "target": kind if "labels" in record else "",
+        }
         absent["research_only"] = for_research(record["sources"])
         names = {field.name for field in dataclasses.fields(cls)}
         fields = absent | {name: record[name] for name in names & record.keys()}
         sizes = {part: _size(size) for part, size in record["split_sizes"].items()}
-        return cls(**fields | {"split_sizes": sizes})
+        fields["split_sizes"] = sizes
+        return cls(**fields)
 
 
 def for_research(sources: Iterable[Mapping[str, str]]) -> bool:

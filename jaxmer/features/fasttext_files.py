@@ -6,6 +6,7 @@ import struct
 import zlib
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,8 @@ def read(path: Path, wanted: Collection[str], buckets: int) -> tuple[Lexicon, np
     packed = path.suffix.lower() == ".gz"
     is_model = (Path(path.stem) if packed else path).suffix.lower() == ".bin"
     try:
-        with io.BufferedReader(gzip.open(path)) if packed else path.open("rb") as file:
+        source: Any = gzip.open(path) if packed else path.open("rb", buffering=0)  # noqa: SIM115
+        with io.BufferedReader(source) as file:
             if is_model:
                 return _read_bin(file, path, wanted)
             return _read_vec(file, path, wanted, buckets)

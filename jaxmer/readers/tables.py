@@ -174,7 +174,7 @@ def _readings(path: Path) -> Iterator[Iterable[_Row]]:
 def _delimited_rows(path: Path, lines: list[str], separator: str) -> Iterator[_Row]:
     # Many TSV files have no quoting: there a quotation mark is just a character.
     literal = separator == "\t" and not _well_quoted(lines, separator)
-    quoting = csv.QUOTE_NONE if literal else csv.QUOTE_MINIMAL
+    quoting: Any = csv.QUOTE_NONE if literal else csv.QUOTE_MINIMAL
     reader = csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=True)
     number = 1
     for cells in reader:

@@ -24,7 +24,10 @@ def register(kind: Kind, **fields: Any) -> Callable[[_Reader], _Reader]:
     """
 
     def add(reader: _Reader) -> _Reader:
-        defaults = {"name": reader.__name__, "description": inspect.getdoc(reader) or ""}
+        defaults: dict[str, Any] = {
+            "name": reader.__name__,
+            "description": inspect.getdoc(reader) or "",
+        }
         corpus = Corpus(kind=kind, read=reader, **(defaults | fields))
         if not re.fullmatch("[a-z][a-z0-9_]*", corpus.name):
             raise JaxmerError(f"a corpus is named in a-z, 0-9 and _, not as {corpus.name!r}")
