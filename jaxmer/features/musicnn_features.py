@@ -4,13 +4,14 @@ import dataclasses
 import functools
 import io
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
 from jaxmer import storage
+from jaxmer.features import caches
 from jaxmer.models import musicnn
 
 PATCH_SECONDS = musicnn.PATCH_SAMPLES / musicnn.RATE
@@ -120,13 +121,20 @@ class Encoder:
             read: Returns the samples. It is called only if the cache lacks the features.
             hop: Seconds between patches.
         """
-        name = storage.digest([_VERSION, self.weights, key, hop])
-        path = storage.cache_folder() / "musicnn" / f"{name}.npz"
-        if not path.exists():
-            np.savez(file := io.BytesIO(), **vars(self.encode(read(), hop)))
-            storage.write_bytes(path, file.getvalue())
-        with np.load(path) as stored:
-            return Features(**stored)
+        stored = cached_arrays([self.weights, key, hop], lambda: vars(self.encode(read(), hop)))
+        return Features(**stored)
+
+
+def cached_arrays(
+    key: Sequence[str | float], compute: Callable[[], Mapping[str, Any]]
+) -> dict[str, np.ndarray]:
+    """Returns the arrays that `compute` makes from a recording's patches, and caches them."""
+    path = storage.cache_folder() / "musicnn" / f"{storage.digest([_VERSION, *key])}.npz"
+    if (data := caches.read(path)) is None:
+        np.savez(file := io.BytesIO(), **compute())
+        caches.write(path, data := file.getvalue())
+    with np.load(io.BytesIO(data)) as stored:
+        return dict(stored)
 
 
 @functools.partial(jax.jit, static_argnums=0)
