@@ -1,5 +1,6 @@
 """A catalogue follows its library, loses nothing, and opens what 0.2.0 wrote."""
 
+import functools
 import json
 import os
 import re
@@ -14,7 +15,7 @@ import sounds
 from conftest import read_csv
 
 from jaxmer.inference import timelines
-from jaxmer.library import ownership, playlists, search, store, tables
+from jaxmer.library import ownership, playlists, search, store, tables, updates
 
 STORED = Path(__file__).parent / "stored"
 EXPORT = f"--model={STORED / '2/lyrics-export'}"
@@ -24,6 +25,14 @@ WORDS = {
     "rock/fear": "I am terrified, so scared of the dark",
     "pop/anger": "I hate you, shut up, you stupid liar",
 }
+
+
+load_once = functools.cache(timelines.load_model)
+
+
+@pytest.fixture(autouse=True)
+def _models_are_loaded_once(monkeypatch):
+    monkeypatch.setattr(timelines, "load_model", load_once)
 
 
 @pytest.fixture
@@ -155,6 +164,18 @@ def test_a_library_that_moves_is_not_scored_again(music, update, scored, cli, ho
     assert "0 added, 0 changed, 3 moved, 1 dropped" in update("disk")
     assert scored == []
     assert_as_if_new(cli, "disk", "--html")
+
+
+@pytest.mark.parametrize("path", ["music", "list.csv"])
+def test_a_catalogue_that_is_copied_with_its_library_follows_the_copy(
+    music, update, scored, path, tmp_path_factory
+):
+    write("list.csv", "id,lyrics\n" + "".join(f"{name},music/{name}.txt\n" for name in WORDS))
+    update(path)
+    before = rows()
+    os.chdir(shutil.copytree(".", tmp_path_factory.mktemp("copy"), dirs_exist_ok=True))
+    assert "4 moved" in update(path)
+    assert (scored, rows()) == ([], before)
 
 
 def test_a_moved_library_can_be_found_a_subfolder_at_a_time(music, update, scored):
@@ -294,10 +315,12 @@ def test_an_interrupted_run_goes_on(music, update, scored, cli, monkeypatch, whe
             patch.setattr(timelines, "_GROUP", 2)
             patch.setattr(timelines.Predictor, "score", lambda *a: stop() if scored else score(*a))
         elif where == "append":
+            patch.setattr(updates, "_COMMIT_SECONDS", float("inf"))
             patch.setattr(ownership, "append", half)
         else:
             patch.setattr(tables, "_rows", lambda _, records, labels: stop() if records else [])
         update(music, status=130)
+    (music / "joy.txt").unlink(missing_ok=True)
     update(music)
     assert len(scored) == (2 if where == "model" else 0)
     assert_as_if_new(cli, music)

@@ -9,12 +9,28 @@ import dataclasses
 import functools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from jaxmer.library.changes import Sources
 from jaxmer.library.store import Source, Store, Stored
 
 UNSEEN = "number NOT IN (SELECT entry FROM seen)"
 """Selects the entries that are not in the temporary table in which a run lists those it found."""
+
+
+class _Moves(NamedTuple):
+    """Places of which at least half the songs have turned up elsewhere.
+
+    Attributes:
+        roots: Roots whose songs have left them.
+        replaced: Roots that may still hold their songs, but for which a path of this run stands:
+            through a symbolic link, or as the same relative path in a copy of the working folder.
+        folders: Folders whose songs have left them.
+    """
+
+    roots: set[str]
+    replaced: set[str]
+    folders: set[str]
 
 
 @dataclasses.dataclass
@@ -47,42 +63,52 @@ class Absences:
         if not self.store.count("entries", UNSEEN):
             return
         self._list_arrivals()
-        moved_roots, moved_folders = self._moves()
-        folders = sorted(self.sources.folders)
+        moves, folders = self._moves(), sorted(self.sources.folders)
         is_present = functools.cache(self._is_present)
         for stored in self.store.entries(UNSEEN):
             source, file = stored.source, stored.source.files[0]
             if any(_is_under(file, root) for root in self.unlisted):
                 continue
-            folder, missing = os.path.dirname(file), _is_missing(file)
+            missing = _is_missing(file)
             within = next((root for root in folders if _is_under(file, root)), "")
-            is_left = missing or source.kind == "table"
-            has_moved = source.root in moved_roots and (is_left or moved_roots[source.root])
-            if source.kind == "table":
-                has_moved |= not source.root and self._has_arrived(source, in_place=True)
-            elif missing and self._has_arrived(source):
-                has_moved |= folder in moved_folders or is_there(folder)
             has_failed = not source.content  # It has no scores to lose.
-            if has_moved or (missing and (self.prune or has_failed)):
+            if self._has_moved(source, missing, moves) or (missing and (self.prune or has_failed)):
                 yield stored, True
             elif source.kind == "table":
-                if source.root in self.reached:
+                is_pruned = self.prune and source.root and _is_missing(source.root)
+                if is_pruned or source.root in self.reached:
                     yield stored, True
             elif within:
                 # A file that is still there, and was not found, is no longer taken for a song.
                 if missing or (source.kind == "folder" and os.path.exists(file)):
-                    yield stored, is_present(within) and not _is_unmounted(source.mount)
-            elif missing and source.kind == "file" and folder in self.reached:
+                    is_certain = stored.fresh or is_present(within)
+                    yield stored, is_certain and not _is_unmounted(source.mount)
+            elif missing and source.kind == "file" and source.root in self.reached:
                 yield stored, True  # The files are named by a pattern, such as `music/*.lrc`.
 
+    def _has_moved(self, source: Source, missing: bool, moves: _Moves) -> bool:
+        """Whether an entry is elsewhere now, or was left behind by a library that is."""
+        if source.root in moves.replaced:
+            return True
+        if source.kind == "table":
+            is_unplaced = not source.root and self._has_arrived(source, in_place=True)
+            return is_unplaced or source.root in moves.roots
+        if not missing or source.root in moves.roots:
+            return missing
+        folder = os.path.dirname(source.files[0])
+        return self._has_arrived(source) and (folder in moves.folders or is_there(folder))
+
     def _list_arrivals(self) -> None:
-        """Lists what has been added lately, each entry with its folder within its root."""
-        self.store.db.execute(
-            "CREATE TEMP TABLE arrivals (content, inside, PRIMARY KEY (content, inside))"
-        )
+        """Lists what has been added lately: its content, its subfolder, and its path as typed."""
+        columns = "content, inside, typed"
+        self.store.db.execute(f"CREATE TEMP TABLE arrivals ({columns}, PRIMARY KEY ({columns}))")
         for stored in self.store.entries(f"fresh AND content != '' AND NOT {UNSEEN}"):
-            values = [stored.source.content, _inside(stored.source)]
-            self.store.db.execute("INSERT OR IGNORE INTO arrivals VALUES (?, ?)", values)
+            values = [stored.source.content, _inside(stored.source), self._typed(stored)]
+            self.store.db.execute("INSERT OR IGNORE INTO arrivals VALUES (?, ?, ?)", values)
+
+    def _typed(self, stored: Stored) -> str:
+        table = os.path.basename(stored.source.root) if stored.source.kind == "table" else ""
+        return ascii([self.store.records(stored.number)[0]["path"], table])
 
     def _has_arrived(self, source: Source, *, in_place: bool = False) -> bool:
         """Whether this content has been added elsewhere; `in_place`, in the same subfolder."""
@@ -90,31 +116,33 @@ class Absences:
         values = [source.content, _inside(source)] if in_place else [source.content]
         return bool(self.store.db.execute(query, values).fetchone())
 
-    def _moves(self) -> tuple[dict[str, bool], set[str]]:
-        """Finds the roots and folders of which at least half the songs have moved.
-
-        Returns:
-            Those roots, each with whether it is only another name for a path of this run, as
-            through a symbolic link; and those folders.
-        """
+    def _moves(self) -> _Moves:
+        """Lets each entry vote on whether its root and its folder have moved."""
         if not self.store.count("arrivals"):
-            return {}, set()
+            return _Moves(set(), set(), set())
         real = set(map(os.path.realpath, self.sources.paths))
-        is_alias = functools.cache(
-            lambda root: root not in self.sources.paths and os.path.realpath(root) in real
-        )
-        roots, folders = collections.Counter[str](), collections.Counter[str]()
+        is_alias = functools.cache(lambda root: os.path.realpath(root) in real)
+        roots, replaced, folders = (collections.Counter[str]() for _ in range(3))
         for stored in self.store.entries(f"content != '' AND ({UNSEEN} OR NOT fresh)"):
-            source = stored.source
-            file = source.root if source.kind == "table" else source.files[0]
-            left = self._has_arrived(source) and (is_alias(source.root) or _is_missing(file))
-            roots[source.root] += 1 if left and self._has_arrived(source, in_place=True) else -1
-            folders[os.path.dirname(source.files[0])] += 1 if left else -1
-        moved = {root for root, lead in roots.items() if root and lead >= 0} - self.sources.paths
-        return (
-            {root: is_alias(root) for root in moved},
-            {folder for folder, lead in folders.items() if lead >= 0},
+            source, root = stored.source, stored.source.root
+            file = root if source.kind == "table" else source.files[0]
+            has_left = self._has_arrived(source) and _is_missing(file)
+            in_place = self._has_arrived(source, in_place=True)
+            is_replaced = in_place and (is_alias(root) or self._is_retyped(stored))
+            roots[root] += 1 if has_left and in_place else -1
+            replaced[root] += 1 if is_replaced else -1
+            folders[os.path.dirname(source.files[0])] += 1 if has_left else -1
+        moves = _Moves(
+            *({n for n, lead in v.items() if lead >= 0} for v in (roots, replaced, folders))
         )
+        for names in moves.roots, moves.replaced:
+            names -= {"", *self.sources.paths, *self.reached}
+        return moves
+
+    def _is_retyped(self, stored: Stored) -> bool:
+        """Whether the path that named this entry now names a copy, from another working folder."""
+        values = stored.source.content, _inside(stored.source), self._typed(stored)
+        return bool(self.store.count("arrivals", "(content, inside, typed) = (?, ?, ?)", *values))
 
     def _is_present(self, root: str) -> bool:
         """Whether a song of an earlier run is still under a folder, perhaps by another name.
