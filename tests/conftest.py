@@ -16,7 +16,7 @@ import safetensors.numpy
 
 import jaxmer
 from jaxmer import main
-from jaxmer.datasets.joint import SONGBOOK
+from jaxmer.datasets.starter import SONGBOOK
 
 jax.config.update("jax_platforms", os.environ.get("JAX_PLATFORMS", "cpu"))
 jax.config.update("jax_num_cpu_devices", 4)

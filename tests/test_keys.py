@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 
 import jaxmer
-from jaxmer.datasets.joint import SONGBOOK
+from jaxmer.datasets.starter import SONGBOOK
 from jaxmer.experiments import key_study
 from jaxmer.models import key_model
 from jaxmer.music import chords, keys, tonic

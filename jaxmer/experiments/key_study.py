@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import scipy.stats
 
-from jaxmer.datasets import builders, tokens
+from jaxmer.datasets import corpora, tokens
 from jaxmer.datasets.duplicates import SongIndex, name_key
 from jaxmer.models import key_model
 from jaxmer.music import keys, tonic
 from jaxmer.music.songs import Song
+from jaxmer.readers.artists import artist_key
 
 CORPORA = ("billboard", "tuesday_ukes", "worshipcommons")
 
@@ -22,12 +23,12 @@ def load(corpus: str) -> list[Example]:
     """The distinct songs that declare one key."""
     index = SongIndex()
     examples = []
-    for song in builders.public_songs(corpus).songs():
+    for song in corpora.read(corpus):
         if song.declared_key and song.progression:
             words = [word for line in song.lines for word in tokens.words(line.text)]
             # Billboard has no lyrics, so there a song is known by its title and artist.
             if index.find_or_add(
-                words or [name_key(song.title), name_key(song.artist)], song.title
+                words or [name_key(song.title), artist_key(song.artist)], song.title
             )[1]:
                 examples.append((song, song.declared_key))
     return examples
@@ -48,10 +49,10 @@ def fit(examples: Sequence[Example]) -> np.ndarray:
     return key_model.fit(np.stack(features), np.array(targets))
 
 
-def study(corpora: dict[str, list[Example]]) -> list[dict[str, Any]]:
+def study(examples: dict[str, list[Example]]) -> list[dict[str, Any]]:
     """For each corpus, a row of scores for each baseline and for each choice of training data."""
     rows: list[dict[str, Any]] = []
-    for name, test in corpora.items():
+    for name, test in examples.items():
         progressions = [song.progression for song, _ in test]
         truth = [key for _, key in test]
         guesses = {
@@ -59,9 +60,9 @@ def study(corpora: dict[str, list[Example]]) -> list[dict[str, Any]]:
             "first chord": [_key_of_first_chord(p) for p in progressions],
             "paper": [keys.signature(p) for p in progressions],
         }
-        others = [other for other in corpora if other != name]
+        others = [other for other in examples if other != name]
         for sources in (*([other] for other in others), others):
-            weights = fit(_apart_from(test, [e for source in sources for e in corpora[source]]))
+            weights = fit(_apart_from(test, [e for source in sources for e in examples[source]]))
             guesses[f"fitted on {' + '.join(sources)}"] = [
                 tonic.estimate(p, weights) for p in progressions
             ]
