@@ -134,3 +134,20 @@ def test_the_skip_gram_moves_every_row_of_a_bag_by_its_words_gradient():
         expected,
         atol=1e-5,
     )
+
+
+@pytest.mark.parametrize("platform", ["cpu", "default"])
+def test_bags_give_their_rows_in_order_until_a_block_has_no_room(monkeypatch, platform):
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda **forms: forms[platform]())
+    members = [range(50), range(60, 65), range(20, 90)]
+    bags = skipgram.Bags(jnp.array(np.concatenate(members)), jnp.array([0, 50, 55, 125]), room=30)
+    centres = jnp.array([[0, 2, 1], [1, 1, 0]])
+    expected = np.zeros((6, 90), int)
+    for owner, rows in enumerate([range(50), range(20, 60), [], members[1], members[1], range(50)]):
+        expected[owner, rows] = 1
+
+    def count(seen, rows, owners):
+        return seen.at[owners, rows].add(1)
+
+    found = jax.jit(lambda: bags.fold(centres, count, jnp.zeros((6, 90), int)))()
+    np.testing.assert_array_equal(found, expected)

@@ -111,13 +111,20 @@ def look_up(
     pairs: Pairs, numbers: Int[Array, "*n"], count: int = 1
 ) -> tuple[Int[Array, "*n"], Int[Array, "*n count"]]:
     """The centres of the numbered pairs, and for each, `count` contexts from that pair's on."""
-    centre = jnp.searchsorted(pairs.before, numbers, side="right")[..., None] - 1
+    centre = jnp.searchsorted(pairs.before, numbers, side="right") - 1
     before, last = pairs.before[centre], centre == len(pairs.before) - 1
     size = jnp.where(last, pairs.bounds[-1], pairs.before.at[centre + 1].get(mode="clip")) - before
-    context = pairs.first[centre] + (numbers[..., None] - before + jnp.arange(count)) % size
-    monolingual = centre < len(pairs.ids)
-    context += monolingual & (context >= centre)  # Step over the centre itself.
-    return pairs.ids[centre[..., 0] % len(pairs.ids)], pairs.ids[context]
+    first, monolingual = pairs.first[centre], centre < len(pairs.ids)
+
+    def next_context(place: Array, _: None) -> tuple[Array, Array]:
+        context = first + place
+        context += monolingual & (context >= centre)  # Step over the centre itself.
+        # A remainder would be plainer, but XLA's takes a third of a step on a CPU.
+        return jnp.where(place + 1 < size, place + 1, 0), pairs.ids[context]
+
+    _, contexts = jax.lax.scan(next_context, numbers - before, length=count)
+    position = jnp.where(monolingual, centre, centre - len(pairs.ids))
+    return pairs.ids[position], jnp.moveaxis(contexts, 0, -1)
 
 
 class Batch(NamedTuple):

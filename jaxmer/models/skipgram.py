@@ -11,15 +11,17 @@ centres use, and then a context vector for each token. A centre is its token's o
 
 import dataclasses
 import functools
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxmer.models.pairs import Batch
 
 Table = Float[Array, "rows dim"]
+_CPU_CHUNK = 64  # Rows of bags at a time: few enough to stay in the cache.
 
 
 def init(key: Array, vocabulary: int, dim: int) -> Table:
@@ -37,21 +39,47 @@ def vectors(table: Table) -> Float[Array, "vocabulary dim"]:
 class Bags:
     """Token `i` is the mean of the rows `rows[offsets[i]:offsets[i + 1]]`.
 
-    A block's bags are laid end to end in `room` places a pair; any that overflow are cut short.
+    A block's bags have `room` places a centre between them; any that overflow are cut short.
     """
 
     rows: Int[Array, " members"]
     offsets: Int[Array, " vocabulary_and_one"]
     room: int = dataclasses.field(metadata={"static": True})
 
-    def members(self, centres: Int[Array, " pairs"]) -> tuple[Array, Array]:
-        """The row in each place, and the pair that owns it: `len(centres)` for a spare place."""
-        sizes = self.offsets[centres + 1] - self.offsets[centres]
-        ends, places = jnp.cumsum(sizes), jnp.arange(self.room * len(centres))
+    def sizes(self, tokens: Int[Array, "*n"]) -> Int[Array, "*n"]:
+        return self.offsets[tokens + 1] - self.offsets[tokens]
+
+    def fold(
+        self,
+        centres: Int[Array, "blocks centres"],
+        update: Callable[[Array, Array, Array], Array],
+        total: Array,
+    ) -> Array:
+        """Passes the rows of the centres' bags, in order, to `update(total, rows, owners)`.
+
+        `owners` are the rows' centres, as indices into `centres.ravel()`. Spare places have a row
+        and an owner past any end. About half are spare, so a CPU goes through the places in
+        chunks and stops after the last row. An accelerator takes them all at once.
+        """
+        sizes = self.sizes(centres)
+        room_left = self.room * centres.shape[1] - (jnp.cumsum(sizes, 1) - sizes)
+        sizes = jnp.clip(room_left, 0, sizes).ravel()
+        ends = jnp.cumsum(sizes)
+        capacity = self.room * centres.size
+        places = jnp.arange(capacity + -capacity % _CPU_CHUNK)
         owners = jnp.sum(places[:, None] >= ends, 1)
-        return self.rows.at[(self.offsets[centres] + sizes - ends)[owners] + places].get(
-            mode="clip"
-        ), owners
+        members = (self.offsets[centres].ravel() + sizes - ends)[owners] + places
+        rows = jnp.where(places < ends[-1], self.rows[members], jnp.iinfo(jnp.int32).max)
+
+        def in_chunks() -> Array:
+            def chunk(i: Array, total: Array) -> Array:
+                return update(total, *(x.reshape(-1, _CPU_CHUNK)[i] for x in (rows, owners)))
+
+            return jax.lax.fori_loop(0, (ends[-1] + _CPU_CHUNK - 1) // _CPU_CHUNK, chunk, total)
+
+        return jax.lax.platform_dependent(
+            cpu=in_chunks, default=lambda: update(total, rows, owners)
+        )
 
 
 def losses(
@@ -62,9 +90,10 @@ def losses(
     u = u.repeat(v.shape[1] // u.shape[1], 1)
     positive = optax.sigmoid_binary_cross_entropy(jnp.sum(u * v, -1), 1.0)
     negative = optax.sigmoid_binary_cross_entropy(jnp.einsum("bpd,bnd->bpn", u, z), 0.0)
-    return positive + noise * jnp.sum(negative, -1, where=_is_miss(batch))
+    return positive + noise * jnp.sum(negative, -1, where=_is_miss(batch.contexts, batch.negatives))
 
 
+@functools.partial(jax.jit, static_argnames=("size", "limit"))
 def row_weights(
     samples: Batch, size: int, limit: float, bags: Bags | None = None
 ) -> Float[Array, " rows"]:
@@ -74,10 +103,19 @@ def row_weights(
     overshoots. These weights leave the loss, and the step of every other row, as they are.
     `samples` holds several batches along a leading axis.
     """
-    rows = jax.lax.map(lambda batch: _rows(size, batch, bags), samples)
-    centres, contexts, negatives = (jnp.bincount(each.ravel(), length=size) for each in rows)
     each = samples.contexts.shape[-1] // samples.centres.shape[-1]
-    load = (each * centres + contexts + negatives) / len(samples.centres)
+    first = _first_context(size, bags)
+    counts = jnp.zeros(size, int).at[first + samples.contexts].add(1)
+    counts = counts.at[first + samples.negatives].add(1)
+    if bags:
+
+        def count(counts: Array, centres: Array) -> tuple[Array, None]:
+            return bags.fold(centres, lambda n, rows, _: n.at[rows].add(each), counts), None
+
+        counts, _ = jax.lax.scan(count, counts, samples.centres)
+    else:
+        counts = counts.at[samples.centres].add(each)
+    load = counts / len(samples.centres)
     return limit / jnp.maximum(load, limit)
 
 
@@ -118,7 +156,9 @@ def sgd_step(
 
     paired = u.repeat(each, 1)
     pull = rate * jax.nn.sigmoid(-jnp.sum(paired * v, -1, keepdims=True))
-    misses = by_centre(_is_miss(share).astype(u.dtype))  # A centre's pairs share these scores.
+    misses = sum(  # A centre's pairs share its scores against the negatives.
+        _is_miss(share.contexts[:, i::each], share.negatives).astype(u.dtype) for i in range(each)
+    )
     push = -rate * noise * jax.nn.sigmoid(jnp.einsum("bpd,bnd->bpn", u, z)) * misses
     du = by_centre(pull * v) + jnp.einsum("bpn,bnd->bpd", push, z)
     dv = pull * paired
@@ -127,34 +167,42 @@ def sgd_step(
     if axis is not None:
         du, dv = jax.lax.all_gather((du, dv), axis, axis=1, tiled=True)
         dz = jax.lax.psum(dz, axis)
+
+    def add(table: Table, rows: Array, change: Array) -> Table:
+        return table.at[rows].add(change * weights[rows, None], mode="drop")
+
     if bags:
-        du = jax.vmap(lambda change, centres: change[bags.members(centres)[1]])(du, batch.centres)
-    for rows, change in zip(_rows(len(table), batch, bags), (du, dv, dz), strict=True):
-        table = table.at[rows].add(change * weights[rows, None], mode="drop")
-    return table
+        du = du.reshape(batch.centres.size, -1)
+        table = bags.fold(batch.centres, lambda t, rows, owners: add(t, rows, du[owners]), table)
+    else:
+        table = add(table, batch.centres, du)
+    first = _first_context(len(table), bags)
+    return add(add(table, first + batch.contexts, dv), first + batch.negatives, dz)
 
 
-def _rows(size: int, batch: Batch, bags: Bags | None) -> tuple[Int[Array, "blocks _"], ...]:
-    """The rows of the centres, contexts and negatives. A bag's spare places lie past the table."""
-    centres, first_context = batch.centres, size // 2
-    if bags:
-        rows, owners = jax.vmap(bags.members)(centres)
-        centres = jnp.where(owners < centres.shape[1], rows, size)
-        first_context = size - (len(bags.offsets) - 1)
-    return centres, batch.contexts + first_context, batch.negatives + first_context
+def _first_context(size: int, bags: Bags | None) -> int:
+    """The row of the first context vector, in a table of `size` rows."""
+    return size - (len(bags.offsets) - 1) if bags else size // 2
 
 
 def _gather(table: Table, batch: Batch, bags: Bags | None) -> tuple[Array, Array, Array]:
-    u, v, z = (table.at[rows].get(mode="clip") for rows in _rows(len(table), batch, bags))
+    """The vectors of the centres, the contexts and the negatives."""
+
+    def take(rows: Array) -> Array:
+        return table.at[rows].get(mode="clip")
+
     if bags:
+        sums = bags.fold(
+            batch.centres,
+            lambda sums, rows, owners: sums.at[owners].add(take(rows), mode="drop"),
+            jnp.zeros((batch.centres.size, table.shape[1])),
+        )
+        u = sums.reshape(*batch.centres.shape, -1) / bags.sizes(batch.centres)[..., None]
+    else:
+        u = take(batch.centres)
+    first = _first_context(len(table), bags)
+    return u, take(first + batch.contexts), take(first + batch.negatives)
 
-        def means(members: Array, centres: Array) -> Array:
-            sums = jax.ops.segment_sum(members, bags.members(centres)[1], len(centres))
-            return sums / (bags.offsets[centres + 1] - bags.offsets[centres])[:, None]
 
-        u = jax.vmap(means)(u, batch.centres)
-    return u, v, z
-
-
-def _is_miss(batch: Batch) -> Array:
-    return batch.contexts[:, :, None] != batch.negatives[:, None, :]
+def _is_miss(contexts: Array, negatives: Array) -> Bool[Array, "blocks pairs negatives"]:
+    return contexts[:, :, None] != negatives[:, None, :]

@@ -56,9 +56,16 @@ class SkipGramTask:
         devices: Sequence[jax.Device] | None = None,
         subwords: tuple[Bags, np.ndarray] | None = None,
     ) -> None:
-        """`splits` holds the `train` pairs, and any others on which to measure the loss.
+        """Prepares the task.
 
-        `subwords` gives each token's bag of rows, and the rows to start from.
+        Args:
+            settings: The sizes and the learning rate.
+            terms: Which of `pairs.TERMS` to learn.
+            splits: The `train` pairs, and any others on which to measure the loss.
+            noise: The distribution of the negatives.
+            seed: The seed of the first vectors and of the batches.
+            devices: Those that train; by default, as many as share a block evenly.
+            subwords: Each token's bag of rows, and the rows to start from.
         """
         self._bags = subwords[0] if subwords else None
         self._start = subwords[1] if subwords else None
@@ -76,10 +83,13 @@ class SkipGramTask:
         size = vocabulary + (vocabulary if self._start is None else len(self._start))
         if settings.reduction != "capped":
             return jnp.full(size, 1.0 if settings.reduction == "sum" else 1 / settings.batch_size)
-        samples = _draw_batches(
-            settings, jax.random.key(0), 0, self._block_terms, self._splits["train"], self._noise
-        )
+        samples = self._draw(jax.random.key(0), 0)
         return skipgram.row_weights(samples, size, settings.row_limit, self._bags)
+
+    def _draw(self, key: Array, start: int) -> pairs.Batch:
+        return _draw_batches(
+            self._settings, key, start, self._block_terms, self._splits["train"], self._noise
+        )
 
     def init(self) -> Table:
         if self._start is not None:
@@ -91,13 +101,10 @@ class SkipGramTask:
         return _compile(self._settings, self._devices)(
             np.arange(sum(d.process_index == jax.process_index() for d in self._devices)),
             state,
-            self._step_key,
+            self._draw(self._step_key, start),
             start,
             count,
             self._weights,
-            self._block_terms,
-            self._splits["train"],
-            self._noise,
             self._bags,
         )
 
@@ -106,18 +113,28 @@ class SkipGramTask:
 
     def evaluate(self, state: Table) -> dict[str, float]:
         """The mean loss a pair, for each split and term that has pairs."""
-        scores = {
-            f"{split}/{pairs.TERMS[term]}": _probe(
-                state, index, self._noise, term, self._bags, self._settings
+        weight = self._settings.negative_weight
+        return {
+            name: float(_mean_loss(state, batch, self._bags, weight))
+            for name, batch in self._probes.items()
+        }
+
+    @functools.cached_property
+    def _probes(self) -> dict[str, pairs.Batch]:
+        return {
+            f"{split}/{pairs.TERMS[term]}": _draw_probe(
+                index, self._noise, term, self._settings.negatives
             )
             for split, index in self._splits.items()
             for term in self._terms
             if index.bounds[term + 1] > index.bounds[term]
         }
-        return {name: float(score) for name, score in scores.items()}
 
 
-@functools.partial(jax.jit, static_argnames="settings")
+# Drawing is exact at any level of optimisation, and at the highest it takes seconds to compile.
+@functools.partial(
+    jax.jit, static_argnames="settings", compiler_options={"xla_backend_optimization_level": 1}
+)
 def _draw_batches(
     settings: Settings, key: Array, start: Array, terms: Array, index: Pairs, noise: Noise
 ) -> pairs.Batch:
@@ -150,17 +167,12 @@ def _compile(
     def advance(
         _replica: Array,
         table: Table,
-        key: Array,
+        batches: pairs.Batch,
         start: Array,
         count: Array,
         weights: Array,
-        terms: Array,
-        index: Pairs,
-        noise: Noise,
         bags: Bags | None,
     ) -> tuple[Table, dict[str, Array]]:
-        batches = _draw_batches(settings, key, start, terms, index, noise)
-
         def step(i: Array, table: Table) -> Table:
             batch = jax.tree.map(lambda ids: ids[i], batches)
             return skipgram.sgd_step(
@@ -182,23 +194,27 @@ def _compile(
     return jax.pmap(
         advance,
         _AXIS,
-        in_axes=(0, *[None] * 9),
+        in_axes=(0, *[None] * 6),
         out_axes=None,
         donate_argnums=donated,
         devices=devices,
     )
 
 
-@functools.partial(jax.jit, static_argnames="settings")
-def _probe(
-    table: Table, index: Pairs, noise: Noise, term: int, bags: Bags | None, settings: Settings
+@functools.partial(
+    jax.jit, static_argnames="negatives", compiler_options={"xla_backend_optimization_level": 0}
+)
+def _draw_probe(index: Pairs, noise: Noise, term: int, negatives: int) -> pairs.Batch:
+    terms = jnp.full(_PROBE_BLOCKS, term)
+    return pairs.draw(jax.random.key(0), index, noise, terms, size=64, negatives=negatives)
+
+
+@functools.partial(jax.jit, static_argnames="negative_weight")
+def _mean_loss(
+    table: Table, batch: pairs.Batch, bags: Bags | None, negative_weight: float
 ) -> Array:
-    batch = pairs.draw(
-        jax.random.key(0),
-        index,
-        noise,
-        jnp.full(_PROBE_BLOCKS, term),
-        size=64,
-        negatives=settings.negatives,
-    )
-    return skipgram.losses(table, batch, bags, settings.negative_weight).mean()
+    """Takes one block at a time, since all of them may hold more rows than the table has."""
+    blocks = jax.tree.map(lambda ids: ids[:, None], batch)
+    return jax.lax.map(
+        lambda block: skipgram.losses(table, block, bags, negative_weight), blocks
+    ).mean()
