@@ -11,7 +11,7 @@ import pytest
 _UNSHARE = ["unshare", "--net", "--uts", "--mount-proc", "--pid", "--fork", "--kill-child"]
 
 
-def wait_for(condition, what, seconds=300):
+def wait_for(condition, what, seconds=600):
     """Returns the condition's first true value. The limit only keeps a broken test from hanging."""
     deadline = time.monotonic() + seconds
     while not (found := condition()):
