@@ -90,7 +90,7 @@ def _stages(run: LyricsRun) -> Iterator[Stage]:
 
 
 def _stage(model: Candidate, pretraining: Pretraining) -> Stage:
-    run, spec, objective = model.run, model.spec, model.objective
+    run, spec, objective = model.run, model.spec, model.objective(model.run.config.train.objective)
     options, dataset = _training(run.config, spec), run.data.dataset
     inputs = hosts.leader_first(model.inputs)
     train, validation = (model.batches(inputs, part) for part in ("train", "validation"))
@@ -138,7 +138,7 @@ def export(run: LyricsRun, out: storage.Place, stage: str | None, *, small: bool
     trained = TrainedTextModel(
         model.spec,
         dataclasses.replace(model.setup, cache=False),
-        model.objective,
+        model.objective(),
         best.variables,
         cased=any(text != text.lower() for text in texts),
         learned_languages=languages or None,

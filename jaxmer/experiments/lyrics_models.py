@@ -39,14 +39,14 @@ class Candidate:
     def module(self) -> nn.Module:
         return self.spec.module(self.setup)
 
-    @functools.cached_property
-    def objective(self) -> objectives.Objective:
+    def objective(self, name: str = "") -> objectives.Objective:
+        """The target's usual objective, which interprets the logits, or a named one to train by."""
         dataset, options = self.run.data.dataset, self.run.config.train
         return objectives.fit(
             Target(dataset.target.kind, dataset.target.names),
             dataset.target.values[dataset.rows("train")],
             balance=options.class_weights,
-            name=options.objective,
+            name=name,
         )
 
     @property

@@ -82,7 +82,9 @@ def evaluate(run: LyricsRun, request: runner.Request) -> Results:
             part: supervised.predict(model.module, best.variables, model.batches(inputs, part))[0]
             for part in _SCORED
         }
-        outputs[name] = {part: model.objective.interpret(made[part]["logits"]) for part in _SCORED}
+        outputs[name] = {
+            part: model.objective().interpret(made[part]["logits"]) for part in _SCORED
+        }
         titles[name], stages[name] = model.title, best.summary()
         if "attention" in made["test"] and not model.spec.encoder:  # That has pieces, not words.
             attention[name] = made["test"]["attention"]

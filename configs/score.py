@@ -1,0 +1,33 @@
+"""Scores a finished model on labelled data. It trains nothing but the baselines.
+
+    jaxmer eval --model=small --config.data.path=my.csv --workdir=runs/small-on-mine
+
+docs/scoring.md describes the data, the rows and the baselines.
+"""
+
+from ml_collections import ConfigDict
+
+from jaxmer import settings
+
+
+def get_config(presets: str = "") -> ConfigDict:
+    config = ConfigDict()
+    config.experiment = "score"  # The job that this config runs.
+    config.model = "small"  # The model to score: "small", "large", "open", or an export's folder.
+    config.seed = 0  # The seed of the baselines' folds.
+
+    config.data = data = ConfigDict()
+    data.corpus = ""  # A public corpus to score on, in place of your own data.
+    data.path = ""  # Your own table, manifest, or folder of lyrics or recordings.
+    data.labels = ""  # A table that labels the files of that folder.
+    data.label_column = ""  # The label column, if it has an unusual name or there are several.
+    # The labels are "emotion", "multi_label" or "valence_arousal". By default the columns decide.
+    data.target = ""
+    # "lyrics" reads only words, and "songs" also sound and chords. By default the data decides.
+    data.input = ""
+    data.split = "given"  # "given" scores the data's own test split if it has one. "grouped" all.
+    data.segment_seconds = 30.0  # Timed lines are joined into segments about this long.
+    data.segment_words = 64  # Text with no times is cut into pieces this long. 0 leaves it whole.
+    data.whisper = ""  # A Whisper model that transcribes recordings which have no lyrics.
+
+    return settings.apply_presets(config, presets, {})

@@ -1,0 +1,290 @@
+"""Scores a finished model on labelled data, beside baselines that learn from those labels."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+from sklearn import linear_model
+
+from jaxmer import storage
+from jaxmer.datasets import corpora, fusion_data, lyrics_data, splits, tokens
+from jaxmer.datasets.dataset import Dataset
+from jaxmer.datasets.summary import Summary
+from jaxmer.errors import FileError, JaxmerError
+from jaxmer.experiments import runner, score_outputs
+from jaxmer.experiments.lyrics_results import Levels
+from jaxmer.experiments.score_outputs import FinishedModel
+from jaxmer.metrics import scores
+from jaxmer.metrics.predictions import Predictions, Target
+from jaxmer.models import linear
+from jaxmer.readers import catalogue, tables
+from jaxmer.reports import rendering
+from jaxmer.reports.results import Results, Row, Scoreboard
+from jaxmer.training.workdir import Workdir
+
+_TARGETS = {"classes": "emotion", "multi_label": "multi_label", "regression": "valence_arousal"}
+_FOLDS = 5
+_METHOD = (
+    "The model learned nothing here. Each baseline learned from your labels: it was tested on "
+    "one fifth of the groups at a time, after training on the other examples."
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Scored:
+    """Labelled examples, and a model's outputs for them.
+
+    Attributes:
+        dataset: The examples.
+        model: The model's name, with a checksum of its weights.
+        outputs: A row for each example. It is NaN where the model gave no answer.
+        songs: For each example, the output for its whole song, if the model read that at once.
+    """
+
+    dataset: Dataset
+    model: str
+    outputs: np.ndarray
+    songs: np.ndarray | None = None
+
+    @property
+    def summary(self) -> Summary:
+        return self.dataset.summary
+
+
+def _load(config: ConfigDict, _stored: runner.Record | None) -> Scored:
+    if not (config.data.path or config.data.corpus):
+        raise JaxmerError("name the labelled data, with --config.data.path or --config.data.corpus")
+    model = FinishedModel(config.model)
+    data = _read(config.data, model)
+    dataset = _with_the_models_names(data.dataset, model)
+    target = Target(dataset.target.kind, dataset.target.names)
+    rows = np.flatnonzero(np.isin(dataset.folds[0], ("validation", "test")))
+    outputs, songs = np.full((len(dataset.examples), len(target.names)), np.nan), None
+    if isinstance(data, fusion_data.FusionData):
+        sound = data.forms.get("mixture")
+        clips = (
+            score_outputs.of_clip(
+                dataset.examples[row],
+                data.pieces[row],
+                sound.read(row, 0, sound.lengths[row])
+                if sound and data.has_audio[row]
+                else np.zeros(0),
+            )
+            for row in rows
+        )
+        outputs[rows] = model.outputs(clips, len(rows), target)
+    elif model.text_model:
+        outputs[rows] = score_outputs.columns(
+            model.text_model.predict(dataset.column("text")[rows]), target
+        )
+    else:
+        texts = dataset.column("text")
+        outputs[rows] = model.outputs(score_outputs.of_texts(texts[rows]), len(rows), target)
+        if "song" in Levels(dataset).names:
+            songs = outputs.copy()
+            songs[rows] = _whole_songs(model, dataset.column("song")[rows], texts[rows], target)
+    if model.export.get("data") == dataset.summary.name:
+        note = "The model learned from data of this name. Any example that it met flatters it."
+        summary = dataclasses.replace(dataset.summary, notes=[*dataset.summary.notes, note])
+        dataset = dataclasses.replace(dataset, summary=summary)
+    return Scored(dataset, model.predictor.name, outputs, songs)
+
+
+def _whole_songs(
+    model: FinishedModel, songs: np.ndarray, texts: np.ndarray, target: Target
+) -> np.ndarray:
+    """For each segment, the output for all the words of its song."""
+    names, index = np.unique(songs, return_inverse=True)
+    parts: list[list[str]] = [[] for _ in names]
+    for number, text in zip(index, texts, strict=True):
+        parts[number].append(text)
+    return model.outputs(score_outputs.of_texts(map(" ".join, parts)), len(parts), target)[index]
+
+
+def _read(data: ConfigDict, model: FinishedModel) -> Any:
+    """Reads the first kind of label that the data has, of those that the model can give."""
+    kinds = ["classes", "multi_label", "regression"] if model.label_sets else ["regression"]
+    if model.text_model:
+        kinds.sort(key=model.text_model.target.kind.__ne__)
+    names = list(dict.fromkeys(name for labels in model.label_sets for name in labels))
+    reads = ",".join(sorted(model.predictor.model.reads))
+    fixed = {"classes": "", "unlabelled": "", "split_seed": 0, "folds": 1, "modalities": reads}
+    missing = []
+    for target in [data.target] if data.target else [_TARGETS[kind] for kind in kinds]:
+        if target != "valence_arousal" and not names:
+            raise JaxmerError("the model gives valence and arousal, not labels")
+        options, known = (
+            ConfigDict(data.to_dict() | fixed | {"target": target}),
+            names or ["valence"],
+        )
+        try:
+            if (data.input or _input(data, model)) == "lyrics":
+                return lyrics_data.load(options, known)
+            forms = {"mixture": lambda signal: signal}
+            return fusion_data.load(options, forms, known, rate=score_outputs.RATE)
+        except tables.MissingColumn as error:
+            missing.append(error)
+    raise missing[0]
+
+
+def _input(data: ConfigDict, model: FinishedModel) -> str:
+    """Whether to read words alone, or whole songs as `predict` does."""
+    if "lyrics" not in model.predictor.model.reads:
+        return "songs"
+    if data.corpus:
+        has_sound = corpora.get(data.corpus, "lyrics", "recordings").kind == "recordings"
+        return "songs" if has_sound and not model.text_model else "lyrics"
+    root = storage.local(data.path)
+    entries = (entry for entry in catalogue.find([root]) if isinstance(entry, catalogue.Entry))
+    in_files = any(e.has_audio or (root.is_file() and not e.lyrics) for e in entries)
+    return "songs" if in_files else "lyrics"
+
+
+def _with_the_models_names(dataset: Dataset, model: FinishedModel) -> Dataset:
+    """Keeps the one set of the model's classes that the data uses, or the labels that occur."""
+    target = dataset.target
+    used = [name for name, count in dataset.summary.label_counts.items() if count]
+    if target.kind == "regression":
+        return dataset
+    if target.kind == "multi_label":
+        names, values = used, target.values[:, [target.names.index(name) for name in used]]
+    else:
+        names = next((labels for labels in model.label_sets if set(used) <= set(labels)), [])
+        if not names:
+            sets = "; or ".join(", ".join(labels) for labels in model.label_sets)
+            raise JaxmerError(f"the labels {', '.join(used)} are not all of one set: {sets}")
+        if not model.export and "neutral" not in used:
+            names = [name for name in names if name != "neutral"]
+        values = np.array([names.index(name) for name in target.plain()])
+    counts = {name: dataset.summary.label_counts[name] for name in names}
+    return dataclasses.replace(
+        dataset,
+        target=dataclasses.replace(target, names=tuple(names), values=values),
+        summary=dataclasses.replace(dataset.summary, labels=names, label_counts=counts),
+    )
+
+
+def _store(run: runner.Run[Scored]) -> runner.Record:
+    def plain(rows: np.ndarray | None) -> Any:
+        return rows if rows is None else np.where(np.isnan(rows), None, rows).tolist()  # type: ignore[call-overload]
+
+    data = run.data
+    found = {"model": data.model, "outputs": plain(data.outputs), "songs": plain(data.songs)}
+    return data.dataset.to_json() | found
+
+
+def _restore(_workdir: Workdir, record: runner.Record) -> Scored:
+    outputs, songs = (record[key] and np.array(record[key], float) for key in ("outputs", "songs"))
+    return Scored(Dataset.from_json(record), record["model"], outputs, songs)
+
+
+def _evaluate(run: runner.Run[Scored], request: runner.Request) -> Results:
+    if request.stage or request.other is not None:
+        raise FileError(run.workdir.path, "holds no model", "use --model with a new --workdir")
+    data, dataset, levels = run.data, run.data.dataset, Levels(run.data.dataset)
+    rows, width = np.arange(len(dataset.examples)), len(dataset.target.names)
+    usual = linear.constant_baseline(dataset.target.values, width, len(rows))
+    unanswered = np.isnan(data.outputs).any(1)
+    found = levels.predictions(rows, np.where(unanswered[:, None], usual, data.outputs))
+    if data.songs is not None:
+        whole = np.where(np.isnan(data.songs).any(1, keepdims=True), usual, data.songs)
+        found["song"] = levels.predictions(rows, whole)["song"]
+    boards = []
+    for level, everything in found.items():
+        tested, checked = (everything.select(everything.folds == p) for p in ("test", "validation"))
+        words: dict[str, list[str]] = {name: [] for name in everything.ids}
+        for example in dataset.examples:
+            words[example.song if level == "song" else example.id] += tokens.words(example.text)
+        made = _baselines(everything, list(words.values()), run.config.seed)
+        validation = scores.selection_score(checked) if len(checked.ids) else None
+        made["model"] = Row(data.model, tested, validation)
+        unit = "clip" if dataset.summary.seconds and level == "segment" else level
+        pairs = [(a, b) for a in ("model", "rescaled") for b in ("majority", "tfidf")]
+        boards.append(Scoreboard(level, f"{len(tested.ids):,} test {unit}s", made, pairs))
+    return Results(
+        data=dataset.summary,
+        boards=boards,
+        method=_METHOD,
+        findings=_findings(boards[0], int(unanswered[dataset.rows("test")].sum())),
+        extra={"model": data.model, "levels": {board.name: board.to_json() for board in boards}},
+    )
+
+
+def _baselines(found: Predictions, words: Sequence[Sequence[str]], seed: int) -> dict[str, Row]:
+    """Rows that learn from these labels, each tested on the groups that it did not learn from."""
+    tested, (size, width) = found.folds == "test", found.outputs.shape
+    kind, labels = found.target.kind, found.labels
+    titles = {"majority": "Majority class" if kind == "classes" else "Mean label"}
+    outputs = {"majority": linear.constant_baseline(labels[tested], width, size)}
+    if len(set(found.groups[tested])) >= 2 * _FOLDS:
+        folds = np.full(size, -1)
+        folds[tested] = splits.grouped_folds(
+            np.zeros(tested.sum()), found.groups[tested], _FOLDS, seed
+        )
+        titles |= {"tfidf": "TF-IDF, cross-validated"} if any(words) else {}
+        titles |= {"rescaled": "The model, fitted to your scale"} if kind == "regression" else {}
+        outputs |= {name: np.zeros((size, width)) for name in titles if name != "majority"}
+        for fold in range(_FOLDS):
+            test, tuning = folds == fold, folds == (fold + 1) % _FOLDS
+            if "tfidf" in outputs:
+                parts = ~(test | tuning), tuning, test
+                texts = [[words[row] for row in np.flatnonzero(part)] for part in parts]
+                outputs["tfidf"][test] = linear.tfidf_baseline(
+                    texts, labels[parts[0]], labels[tuning], width, kind
+                )[1]
+            for column in range(width) if "rescaled" in outputs else ():
+                values, known = found.outputs[:, [column]], tested & ~test
+                line = linear_model.LinearRegression().fit(values[known], labels[known, column])
+                outputs["rescaled"][test, column] = line.predict(values[test])
+    return {
+        n: Row(titles[n], found.with_outputs(each).select(tested)) for n, each in outputs.items()
+    }
+
+
+def _findings(board: Scoreboard, unanswered: int) -> list[str]:
+    row = "rescaled" if "rescaled" in board.rows else "model"
+    said = [
+        f"Against {title}, the model gains {rendering.gain(board, row, name)}."
+        for name, title in {"majority": "a constant answer", "tfidf": "TF-IDF"}.items()
+        if name in board.rows
+    ]
+    if board.target.is_regression:
+        said.append(
+            "The model's values may lie on another scale than your labels. Only Pearson's r, and "
+            "a row that is fitted to your scale, allow for that."
+        )
+    if unanswered:
+        said.append(
+            f"The model gave no answer for {unanswered:,} examples, such as those in a language "
+            "that it does not read. They are scored as if it gave the constant answer."
+        )
+    return said
+
+
+def _refuse_export(run: runner.Run[Scored], _out: storage.Place, _stage: str | None) -> None:
+    raise FileError(run.workdir.path, "holds no model", f"it has the scores of {run.data.model}")
+
+
+def _fingerprints(run: runner.Run[Scored]) -> Mapping[str, str]:
+    return {"weights": run.data.model, "examples": run.data.summary.examples_fingerprint}
+
+
+JOB = runner.Job[Scored](
+    title="A finished model on labelled data",
+    limits={
+        "data.target": ("", *_TARGETS.values()),
+        "data.input": ("", "lyrics", "songs"),
+        "data.split": ("given", "grouped"),
+        "data.segment_seconds": (0, 86_400),
+        "data.segment_words": (0, 100_000),
+    },
+    load=_load,
+    fingerprints=_fingerprints,
+    store=_store,
+    restore=_restore,
+    stages=lambda _: (),
+    evaluate=_evaluate,
+    export=_refuse_export,
+)

@@ -1,0 +1,114 @@
+"""What a finished model says of labelled examples, under the names of their labels."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+import numpy as np
+import tqdm
+
+from jaxmer import storage
+from jaxmer.datasets import pieces
+from jaxmer.datasets.dataset import Example
+from jaxmer.datasets.pieces import Piece
+from jaxmer.errors import JaxmerError
+from jaxmer.inference import ensemble, exports, text_models
+from jaxmer.inference.moods import QUADRANTS
+from jaxmer.inference.timelines import Predictor, Record
+from jaxmer.metrics.predictions import Target
+from jaxmer.music.lyrics import Lyrics, Passage
+from jaxmer.readers.catalogue import Entry
+from jaxmer.readers.memory import Song
+from jaxmer.readers.waveforms import Waveform
+
+RATE = 16_000  # Of the clips. Each model resamples them to its own rate.
+_POLARITIES = ("negative", "positive")
+_AT_ONCE = 32
+
+
+@dataclasses.dataclass(frozen=True)
+class FinishedModel:
+    """A model that ships, by its name, or an export, by its folder."""
+
+    source: str
+
+    @functools.cached_property
+    def predictor(self) -> Predictor:
+        return Predictor.load(self.source)
+
+    @functools.cached_property
+    def export(self) -> Mapping[str, str]:
+        """The export's model.json, or nothing for a model that ships."""
+        folder = storage.local(self.source)
+        record = exports.read(folder) if (folder / "model.json").exists() else {}
+        return {} if record.get("model") in ensemble.KINDS else record
+
+    @functools.cached_property
+    def text_model(self) -> text_models.TrainedTextModel | None:
+        """An export of the lyrics job is given segments as its run gave them."""
+        is_text = self.export.get("model") == "text"
+        return text_models.load(storage.local(self.source)) if is_text else None
+
+    @property
+    def label_sets(self) -> list[list[str]]:
+        """Each set of classes that it can tell apart."""
+        labels = self.predictor.labels
+        if self.export:
+            return [labels] if labels else []
+        return [[*labels, "neutral"], list(QUADRANTS), [*_POLARITIES, "neutral"]]
+
+    def outputs(self, songs: Iterable[Piece], count: int, target: Target) -> np.ndarray:
+        """`[count, names]` outputs, with NaN for a song that the model does not score."""
+        remaining = iter(tqdm.tqdm(songs, "Scoring", count, leave=False, disable=None))
+        found: list[Mapping[str, float]] = []
+        while group := list(itertools.islice(remaining, _AT_ONCE)):
+            found += map(_named, self.predictor.score(group))
+        return columns(found, target)
+
+
+def _named(record: Record) -> dict[str, float]:
+    """A song's scores under every name that a label may have."""
+    song = record["song"]
+    felt = 1 - (song["neutral"] or 0)
+    named = {name: song[name] for name in ("valence", "arousal", "neutral")}
+    if song["valence"] is not None:
+        shares = (1 - song["valence"]) / 2, (1 + song["valence"]) / 2
+        named |= {name: felt * share for name, share in zip(_POLARITIES, shares, strict=True)}
+    named |= song["quadrants"] or {}
+    return named | {name: felt * share for name, share in (song["emotions"] or {}).items()}
+
+
+def columns(found: Sequence[Mapping[str, float]], target: Target) -> np.ndarray:
+    """The target's columns of some named scores. The probabilities of classes sum to 1."""
+    rows = np.array([[each.get(name) for name in target.names] for each in found], float)
+    if np.isnan(rows).any(1).all():
+        raise JaxmerError(
+            f"the model gives no {', '.join(target.names)} for any example. It may need another "
+            "input, language or kind of label; `jaxmer predict` shows what it makes of a song"
+        )
+    if target.kind == "classes":
+        rows /= np.maximum(rows.sum(1, keepdims=True), 1e-30)
+    return rows
+
+
+def of_texts(texts: Iterable[str]) -> Iterator[Piece]:
+    for text in texts:
+        yield from pieces.read(Entry("", (), lyrics=Lyrics("", (Passage(text),))))
+
+
+def of_clip(example: Example, song: Piece, samples: np.ndarray) -> Piece:
+    """The part of a song that an example labels: its lines, their chords, and its sound."""
+    start, end = example.start or 0.0, example.end or np.inf
+    inside = [
+        (line, cast)
+        for line, cast in zip(song.lines, song.casts, strict=True)
+        if line.start is None or start <= (line.start + (line.end or line.start)) / 2 <= end
+    ]
+    lines = [Passage(line.text) for line, _ in inside]
+    casts = [cast for _, cast in inside]
+    if example.text and not any(line.text for line in lines):  # Whisper heard it.
+        lines, casts = [*lines, Passage(example.text)], [*casts, ()]
+    waveform = Waveform(Song(audio=samples, rate=RATE)) if len(samples) else None
+    chords = song.chords if len(inside) == len(song.lines) else list(filter(None, casts))
+    return dataclasses.replace(song, lines=lines, casts=casts, chords=chords, waveform=waveform)
