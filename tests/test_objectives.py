@@ -45,6 +45,20 @@ def test_frames_are_standardised_and_unrated_ones_passed_over():
     np.testing.assert_allclose(stored.interpret(logits)[0, :2], [[1, 10], [3, 50]])
 
 
+def test_an_added_objective_is_found_by_name_for_its_own_kind_of_target(monkeypatch):
+    class Doubled(objectives.Classes):
+        def losses(self, logits, truth):
+            return 2 * super().losses(logits, truth)
+
+    monkeypatch.setitem(objectives.OBJECTIVES, "doubled", Doubled)
+    labels = np.array([0, 0, 1, 0, 1])
+    objective = objectives.fit(Target("classes", "ab"), labels, name="doubled")
+    expected = 2 * metrics.log_loss(labels, objective.interpret(LOGITS))
+    assert loss(objective, labels) == pytest.approx(expected, rel=1e-5)
+    with pytest.raises(JaxmerError, match="no objective 'doubled' for these labels"):
+        objectives.fit(Target("regression", "ab"), LOGITS, name="doubled")
+
+
 def steps(optimiser):
     params = {"pretrained": {"w": np.ones(2, np.float32)}, "w": np.ones(2, np.float32)}
     state = optimiser.init(params)

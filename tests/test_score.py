@@ -21,9 +21,8 @@ LINES = {
 }
 
 
-def score(model, path, workdir, **more):
-    settings = {"model": str(model), "data.path": path} | more
-    return jaxmer.train(jaxmer.load_config("configs/score.py", settings), workdir)
+def score(model, path, workdir):
+    return jaxmer.evaluate(workdir, model=model, overrides={"data.path": path})
 
 
 def lines(**columns):

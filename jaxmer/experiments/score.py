@@ -85,10 +85,17 @@ def _load(config: ConfigDict, _stored: runner.Record | None) -> Scored:
         if "song" in Levels(dataset).names:
             songs = outputs.copy()
             songs[rows] = _whole_songs(model, dataset.column("song")[rows], texts[rows], target)
+    notes = [*dataset.summary.notes]
     if model.export.get("data") == dataset.summary.name:
-        note = "The model learned from data of this name. Any example that it met flatters it."
-        summary = dataclasses.replace(dataset.summary, notes=[*dataset.summary.notes, note])
-        dataset = dataclasses.replace(dataset, summary=summary)
+        notes.append("The model learned from data of this name. Any example it met flatters it.")
+    if model.export.get("model") == "vectors" and isinstance(data, lyrics_data.LyricsData):
+        notes.append(
+            "The vectors were given words without chords. To score lines with their chords, "
+            "evaluate the run that trained them, with --config.data.labels."
+        )
+    dataset = dataclasses.replace(
+        dataset, summary=dataclasses.replace(dataset.summary, notes=notes)
+    )
     return Scored(dataset, model.predictor.name, outputs, songs)
 
 
