@@ -81,11 +81,11 @@ def _key_of_first_chord(progression: keys.Progression) -> keys.Key:
 def _apart_from(test: list[Example], train: list[Example]) -> list[Example]:
     """Drops the training songs that share a title or an artist with a test song."""
     titles = {name_key(song.title) for song, _ in test} - {""}
-    artists = {name_key(song.artist) for song, _ in test} - {""}
+    artists = {artist_key(song.artist) for song, _ in test} - {""}
     return [
         e
         for e in train
-        if name_key(e[0].title) not in titles and name_key(e[0].artist) not in artists
+        if name_key(e[0].title) not in titles and artist_key(e[0].artist) not in artists
     ]
 
 
