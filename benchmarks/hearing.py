@@ -85,7 +85,7 @@ def _with_interval(rows: np.ndarray) -> str:
 
 
 def study_chords() -> Table:
-    folder = corpora.locate(corpora.CORPORA["billboard"])
+    folder = corpora.locate(corpora.get("billboard"))
     paths = np.array_split(sorted(folder.rglob("salami_chords.txt")), 2)[_HALF.value]
     results: dict[str, list[list[float]]] = {}
     for seed, path in enumerate(paths[: _SONGS.value]):
@@ -120,7 +120,7 @@ def word_errors(truth: list[str], heard: list[str]) -> int:
 
 def study_words() -> Table:
     transcriber = transcription.Transcriber(_MODEL.value)
-    songs = list(filter(audio.is_audio, files.walk(corpora.audio_folder("jamendo"))))
+    songs = list(filter(audio.is_audio, files.walk(corpora.locate(corpora.get("jamendo")))))
     errors, timing = [], []
     for path, lines in zip(songs, transcriber.transcribe_files(songs), strict=True):
         (lyrics,) = lyric_tables.read_lyric_table(path.with_suffix(".csv"), one_song=True)
@@ -138,7 +138,7 @@ def study_words() -> Table:
             for a in lyrics.lines
         ]
         timing.append([sum(placed), len(placed)])
-    bands = sorted(corpora.audio_folder("mir1k").glob("*/accompaniment.*"))[4::8]
+    bands = sorted(corpora.locate(corpora.get("mir1k")).glob("*/accompaniment.*"))[4::8]
     invented = sum(map(bool, transcriber.transcribe_files(bands)))
     row = [*(_with_interval(np.array(x)) for x in (errors, timing)), f"{invented} of {len(bands)}"]
     header = ["Word error rate", "Lines heard in their place", "Instrumentals with words"]

@@ -11,7 +11,6 @@ from jaxmer.music.lyrics import Lyrics, Passage
 from jaxmer.readers import subtitles, times, translations, unsung
 from jaxmer.readers.times import parse_time
 
-MAX_SECONDS = times.MAX_SECONDS  # TRANSITIONAL
 _LAST_LINE_SECONDS = 5.0
 
 _STAMP = re.compile(rf"\[\s*({times.STAMP})\s*\]")
