@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import h5py
 import jax
@@ -175,6 +176,15 @@ def test_features_are_computed_once(tiny_bert, monkeypatch):
     again = frozen.FrozenInputs(encoder, encoder.options(), TEXTS, pooled=False)
     np.testing.assert_array_equal(again.features, first.features)
     assert np.abs(again.features).max(1).min() > 0
+
+
+def test_damaged_features_are_computed_again(tiny_bert):
+    encoder = encoders.Encoder(tiny_bert)
+    first = frozen.FrozenInputs(encoder, encoder.options(), TEXTS, pooled=True).features
+    expected, path = np.array(first), Path(first.filename)
+    path.write_bytes(path.read_bytes()[:-8] + bytes(8))
+    again = frozen.FrozenInputs(encoder, encoder.options(), TEXTS, pooled=True).features
+    np.testing.assert_array_equal(again, expected)
 
 
 def test_a_folder_that_is_no_usable_bert(tiny_bert, tmp_path):

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
@@ -11,6 +10,7 @@ import numpy as np
 import tqdm
 
 from jaxmer import storage
+from jaxmer.features import caches
 from jaxmer.features.batches import Arrays, pad
 from jaxmer.features.encoders import Encoder, PieceInputs
 from jaxmer.log import logger
@@ -117,18 +117,15 @@ class FrozenInputs:
             / "features"
             / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.npy"
         )
-        if not path.exists():
+
+        def build(path: Path) -> None:
             logger.info("Encoding %s texts; their features are cached.", f"{len(texts):,}")
-            path.parent.mkdir(parents=True, exist_ok=True)
-            partial = Path(f"{path}.{os.getpid()}.partial")
-            try:
-                self.features = mapped = np.lib.format.open_memmap(partial, "w+", dtype, shape)
-                self._fill(encoder, options, pieces, pooled)
-                mapped.flush()
-                partial.replace(path)
-            finally:
-                partial.unlink(missing_ok=True)
-        self.features = np.load(path, mmap_mode="r")
+            self.features = mapped = np.lib.format.open_memmap(path, "w+", dtype, shape)
+            self._fill(encoder, options, pieces, pooled)
+            mapped.flush()
+
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self.features = np.load(caches.ensure(path, build), mmap_mode="r")
 
     def _fill(
         self, encoder: Encoder, options: bert.Options, pieces: PieceInputs, pooled: bool

@@ -21,9 +21,9 @@ import numpy as np
 
 from jaxmer.datasets import tokens
 from jaxmer.errors import FileError, JaxmerError
-from jaxmer.features import batches, encoders
+from jaxmer.features import batches
 from jaxmer.inference import exports
-from jaxmer.inference.lyrics_model_encoders import BUILT_IN, TRUNK, WINDOW, BuiltIn, FromHub, Loaded
+from jaxmer.inference.lyrics_model_encoders import BUILT_IN, TRUNK, BuiltIn, FromHub, Loaded
 from jaxmer.inference.moods import Mood, Source
 from jaxmer.log import logger
 from jaxmer.models import bert, lyrics_heads
@@ -104,8 +104,8 @@ class LyricsModel:
         research_only: bool,
         featurise: Featurise = Loaded.features,
     ) -> None:
-        self.encoders, self.weights, self.research_only = sources, weights, research_only
-        self._featurise = featurise
+        self.encoders, self.research_only, self._featurise = sources, research_only, featurise
+        self.weights = jax.tree.map(lambda array: np.asarray(array, np.float32), dict(weights))
 
     @property
     def languages(self) -> list[str] | None:
@@ -188,7 +188,7 @@ class LyricsModel:
     def variables(self) -> dict[str, Any]:
         """All the weights, the encoders' included, as a tree of arrays for `apply`."""
         trunks = [dict(zip(("params", "table"), e.weights, strict=True)) for e in self.encoders]
-        return {"encoders": trunks, **jax.device_put(dict(self.weights))}
+        return {"encoders": trunks, **jax.device_put(self.weights)}
 
     def encode(self, texts: str | Iterable[str]) -> Inputs:
         """Tokenises texts for `apply`. They are padded to the longest.
@@ -234,7 +234,7 @@ def _scores(projection: Mapping[str, Array], logits: Array, vectors: Array, song
 
 def _padded(encoder: Loaded, texts: Sequence[Text]) -> tuple[np.ndarray, np.ndarray]:
     passages = [passage for text in texts for passage in text.passages]
-    windows = encoders.first_windows(encoder.tokenizer, passages, WINDOW)
+    windows = encoder.windows(passages)
     counts = [len(text.passages) for text in texts]
     pieces, mask = (
         batches.pad(np.split(array, np.cumsum(counts)[:-1]), max(counts))[0]
@@ -297,7 +297,6 @@ def load(size_or_folder: str | os.PathLike[str] = "small") -> LyricsModel:
             else FromHub(each["name"], each["layers"])
             for each in record["encoders"]
         ]
-        weights = jax.tree.map(lambda array: array.astype(np.float32), weights)
         return LyricsModel(sources, weights, record["research_only"])
     except (KeyError, TypeError) as error:
         raise FileError(folder / "model.json", "damaged") from error
@@ -315,13 +314,14 @@ def _trunk(folder: Path, fingerprint: str) -> Path:
 
 
 def save(model: LyricsModel, folder: Path, card: str) -> None:
-    """Writes an export that `load` reads. A built-in encoder's trunk is not copied."""
-    weights, described = dict(model.weights), []
+    """Writes an export that `load` reads, in half precision. The trunk is not copied."""
+    weights, described = jax.tree.map(np.float16, model.weights), []
     for encoder in model.encoders:
         described.append({"name": encoder.name, "layers": list(encoder.layers)})
         if isinstance(encoder, BuiltIn):
             weights["adapters"] = encoder.adapters
             described[-1]["trunk"] = BuiltIn(encoder.trunk, (), {}).fingerprint
     exports.write_weights(folder, weights)
-    about = {"research_only": model.research_only, "languages": model.languages}
+    about: dict[str, Any] = {"research_only": model.research_only, "languages": model.languages}
+    about["width"] = model.weights["embedding"]["centre"].shape[1]
     exports.finish(folder, {"model": "lyrics", **about, "encoders": described}, card)

@@ -63,10 +63,13 @@ class Loaded(abc.ABC):
         """The number of features."""
         return len(self.layers) * self.options.width
 
+    def windows(self, passages: Sequence[str]) -> list[np.ndarray]:
+        """Returns the numbers of each passage's word pieces."""
+        return encoders.first_windows(self.tokenizer, passages, min(WINDOW, self.options.window))
+
     def features(self, passages: Sequence[str]) -> np.ndarray:
         """Returns `[passages, width]`."""
-        windows = encoders.first_windows(self.tokenizer, passages, WINDOW)
-        return frozen.means(self.options, self.weights, windows, self.layers)
+        return frozen.means(self.options, self.weights, self.windows(passages), self.layers)
 
 
 class FromHub(Loaded):

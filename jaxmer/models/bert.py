@@ -131,12 +131,13 @@ class Bert(nn.Module):
 
 @functools.partial(jax.jit, static_argnums=0)
 def _embed(options: Options, params: Params, batch: Mapping[str, Array]) -> Any:
-    return Bert(options).apply({"params": params}, batch, train=False, method="embed")
+    module = Bert(options, parent=None)  # It may be called from within another module.
+    return module.apply({"params": params}, batch, train=False, method="embed")
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _layer(options: Options, variables: Params, x: Sequences, bias: AttentionBias) -> Any:
-    return Layer(options).apply(variables, x, bias, train=False)
+    return Layer(options, parent=None).apply(variables, x, bias, train=False)
 
 
 def hidden_states(
