@@ -1,9 +1,9 @@
 """Emotion from chords, lyrics and audio together, with any of them missing.
 
-    python -m jaxmer.main --config=configs/fusion.py  # the starter songbook, offline
-    python -m jaxmer.main --config=configs/fusion.py:panda4q,pretrained,five_folds
+    jaxmer --config=configs/fusion.py                        # the starter songbook, offline
+    jaxmer --config=configs/fusion.py:mirex_like,five_folds  # lyrics, mixture and vocals
 
-docs/fusion.md lists the presets, and docs/results.md gives the scores and run times.
+docs/fusion.md lists the presets, and docs/results/fusion.md has the scores.
 """
 
 from pathlib import Path
@@ -12,39 +12,68 @@ from ml_collections import ConfigDict
 
 from jaxmer import settings
 
-_OF_AUDIO = ("paper", "compact", "tuned", "pretrained", "bfloat16", "pod")
+_CNNS = ("paper", "compact", "tuned", "pretrained")
+_OF_AUDIO = (*_CNNS, "musicnn", "finetune", "bfloat16", "pod")
 
 
 def get_config(presets: str = "") -> ConfigDict:
     config = ConfigDict()
-    config.experiment = "fusion"
-    config.seed = 0  # Of weights, batches and dropout. The split does not depend on it.
-    config.cpu_threads = 0  # 0 uses all.
+    config.experiment = "fusion"  # The job that this config runs.
+    config.seed = 0  # The seed of the weights, batches and dropout. The split has its own.
+    config.cpu_threads = 0  # The most threads that compute on the CPU; 0 uses all.
 
     config.data = data = ConfigDict()
-    data.modalities = "chords,lyrics,audio"  # Those to train on.
-    data.corpus = ""  # A public corpus. Presets set this.
+    data.corpus = ""  # The name of a public corpus. Presets set this.
     data.path = ""  # Your own manifest with a label column, or a folder for each class.
+    data.labels = ""  # A table that labels the songs of that folder.
+    # What to learn: "emotion" (one class), "valence_arousal", or "valence_arousal_over_time".
+    data.target = "emotion"
+    data.modalities = "chords,lyrics,audio"  # The inputs that get a model.
+    data.complete = False  # Whether to leave out the songs that lack one of those inputs.
+    data.forms = "mixture"  # The forms of the audio that get a model: "mixture", "vocals" or both.
+    data.separator = ""  # An export of configs/separation.py, in place of the one that ships.
+    data.stems = ""  # A folder of another separator's <name>/vocals.wav, in place of separating.
     data.classes = ""  # The labels that may occur, separated by commas; by default, any.
-    data.segment_seconds = 30.0  # Lines of synced lyrics are joined into segments about this long.
-    data.whisper = ""  # A model that transcribes the recordings that have no lyrics.
-    data.folds = 1  # How many of five grouped splits to run. Five test every clip once.
-    data.split_seed = 0
+    data.label_column = ""  # The table's column of labels, if its heading is not a usual one.
+    # Lines of synced lyrics, and ratings over time, are cut into clips about this long.
+    data.segment_seconds = 30.0
+    data.lag_seconds = 2.5  # A rating over time belongs to the sound this many seconds before it.
+    data.whisper = ""  # A Whisper model that transcribes the recordings that have no lyrics.
+    data.folds = 1  # How many of five splits by artist to run. Five test every clip once.
+    data.split_seed = 0  # The seed of the split.
 
     config.lyrics = lyrics = ConfigDict()
-    lyrics.start = ""  # An export of a recurrent text model, in place of the five-label one.
-    lyrics.epochs = 20
+    # The model of lyrics: the paper's "bilstm", or "passages" for a frozen sentence encoder.
+    lyrics.model = "bilstm"
+    lyrics.start = ""  # An export of a recurrent text model for the BiLSTM to start from.
+    lyrics.epochs = 20  # The most epochs that the BiLSTM trains for.
+    # The sentence encoder: its name on the Hugging Face Hub, or its folder.
+    lyrics.encoder = "sentence-transformers/all-mpnet-base-v2"
+    lyrics.dtype = "float32"  # The type that the encoder computes in: "float32" or "bfloat16".
 
-    # The mel CNN and its training, with their presets, are those of configs/audio.py.
-    shared = ",".join(name for name in settings.split_names(presets) if name in _OF_AUDIO)
+    # The audio model and its training, with their presets, are those of configs/audio.py.
+    chosen = settings.split_names(presets)
+    if "mirex_like" in chosen and not set(chosen) & set(_CNNS):
+        chosen += ["musicnn", "passages"]
+    shared = ",".join(name for name in chosen if name in _OF_AUDIO)
     audio = settings.load_config(f"{Path(__file__).with_name('audio.py')}:{shared}")
     config.model, config.train = audio.model, audio.train
 
-    return settings.apply_presets(config, presets, _PRESETS)
+    return settings.apply_presets(config, ",".join(chosen), _PRESETS)
 
 
 _PRESETS = {
     "panda4q": settings.preset({"data.corpus": "panda4q", "data.whisper": "openai/whisper-tiny"}),
+    "mirex_like": settings.preset(
+        {"data.corpus": "mirex_like", "data.modalities": "lyrics,audio"}
+        | {"data.forms": "mixture,vocals", "data.complete": True}
+    ),
+    "deam": settings.preset(
+        {"data.corpus": "deam", "data.target": "valence_arousal", "data.modalities": "chords,audio"}
+    ),
+    "valence_arousal": settings.preset({"data.target": "valence_arousal"}),
+    "over_time": settings.preset({"data.target": "valence_arousal_over_time"}),
+    "passages": settings.preset({"lyrics.model": "passages"}),
     "audio_only": settings.preset({"data.modalities": "audio", "data.whisper": ""}),
     "five_folds": settings.preset({"data.folds": 5}),
     **{name: settings.preset({}) for name in _OF_AUDIO},

@@ -1,10 +1,11 @@
 """Separating the voice with Wave-U-Net (Stoller, Ewert and Dixon, ISMIR 2018).
 
-    python -m jaxmer.main --config=configs/separation.py              # the starter songbook
-    python -m jaxmer.main --config=configs/separation.py:mir1k,small  # the model that ships
-    python -m jaxmer.main --config=configs/separation.py:musdb18      # as published; needs a GPU
+    jaxmer --config=configs/separation.py              # the starter songbook
+    jaxmer --config=configs/separation.py:mir1k,small  # 40 core-minutes; vocals GNSDR 7.6 dB
+    jaxmer --config=configs/separation.py:musdb18      # as published; needs a GPU
 
-docs/separation.md lists the presets, and docs/results.md gives the scores and run times.
+`small` is the model that ships. docs/separation.md lists the presets, and
+docs/results/separation.md has the scores.
 """
 
 from ml_collections import ConfigDict
@@ -14,47 +15,51 @@ from jaxmer import settings
 
 def get_config(presets: str = "") -> ConfigDict:
     config = ConfigDict()
-    config.experiment = "separation"
-    config.seed = 0  # Of weights and batches. The split does not depend on it.
-    config.cpu_threads = 0  # 0 uses all.
+    config.experiment = "separation"  # The job that this config runs.
+    config.seed = 0  # The seed of the weights and batches. The split has its own.
+    config.cpu_threads = 0  # The most threads that compute on the CPU; 0 uses all.
 
     config.data = data = ConfigDict()
-    data.corpus = ""  # A public corpus. Presets set this.
+    data.corpus = ""  # The name of a public corpus. Presets set this.
     data.path = ""  # A folder of your own stem folders; with a corpus, where that lies.
-    data.rate = 16_000
-    data.channels = 1
-    data.equalise = True  # Mix each song's voice and accompaniment at 0 dB.
-    data.split_seed = 0
+    data.rate = 16_000  # The sample rate that the model works at, in Hz.
+    data.channels = 1  # The channels that the model works on: 1 or 2.
+    data.equalise = True  # Whether to mix each song's voice and accompaniment at 0 dB.
+    data.split_seed = 0  # The seed of the split.
 
     config.model = model = ConfigDict()
-    model.frame = 1_024  # Of the Fourier transform. 0 works on samples, as published.
-    model.levels = 3
-    model.first = 96  # Filters of the first level ...
-    model.growth = 0  # ... and how many each further level adds.
-    model.down = 3  # Kernel sizes.
-    model.up = 3
-    model.dtype = "float32"  # Or "bfloat16", for the convolutions.
+    model.frame = 1_024  # The samples in a Fourier frame; 0 works on the samples, as published.
+    model.levels = 3  # How often the U-Net halves its signal.
+    model.first = 96  # The filters of the first level.
+    model.growth = 0  # The filters that each further level adds.
+    model.down = 3  # The size of a kernel on the way down. It must be odd.
+    model.up = 3  # The size of a kernel on the way up. It must be odd.
+    model.dtype = "float32"  # The type that the convolutions compute in: "float32" or "bfloat16".
+    # "plain" runs each block as it is defined, and "fast" a quicker equal with the same weights.
+    model.kernels = "fast"
 
     config.augment = augment = ConfigDict()
     augment.remix = 0.8  # The share of examples whose accompaniment is from another place.
-    augment.quieter_db = 8.0  # Each stem is turned down by up to this.
-    augment.semitones = 3.0  # Each is played up to this much faster or slower.
-    augment.tilt = 0.7  # Each is made brighter or duller; from 0 to 1.
-    augment.reverb = 0.3  # The share of voices that get a room.
+    augment.quieter_db = 8.0  # Each stem is turned down by up to this many decibels.
+    augment.semitones = 3.0  # Each stem is played faster or slower by up to this many semitones.
+    augment.tilt = 0.7  # How much brighter or duller a stem may be made, from 0 to 1.
+    augment.reverb = 0.3  # The share of voices that get the reverberation of a room.
 
     config.train = train = ConfigDict()
-    train.outputs = 32_768  # The samples that an example predicts, at the least.
-    train.batch_size = 8
-    train.loss = "absolute"  # Or "squared".
-    train.learning_rate = 2e-3
-    train.schedule = "cosine"  # Or "constant".
-    train.steps = 200
-    train.validate_every = 50
-    train.validation_windows = 128
-    train.patience = 20  # Validations without a better loss before a stage stops.
+    train.outputs = 32_768  # The least number of samples that an example predicts.
+    train.batch_size = 8  # The examples in a batch, over all devices.
+    train.loss = "absolute"  # The error of the voice's samples: "absolute" or "squared".
+    train.optimiser = "adam"  # Any optimiser of optax, such as "adamw(weight_decay=0.01)".
+    train.learning_rate = 2e-3  # The peak of the schedule.
+    train.schedule = "cosine"  # The schedule: "cosine", "constant", "linear" or any of optax.
+    train.clip = 5.0  # The largest norm of a gradient; 0 allows any.
+    train.steps = 200  # The most steps that a stage trains for.
+    train.validate_every = 50  # The steps between validations.
+    train.validation_windows = 128  # The most windows that a validation scores.
+    train.patience = 20  # A stage stops after this many validations without a lower loss.
     train.refine_rate = 0.0  # Above 0, a second stage goes on at this rate, with twice the batch.
-    train.save_seconds = 300.0
-    train.keep = 2
+    train.save_seconds = 300.0  # The seconds between checkpoints.
+    train.keep = 2  # How many checkpoints of each stage are kept.
 
     return settings.apply_presets(config, presets, _PRESETS)
 

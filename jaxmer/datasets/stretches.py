@@ -50,6 +50,18 @@ class InMemory:
         return self.arrays[number][start:stop]
 
 
+@dataclasses.dataclass(frozen=True)
+class Scaled:
+    """Other audio, with each stretch times its gain, and cut to its length."""
+
+    whole: Audio
+    gains: np.ndarray
+    lengths: np.ndarray
+
+    def read(self, number: int, start: int, stop: int) -> np.ndarray:
+        return self.whole.read(number, start, stop) * np.float32(self.gains[number])
+
+
 def padded(sound: Audio, number: int, start: int, length: int) -> np.ndarray:
     """`length` samples that overlap the stretch, with silence before and after it."""
     first, last = max(start, 0), min(start + length, int(sound.lengths[number]))
@@ -60,3 +72,8 @@ def stream(sound: Audio, number: int) -> audio.Blocks:
     length = int(sound.lengths[number])
     for start in range(0, length, _BLOCK):
         yield sound.read(number, start, min(start + _BLOCK, length))
+
+
+def mono(sound: Audio, number: int) -> np.ndarray:
+    """The whole stretch's first channel."""
+    return sound.read(number, 0, int(sound.lengths[number]))[:, 0]

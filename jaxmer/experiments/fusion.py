@@ -1,160 +1,201 @@
 """Chords, lyrics and audio: a model of each, in each fold, and their pooled opinions."""
 
 import dataclasses
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
 from ml_collections import ConfigDict
 
 from jaxmer import settings, storage
-from jaxmer.datasets import audio as audio_data
-from jaxmer.datasets import fusion as fusion_data
-from jaxmer.datasets import kept, tokens
-from jaxmer.datasets.fusion import MODALITIES, FusionData
+from jaxmer.datasets import fusion_data
+from jaxmer.datasets.fusion_data import MODALITIES, FusionData
 from jaxmer.errors import FileError, JaxmerError
-from jaxmer.experiments import audio, fusion_results
-from jaxmer.experiments.fusion_results import START, Run
-from jaxmer.inference import exports, text_models
+from jaxmer.experiments import audio_forms, audio_learners, folds, fusion_lyrics, runner
+from jaxmer.experiments.audio_learners import AudioInputs
+from jaxmer.experiments.fusion_lyrics import LyricsInputs
+from jaxmer.experiments.fusion_models import FORMS, FoldModels, Songs
+from jaxmer.inference import exports
 from jaxmer.log import logger
-from jaxmer.models import mel
-from jaxmer.reports import audio as audio_report
+from jaxmer.models import pooling
+from jaxmer.readers.spans import CLASSES, CURVES, RATINGS
 from jaxmer.reports import fusion as fusion_report
-from jaxmer.training import hosts
-from jaxmer.training.workdir import Workdir
+from jaxmer.reports.results import Results
+from jaxmer.training.workdir import Stage, Workdir
+
+Run = runner.Run[Songs]
+
+_LIMITS = audio_learners.LIMITS | {
+    "data.target": (CLASSES, RATINGS, CURVES),
+    "lyrics.model": fusion_lyrics.MODELS,
+    "lyrics.dtype": ("float32", "bfloat16"),
+    "lyrics.epochs": (1, 10_000),
+}
+_PART_CARD = "# Part of a fusion model\n\nThe folder above has the card.\n"
 
 
-def train(config: ConfigDict, workdir: Workdir) -> dict[str, Any]:
-    settings.require(config, audio.LIMITS | {"lyrics.epochs": (1, 10_000)})
-    wanted = settings.split_names(config.data.modalities)
-    if not wanted or not set(wanted) <= set(MODALITIES):
-        raise JaxmerError(
-            f"--config.data.modalities must list some of {', '.join(MODALITIES)}, "
-            f"not {config.data.modalities!r}"
-        )
-    start = storage.local(config.lyrics.start or exports.SHIPPED / "emotions")
-    if "lyrics" in wanted and text_models.load(start).blueprint.name not in text_models.RNNS:
-        raise FileError(start, "not a recurrent text model")
-    workdir.check(config)
-    published = "audio" in wanted and hosts.leader_first(
-        lambda: audio.published_weights(config.model)
-    )
-    data = hosts.leader_first(lambda: fusion_data.load(config.data))
-    logger.info("%s", audio_report.describe_data(data.base.summary))
-    usable = _usable(data, wanted)
-    run = Run(config, workdir, data, usable, audio.window(config.model, data.base))
-
-    def prepare() -> None:
-        clips = data.base.clips
-        if "audio" in usable:
-            rows = [
-                r for r, clip in enumerate(run.sound.data.clips) if set(clip.parts) - {"", "train"}
-            ]
-            kept.keep(workdir.path / "audio", data.base.forms["mixture"], rows, mel.RATE)
-        if "lyrics" in usable and not (workdir.path / START / "model.json").exists():
-            for name in (exports.WEIGHTS, text_models.LEXICON, "model.json"):
-                storage.write_bytes(workdir.path / START / name, (start / name).read_bytes())
-        record = {
-            "summary": data.base.summary,
-            "modalities": usable,
-            "window": run.window,
-            "clips": list(map(vars, clips)),
-            "chords": np.where(np.isnan(data.chords), None, data.chords).tolist(),  # type: ignore[call-overload]
-            "has_audio": data.has_audio.tolist(),
-        }
-        storage.write_json(workdir.path / "data.json", record)
-
-    with workdir.claim(config, {"clips": data.fingerprint}):
-        hosts.on_leader(prepare)
-        for stage, (modality, fold) in run.stages.items():
-            if modality == "audio":
-                audio.train_stage(run.sound, stage, published or None)
-                continue
-            worded = data.having("lyrics")
-            run.head.train(
-                stage,
-                worded.targets,
-                (worded.rows(fold, "train"), worded.rows(fold, "validation")),
-                balance=config.train.class_weights,
-                epochs=config.lyrics.epochs,
-                seed=config.seed,
-                start={"AttentiveRnn_0": run.start.variables["params"]["head"]["AttentiveRnn_0"]},
+def _check(config: ConfigDict) -> None:
+    for name, known in (("modalities", MODALITIES), ("forms", tuple(FORMS.values()))):
+        wanted = settings.split_names(config.data[name])
+        if not wanted or not set(wanted) <= set(known):
+            raise JaxmerError(
+                f"--config.data.{name} must list some of {', '.join(known)}, "
+                f"not {config.data[name]!r}"
             )
-        return hosts.on_leader(lambda: evaluate(workdir))
+    if config.lyrics.start:
+        fusion_lyrics.start_folder(config)
+    audio_learners.check(config)
 
 
-def _usable(data: FusionData, wanted: list[str]) -> list[str]:
+def _load(config: ConfigDict, stored: runner.Record | None) -> Songs:
+    forms, rate = audio_forms.forms(config.data), audio_learners.sample_rate(config)
+    clips = fusion_data.load(config.data, forms, stored=stored, rate=rate)
+    usable = _usable(clips, settings.split_names(config.data.modalities))
+    members = [name for name in usable if name != "audio"]
+    members += [name for name, form in FORMS.items() if form in forms and "audio" in usable]
+    clips = clips if "audio" in usable else dataclasses.replace(clips, forms={})
+    audio = AudioInputs.of(config, clips.having("audio"), clips, stored["window"] if stored else 0)
+    lyrics = LyricsInputs.of(config, clips.having("lyrics")) if "lyrics" in members else None
+    return Songs(clips, members, audio, lyrics)
+
+
+def _usable(clips: FusionData, wanted: Sequence[str]) -> list[str]:
     """The modalities that have clips to train on and to validate with, in every fold."""
     usable = []
-    for name in filter(wanted.__contains__, MODALITIES):
-        having, folds = data.having(name), range(data.base.summary["folds"])
-        if all(len(having.rows(fold, part)) for fold in folds for part in ("train", "validation")):
+    for name in (name for name in MODALITIES if name in wanted):
+        parts = clips.having(name).folds
+        if all((parts == part).any(1).all() for part in ("train", "validation")):
             usable.append(name)
         else:
-            hint = "; --config.data.whisper transcribes them" * (name == "lyrics")
+            hint = "; --config.data.whisper transcribes them" if name == "lyrics" else ""
             logger.warning("Too few clips have %s to train on%s.", name, hint)
     if not usable:
         raise JaxmerError(f"too few clips have {' or '.join(wanted)} to train on")
     return usable
 
 
-def _restore(workdir: Workdir) -> Run:
-    record = storage.read_json(workdir.path / "data.json")
-    forms = (
-        {"mixture": kept.Kept(workdir.path / "audio")} if "audio" in record["modalities"] else {}
+def _load_other(run: Run, other: ConfigDict) -> Songs:
+    learned, rate = run.data, run.data.audio.network.rate
+    other = ConfigDict(other.to_dict() | {"forms": run.config.data.forms})
+    clips = fusion_data.load(other, audio_forms.forms(other), learned.summary.labels, rate=rate)
+    clips = dataclasses.replace(clips, dataset=clips.dataset.with_leaks_from(learned.clips.dataset))
+    listens = clips.has_audio.any() and learned.audio.forms
+    clips = clips if listens else dataclasses.replace(clips, forms={})
+    audio = AudioInputs.of(run.config, clips.having("audio"), clips, learned.audio.window)
+    lyrics = learned.lyrics and LyricsInputs.of(
+        run.config, clips.having("lyrics"), learned.lyrics.start
     )
-    clips = [audio_data.Clip(**clip) for clip in record["clips"]]
-    base = audio_data.AudioData(clips, forms, record["summary"])
-    data = FusionData(base, np.array(record["chords"], float), np.array(record["has_audio"]))
-    return Run(workdir.config(), workdir, data, record["modalities"], record["window"])
+    return Songs(clips, learned.members, audio, lyrics)
 
 
-def evaluate(
-    workdir: Workdir,
-    stage: str | None = None,
-    step: int | None = None,
-    other: ConfigDict | None = None,
-) -> dict[str, Any]:
-    """Scores each set of modalities, or one `stage`'s. Other data meets the first fold's models."""
-    run = _restore(workdir)
-    if stage:
-        modality, fold = run.stages[workdir.trained(list(run.stages), stage)[0]]
-        run, folds = dataclasses.replace(run, modalities=[modality]), [fold]
-    else:
-        folds = run.finished_folds()
-    tested = run
-    if other is not None:
-        data = fusion_data.load(other, run.data.base.summary["labels"])
-        audio_data.note_leaks(data.base, run.data.base)
-        tested, folds = dataclasses.replace(run, data=data), folds[:1]
-    return fusion_results.write(run, tested, folds, step, workdir.results(stage, step, other))
+def _places(members: Sequence[str]) -> dict[str, str]:
+    return {form: member for member, form in FORMS.items() if member in members}
 
 
-def export(workdir: Workdir, out: storage.Place, stage: str | None = None) -> None:
+def _store(run: Run) -> runner.Record:
+    songs, folder = run.data, run.workdir.path
+    songs.audio.store(folder, _places(songs.members), ["validation", "test"])
+    if songs.lyrics:
+        songs.lyrics.store(folder)
+    return songs.clips.to_json() | {"modalities": songs.members, "window": songs.audio.window}
+
+
+def _restore(workdir: Workdir, record: runner.Record) -> Songs:
+    config, members, folder = workdir.config(), record["modalities"], workdir.path
+    clips, places = FusionData.from_json(record, {}), _places(members)
+    audio = AudioInputs.restore(config, clips.having("audio"), record["window"], folder, places)
+    if "lyrics" not in members:
+        return Songs(clips, members, audio, None)
+    return Songs(
+        clips, members, audio, LyricsInputs.restore(config, clips.having("lyrics"), folder)
+    )
+
+
+def _stages(run: Run) -> Iterator[Stage]:
+    for name, (member, fold) in run.data.stages.items():
+        objective = folds.objective(run.data.dataset(member), fold, run.config.train.class_weights)
+        yield run.data.learner(member).stage(name, fold, objective)
+
+
+def _finished_folds(run: Run) -> list[int]:
+    trained = run.workdir.stages()
+    waiting = {fold for stage, (_, fold) in run.data.stages.items() if stage not in trained}
+    if 0 in waiting:
+        raise FileError(run.workdir.path, "no fold is trained yet", "name a --stage")
+    return [fold for fold in range(run.data.summary.folds) if fold not in waiting]
+
+
+def _named_stage(run: Run, stage: str) -> tuple[str, int]:
+    return run.data.stages[run.workdir.trained(list(run.data.stages), stage)[0]]
+
+
+def _models(run: Run, fold: int, step: int | None = None) -> FoldModels:
+    stages = {member: name for name, (member, at) in run.data.stages.items() if at == fold}
+    best = {member: run.workdir.best(name, step) for member, name in stages.items()}
+    return FoldModels(run.data, fold, best, run.config.train.class_weights)
+
+
+def _evaluate(run: Run, request: runner.Request) -> Results:
+    """Scores each set of members, or one stage's. Other data meets the first fold's models."""
+    if request.stage:
+        member, fold = _named_stage(run, request.stage)
+        run = dataclasses.replace(run, data=dataclasses.replace(run.data, members=[member]))
+    scored = [fold] if request.stage else _finished_folds(run)
+    tested = run.data if request.other is None else _load_other(run, request.other)
+    dataset, members = tested.clips.dataset, run.data.members
+    found, weights, histories = folds.FoldOutputs(dataset), {}, dict[str, Any]()
+    for fold in scored if tested is run.data else scored[:1]:
+        logger.info("Evaluating fold %s.", fold + 1)
+        models = _models(run, fold, request.step)
+        test = dataset.rows("test", fold if tested is run.data else 0)
+        found.add(folds.baseline_title(dataset)[0], test, models.baseline, None)
+        opinions = {member: models.predict(member, tested, test)[test] for member in members}
+        for names in pooling.subsets(members):
+            pooled = models.pool({name: opinions[name] for name in names})
+            found.add("+".join(names), test, pooled, models.validation_score(names))
+        weights[f"fold{fold + 1}"] = models.weights
+        for member, best in models.best.items():
+            histories[folds.stage_name(FORMS.get(member, member), fold)] = best.summary()
+
+    kinds = dict.fromkeys(FORMS, run.data.audio.title) | {"chords": "Linear model"}
+    kinds |= {"lyrics": run.data.lyrics.title} if run.data.lyrics else {}
+    titles = dict([folds.baseline_title(dataset)]) | fusion_report.titles(members, kinds)
+    present = {member: tested.present(member) & found.tested for member in members}
+    both = present.get("lyrics", False) & present.get("audio", False)
+    worded = found.rows(titles, both) if (both & found.tested).any() else None
+    return fusion_report.results(dataset, found.rows(titles), worded, present, weights, histories)
+
+
+def _export(run: Run, out: storage.Place, stage: str | None) -> None:
     """Writes the models of the first fold, or of the fold that `stage` belongs to."""
-    run = _restore(workdir)
-    folds = run.finished_folds()
-    fold = run.stages[workdir.trained(list(run.stages), stage)[0]][1] if stage else folds[0]
-    exports.begin(out)
-    metrics = evaluate(workdir)
-    summary, card = run.data.base.summary, fusion_report.model_card(metrics, run.config)
-    about = {"data": summary["name"], "demonstration": summary["demonstration"]}
-    part = "# Part of a fusion model\n\nThe folder above has the card.\n"
-    record = {"model": "fusion", "members": run.modalities, "weights": run.weights(fold)}
-    if "chords" in run.modalities:
-        record["chords"] = vars(run.harmonist(fold))
-    if "audio" in run.modalities:
-        name = run.stage("audio", fold)
-        run.sound.model(name, workdir.best(name)).save(out / "audio", about, part)
-    if "lyrics" in run.modalities:
-        words = [words for words in run.data.words if words]
-        read = {
-            "segment_words": int(np.percentile(list(map(len, words)), 75)),
-            "english": tokens.is_english([word for text in words for word in text]),
-        }
-        variables = run.start.variables | workdir.best(run.stage("lyrics", fold)).variables
-        text_models.TrainedModel(run.blueprint, variables).save(out / "lyrics", about | read, part)
-    exports.finish(out, about | record, card)
+    songs, results = run.data, _evaluate(run, runner.Request())
+    models = _models(run, _named_stage(run, stage)[1] if stage else 0)
+    record = {"model": "fusion", "members": songs.members, "weights": models.weights}
+    if results.boards[0].target.is_regression:
+        record["mean"] = models.baseline.tolist()
+    if "chords" in songs.members:
+        target, weights = songs.clips.dataset.target, models.chord_weights.tolist()
+        record["chords"] = {"labels": target.names, "weights": weights, "kind": target.kind}
+    for member, best in models.best.items():
+        objective = models.objective(member)
+        if member in FORMS:
+            model = songs.audio.model(FORMS[member], best, objective)
+            model.save(out / member, run.about(), _PART_CARD)
+        elif songs.lyrics:
+            songs.lyrics.export(best, objective, out / member, run.about(), _PART_CARD)
+    network = songs.audio.network if songs.audio.forms else None
+    card = fusion_report.model_card(results, songs.members, network, run.config)
+    exports.finish(out, run.about() | record, card)
 
 
-def describe(metrics: dict[str, Any]) -> str:
-    return fusion_report.text(metrics)
+JOB = runner.Job[Songs](
+    title="Emotion from chords, lyrics and audio",
+    limits=_LIMITS,
+    check=_check,
+    load=_load,
+    fingerprints=lambda run: run.data.clips.fingerprints,
+    store=_store,
+    restore=_restore,
+    stages=_stages,
+    evaluate=_evaluate,
+    export=_export,
+)

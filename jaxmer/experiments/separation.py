@@ -1,28 +1,32 @@
 """Trains a separator of the voice, then scores it on singers that it never heard."""
 
+import dataclasses
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from jaxtyping import Array
 from ml_collections import ConfigDict
 
-from jaxmer import settings, storage
-from jaxmer.datasets import kept, remixes
-from jaxmer.datasets import stems as stem_data
+from jaxmer import storage
+from jaxmer.datasets import remixes, stem_data, stored_audio
+from jaxmer.datasets.stem_data import StemData
+from jaxmer.datasets.summary import Summary
 from jaxmer.errors import JaxmerError
-from jaxmer.experiments import separation_results
+from jaxmer.experiments import runner, separation_scores
 from jaxmer.features.batches import Arrays
 from jaxmer.inference import separators
-from jaxmer.log import logger
-from jaxmer.models import wave_u_net
+from jaxmer.models import kernels, wave_u_net
 from jaxmer.reports import separation as separation_report
-from jaxmer.training import hosts, loop, supervised
-from jaxmer.training.workdir import Workdir
+from jaxmer.reports.results import Results
+from jaxmer.training import loop, optimisers, supervised
+from jaxmer.training.workdir import Stage, Workdir
 
 STAGES = ("separator", "refined")
 _LIMITS = {
-    **dict.fromkeys(("seed", "data.split_seed"), (0, 2**31 - 1)),
+    **optimisers.LIMITS,
+    "data.split_seed": (0, 2**31 - 1),
     "data.rate": (4_000, 48_000),
     "data.channels": (1, 2),
     "model.frame": (0, 8_192),
@@ -31,66 +35,89 @@ _LIMITS = {
     "model.growth": (0, 512),
     **dict.fromkeys(("model.down", "model.up"), (1, 63)),
     "model.dtype": ("float32", "bfloat16"),
+    "model.kernels": kernels.CHOICES,
     **dict.fromkeys(("augment.remix", "augment.reverb", "augment.tilt"), (0, 1)),
     **dict.fromkeys(("augment.quieter_db", "augment.semitones"), (0, 24)),
     "train.loss": ("squared", "absolute"),
-    "train.schedule": supervised.SCHEDULES,
     "train.outputs": (1, 2**20),
     "train.batch_size": (1, 4_096),
-    **dict.fromkeys(("train.learning_rate", "train.refine_rate"), (0, math.inf)),
+    "train.refine_rate": (0, math.inf),
     **dict.fromkeys(
         ("train.steps", "train.validate_every", "train.validation_windows", "train.patience"),
         (1, 10**9),
     ),
-    "train.save_seconds": (0, 10**9),
-    "train.keep": (1, 10_000),
 }
 
 
-def _blueprint(config: ConfigDict) -> separators.Blueprint:
-    return separators.Blueprint(config.data.rate, config.data.channels, **config.model)
+@dataclasses.dataclass(frozen=True)
+class Stems:
+    """The job's data, with the baseline's gain at each frequency."""
+
+    songs: StemData
+    gains: np.ndarray
+
+    @property
+    def summary(self) -> Summary:
+        return self.songs.summary
+
+    @property
+    def singers_heard(self) -> list[str]:
+        return sorted({track.singer for track in self.songs.tracks if track.split != "test"})
 
 
-def train(config: ConfigDict, workdir: Workdir) -> dict[str, Any]:
-    settings.require(config, _LIMITS)
+Run = runner.Run[Stems]
+
+
+def _architecture(config: ConfigDict) -> separators.Architecture:
+    return separators.Architecture(config.data.rate, config.data.channels, **config.model)
+
+
+def _check(config: ConfigDict) -> None:
     if config.model.frame % 8 or not config.model.down % 2 or not config.model.up % 2:
         raise JaxmerError("model.down and model.up must be odd, and model.frame a multiple of 8")
-    workdir.check(config)
-    data = hosts.leader_first(lambda: stem_data.load(config.data))
-    logger.info("%s", separation_report.describe_data(data.summary))
-    model = wave_u_net.Errors(_blueprint(config).module())
-
-    def prepare() -> None:
-        kept.keep(workdir.path / "test", data.audio, data.rows("test"), config.data.rate)
-        gains = separation_results.fit_filter(data.audio, data.rows("train"))
-        record = {"summary": data.summary, "tracks": data.tracks, "filter": gains.tolist()}
-        storage.write_json(workdir.path / "data.json", record)
-
-    with workdir.claim(config, {"stems": data.fingerprint}):
-        hosts.on_leader(prepare)
-        for stage in STAGES[: 2 if config.train.refine_rate else 1]:
-            _train_stage(config, workdir, data, model, stage)
-        return hosts.on_leader(lambda: evaluate(workdir))
 
 
-def _train_stage(
-    config: ConfigDict,
-    workdir: Workdir,
-    data: stem_data.StemData,
-    model: wave_u_net.Errors,
-    stage: str,
-) -> None:
+def _load(config: ConfigDict, stored: runner.Record | None) -> Stems:
+    songs = stem_data.load(config.data, stored)
+    return Stems(songs, separation_scores.fit_filter(songs.audio, songs.rows("train")))
+
+
+def _store(run: Run) -> runner.Record:
+    songs = run.data.songs
+    stored_audio.store(
+        run.workdir.path / "test", songs.audio, songs.rows("test"), run.config.data.rate
+    )
+    return songs.to_json() | {"filter": run.data.gains.tolist()}
+
+
+def _restore(workdir: Workdir, record: runner.Record) -> Stems:
+    sound = stored_audio.StoredAudio(workdir.path / "test")
+    return Stems(StemData.from_json(record, sound), np.array(record["filter"]))
+
+
+def _stages(run: Run) -> Iterator[Stage]:
     """The published recipe's second stage goes on from the best weights, with twice the batch."""
-    options, refining = config.train, stage == "refined"
+    options = run.config.train
+    yield _stage(run, STAGES[0], options.batch_size, options.learning_rate)
+    if options.refine_rate:
+        yield _stage(run, STAGES[1], 2 * options.batch_size, options.refine_rate)
+
+
+def _stage(run: Run, name: str, batch_size: int, learning_rate: float) -> Stage:
+    config, options, songs = run.config, run.config.train, run.data.songs
+    model = wave_u_net.Errors(_architecture(config).module())
     length, outputs = model.separator.window(options.outputs)
-    shape = (length, (length - outputs) // 2, options.batch_size * (2 if refining else 1))
+    shape = (length, (length - outputs) // 2, batch_size)
     augmentation = remixes.Augmentation(**config.augment)
-    feed = remixes.Remixes(data.audio, data.rows("train"), config.data.rate, *shape, augmentation)
+    train = remixes.Remixes(
+        songs.audio, songs.rows("train"), config.data.rate, *shape, augmentation
+    )
+    held_out, most = songs.rows("validation"), options.validation_windows
 
     def start(key: Array) -> supervised.Variables:
-        if refining:
-            return workdir.best(STAGES[0]).variables
-        return supervised.initialise(model, key, feed.draw(0, 0), None)
+        if name == STAGES[0]:
+            return supervised.initialise(model, key, train.draw(0, 0))
+        return run.workdir.best(STAGES[0]).variables
 
     def measure(errors: Arrays, _examples: np.ndarray) -> dict[str, float]:
         loss = float(errors[options.loss].mean())
@@ -98,74 +125,63 @@ def _train_stage(
         return {"score": -loss, "loss": loss, "gain_db": gain}
 
     every = min(options.validate_every, options.steps)
-    rate = supervised.schedule(
-        options.schedule, options.refine_rate if refining else options.learning_rate, options.steps
-    )
-    task = supervised.SupervisedTask(
-        model,
-        start,
-        supervised.Objective(lambda errors, _: errors[options.loss].mean(), measure),
-        feed,
-        remixes.Windows(data.audio, data.rows("validation"), *shape, options.validation_windows),
-        supervised.Settings(rate, every, options.patience, steps_per_call=1),
+    rate = ConfigDict(options.to_dict() | {"learning_rate": learning_rate})
+    trainer = supervised.Trainer(
+        model=model,
+        start=start,
+        loss=lambda errors, _: errors[options.loss].mean(),
+        measure=measure,
+        train=train,
+        validation=remixes.Windows(songs.audio, held_out, *shape, most),
+        optimiser=optimisers.from_config(rate, options.steps),
+        validate_every=every,
+        patience=options.patience,
         seed=config.seed,
+        steps_per_call=1,
     )
     steps = every * math.ceil(options.steps / every)
-    workdir.train(stage, task, loop.Schedule(steps, every, options.save_seconds, options.keep))
+    return Stage(name, trainer, loop.Schedule(steps, every, options.save_seconds, options.keep))
 
 
-def _restore(
-    workdir: Workdir, only: str | None, step: int | None = None
-) -> tuple[separators.Separator, dict[str, Any]]:
+def _best(run: Run, request: runner.Request) -> tuple[separators.Separator, dict[str, Any]]:
     """The weights that did best on validation, and each stage's history."""
-    stages = {name: workdir.best(name, step) for name in workdir.trained(STAGES, only)}
-    best = max(stages.values(), key=lambda stage: stage.best_score)
-    separator = separators.Separator(
-        _blueprint(workdir.config()), best.variables["params"]["separator"]
-    )
+    names = run.workdir.trained(STAGES, request.stage)
+    stages = {name: run.workdir.best(name, request.step) for name in names}
+    params = max(stages.values(), key=lambda stage: stage.best_score).variables["params"]
+    about = run.about() | {"singers_heard": run.data.singers_heard}
+    separator = separators.Separator(_architecture(run.config), params["separator"], about)
     return separator, {name: stage.summary() for name, stage in stages.items()}
 
 
-def evaluate(
-    workdir: Workdir,
-    stage: str | None = None,
-    step: int | None = None,
-    other: ConfigDict | None = None,
-) -> dict[str, Any]:
-    separator, stages = _restore(workdir, stage, step)
-    record = storage.read_json(workdir.path / "data.json")
-    if other is None:
-        data = stem_data.StemData(
-            record["tracks"], kept.Kept(workdir.path / "test"), record["summary"], ""
-        )
-    else:
-        data = stem_data.load(other, split=False)
-        heard = {track["singer"] for track in record["tracks"] if track["split"] != "test"}
-        data.summary["leaking_groups"] = len(heard & {track["singer"] for track in data.tracks})
-    out = workdir.results(stage, step, other)
-    return separation_results.write(
-        workdir.config(), data, separator, np.array(record["filter"]), stages, out
-    )
+def _evaluate(run: Run, request: runner.Request) -> Results:
+    (separator, stages), songs = _best(run, request), run.data.songs
+    if request.other is not None:
+        songs = stem_data.load(request.other, split=False).with_leaks_from(run.data.singers_heard)
+    pieces, example = separation_scores.score(songs, separator, run.data.gains)
+    out = run.workdir.results(request.stage, request.step, request.other)
+    separation_report.write_pieces(out / "pieces.csv", pieces)
+    return separation_report.results(songs, separator.architecture, pieces, example, stages)
 
 
-def export(
-    workdir: Workdir, out: storage.Place, stage: str | None = None, *, small: bool = False
-) -> None:
-    separator, stages = _restore(workdir, stage)
-    record = storage.read_json(workdir.path / "data.json")
-    summary, scored = record["summary"], workdir.path / "metrics.json"
-    metrics = storage.read_json(scored) if scored.exists() else {}
-    if metrics.get("stages") != stages:
-        metrics = evaluate(workdir, stage)
-    about = {
-        "data": summary["name"],
-        "demonstration": summary["demonstration"],
-        "singers_heard": sorted({t["singer"] for t in record["tracks"] if t["split"] != "test"}),
-    }
-    separators.Separator(separator.blueprint, separator.params, about).save(
-        out, separation_report.model_card(metrics, workdir.config()), small=small
-    )
+def _export(run: Run, out: storage.Place, stage: str | None) -> None:
+    request, file = runner.Request(stage), run.workdir.path / "metrics.json"
+    separator, stages = _best(run, request)
+    metrics = storage.read_json(file) if file.exists() else {}
+    if metrics.get("stages") != stages:  # BSS Eval is slow, so stored scores serve if they can.
+        metrics = _evaluate(run, request).extra
+    card = separation_report.model_card(run.data.songs, separator.architecture, metrics["results"])
+    separator.save(out, card)
 
 
-def describe(metrics: dict[str, Any]) -> str:
-    return separation_report.text(metrics)
+JOB = runner.Job[Stems](
+    title="Separating the voice",
+    limits=_LIMITS,
+    check=_check,
+    load=_load,
+    fingerprints=lambda run: run.data.songs.fingerprints,
+    store=_store,
+    restore=_restore,
+    stages=_stages,
+    evaluate=_evaluate,
+    export=_export,
+)

@@ -1,83 +1,103 @@
-"""What the fusion job shows."""
+"""What the fusion job shows besides its scores, and its model's card."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from ml_collections import ConfigDict
 
-from jaxmer import settings
-from jaxmer.reports import audio, pages, plots, tables
-from jaxmer.reports.tables import Table, with_interval
+from jaxmer.datasets.dataset import Dataset
+from jaxmer.inference.audio_models import AudioNetwork
+from jaxmer.models import pooling
+from jaxmer.reports import audio, pages, rendering
+from jaxmer.reports.results import Results, Row, Scoreboard
 
-Metrics = Mapping[str, Any]
-
-
-def _title(name: str) -> str:
-    return "Majority class" if name == "majority" else name.replace("+", " + ").capitalize()
-
-
-def _scores(results: Metrics, title: str) -> Table:
-    rows = [
-        [_title(name), with_interval(result, "macro_f1"), with_interval(result, "accuracy")]
-        for name, result in results.items()
-    ]
-    return Table(title, ["From", "Macro-F1", "Accuracy"], rows)
+_METHOD = (
+    "Each input has a model of its own. Their log-probabilities, or their ratings, are added with "
+    "weights that are fitted on held-out clips outside the test part. A clip that has nothing for "
+    "a row gets the first row's answer. Parisi et al. (2019) found lyrics far ahead of audio on "
+    "the same segments, and vocals ahead of the mixture."
+)
 
 
-def score_table(metrics: Metrics) -> Table:
-    present = ", ".join(f"{count:,} have {name}" for name, count in metrics["present"].items())
-    return _scores(metrics["results"], f"{metrics['data']['tested']:,} test clips: {present}")
+def titles(members: Sequence[str], models: Mapping[str, str]) -> dict[str, str]:
+    """The title of each set of members. One alone is named with its entry of `models`."""
+    found = {}
+    for names in pooling.subsets(members):
+        words = ["mixture" if name == "audio" and "vocals" in members else name for name in names]
+        title = " + ".join(words).capitalize()
+        found["+".join(names)] = f"{title}: {models[names[0]]}" if len(names) == 1 else title
+    return found
 
 
-def findings(metrics: Metrics) -> list[str]:
-    said = audio.leaks(metrics["data"])
-    whole = list(metrics["results"])[-1]
-    for test in metrics["comparisons"]:
-        if test["model"] == whole and "+" in whole:
-            said.append(f"Against {test['baseline']} alone, all together gain {tables.gain(test)}.")
-    if worded := metrics["with_words"]:
-        said.append(
-            f"On the {worded['tested']:,} clips with both words and sound, the BiLSTM on lyrics "
-            f"gains {tables.gain(worded['comparisons'][0])} over the mel CNN."
+def results(
+    dataset: Dataset,
+    rows: Mapping[str, Row],
+    worded: Mapping[str, Row] | None,
+    present: Mapping[str, np.ndarray],
+    weights: Mapping[str, Any],
+    stages: Mapping[str, Any],
+) -> Results:
+    """The job's results.
+
+    Args:
+        dataset: What was tested.
+        rows: The baseline, and then each set of members, named as in `lyrics+audio`.
+        worded: The same rows on the clips that have both words and sound, if any has.
+        present: For each member, the tested clips that have its input.
+        weights: Each fold's pooling weights.
+        stages: Each stage's history.
+    """
+    baseline, *sets = rows
+    pairs = [(member, baseline) for member in present]
+    pairs += [(name, member) for name in sets if "+" in name for member in name.split("+")]
+    pairs += [("lyrics", "audio"), ("vocals", "audio"), ("lyrics+audio+vocals", "lyrics+audio")]
+    tested, counts = audio.count_clips(rows), {m: int(has.sum()) for m, has in present.items()}
+    partial = ", ".join(f"{count:,} have {m}" for m, count in counts.items() if count < tested)
+    title = f"{tested:,} test clips" + (f", of which {partial}" if partial else "")
+    boards = [Scoreboard("clips", title, rows, pairs)]
+    if worded:
+        count = audio.count_clips(worded)
+        title = f"The {count:,} test clips with both words and sound"
+        boards.append(
+            Scoreboard("with_words", title, worded, [("lyrics", "audio")], count < tested)
         )
-    return said
-
-
-def text(metrics: Metrics) -> str:
-    said = findings(metrics) + [pages.DEMONSTRATION] * metrics["data"]["demonstration"]
-    blocks = [audio.describe_data(metrics["data"]), score_table(metrics).text(), "\n".join(said)]
-    return "\n\n".join(filter(None, blocks))
-
-
-def page(metrics: Metrics, config: ConfigDict) -> str:
-    data, results, worded = metrics["data"], metrics["results"], metrics["with_words"]
-    titled = {_title(name): result for name, result in results.items()}
-    shown = dict.fromkeys(map(_title, [*metrics["present"], list(results)[-1]]))
-    histories = {name: stage["history"] for name, stage in metrics["stages"].items()}
-    return pages.render(
-        "fusion.html",
-        metrics=metrics,
-        data=data,
-        findings=findings(metrics),
-        scores=score_table(metrics),
-        intervals=plots.score_intervals(titled, len(data["labels"])),
-        comparisons=tables.comparisons(metrics["comparisons"], {n: _title(n) for n in results}),
-        worded=worded and _scores(worded["results"], f"{worded['tested']:,} test clips"),
-        confusions=len(data["labels"]) <= plots.MAX_CLASSES
-        and plots.confusions(
-            {n: titled[n]["confusion"] for n in shown}, data["labels"], shares=True
-        ),
-        curves=histories and plots.learning_curves(histories),
-        skipped=tables.skipped(data["skipped"]),
-        settings=settings.flatten(config),
+    return Results(
+        data=dataset.summary,
+        boards=boards,
+        stages=stages,
+        method=_METHOD,
+        findings=[*audio.leaks(dataset.summary), *_findings(boards, sets[-1])],
+        sections=list(audio.details(dataset, [rows[sets[-1]]])),
+        extra={
+            "present": counts,
+            "with_words": boards[1].to_json() if worded else None,
+            "weights": weights,
+        },
     )
 
 
-def model_card(metrics: Metrics, config: ConfigDict) -> str:
+def _findings(boards: Sequence[Scoreboard], everything: str) -> Iterator[str]:
+    board = boards[0]
+    for member in everything.split("+") if "+" in everything else ():
+        points = rendering.gain(board, everything, member)
+        yield f"Against the {member} alone, all together gain {points}."
+    for worded in boards[1:]:
+        points = rendering.gain(worded, "lyrics", "audio")
+        yield f"On the clips with both words and sound, lyrics gain {points} over audio."
+    if board.comparison("vocals", "audio"):
+        yield f"Vocals gain {rendering.gain(board, 'vocals', 'audio')} over the mixture."
+
+
+def model_card(
+    found: Results, members: Sequence[str], network: AudioNetwork | None, config: ConfigDict
+) -> str:
     return pages.render(
         "fusion_model.md",
-        data=metrics["data"],
+        data=found.data,
+        is_regression=found.boards[0].target.is_regression,
+        members=members,
+        network=network,
         config=config,
-        modalities=list(metrics["present"]),
-        scores=score_table(metrics).text(),
+        scores=audio.score_text(found),
     )

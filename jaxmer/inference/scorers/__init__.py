@@ -34,7 +34,7 @@ def load(folder: Path) -> Scorer:
                     name: ChordScorer(**record[name]) if name == "chords" else load(folder / name)
                     for name in record["members"]
                 }
-                return PooledScorer(members, record["weights"])
+                return PooledScorer(members, record["weights"], record.get("mean", ()))
             case "vectors":
                 detail = "export a run that had labels, with this release"
                 raise FileError(folder, "vectors with no classifier", detail)

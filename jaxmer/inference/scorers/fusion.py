@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import scipy.special
@@ -9,8 +10,8 @@ import scipy.special
 from jaxmer.datasets.pieces import Piece
 from jaxmer.features import harmony
 from jaxmer.inference.scorers.scores import Scorer, Scores
-from jaxmer.metrics.predictions import Target
-from jaxmer.models import pooling
+from jaxmer.metrics.predictions import Kind, Target
+from jaxmer.models import pooling, value_pooling
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,12 +21,13 @@ class ChordScorer:
     labels: Sequence[str]
     weights: Sequence[Sequence[float]]  # The last row is the bias.
     written_only: bool = False  # Whether to pass over chords that were recognised in audio.
+    kind: Kind = "classes"
     reads = frozenset({"chords"})
     languages = None
 
     @property
     def target(self) -> Target:
-        return Target("classes", self.labels)
+        return Target(self.kind, self.labels)
 
     def logits(self, features: np.ndarray) -> np.ndarray:
         return np.asarray(features @ np.array(self.weights[:-1]) + self.weights[-1])
@@ -34,7 +36,8 @@ class ChordScorer:
         results = []
         for piece in pieces:
             song = () if self.written_only and "chords" in piece.heard else piece.chords
-            rows = scipy.special.softmax(self.logits(harmony.in_context(piece.casts, song)), axis=1)
+            rows = self.logits(harmony.in_context(piece.casts, song))
+            rows = rows if self.target.is_regression else scipy.special.softmax(rows, axis=1)
             results.append(Scores(rows, self.reads if song else frozenset()))
         return results
 
@@ -44,7 +47,8 @@ class PooledScorer:
     """Scorers with the same target. Those that give an answer are pooled."""
 
     members: Mapping[str, Scorer]
-    weights: pooling.Weights
+    weights: Mapping[str, Any]  # Those of `pooling`, or with a `mean`, of `value_pooling`.
+    mean: Sequence[float] = ()  # For ratings, their mean.
 
     @property
     def target(self) -> Target:
@@ -62,8 +66,19 @@ class PooledScorer:
         results = []
         for each in zip(*(member.score(pieces) for member in self.members.values()), strict=True):
             members = dict(zip(self.members, each, strict=True))
-            logits = {name: np.log(s.rows.astype(float) + 1e-300) for name, s in members.items()}
-            rows = np.exp(pooling.pool(logits, self.weights))
-            used = frozenset().union(*(scores.used for scores in each))
-            results.append(Scores(rows, used, any(scores.foreign for scores in each), members))
+            pooled = self._pool(members)
+            if "vocals" in members:  # The mixture and the vocals give one view of the audio.
+                heard = {name: members.pop(name) for name in ("audio", "vocals") if name in members}
+                members["audio"] = self._pool(heard)
+            results.append(dataclasses.replace(pooled, members=members))
         return results
+
+    def _pool(self, members: Mapping[str, Scores]) -> Scores:
+        outputs = {name: scores.rows.astype(float) for name, scores in members.items()}
+        if self.mean:
+            rows = value_pooling.pool(outputs, self.weights, self.mean)
+        else:
+            logits = {name: np.log(each + 1e-300) for name, each in outputs.items()}
+            rows = np.exp(pooling.pool(logits, self.weights))
+        used = frozenset().union(*(scores.used for scores in members.values()))
+        return Scores(rows, used, any(scores.foreign for scores in members.values()))

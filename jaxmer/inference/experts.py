@@ -1,5 +1,0 @@
-"""Being removed: import jaxmer.inference.scorers."""
-
-from jaxmer.inference.scorers.fusion import ChordScorer as Harmonist
-
-__all__ = ["Harmonist"]
