@@ -1,11 +1,9 @@
 """The Python API. Each function imports what it needs, so that `import jaxmer` stays quick."""
 
 import functools
-import importlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from types import ModuleType
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from jaxmer.errors import JaxmerError
@@ -93,12 +91,13 @@ def train(config: "ConfigDict", workdir: str | Path) -> dict[str, Any]:
         The contents of the run's metrics.json.
     """
     from jaxmer import settings
+    from jaxmer.experiments import runner
     from jaxmer.training import devices
     from jaxmer.training.workdir import Workdir
 
     devices.prefer_determinism()
     config = settings.complete(config)
-    return dict(_experiment(config.experiment).train(config, Workdir(workdir)))
+    return runner.train(config, Workdir(workdir))
 
 
 @_public
@@ -125,6 +124,7 @@ def evaluate(
         The contents of the metrics.json that was written.
     """
     from jaxmer import settings
+    from jaxmer.experiments import runner
     from jaxmer.settings import files
     from jaxmer.training.workdir import Workdir
 
@@ -142,7 +142,7 @@ def evaluate(
         (stage,) = stages
     if overrides:
         other = settings.other_data(config, overrides)
-    return dict(_experiment(config.experiment).evaluate(run, stage, step, other))
+    return runner.evaluate(run, stage, step, other)
 
 
 def follow(
@@ -164,7 +164,9 @@ def follow(
 
 def describe(metrics: Mapping[str, Any]) -> str:
     """Returns the metrics of `train` or `evaluate` as the command line prints them."""
-    return str(_experiment(metrics["experiment"]).describe(metrics))
+    from jaxmer.experiments import runner
+
+    return runner.describe(metrics)
 
 
 @_public
@@ -196,10 +198,10 @@ def export(workdir: str | Path, out: str | Path, *, stage: str | None = None) ->
         stage: The model to write. By default it is the one that did best on validation.
     """
     from jaxmer import storage
+    from jaxmer.experiments import runner
     from jaxmer.training.workdir import Workdir
 
-    run = Workdir(workdir)
-    _experiment(run.config().experiment).export(run, storage.place(out), stage)
+    runner.export(Workdir(workdir), storage.place(out), stage)
 
 
 @_public
@@ -303,10 +305,3 @@ def _raising(results: Iterable[Any]) -> Iterator[Any]:
         if isinstance(result, JaxmerError):
             raise result
         yield result
-
-
-def _experiment(name: str) -> ModuleType:
-    module = importlib.import_module(f"jaxmer.experiments.{name}")
-    return (
-        importlib.import_module("jaxmer.experiments.runner") if hasattr(module, "JOB") else module
-    )

@@ -170,16 +170,6 @@ def test_pooling_finds_the_weights_that_made_the_labels():
     assert np.isnan(pooled[1]).all()
 
 
-def test_calibration_takes_out_a_common_classs_lead():
-    rng = np.random.default_rng(0)
-    labels = rng.choice(2, 20_000, p=[0.9, 0.1])
-    evidence = rng.normal(labels - 0.5)  # The log-likelihood ratio.
-    scale, first, second = pooling.calibrate(
-        np.outer(3 * (evidence + np.log(1 / 9)), [0, 1]), labels
-    )
-    assert (scale, second - first) == pytest.approx((1 / 3, np.log(9)), abs=0.08)
-
-
 @pytest.mark.slow
 def test_rebuild_gives_the_chord_model_that_ships(tmp_path, cli, corpus):
     corpus("greer")

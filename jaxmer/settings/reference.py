@@ -34,6 +34,9 @@ def describe(name: str, flags: Sequence[str] = ()) -> list[Setting]:
             meanings |= {
                 key: text or meanings.get(key, "") for key, text in _comments(path).items()
             }
+    if config.get("experiment") == "fusion":  # It takes two sections from the audio job.
+        for key, text in _comments(files.CONFIGS / "audio.py").items():
+            meanings.setdefault(key, text)
     order = dict.fromkeys([*(key for key in meanings if key in values), *values])
     return [Setting(key, values[key], meanings.get(key, "")) for key in order]
 
