@@ -82,9 +82,10 @@ class Shard(NamedTuple):
 
 def shards_in(folder: Path) -> list[Shard]:
     """The shards that have a database or a journal in a folder."""
-    pattern = re.compile(r"(?:catalogue|\.journal)(?:-(\d+)-of-(\d+))?\.(?:sqlite|jsonl)")
+    pattern = re.compile(r"(?:catalogue|\.journal)(?:-(\d+)-of-(\d+))?\.\w+")
     matches = filter(None, map(pattern.fullmatch, os.listdir(folder) if folder.is_dir() else ()))
-    return sorted({Shard(int(match[1] or 0), int(match[2] or 1)) for match in matches})
+    shards = sorted({Shard(int(match[1] or 0), int(match[2] or 1)) for match in matches})
+    return [s for s in shards if s.database(folder).exists() or s.journal(folder).exists()]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -199,8 +199,8 @@ def _emotion_chart(axis: _Axis, palette: Mapping[str, str]) -> _Chart | None:
     )
 
     def shares(line: Record) -> list[float]:
-        neutral = line["neutral"] or 0
-        return [*(share * (1 - neutral) for share in line["emotions"].values()), neutral]
+        neutral, emotions = line["neutral"] or 0, line["emotions"].values()
+        return [*(share / (sum(emotions) or 1) * (1 - neutral) for share in emotions), neutral]
 
     x, values = axis.curve([shares(line) if line["emotions"] else None for line in axis.lines])
     tops = np.pad(values.cumsum(1), ((0, 0), (1, 0))).T
