@@ -27,15 +27,21 @@ Checkpoint = tuple[int, Any, History]
 """The step, the state as NumPy arrays, and the history."""
 
 _RECORD = "record/metadata"
-_DAMAGED = "damaged checkpoint"
+
+
+class CheckpointError(FileError):
+    """The checkpoint that was asked for is missing or damaged."""
 
 
 class Checkpoints:
+    """The checkpoints in one stage's folder, on a disk or in a bucket."""
+
     def __init__(self, folder: storage.Place) -> None:
         self._folder = storage.place(folder)
 
     @property
     def steps(self) -> list[int]:
+        """Those that have a checkpoint, in rising order."""
         return sorted(int(path.name) for path in self._numbered() if (path / _RECORD).exists())
 
     def _numbered(self) -> list[Any]:
@@ -74,17 +80,17 @@ class Checkpoints:
         """The given step, or else the latest that is whole."""
         steps = self.steps
         if not steps:
-            raise FileError(self._folder, "no checkpoint", "run the training command first")
+            raise CheckpointError(self._folder, "no checkpoint", "run the training command first")
         if step is None:
             for newer in steps[:0:-1]:
                 try:
                     return self._read(newer)
-                except FileError as error:
+                except CheckpointError as error:
                     logger.warning("%s. Using the one before it.", error)
             step = steps[0]
         if step not in steps:
             kept = ", ".join(map(str, steps))
-            raise FileError(self._folder, f"no checkpoint of step {step}", f"kept: {kept}")
+            raise CheckpointError(self._folder, f"no checkpoint of step {step}", f"kept: {kept}")
         return self._read(step)
 
     def recover(self) -> Checkpoint | None:
@@ -92,7 +98,7 @@ class Checkpoints:
         for step in reversed(self.steps):
             try:
                 return self._read(step)
-            except FileError as error:
+            except CheckpointError as error:
                 names = (f"{step}.damaged{count or ''}" for count in itertools.count())
                 aside = next(self._folder / n for n in names if not (self._folder / n).exists())
                 (self._folder / str(step)).rename(aside)
@@ -118,7 +124,7 @@ class Checkpoints:
             except (MemoryError, PermissionError):
                 raise
             except Exception as error:  # Orbax and TensorStore raise all kinds for a broken file.
-                raise FileError(source, _DAMAGED) from error
+                raise CheckpointError(source, "damaged checkpoint") from error
         return step, found["state"], history
 
 
