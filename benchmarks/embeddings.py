@@ -1,20 +1,16 @@
-"""Our side of the skip-gram's benchmarks, on the words of greer's lines."""
+"""Our side of the skip-gram's benchmarks. Like gensim's, each round starts from lines of words."""
 
-import functools
+import collections
 import itertools
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from benchmarks.rounds import Round, held_out_loss, timed
+from benchmarks.rounds import Round, held_out_loss, measured
 from jaxmer import settings
-from jaxmer.datasets import joint as joint_data
-from jaxmer.experiments import joint, lyrics_pretraining
 from jaxmer.features.subwords import Lexicon
 from jaxmer.models import pairs
 from jaxmer.models.skipgram import Table
@@ -23,34 +19,34 @@ from jaxmer.training.skipgram import Settings, SkipGramTask
 
 
 class _Lines:
-    """Also leaves the lines for the peer, and the held-out pairs by which both sides are scored."""
-
     def __init__(self, folder: Path) -> None:
-        corpus = joint_data.load(settings.load_config("configs/joint.py:greer").data).corpus
-        self.counts = corpus.vocabulary
-        self.splits = {
-            name: pairs.index_pairs(part.words, part.chords, word_window=5, chord_window=1)
-            for name, part in (("train", corpus.train), ("held_out", corpus.held_out))
-        }
-        self.noise = pairs.index_noise(np.array(list(self.counts.values())), corpus.num_chords)
-        self.size = int(self.splits["train"].bounds[1])
-        terms = jnp.zeros(512, int)
-        self._probe = pairs.draw(
-            jax.random.key(0), self.splits["held_out"], self.noise, terms, size=64, negatives=64
-        )
-        names, words = list(self.counts), corpus.train.words
-        lines = [[names[i] for i in ids] for ids in np.split(words.ids, words.offsets[1:-1])]
-        np.random.default_rng(0).shuffle(lines)
-        self.record: dict[str, Any] = {"lines": lines, "names": names, "pairs": self.size}
-        self.record["probe"] = [np.asarray(ids).tolist() for ids in self._probe]
-        (folder / "lines.json").write_text(json.dumps(self.record))
+        self.record = json.loads((folder / "lines.json").read_text())
+        self._lines = list(map(str.split, (folder / "lines.txt").read_text("utf-8").splitlines()))
+        self.settings = Settings(**self.record["settings"])
 
-    def task(self, options: Settings) -> SkipGramTask:
-        return SkipGramTask(options, ["mono_w"], self.splits, self.noise, seed=0)
+    def count(self) -> dict[str, int]:
+        found = collections.Counter(itertools.chain.from_iterable(self._lines))
+        return {word: found[word] for word in self.record["words"]}
 
-    def loss(self, options: Settings, centres: Any, contexts: Any) -> float:
-        noise = options.negatives * options.negative_weight
-        return held_out_loss(self.record["probe"], np.asarray(centres), np.asarray(contexts), noise)
+    def index(self) -> dict[str, pairs.Pairs]:
+        """Looks up every word, and numbers the pairs."""
+        numbers = {word: number for number, word in enumerate(self.record["words"])}
+        ids = np.fromiter(map(numbers.get, itertools.chain.from_iterable(self._lines)), np.int32)
+        offsets = np.cumsum([0, *map(len, self._lines)])
+        words, no_chords = pairs.Stream(ids, offsets), pairs.Stream(ids[:0], 0 * offsets)
+        return {"train": pairs.index_pairs(words, no_chords, word_window=5, chord_window=1)}
+
+    def task(self) -> SkipGramTask:
+        noise = pairs.index_noise(np.array(list(self.count().values())), 0)
+        return SkipGramTask(self.settings, ["mono_w"], self.index(), noise, seed=0)
+
+    def loss(self, centres: np.ndarray, contexts: np.ndarray) -> float:
+        noise = self.settings.negatives * self.settings.negative_weight
+        return held_out_loss(self.record["probe"], centres, contexts, noise)
+
+    def flops(self, steps: int) -> float:
+        centres = steps * self.settings.batch_size / self.settings.contexts
+        return 6 * centres * self.settings.negatives * self.settings.dim
 
 
 def _advance(task: SkipGramTask, table: Table, start: int, count: int) -> Table:
@@ -59,49 +55,48 @@ def _advance(task: SkipGramTask, table: Table, start: int, count: int) -> Table:
     return jax.block_until_ready(table)
 
 
-def _flops(options: Settings, steps: int) -> float:
-    return 6 * steps * options.batch_size / options.contexts * options.negatives * options.dim
+def _passes(lines: _Lines, task: SkipGramTask, lexicon: Lexicon | None = None) -> Iterator[Round]:
+    table, steps = task.init(), lines.record["pairs"] // lines.settings.batch_size
+
+    def one_pass() -> Table:
+        lines.index()  # A job does this once, but gensim looks the words up in every pass.
+        return _advance(task, table, start, steps)
+
+    for start in itertools.count(0, steps):  # noqa: B007
+        span, table = measured(one_pass)
+        rows, contexts = np.split(np.array(table), [-len(lines.record["words"])])
+        loss = lines.loss(lexicon.vectors(lexicon.words, rows) if lexicon else rows, contexts)
+        yield Round(span, steps * lines.settings.batch_size, loss, lines.flops(steps))
 
 
 def skipgram(folder: Path) -> Iterator[Round]:
     """A round is one pass at the paper's settings."""
-    config = settings.load_config("configs/joint.py:greer")
-    devices.limit_cpu_threads(config.cpu_threads)
     lines = _Lines(folder)
-    options, _ = joint.plan(config, lines.size)
-    task, steps = lines.task(options), lines.size // options.batch_size
-    table = task.init()
-    for done in itertools.count():
-        seconds, table = timed(functools.partial(_advance, task, table, done * steps, steps))
-        loss = lines.loss(options, *jnp.split(table, 2))
-        yield Round(seconds, steps * options.batch_size, loss, _flops(options, steps))
+    devices.limit_cpu_threads(lines.record["cpu_threads"])
+    return _passes(lines, lines.task())
 
 
 def skipgram_to_loss(folder: Path) -> Iterator[Round]:
-    """A round is a whole run of the preset fast."""
-    config = settings.load_config("configs/joint.py:greer,fast")
-    devices.limit_cpu_threads(config.cpu_threads)
+    """A round is a whole run of the preset fast, from counting the words on."""
     lines = _Lines(folder)
-    options, steps = joint.plan(config, lines.size)
-    task = lines.task(options)
+    devices.limit_cpu_threads(lines.record["cpu_threads"])
+    steps = lines.record["steps"]
     while True:
-        seconds, table = timed(functools.partial(_advance, task, task.init(), 0, steps))
-        yield Round(seconds, 1, lines.loss(options, *jnp.split(table, 2)), _flops(options, steps))
+        span, table = measured(lambda: _advance(task := lines.task(), task.init(), 0, steps))
+        yield Round(span, 1, lines.loss(*np.split(np.asarray(table), 2)), lines.flops(steps))
 
 
 def subword(folder: Path) -> Iterator[Round]:
     """A round is one pass of Lyrics2Vec, at the lyrics job's settings."""
+    from jaxmer.experiments import lyrics_pretraining  # The other rows do not pay for its imports.
+
     lines, vectors = _Lines(folder), settings.load_config("configs/lyrics.py").vectors
-    lexicon = Lexicon.covering(list(lines.counts), vectors.buckets)
-    start = np.random.default_rng(0).uniform(-1, 1, (len(lexicon), vectors.dim)) / vectors.dim
-    options = lyrics_pretraining.subword_settings(vectors.dim, vectors.learning_rate)
-    words = {name: 1 if ":" in name else count for name, count in lines.counts.items()}
+    counts = lines.count()
+    lexicon = Lexicon.covering(list(counts), vectors.buckets)
+    start = np.random.default_rng(0).random((len(lexicon), vectors.dim), np.float32)
+    start = (2 * start - 1) / vectors.dim
+    lines.settings = lyrics_pretraining.subword_settings(vectors.dim, vectors.learning_rate)
     task = lyrics_pretraining.subword_task(
-        options, lexicon, words, lines.splits, start.astype(np.float32), seed=0
+        lines.settings, lexicon, counts, lines.index(), start, seed=0
     )
-    table, steps = task.init(), lines.size // options.batch_size
-    for done in itertools.count():
-        seconds, table = timed(functools.partial(_advance, task, table, done * steps, steps))
-        rows, contexts = np.split(np.asarray(table), [len(lexicon)])
-        loss = lines.loss(options, lexicon.vectors(lexicon.words, rows), contexts)
-        yield Round(seconds, steps * options.batch_size, loss, _flops(options, steps))
+    return _passes(lines, task, lexicon)

@@ -2,45 +2,64 @@
 
 import functools
 import json
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import gensim
+from gensim.models import FastText, Word2Vec
 
-from benchmarks.rounds import Round, held_out_loss, timed
+from benchmarks.rounds import Round, cores, held_out_loss, measured
 
-_SAME = {"sg": 1, "window": 5, "min_count": 1, "sample": 0, "shrink_windows": False}
+_SAME = {"sg": 1, "window": 5, "min_count": 1, "sample": 0, "shrink_windows": False, "epochs": 1}
 
 
-def _rounds(folder: Path, kind: Any, *, afresh: bool = False, **options: Any) -> Iterator[Round]:
-    data, model = json.loads((folder / "lines.json").read_text()), None
-    lines, rates = data["lines"], options["alpha"]
+def _source(folder: Path, from_file: bool) -> dict[str, Any]:
+    """gensim's threads can read a file themselves, without Python's lock."""
+    if from_file:
+        return {"corpus_file": str(folder / "lines.txt")}
+    lines = (folder / "lines.txt").read_text("utf-8").splitlines()
+    return {"corpus_iterable": list(map(str.split, lines))}
+
+
+def _loss(record: dict[str, Any], model: Word2Vec) -> float:
+    rows = [model.wv.key_to_index[word] for word in record["words"]]
+    return held_out_loss(
+        record["probe"], model.wv.vectors[rows], model.syn1neg[rows], model.negative
+    )
+
+
+def _train(model: Word2Vec, source: dict[str, Any]) -> Word2Vec:
+    sizes = {"total_examples": model.corpus_count, "total_words": model.corpus_total_words}
+    model.train(**source, **sizes, epochs=1)
+    return model
+
+
+def _passes(folder: Path, kind: Any, rate: float, **options: Any) -> Iterator[Round]:
+    record, source = json.loads((folder / "lines.json").read_text()), _source(folder, False)
+    model = kind(workers=cores(), alpha=rate, min_alpha=rate, **_SAME, **options)
+    model.build_vocab(**source)
     while True:
-        if afresh or not model:
-            model = kind(workers=os.cpu_count(), **_SAME, **options)
-            model.build_vocab(lines)
-        constant = {} if afresh else {"start_alpha": rates, "end_alpha": rates}
-        seconds, _ = timed(
-            functools.partial(model.train, lines, total_examples=len(lines), epochs=1, **constant)
-        )
-        rows = [model.wv.key_to_index.get(name, 0) for name in data["names"]]  # Chords go unused.
-        vectors = model.wv.vectors[rows], model.syn1neg[rows]
-        loss = held_out_loss(data["probe"], *vectors, options["negative"])
-        yield Round(seconds, 1 if afresh else data["pairs"], loss)
+        span, _ = measured(functools.partial(_train, model, source))
+        yield Round(span, record["pairs"], _loss(record, model))
 
 
 def skipgram(folder: Path) -> Iterator[Round]:
-    return _rounds(folder, gensim.models.Word2Vec, vector_size=200, negative=64, alpha=0.01)
-
-
-def skipgram_to_loss(folder: Path) -> Iterator[Round]:
-    """The quickest of nine settings tried, with 1 to 10 negatives, to reach the paper's loss."""
-    kind = gensim.models.Word2Vec
-    return _rounds(folder, kind, afresh=True, vector_size=200, negative=1, alpha=0.05)
+    return _passes(folder, Word2Vec, 0.01, vector_size=200, negative=64)
 
 
 def subword(folder: Path) -> Iterator[Round]:
-    kind = gensim.models.FastText
-    return _rounds(folder, kind, vector_size=300, negative=16, alpha=0.025, bucket=50_000)
+    return _passes(folder, FastText, 0.025, vector_size=300, negative=16, bucket=50_000)
+
+
+def skipgram_to_loss(folder: Path, from_file: bool = False) -> Iterator[Round]:
+    """The quickest of nine settings tried, with 1 to 10 negatives, to reach the paper's loss."""
+    record, source = json.loads((folder / "lines.json").read_text()), _source(folder, from_file)
+
+    def run() -> Word2Vec:
+        model = Word2Vec(workers=cores(), vector_size=200, negative=1, alpha=0.05, **_SAME)
+        model.build_vocab(**source)
+        return _train(model, source)
+
+    while True:
+        span, model = measured(run)
+        yield Round(span, 1, _loss(record, model))

@@ -1,32 +1,63 @@
-"""What both sides of a benchmark report. This file imports neither JAX nor PyTorch.
+"""What every side of a benchmark reports. This file imports neither JAX nor PyTorch.
 
-A side is a function of a folder that yields rounds, of which the first warms up. Ours runs first,
-and may leave files in the folder for the peer.
+A side is a function of a folder that yields rounds, of which the first also compiles. It finds its
+work in the folder, where `benchmarks.inputs` has left it.
 """
 
 import dataclasses
+import os
+import resource
 import time
 from collections.abc import Callable
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 _T = TypeVar("_T")
 
 
+class Time(NamedTuple):
+    """Seconds on the clock, and of CPU time in all threads and finished child processes."""
+
+    wall: float
+    cpu: float
+
+    @classmethod
+    def now(cls) -> "Time":
+        children = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return cls(time.time(), time.process_time() + children.ru_utime + children.ru_stime)
+
+    def since(self, earlier: "Time") -> "Time":
+        return Time(self.wall - earlier.wall, self.cpu - earlier.cpu)
+
+
+class Span(NamedTuple):
+    began: Time
+    ended: Time
+
+
 @dataclasses.dataclass(frozen=True)
 class Round:
-    seconds: float
-    work: float  # Pairs, examples or lines.
+    span: Span
+    work: float  # Pairs, examples, lines or seconds of sound.
     loss: float  # Shows that both sides learn, or compute, the same.
     flops: float = 0.0  # Of the round's products and convolutions.
-    waiting: float | None = None  # The share of a step spent waiting for input.
+
+
+def measured(work: Callable[[], _T]) -> tuple[Span, _T]:
+    began, result = Time.now(), work()
+    return Span(began, Time.now()), result
 
 
 def timed(work: Callable[[], _T]) -> tuple[float, _T]:
-    began = time.perf_counter()
-    result = work()
-    return time.perf_counter() - began, result
+    """The seconds that `work` takes on the clock, and its result."""
+    span, result = measured(work)
+    return span.ended.since(span.began).wall, result
+
+
+def cores() -> int:
+    """The number of cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def held_out_loss(probe: list, centres: np.ndarray, contexts: np.ndarray, noise: float) -> float:
@@ -34,8 +65,9 @@ def held_out_loss(probe: list, centres: np.ndarray, contexts: np.ndarray, noise:
 
     Training against k lowers every score by log k (Levy and Goldberg 2014). That is undone.
     """
-    u, v, z = map(np.array, probe)
-    shift = np.log(noise / z.shape[1])
-    positive = np.logaddexp(0, -shift - np.sum(centres[u] * contexts[v], -1))
-    negative = np.logaddexp(0, shift + centres[u] @ contexts[z].swapaxes(1, 2))
-    return float(np.mean(positive + np.sum(negative, -1, where=v[..., None] != z[:, None])))
+    shift, losses = np.log(noise / len(probe[2][0])), []
+    for u, v, z in zip(*map(np.array, probe), strict=True):
+        positive = np.logaddexp(0, -shift - np.sum(centres[u] * contexts[v], -1))
+        negative = np.logaddexp(0, shift + centres[u] @ contexts[z].T)
+        losses.append(positive + np.sum(negative, -1, where=v[:, None] != z))
+    return float(np.mean(losses))
