@@ -16,7 +16,7 @@ def wait_for(condition, what, seconds=600):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.2)
+        time.sleep(0.5)
     return found
 
 
