@@ -7,12 +7,12 @@ from typing import Any
 from jaxmer import storage
 from jaxmer.errors import FileError
 from jaxmer.log import logger
-from jaxmer.training.workdir import Workdir
+from jaxmer.training.checkpoints import CheckpointError
+from jaxmer.training.workdir import NotValidatedError, Workdir
 
 POLL_SECONDS = 1.0
 _BUCKET_POLL_SECONDS = 15.0
 _UNSCORED = ("lyrics2vec", "bilm", "recurrent")  # Stages that have no scores of their own.
-_PASSING = ("not validated yet", "no checkpoint", "damaged checkpoint")
 
 
 def _pause(workdir: Workdir) -> None:
@@ -44,8 +44,8 @@ def follow(
             logger.info("Evaluating %s at step %s.", stage, f"{steps[-1]:,}")
             try:
                 yield evaluate(stage, steps[-1])
-            except FileError as error:  # The job may have deleted it meanwhile.
-                if not (running and error.reason.startswith(_PASSING)):
+            except (CheckpointError, NotValidatedError):  # The job may have deleted it meanwhile.
+                if not running:
                     raise
         if running:
             _pause(workdir)
