@@ -1,0 +1,67 @@
+"""The frozen features of all that the audio model learns from, through the cache."""
+
+import functools
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from jaxmer import storage
+from jaxmer.datasets import corpora
+from jaxmer.features import mfcc, musicnn_checkpoints, musicnn_features
+from jaxmer.models import descriptors, musicnn, sound_network
+from jaxmer.readers import audio
+
+_describe = jax.jit(
+    lambda sound: {"harmony": descriptors.harmony(sound), "pulse": descriptors.pulse(sound)}
+)
+
+
+def decode(path: Path) -> np.ndarray:
+    return audio.open_sound(path).mono(musicnn.RATE)
+
+
+def mfccs(path: Path) -> np.ndarray:
+    """The baseline's features."""
+    return musicnn_features.cached_arrays(
+        ["mfcc", storage.file_digest(path)],
+        lambda: {"summary": mfcc.summarise([decode(path)[:, None]], musicnn.RATE)},
+    )["summary"]
+
+
+class Extractor:
+    """Gives `sound_network.features` for each patch of a sound.
+
+    Attributes:
+        variables: Those of musicnn, for each set of weights.
+        widths: Of each part of the features.
+    """
+
+    def __init__(self) -> None:
+        folder = corpora.locate(corpora.get("musicnn"))
+        self.variables = {
+            weights: musicnn_checkpoints.read_variables(folder, weights)
+            for weights in musicnn.FILTERS
+        }
+        self._encoders = [musicnn_features.Encoder(*pair) for pair in self.variables.items()]
+        patch = np.zeros((1, musicnn.PATCH_SAMPLES), np.float32)
+        parts = jax.eval_shape(sound_network.features, self.variables, patch)
+        self.widths = [part.shape[1] for part in parts]
+
+    def of_file(self, path: Path) -> np.ndarray:
+        return self._cached(storage.file_digest(path), functools.cache(lambda: decode(path)))
+
+    def of_samples(self, samples: np.ndarray) -> np.ndarray:
+        samples = np.asarray(samples, np.float32)
+        return self._cached(hashlib.sha256(samples.tobytes()).hexdigest(), lambda: samples)
+
+    def _cached(self, key: str, read: Callable[[], np.ndarray]) -> np.ndarray:
+        found = [encoder.cached(key, read) for encoder in self._encoders]
+        described = musicnn_features.cached_arrays(
+            ["descriptors", key],
+            lambda: musicnn_features.map_patches(_describe, musicnn_features.cut(read())),
+        )
+        parts = [part for each in found for part in (each.pooled, each.hidden)]
+        return np.concatenate([*parts, described["harmony"], described["pulse"]], 1)
