@@ -144,6 +144,9 @@ FORMS = {
     "rolling": srt(
         (1, 4, LAMPS), (4, 7, f"{LAMPS}\n{BOAT}"), (7, 9, f"{BOAT}\n{HOME}"), (9, 11, HOME)
     ),
+    "rolling once": srt(
+        (1, 3.99, LAMPS), (3.99, 4, LAMPS), (4, 6, f"{LAMPS}\n{BOAT}"), (7, 9, "Carry me\nhome")
+    ),
     "rolling three rows": srt(
         (1, 4, LAMPS), (4, 7, f"{LAMPS}\n{BOAT}"), (7, 9, f"{LAMPS}\n{BOAT}\n{HOME}")
     ),

@@ -45,10 +45,6 @@ class Piece:
         return self.waveform.at(rate) if self.waveform else None
 
     @property
-    def samples(self) -> np.ndarray | None:  # TRANSITIONAL
-        return self.samples_at(chroma.RATE)
-
-    @property
     def seconds(self) -> float | None:
         """The length of the recording, or else the end of the last timed line, or else None."""
         if self.waveform:

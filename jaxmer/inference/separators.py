@@ -40,9 +40,6 @@ class Architecture:
         return wave_u_net.FrameUNet(net, self.frame) if self.frame else wave_u_net.WaveUNet(net)
 
 
-Blueprint, STEMS = Architecture, stem_files.STEMS  # TRANSITIONAL
-
-
 @functools.partial(jax.jit, static_argnums=0)
 def _voice(architecture: Architecture, params: Any, window: jax.Array) -> jax.Array:
     """With another number of channels than it learned on, the model hears each channel alone."""
@@ -57,10 +54,6 @@ class Separator:
     architecture: Architecture
     params: dict[str, Any]
     about: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-
-    @property
-    def blueprint(self) -> Architecture:  # TRANSITIONAL
-        return self.architecture
 
     def separate(
         self, blocks: Iterable[np.ndarray], rate: int

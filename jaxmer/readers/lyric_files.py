@@ -7,7 +7,7 @@ from pathlib import Path
 
 from jaxmer.music.lyrics import Lyrics, Passage
 from jaxmer.music.songs import Song
-from jaxmer.readers import files, labels, lyric_tables, sheets, synced, unsung
+from jaxmer.readers import files, lyric_tables, sheets, synced, unsung
 
 
 def read_any(file: Path) -> Sequence[Song | Lyrics]:
@@ -76,15 +76,3 @@ def words_of(song: Song, name: str) -> Lyrics:
 
 def plain_name(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold().replace("\\", "/").removeprefix("./")
-
-
-def label_by_folder(song: Lyrics, root: Path) -> Lyrics:
-    """Reads `happy/song.lrc`, `train/happy/song.lrc` or `happy/train/song.lrc`."""
-    place = Path(song.path).relative_to(root)
-    folders = [name.casefold() for name in place.parts[:-1]]
-    label = next((name for name in folders if name not in labels.SPLITS), "")
-    split = next((labels.SPLITS[name] for name in folders if name in labels.SPLITS), "")
-    lines = tuple(dataclasses.replace(line, label=label, source=song.path) for line in song.lines)
-    return dataclasses.replace(
-        song, id=place.with_name(song.id).as_posix(), lines=lines, split=split
-    )

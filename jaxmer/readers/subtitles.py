@@ -201,7 +201,8 @@ def _unrolled(cues: Sequence[Cue]) -> list[Cue]:
     """Leaves each row in the cue where it first shows.
 
     Rolling captions keep a row on the screen while the next comes in below it. A song also repeats
-    its lines, so rows are dropped only in a file where most cues of several rows start that way.
+    its lines, so rows are dropped only in a file where most cues of several rows start that way,
+    or where a row is held by a cue too short to read, as YouTube does between two lines.
     """
 
     def carried(before: Cue, after: Cue) -> int:
@@ -211,8 +212,7 @@ def _unrolled(cues: Sequence[Cue]) -> list[Cue]:
 
     counts = [0, *itertools.starmap(carried, itertools.pairwise(cues))][: len(cues)]
     several = [count for count, cue in zip(counts[1:], cues[1:], strict=True) if len(cue.rows) > 1]
-    rolling = 2 * sum(map(bool, several)) > len(several)
-    return [
-        cue._replace(rows=cue.rows[count:]) if rolling or cue.end - cue.start < _INSTANT else cue
-        for count, cue in zip(counts, cues, strict=True)
-    ]
+    held = any(n and cue.end - cue.start < _INSTANT for n, cue in zip(counts, cues, strict=True))
+    if not held and 2 * sum(map(bool, several)) <= len(several):
+        return list(cues)
+    return [cue._replace(rows=cue.rows[n:]) for n, cue in zip(counts, cues, strict=True)]

@@ -9,7 +9,6 @@ from pathlib import Path
 from jaxmer.errors import FileError
 from jaxmer.music.lyrics import Lyrics, Passage
 from jaxmer.readers import subtitles, times, translations, unsung
-from jaxmer.readers.times import parse_time
 
 _LAST_LINE_SECONDS = 5.0
 
@@ -54,7 +53,7 @@ def parse_synced(text: str, path: Path, names: Sequence[str] = ()) -> Lyrics:
         lines = _read_lrc(text, path, tags.get("offset", ""), names)
     if not lines:
         raise NoWordsError(path, "no sung lines")
-    duration = parse_time(tags.get("length", ""))
+    duration = times.parse_time(tags.get("length", ""))
     return Lyrics(
         path.stem, tuple(lines), tags.get("ti", ""), tags.get("ar", ""), duration, path=str(path)
     )
@@ -78,7 +77,7 @@ def _read_lrc(text: str, path: Path, offset: str, names: Sequence[str]) -> list[
 
     def seconds(stamp: str, number: int) -> float:
         # Some editors write the fraction after a colon: 01:12:50.
-        found = parse_time(re.sub(r"^(\d+:\d+):(\d+)$", r"\1.\2", stamp))
+        found = times.parse_time(re.sub(r"^(\d+:\d+):(\d+)$", r"\1.\2", stamp))
         if found is None:
             raise FileError(path, "unreadable time", repr(stamp), line=number)
         return max(0.0, round(found - shift, 6))
