@@ -205,7 +205,7 @@ def test_a_loaded_model_is_a_pure_function_and_refuses_wrong_input():
     inputs = model.encode(clip)
     logits = jax.jit(jax.vmap(model.apply, (None, 0)))(model.variables, inputs)
     (found,) = model.predict(clip)
-    assert list(found.values()) == pytest.approx(jax.nn.softmax(logits.mean(0)), abs=1e-4)
+    assert list(found.values()) == pytest.approx(jax.nn.softmax(logits.mean(0)).tolist(), abs=1e-4)
     gradient = jax.jit(jax.grad(lambda v: model.apply(v, inputs)[:, 0].sum()))(model.variables)
     assert gradient["params"]["Dense_0"]["bias"].tolist() == [len(inputs), 0]
     assert model.predict([np.stack([clip, clip], 1)]) == [pytest.approx(found, abs=1e-4)]
@@ -229,7 +229,8 @@ def test_an_own_model_works_from_another_folder(trained, tmp_path, cli, monkeypa
     assert cli(*train, "--config.train.epochs=8")[0] == 0
     assert [entry["step"] for entry in Workdir("w").best("mixture").history] == [14, 28]
     assert "Spectrogram CNN" in cli("eval", "--workdir=w")[1]
-    assert "Spectrogram CNN" in cli("compare", "w", trained[0] / "w")[1]
+    compared = cli("compare", "w", trained[0] / "w")[1]
+    assert sum(" mixture " in line for line in compared.splitlines()) == 2
     assert cli("export", "--workdir=w", "--out=model")[0] == 0
 
     song = sounds.write(

@@ -4,6 +4,8 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxmer.models.maxima import max_over
+
 Image = Float[Array, "batch bands frames channels"]
 Pool = tuple[int, int]
 EPSILON = 1e-5
@@ -35,14 +37,12 @@ class ConvBlock(nn.Module):
         x = conv(x).astype(jnp.float32)
         x = norm(x)
         x = nn.elu(x)
-        return pool_cells(x, self.pool, fill=-jnp.inf).max((2, 4))
+        x = pool_cells(x, self.pool, fill=-jnp.inf)
+        return max_over(max_over(x, 4), 2)
 
 
 def pool_cells(x: Image, pool: Pool, fill: float) -> Array:
-    """`x` as `[batch, bands, pool[0], frames, pool[1], channels]`, padded at the far edges.
-
-    `nn.max_pool` would do too, but its gradient does not compile in XLA's deterministic GPU mode.
-    """
+    """`x` as `[batch, bands, pool[0], frames, pool[1], channels]`, padded at the far edges."""
     padding = [(0, 0), (0, -x.shape[1] % pool[0]), (0, -x.shape[2] % pool[1]), (0, 0)]
     x = jnp.pad(x, padding, constant_values=fill)
     return x.reshape(len(x), -1, pool[0], x.shape[2] // pool[1], pool[1], x.shape[3])

@@ -40,28 +40,16 @@ def fit(opinions: Opinions, labels: np.ndarray) -> dict[str, list[float]]:
     for names in subsets(list(opinions)):
         logits = np.array([opinions[name] for name in names])
         rows = ~np.isnan(logits).any((0, 2))
-        weights["+".join(names)] = _fit(logits[:, rows], labels[rows], np.ones(rows.sum()), 0)
+        weights["+".join(names)] = _fit(logits[:, rows], labels[rows])
     return weights
 
 
-def calibrate(logits: np.ndarray, labels: np.ndarray) -> list[float]:
-    """A scale, and then each class's bias, for a world in which the classes are equally common."""
-    counts = np.bincount(labels)
-    weights = len(labels) / len(counts) / counts[labels]
-    return _fit(logits[None], labels, weights, logits.shape[1])
-
-
-def _fit(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray, biases: int) -> list[float]:
+def _fit(logits: np.ndarray, labels: np.ndarray) -> list[float]:
     import scipy.optimize  # Slow to import, and only training needs it.
 
-    start = np.append(np.ones(len(logits)), np.zeros(biases))
+    def loss(weights: np.ndarray) -> float:
+        found = scipy.special.log_softmax(np.tensordot(weights, logits, 1), axis=1)
+        return _PRIOR / 2 * np.sum((weights - 1) ** 2) - found[range(len(labels)), labels].sum()
 
-    def loss(values: np.ndarray) -> float:
-        summed = np.tensordot(values[: len(logits)], logits, 1)
-        found = scipy.special.log_softmax(summed + (values[-biases:] if biases else 0), axis=1)
-        return (
-            _PRIOR / 2 * np.sum((values - start) ** 2) - weights @ found[range(len(labels)), labels]
-        )
-
-    bounds = [(0, None)] * len(logits) + [(None, None)] * biases
+    start, bounds = np.ones(len(logits)), [(0, None)] * len(logits)
     return scipy.optimize.minimize(loss, start, bounds=bounds).x.round(4).tolist()
