@@ -168,10 +168,11 @@ def test_fusion_pools_ratings_from_frozen_encoders(tmp_path, corpus, tiny_bert):
             for k, s in [("audio", "wav"), ("lyrics", "txt"), ("sheet", "cho")]
         }
     changes = {"data.path": write_csv(tmp_path / "songs.csv", clips), "model.weights": "MSD"}
+    changes |= {"data.forms": "mixture,vocals"}
     presets = "configs/fusion.py:valence_arousal,musicnn,passages"
     config = jaxmer.load_config(presets, changes | {"lyrics.encoder": str(tiny_bert)})
     results = jaxmer.train(config, tmp_path / "w")["results"]
-    assert results["chords+lyrics+audio"]["rmse"] < 0.6 * results["mean"]["rmse"]
+    assert results["chords+lyrics+audio+vocals"]["rmse"] < 0.6 * results["mean"]["rmse"]
 
     jaxmer.export(tmp_path / "w", tmp_path / "model")
     row = read_csv(tmp_path / "w/predictions.csv")[-1]

@@ -1,5 +1,6 @@
 """The parts of the audio and fusion jobs: windows, forms, probes and the pooling of ratings."""
 
+import librosa
 import numpy as np
 import pytest
 import sounds
@@ -8,6 +9,7 @@ from sklearn import linear_model
 import jaxmer
 from jaxmer.datasets import audio_data, crops, stretches
 from jaxmer.experiments import audio_forms
+from jaxmer.features import mfcc
 from jaxmer.metrics.predictions import Target
 from jaxmer.models import value_pooling
 from jaxmer.training import objectives, probes
@@ -37,6 +39,15 @@ def test_a_curve_puts_each_frame_of_a_window_at_its_own_time():
     middles = np.arange(0.25, 12, 0.5).reshape(6, 4, 1)  # Each frame's value is its time.
     found = crops.TimedValues.of(np.arange(0.0, 12, 2), 2.0, middles)
     assert found.at(np.array([4.0, 7.3]), smoothing=0.5)[:, 0] == pytest.approx([4, 7.3], abs=1e-3)
+
+
+@pytest.mark.parametrize("size", [300, 5_000])
+def test_the_baselines_mfccs_are_librosas(size):
+    samples = sounds.tone(440)[:size] * np.linspace(0, 1, size, dtype="f")
+    padded = librosa.util.fix_length(samples, size=max(size, 1_024))
+    found = librosa.feature.mfcc(y=padded, sr=16_000, n_fft=1_024, hop_length=256, n_mels=64)
+    expected = np.concatenate([found.mean(1), found.std(1), np.diff(found).std(1)])
+    np.testing.assert_allclose(mfcc.summarise([samples[:, None]], 16_000), expected, atol=0.01)
 
 
 def test_another_separators_stems_stand_in(tmp_path):

@@ -8,12 +8,14 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import soundfile
 import sounds
 from conftest import read_csv
 
 import jaxmer
+from jaxmer import settings
 
 pytestmark = pytest.mark.slow
 
@@ -40,6 +42,22 @@ def test_a_workdir_and_its_exports_predict_as_they_did(tmp_path, job):
     for model in (STORED / f"{job}-export", tmp_path / "model"):
         (found,) = jaxmer.predict(SONG, model=model)
         assert found["song"]["emotions"] == pytest.approx(EXPECTED[job], abs=1e-3)
+
+
+def test_an_audio_run_goes_on_from_its_checkpoint(tmp_path):
+    rng = np.random.default_rng(0)
+    for number, artist in enumerate("abcdefghij"):  # The recordings that the sample learned from.
+        label, hertz = [("low", 300), ("high", 3_000)][number % 2]
+        samples = sounds.tone(hertz * rng.uniform(0.9, 1.1), 0.4) + rng.normal(0, 0.01, 6_400)
+        sounds.write(tmp_path / "songs" / label / f"band {artist} - {label}.wav", samples)
+    stored = settings.flatten(json.loads((STORED / "audio/config.json").read_text())["config"])
+    changes = stored | {"data.path": tmp_path / "songs", "train.epochs": 6}
+    workdir = shutil.copytree(STORED / "audio", tmp_path / "w")
+    found = jaxmer.train(jaxmer.load_config("configs/audio.py", changes), workdir)["stages"]
+    before = json.loads((STORED / "audio/metrics.json").read_text())["stages"]
+    *earlier, last = found["vocals"]["history"]
+    assert (earlier, last["step"]) == (before["vocals"]["history"], 9)
+    assert last["train/loss"] < earlier[0]["train/loss"] / 10
 
 
 def test_a_loaded_audio_model_predicts_as_it_did():

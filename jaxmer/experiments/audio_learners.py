@@ -95,7 +95,7 @@ class AudioInputs:
     def of(
         cls, config: ConfigDict, dataset: Dataset, data: AudioData, window: int = 0
     ) -> "AudioInputs":
-        """Fetches any pretrained weights, and runs a frozen encoder.
+        """The inputs of data that was just loaded. A frozen encoder is run here.
 
         By default the window is the model's own, or else `model.seconds` or the longest clip.
         """

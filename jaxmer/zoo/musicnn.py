@@ -16,10 +16,21 @@ from jaxmer.models import musicnn
 from jaxmer.models.audio import AudioSpec, EncoderWithHead, Placement, Read
 from jaxmer.models.registry import Setup, register_model
 
-_NOTICE = (
-    "It holds the weights of musicnn: J. Pons and X. Serra, musicnn: Pre-trained Convolutional "
-    "Neural Networks for Music Audio Tagging, ISMIR late-breaking demo, 2019. Terms: ISC."
-)
+_NOTICE = """It holds the weights of musicnn (Pons and Serra 2019), under this licence:
+
+> Copyright (c) Music Technology Group, Universitat Pompeu Fabra 2019. Code developed by Jordi Pons
+> (www.jordipons.me).
+>
+> Permission to use, copy, modify, and/or distribute this software for any purpose with or without
+> fee is hereby granted, provided that the above copyright notice and this permission notice appear
+> in all copies.
+>
+> THE SOFTWARE IS PROVIDED "AS IS" AND THE AUTHOR DISCLAIMS ALL WARRANTIES WITH REGARD TO THIS
+> SOFTWARE INCLUDING ALL IMPLIED WARRANTIES OF MERCHANTABILITY AND FITNESS. IN NO EVENT SHALL THE
+> AUTHOR BE LIABLE FOR ANY SPECIAL, DIRECT, INDIRECT, OR CONSEQUENTIAL DAMAGES OR ANY DAMAGES
+> WHATSOEVER RESULTING FROM LOSS OF USE, DATA OR PROFITS, WHETHER IN AN ACTION OF CONTRACT,
+> NEGLIGENCE OR OTHER TORTIOUS ACTION, ARISING OUT OF OR IN CONNECTION WITH THE USE OR PERFORMANCE
+> OF THIS SOFTWARE."""
 
 
 class MusicnnEncoder(nn.Module):
