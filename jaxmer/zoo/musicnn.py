@@ -34,7 +34,7 @@ _NOTICE = """It holds the weights of musicnn (Pons and Serra 2019), under this l
 
 
 class MusicnnEncoder(nn.Module):
-    """The pooled channels of one or both published networks, side by side.
+    """The pooled channels and the hidden layer of one or both published networks, side by side.
 
     Their batch statistics stay as published, also in fine-tuning.
     """
@@ -51,7 +51,8 @@ class _Networks(nn.Module):
 
     @nn.compact
     def __call__(self, audio: Array) -> Array:
-        return jnp.hstack([musicnn.Musicnn(each, name=each)(audio).pooled for each in self.weights])
+        found = [musicnn.Musicnn(each, name=each)(audio) for each in self.weights]
+        return jnp.hstack([part for each in found for part in (each.pooled, each.hidden)])
 
 
 def _weights(setup: Setup) -> tuple[str, ...]:
@@ -85,7 +86,8 @@ def _cached_features(setup: Setup) -> Callable[[str, Read, float], tuple[np.ndar
 
     def features(key: str, read: Read, hop: float) -> tuple[np.ndarray, np.ndarray]:
         found = [encoder.cached(key, read, hop) for encoder in encoders]
-        return found[0].starts, np.hstack([each.pooled for each in found])
+        parts = [part for each in found for part in (each.pooled, each.hidden)]
+        return found[0].starts, np.hstack(parts)
 
     return features
 
