@@ -164,7 +164,7 @@ class Decoder:
         last = first + (self.stated_seconds or np.inf)
         for packet in self.packets():
             for frame in self._decode(packet):
-                time = end if frame.pts is None else frame.time
+                time = end if frame.time is None else frame.time
                 yield time - end if time < last else 0, frame
                 end = time + frame.samples / frame.rate
         yield from ((0, frame) for frame in self._decode(None))

@@ -52,7 +52,8 @@ def parse_sheet(text: str, path: str = "<text>") -> list[Song]:
 
 def is_sheet(text: str) -> bool:
     """Whether it has chords enough. One `A` or `(B)` among the many lines of a lyric is a word."""
-    symbols, lines, with_chords = set(), 0, 0
+    symbols: set[str] = set()
+    lines = with_chords = 0
     for row in _short_rows(text):
         symbols.update(row.chords)
         if len(symbols) > 2 or (len(symbols) == 2 and row.kind is Kind.COMPLETE and "[" in text):

@@ -54,7 +54,7 @@ class Waveform:
         detail = f"the limit is {MAX_SECONDS // 60} minutes"
         too_long = FileError(self._name, "recording too long", detail)
         if isinstance(self._source, memory.Song):
-            blocks = map(audio.mix_down, self._source.blocks(BLOCK))
+            blocks: audio.Blocks = map(audio.mix_down, self._source.blocks(BLOCK))
         elif self._source.stated_seconds > MAX_SECONDS and self._source.seconds > MAX_SECONDS:
             raise too_long
         else:
