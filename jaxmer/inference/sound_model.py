@@ -56,7 +56,7 @@ class SoundModel:
         """Returns a mood with one row for each clip, an array of mono samples at `rate`."""
         return [self._mood(self._resampled(clip, rate), np.zeros((0, 2))) for clip in clips]
 
-    def inputs(self, clip: np.ndarray, rate: int) -> np.ndarray:
+    def encode(self, clip: np.ndarray, rate: int) -> np.ndarray:
         """Returns a clip's patches as a batch of one for `apply`, `[1, patches, samples]`."""
         return musicnn_features.cut(self._resampled(clip, rate))[:][None]
 
@@ -78,33 +78,29 @@ class SoundModel:
         patches = musicnn_features.cut(samples)
         if len(patches.samples) - patches.starts[0] < LEAST_SECONDS * self.rate:
             return Mood(reason=f"the audio has under {LEAST_SECONDS:g} s of sound")
-        encode = functools.partial(_encode, self.variables)
-        projections, kinds = musicnn_features.map_patches(encode, patches)
+        project = functools.partial(_project, self.variables)
+        projections, kinds = musicnn_features.map_patches(project, patches)
         music, *others = kinds.mean(0)
         if music < self.least_music:
             kind = _NOT_MUSIC[sound_network.KINDS[1 + np.argmax(others)]]
             return Mood(reason=f"the audio sounds like {kind}, not music")
 
-        # Patches of speech or noise in a song, such as applause, count for little.
-        weights = np.vstack([np.ones(len(patches)), _overlaps(spans, patches)]) * (
-            kinds[:, 0] + 1e-3
-        )
-        totals = weights.sum(1, keepdims=True)
-        found = self._judge(weights @ projections / np.where(totals > 0, totals, np.nan))
+        rows, found = np.vstack([(0, np.inf), spans]), []
+        for start in range(0, len(rows), _ROWS):
+            block = np.resize(rows[start : start + _ROWS], (_ROWS, 2))
+            weights = _overlaps(block, patches)
+            with np.errstate(invalid="ignore"):  # A line with no sound gets NaN.
+                passages = sound_network.pool(weights, projections, kinds)
+            found.append(jax.device_get(_judge(self.variables, passages.astype(np.float32))))
+        outputs = jax.tree.map(lambda *parts: np.concatenate(parts)[: len(rows)], *found)
         return Mood(
-            quadrants=np.asarray(found.quadrants),
-            valence_arousal=np.asarray(found.valence_arousal),
-            embedding=np.asarray(found.embedding),
+            quadrants=outputs.quadrants,
+            valence_arousal=outputs.valence_arousal,
+            embedding=outputs.embedding,
         )
 
-    def _judge(self, passages: np.ndarray) -> sound_network.Outputs:
-        padded = np.pad(passages.astype(np.float32), ((0, -len(passages) % _ROWS), (0, 0)))
-        blocks = padded.reshape(-1, _ROWS, padded.shape[1])
-        found = [jax.device_get(_judge(self.variables, block)) for block in blocks]
-        return jax.tree.map(lambda *parts: np.concatenate(parts)[: len(passages)], *found)
 
-
-_encode, _judge = jax.jit(sound_network.encode), jax.jit(sound_network.judge)
+_project, _judge = jax.jit(sound_network.project), jax.jit(sound_network.judge)
 
 
 def _overlaps(spans: np.ndarray, patches: musicnn_features.Patches) -> np.ndarray:

@@ -8,7 +8,7 @@ The heads are kernel regressions. `shipping.sound_fit` fits all that follows the
 """
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -22,6 +22,7 @@ CORNERS = np.array([(1, 1), (-1, 1), (-1, -1), (1, -1)])
 """The signs of valence and arousal of the happy, angry, sad and relaxed quadrants."""
 
 Variables = Mapping[str, Any]
+AnyArray = TypeVar("AnyArray", np.ndarray, jax.Array)
 
 
 class Outputs(NamedTuple):
@@ -41,6 +42,14 @@ class Outputs(NamedTuple):
     clusters: Float[Array, "passages 5"]
     embedding: Float[Array, "passages width"]
 
+    @property
+    def valence(self) -> Float[Array, " passages"]:
+        return self.valence_arousal[:, 0]
+
+    @property
+    def arousal(self) -> Float[Array, " passages"]:
+        return self.valence_arousal[:, 1]
+
 
 def features(variables: Variables, audio: Float[Array, "patches samples"]) -> list[Array]:
     """The frozen features of patches that `musicnn_features.cut` has made, part by part."""
@@ -51,14 +60,22 @@ def features(variables: Variables, audio: Float[Array, "patches samples"]) -> li
     return [*parts, descriptors.harmony(audio), descriptors.pulse(audio)]
 
 
-def encode(variables: Variables, audio: Float[Array, "patches samples"]) -> tuple[Array, Array]:
+def project(variables: Variables, audio: Float[Array, "patches samples"]) -> tuple[Array, Array]:
     """Returns each patch's projection, and its probabilities of the `KINDS`."""
     x = jnp.concatenate(features(variables, audio), 1)
-    return dense(variables["projection"], x), kinds(variables, x)
+    return dense(variables["projection"], x), jax.nn.softmax(dense(variables["gate"], x))
 
 
-def kinds(variables: Variables, x: Float[Array, "patches features"]) -> Array:
-    return jax.nn.softmax(dense(variables["gate"], x))
+def pool(overlaps: AnyArray, projections: AnyArray, kinds: AnyArray) -> AnyArray:
+    """Each passage's mean projection. A patch that is clearly not music counts for little.
+
+    Args:
+        overlaps: `[passages, patches]`, how much of each patch lies in each passage.
+        projections: From `project`.
+        kinds: Likewise.
+    """
+    weights = overlaps * (4 * kinds[:, 0]).clip(0.01, 1)
+    return weights @ projections / weights.sum(1, keepdims=True)
 
 
 def judge(variables: Variables, x: Float[Array, "passages projection"]) -> Outputs:
@@ -76,8 +93,9 @@ def judge(variables: Variables, x: Float[Array, "passages projection"]) -> Outpu
 
 def apply(variables: Variables, inputs: Float[Array, "clips patches samples"]) -> Outputs:
     """Scores clips of equally many patches. It is pure, so JAX can compile and differentiate it."""
-    projections, _ = encode(variables, inputs.reshape(-1, inputs.shape[2]))
-    return judge(variables, projections.reshape(*inputs.shape[:2], -1).mean(1))
+    projections, kinds = project(variables, inputs.reshape(-1, inputs.shape[2]))
+    membership = jnp.eye(len(inputs)).repeat(inputs.shape[1], 1)
+    return judge(variables, pool(membership, projections, kinds))
 
 
 def dense(layer: Variables, x: Array) -> Array:

@@ -72,7 +72,7 @@ def build(out: Path) -> None:
     clips = training.clips
     sounds = [*sound_gate.rated_sounds(clips), *sound_data.other_sounds(extractor)]
     frozen = {**extractor.variables, "gate": jax.tree.map(np.float32, sound_gate.fit(sounds))}
-    variables = frozen | training.fit(np.ones(len(clips.songs), bool))
+    exports.write_weights(out / "audio", frozen | training.fit(np.ones(len(clips.songs), bool)))
 
     by_fold, originals = training.held_out(clips.folds), sound_data.originals(clips)
     alone = sound_fit.Settings(quadrant_weights=(1, 0, 0), rating_weights=(0, 0.45, 0))
@@ -90,7 +90,6 @@ def build(out: Path) -> None:
         steadiness=sound_scores.steadiness(clips, originals, model),
         gate=sound_gate.table(sounds),
     )
-    exports.write_weights(out / "audio", variables)
     about = {
         "model": "sound",
         "research_only": True,

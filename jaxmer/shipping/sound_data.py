@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -163,14 +164,17 @@ def other_sounds(extractor: Extractor) -> list[Sound]:
 def _recipes() -> Iterator[tuple[str, str, str, Callable[[np.random.Generator], np.ndarray]]]:
     for voice, recordings in sound_examples.find_voices().items():
         speak = functools.partial(sound_examples.human_speech, recordings)
-        yield from 35 * [("speech", "Human speech", voice, speak)]
-    yield from 70 * [("speech", "eSpeak NG", "", sound_examples.synthetic_speech)]
-    yield from 200 * [("noise", "Noise", "", sound_examples.noise)]
-    yield from 300 * [("tone", "Tones and sweeps", "", sound_examples.tone)]
-    yield from 250 * [("music", "Synthesised music", "", sound_examples.synthetic_music)]
+        count = 35 if len(recordings) > 200 else 9
+        yield from itertools.repeat(("speech", "Human speech", voice, speak), count)
+    yield from itertools.repeat(("speech", "eSpeak NG", "", sound_examples.synthetic_speech), 70)
+    yield from itertools.repeat(("noise", "Noise", "", sound_examples.noise), 200)
+    yield from itertools.repeat(("tone", "Tones and sweeps", "", sound_examples.tone), 300)
+    yield from itertools.repeat(
+        ("music", "Synthesised music", "", sound_examples.synthetic_music), 250
+    )
     for track in corpora.read("mir1k"):
         sing = functools.partial(_excerpt, track.voice)
-        yield from 2 * [("music", "mir1k, voice alone", track.singer, sing)]
+        yield from itertools.repeat(("music", "mir1k, voice alone", track.singer, sing), 2)
     for song in corpora.read("ravdess_song")[::5]:
         yield "music", "ravdess_song", song.artist, functools.partial(_excerpt, audio_of(song))
 

@@ -31,10 +31,16 @@ VOICES = {
     "Czech man": "games/fillets-ng/sound/*/cs/*-v-*.ogg",
     "Dutch woman": "games/fillets-ng/sound/*/nl/*-m-*.ogg",
     "Dutch man": "games/fillets-ng/sound/*/nl/*-v-*.ogg",
+    **{
+        f"KTuberling {language}": f"ktuberling/sounds/{language}/*"
+        for language in "ca da de el en es fi fr ga gl it lt nl nn pt ro ru sl sr sv uk wa".split()  # noqa: SIM905
+    },
 }
-"""Recordings of people who speak, below /usr/share: telephone prompts, and a game's dialogues."""
+"""Recordings of people who speak, below /usr/share: telephone prompts, and two games' voices."""
 
-PACKAGES = "espeak-ng asterisk-core-sounds-{en,fr,it,ru}-g722 fillets-ng-data-{cs,nl}"
+PACKAGES = (
+    "espeak-ng asterisk-core-sounds-{en,fr,it,ru}-g722 fillets-ng-data-{cs,nl} ktuberling-data"
+)
 _TIME = np.arange(PATCH_SAMPLES) / RATE
 _SPEECH_SAMPLES = 2 * PATCH_SAMPLES
 
@@ -96,9 +102,10 @@ def human_speech(files: list[Path], rng: np.random.Generator) -> np.ndarray:
     parts: list[np.ndarray] = []
     speed = rng.uniform(0.8, 1.15)
     while sum(map(len, parts)) < _SPEECH_SAMPLES:
-        with av.open(files[rng.integers(len(files))]) as file:
-            frames = list(file.decode(audio=0))
-        samples = np.concatenate([frame.to_ndarray()[0] for frame in frames]).astype(np.float32)
+        with av.open(files[rng.integers(len(files))], metadata_errors="ignore") as file:
+            mono = av.AudioResampler("flt", "mono")
+            frames = [part for frame in file.decode(audio=0) for part in mono.resample(frame)]
+        samples = np.concatenate([frame.to_ndarray()[0] for frame in frames])
         parts.append(_unit(soxr.resample(samples, speed * frames[0].sample_rate, RATE)))
         parts.append(np.zeros(rng.integers(RATE // 2)))
     return np.concatenate(parts)[:_SPEECH_SAMPLES]
@@ -121,7 +128,7 @@ def synthetic_speech(rng: np.random.Generator) -> np.ndarray:
 def synthetic_music(rng: np.random.Generator) -> np.ndarray:
     """Chords or a tune in plain waves, which must not be taken for a test tone."""
     manner = synthesiser.Manner(rng.uniform(0.7, 4), rng.uniform(0.8, 5), rng.choice([0, 0, 0.3]))
-    chords = [ALL_CHORDS[at] for at in rng.integers(len(ALL_CHORDS), size=rng.integers(2, 5))]
+    chords = [ALL_CHORDS[at] for at in rng.integers(len(ALL_CHORDS), size=rng.integers(1, 5))]
     notes = [chord.root + np.array(synthesiser.INTERVALS[chord.quality]) for chord in chords]
     length, style = PATCH_SAMPLES // len(chords), rng.random()
     if style < 0.4:
