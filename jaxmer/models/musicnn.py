@@ -12,6 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from jaxmer.models.maxima import max_over
+
 RATE, DFT, HOP, BANDS = 16_000, 512, 256, 96
 PATCH_FRAMES = 187
 """The network was trained on patches of this many frames, which is 3 seconds."""
@@ -96,11 +98,11 @@ class FrontEnd(nn.Module):
         for bands, filters in zip(TIMBRAL_BANDS, self.filters[:2], strict=True):
             name = f"timbral_{bands}"
             y = nn.Conv(filters, (7, bands), padding=((3, 3), (0, 0)), name=name)(x)
-            outputs.append(_batch_norm(not train, name=f"{name}_norm")(nn.relu(y)).max(2))
+            outputs.append(max_over(_batch_norm(not train, name=f"{name}_norm")(nn.relu(y)), 2))
         for frames, filters in zip(TEMPORAL_FRAMES, self.filters[2:], strict=True):
             name = f"temporal_{frames}"
             y = TemporalConv(filters, frames, name=name)(x[..., 0])
-            outputs.append(_batch_norm(not train, name=f"{name}_norm")(nn.relu(y)).max(1))
+            outputs.append(max_over(_batch_norm(not train, name=f"{name}_norm")(nn.relu(y)), 1))
         return jnp.concatenate(outputs, 2)
 
 
@@ -124,7 +126,7 @@ class BackEnd(nn.Module):
     @nn.compact
     def __call__(self, x: Float[Array, "batch time channels"], *, train: bool) -> Outputs:
         dropout = nn.Dropout(0.5, deterministic=not train)
-        pooled = jnp.stack([x.max(1), x.mean(1)], 2).reshape(len(x), -1)
+        pooled = jnp.stack([max_over(x, 1), x.mean(1)], 2).reshape(len(x), -1)
         x = dropout(_batch_norm(not train, name="pooled_norm")(pooled))
         hidden = _batch_norm(not train, name="hidden_norm")(
             nn.relu(nn.Dense(200, name="hidden")(x))
