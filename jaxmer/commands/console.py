@@ -78,21 +78,6 @@ def parse(
     return rest
 
 
-def define_import(values: flags.FlagValues) -> None:
-    """Adds `--import`, which `run_imports` carries out."""
-    flags.DEFINE_multi_string(
-        "import", [], "A Python file or module that defines your own model.", flag_values=values
-    )
-
-
-def run_imports(values: flags.FlagValues) -> None:
-    """Runs each file or module that `--import` names, so that it registers its models."""
-    for name in values["import"].value:
-        from jaxmer.experiments import own_models  # It imports JAX, which most commands put off.
-
-        own_models.import_module(name)
-
-
 def shard(text: str | None) -> tuple[int, int]:
     """Reads `--shard=I/N`. Part N is part 0, so that an array may count from 0 or from 1."""
     match = re.fullmatch(r"(\d{1,9})/([1-9]\d{0,8})", text or "0/1")

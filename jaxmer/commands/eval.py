@@ -10,7 +10,7 @@ With --model, scores a finished model on your labels, into a new workdir that `c
 from absl import flags
 
 from jaxmer import api
-from jaxmer.commands import console, overrides
+from jaxmer.commands import console, imports, overrides
 from jaxmer.errors import JaxmerError
 from jaxmer.experiments import following
 from jaxmer.settings import files
@@ -33,7 +33,7 @@ def run(args: list[str]) -> int:
     flags.DEFINE_string(
         "model", None, "small, large, open, or the folder of an export.", flag_values=values
     )
-    console.define_import(values)
+    imports.define(values)
     given, rest = overrides.split(args)
     console.parse(
         values,
@@ -45,7 +45,7 @@ def run(args: list[str]) -> int:
     if values.follow and values.step is not None:
         raise JaxmerError("give --follow or --step, not both")
     devices.cache_compiled_code()
-    console.run_imports(values)
+    imports.run(values)
     if values.model:
         if values.follow:
             raise JaxmerError("give --model or --follow, not both")

@@ -6,7 +6,7 @@ Writes a run's model, with its card, into a folder that needs nothing else.
 from absl import flags
 
 from jaxmer import api
-from jaxmer.commands import console
+from jaxmer.commands import console, imports
 
 
 def run(args: list[str]) -> int:
@@ -16,9 +16,9 @@ def run(args: list[str]) -> int:
     flags.DEFINE_string(
         "stage", None, "The model to write, if the run has several.", flag_values=values
     )
-    console.define_import(values)
+    imports.define(values)
     console.parse(values, args, __doc__, required=["workdir", "out"])
-    console.run_imports(values)
+    imports.run(values)
     api.export(values.workdir, values.out, stage=values.stage)
     print(f"Wrote {values.out}; its README.md describes the files.")
     return 0

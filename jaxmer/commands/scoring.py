@@ -6,7 +6,7 @@ from pathlib import Path
 
 from absl import flags
 
-from jaxmer.commands import console, hearing
+from jaxmer.commands import console, hearing, imports
 from jaxmer.errors import JaxmerError
 from jaxmer.inference.timelines import Embed, Predictor, Record
 from jaxmer.library import updates
@@ -32,7 +32,7 @@ def define(values: flags.FlagValues) -> None:
         flags.DEFINE_string(name, None, text, flag_values=values)
     for name, text in switches.items():
         flags.DEFINE_bool(name, False, text, flag_values=values)
-    console.define_import(values)
+    imports.define(values)
     hearing.define(values)
 
 
@@ -42,7 +42,7 @@ def load(values: flags.FlagValues) -> Predictor:
         if values[name].value and not values.out:
             raise JaxmerError(f"--{name} needs --out, the folder to write into")
     console.shard(values.shard)
-    console.run_imports(values)
+    imports.run(values)
     devices.cache_compiled_code()
     return Predictor.load(values.model, hearing.transcriber(values))
 
