@@ -281,3 +281,30 @@ def test_the_other_models_and_official_files(corpus, tiny_bert, tmp_path):
     assert sum(
         jaxmer.load_model(tmp_path / "e").predict(["lamps " * 50])[0].values()
     ) == pytest.approx(1)
+
+
+@pytest.mark.slow
+def test_a_cased_multilingual_encoder_gets_capitals_and_its_export_reads_spanish(
+    tiny_bert, tmp_path
+):
+    encoder = shutil.copytree(tiny_bert, tmp_path / "encoder")
+    (encoder / "tokenizer_config.json").write_text('{"do_lower_case": false}')
+    shape = json.loads((encoder / "config.json").read_text())
+    (encoder / "config.json").write_text(json.dumps(shape | {"vocab_size": 250_000}))
+    rows = [
+        {
+            "text": line["text"].upper() if n % 2 else line["text"].lower(),
+            "label": ("soft", "loud")[n % 2],
+        }
+        for n, line in enumerate(songbook()[:200])
+    ]
+    more = {"encoder.large": encoder, "train.epochs": 8, "train.learning_rate": 0.03}
+    found = jaxmer.train(
+        config_for(write_csv(tmp_path / "t.csv", rows), "bert", **more), tmp_path / "w"
+    )
+    assert found["results"]["bert"]["accuracy"] > 0.9 > found["results"]["tfidf"]["accuracy"]
+    jaxmer.export(tmp_path / "w", tmp_path / "e")
+    spanish = "los barcos duermen en el puerto y yo sigo esperando tu regreso"
+    songs = [jaxmer.Song(lyrics=text) for text in (spanish, spanish.upper())]
+    moods = [song["song"]["mood"] for song in jaxmer.predict(songs, model=tmp_path / "e")]
+    assert moods == ["soft", "loud"]

@@ -194,7 +194,7 @@ class Metric:
         compute: Returns `[draws]` scores, or `[draws, names]` if it is `per_name`.
         per_name: Whether it scores each label or value, as in `r2_valence`. Under its own name
             it is then their mean.
-        shown: Whether tables of scores have a column for it.
+        shown: Whether the main table has a column for it. The report has the others in a second.
         percent: Whether tables give it times 100.
         chance: Its mean where it is defined for no name.
     """

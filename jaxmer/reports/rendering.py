@@ -16,38 +16,52 @@ _FEW_GROUPS = 8
 
 
 def score_tables(board: Scoreboard, *, every_metric: bool = False) -> list[Table]:
-    """A board's scores with their intervals. Regression gets a table for each value."""
-    target, columns = board.target, scores.columns(board.target)
-    metrics = scores.METRICS[target.kind]
-    shown = {key: metric.title for key, metric in metrics.items() if metric.shown or every_metric}
+    """A board's scores with their intervals. Regression gets a table for each value.
 
-    def table(title: str, headings: Mapping[str, str], validation: Mapping[str, float]) -> Table:
-        header = ["Model", *headings.values()]
-        rows = {
-            name: [board.titles[name], *(_cell(found, key, columns[key]) for key in headings)]
-            for name, found in board.scores.items()
-        }
-        if validation:
-            header.append(f"Validation {columns[scores.selection_metric(target)].title}")
-            for name, row in rows.items():
-                row.append(tables.percent(validation[name]) if name in validation else "")
-        return Table(title, header, list(rows.values()))
-
+    With `every_metric`, further tables have the metrics that are not `shown`, and each label's.
+    """
+    target, metrics = board.target, scores.METRICS[board.target.kind]
+    shown = {key: metric.title for key, metric in metrics.items() if metric.shown}
     if target.is_regression:
-        return [
-            table(
+        found = [
+            _table(
+                board,
                 f"{board.title}: {name}",
                 {f"{key}_{name}" if metrics[key].per_name else key: shown[key] for key in shown},
-                board.validation if name == target.names[0] else {},
             )
             for name in target.names
         ]
-    by_label = [
-        table(f"{title} of each label", {f"{key}_{name}": name for name in target.names}, {})
-        for key, title in shown.items()
-        if metrics[key].per_name and every_metric
+    else:
+        found = [_table(board, board.title, shown)]
+    if board.validation:
+        metric = metrics[scores.selection_metric(target)]
+        heading = (
+            f"Validation mean {metric.title}" if metric.per_name else f"Validation {metric.title}"
+        )
+        cells = (board.validation.get(name) for name in board.rows)
+        rows = [
+            [*row, "" if score is None else tables.percent(score)]
+            for row, score in zip(found[0].rows, cells, strict=True)
+        ]
+        found[0] = Table(found[0].title, [*found[0].header, heading], rows)
+    if not every_metric:
+        return found
+    if others := {key: metric.title for key, metric in metrics.items() if not metric.shown}:
+        found.append(_table(board, f"{board.title}: other scores", others))
+    for key, title in shown.items():
+        if metrics[key].per_name and not target.is_regression:
+            labels = {f"{key}_{name}": name for name in target.names}
+            found.append(_table(board, f"{board.title}: {title} of each label", labels))
+    return found
+
+
+def _table(board: Scoreboard, title: str, headings: Mapping[str, str]) -> Table:
+    columns = scores.columns(board.target)
+    rows = [
+        [board.titles[name], *(_cell(found, key, columns[key]) for key in headings)]
+        for name, found in board.scores.items()
     ]
-    return [table(board.title, shown, board.validation), *by_label]
+    return Table(title, ["Model", *headings.values()], rows)
 
 
 def _cell(found: Mapping[str, Any], key: str, metric: scores.Metric) -> str:
@@ -83,7 +97,7 @@ def _findings(results: Results) -> list[str]:
     for board in results.boards[:1]:
         if (groups := len(set(next(iter(board.predictions.values())).groups))) < _FEW_GROUPS:
             said.append(
-                f"The test has only {groups} independent artists or songs, "
+                f"The test has few independent artists or songs ({groups}), "
                 "so its intervals are narrower than they should be."
             )
     return said

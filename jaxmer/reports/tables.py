@@ -93,7 +93,7 @@ def printable(text: str) -> str:
 
 
 def percent(share: float) -> str:
-    return f"{100 * share:.1f}"
+    return f"{100 * share:z.1f}"
 
 
 def with_interval(result: Mapping[str, Any], score: str) -> str:
