@@ -7,10 +7,9 @@ import flax.linen as nn
 import numpy as np
 
 from jaxmer.features.batches import Batches, Inputs
-from jaxmer.metrics.predictions import Target
 from jaxmer.models import text
 from jaxmer.training import loop, objectives, optimisers, supervised
-from jaxmer.training.workdir import Stage, Workdir
+from jaxmer.training.workdir import Stage
 
 _BATCH, _PATIENCE = 32, 3
 
@@ -68,14 +67,3 @@ class HeadOnVectors:
         """The logits of `rows`, which must be in ascending order."""
         batches = Batches(self.inputs, rows, _BATCH, buckets=0)
         return np.asarray(supervised.predict(self._model, variables, batches)[0]["logits"])
-
-
-class Head:  # TRANSITIONAL
-    def __init__(self, workdir: Workdir, head: Any, inputs: Inputs) -> None:
-        self.workdir, self.new = workdir, HeadOnVectors(head, inputs)
-        self.logits = self.new.logits
-
-    def train(self, stage: str, targets: Any, rows: Any, *, balance: float, **more: Any) -> None:
-        target = Target("classes", range(self.new.head.outputs))  # type: ignore[arg-type]
-        objective = objectives.fit(target, targets[rows[0]], balance=balance)
-        self.workdir.train(*self.new.stage(stage, objective, targets, rows, **more))

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -83,10 +83,3 @@ class Predictions:
         return Predictions(
             names, self.groups[first], self.folds[first], labels, mean(self.outputs), self.target
         )
-
-    @property
-    def probabilities(self) -> np.ndarray:  # TRANSITIONAL
-        return self.outputs
-
-    def total(self) -> Any:  # TRANSITIONAL
-        return self

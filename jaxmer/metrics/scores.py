@@ -354,13 +354,3 @@ def agreement(ratings: Sequence[Sequence[str]], classes: Sequence[str]) -> dict[
             for weights in (None, "linear", "quadratic")
         },
     }
-
-
-merit = selection_score  # TRANSITIONAL
-
-
-def compared(predictions: Predictions) -> dict[str, Any]:  # TRANSITIONAL
-    def pick(name: str, of: Any) -> Any:
-        return (of if isinstance(of, dict) else measure(of))[name]
-
-    return {name: functools.partial(pick, name) for name in tested(predictions.target)}

@@ -55,9 +55,6 @@ def constant_baseline(labels: np.ndarray, width: int, rows: int) -> np.ndarray:
     return np.tile(np.nanmean(labels, 0), (rows, 1))
 
 
-class_shares = constant_baseline  # TRANSITIONAL
-
-
 def tfidf_baseline(
     texts: Sequence[Sequence[Sequence[str]]],
     labels: np.ndarray,

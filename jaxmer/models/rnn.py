@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from jaxmer.models import lstm
+from jaxmer.models import kernels, lstm
 
 Sequences = Float[Array, "batch time width"]
 Mask = Bool[Array, "batch time"]
@@ -70,7 +70,7 @@ class Recurrent(nn.Module):
         if self.cell == "gru":
             bias = self.param("bias", nn.initializers.zeros, (gates,))
             states = gru_states(projected, kernel, bias, self.backward)
-        elif self.kernels == "fast" and jax.default_backend() == "cpu":
+        elif kernels.for_cpu(self.kernels):
             states = lstm.recur(projected, kernel, self.backward)
         else:
             states = lstm_states(projected, kernel, self.backward)

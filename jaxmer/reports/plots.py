@@ -63,14 +63,8 @@ def intervals(results: Mapping[str, Mapping[str, Any]], panels: Mapping[str, str
         return data_uri(figure)
 
 
-def score_intervals(results: Mapping[str, Any], classes: int) -> str:  # TRANSITIONAL
-    return intervals(results, {"macro_f1": "Macro-F1", "accuracy": "Accuracy"})
-
-
-def confusions(
-    matrices: Mapping[str, Sequence[Sequence[int]]], classes: Sequence[str], *, shares: bool = False
-) -> str:
-    """Counts, or with `shares` their percentages, shaded by their share of the true class."""
+def confusions(matrices: Mapping[str, Sequence[Sequence[int]]], classes: Sequence[str]) -> str:
+    """Counts, shaded by their share of the true class."""
     columns = min(len(matrices), 3)
     rows = math.ceil(len(matrices) / columns)
     with new_figure(9, (2.1 + 0.15 * len(classes)) * rows) as figure:
@@ -83,7 +77,7 @@ def confusions(
                 axes.text(
                     x + 0.5,
                     y + 0.5,
-                    f"{100 * shade[y, x]:.0f}" if shares else str(count),
+                    str(count),
                     ha="center",
                     va="center",
                     color="white" if shade[y, x] > 0.6 else "black",

@@ -53,16 +53,8 @@ def _truths(found: Predictions) -> Iterator[list[Any]]:
         frames[name] += 1
 
 
-def write(
-    path: storage.Place, models: Mapping[str, Predictions], source: Any, data: Any = None
-) -> None:
+def write(path: storage.Place, models: Mapping[str, Predictions], source: str) -> None:
     """Writes models that share a target. `source` names the data in the last column."""
-    if data:  # TRANSITIONAL
-        kind: Any = "classes" if next(iter(models.values())).labels.ndim == 1 else "regression"
-        models = {
-            n: Predictions(**vars(p) | {"target": Target(kind, source)}) for n, p in models.items()
-        }
-        source = "starter (a demonstration)" if data["demonstration"] else data["name"]
     with storage.replacing(path) as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow([*_KEYS, *_header(next(iter(models.values())).target), "data"])

@@ -18,14 +18,6 @@ _LATEX = {
     "²": "$^2$",
     "±": r"$\pm$",
 }
-SCORE_NAMES = {
-    "accuracy": "Accuracy",
-    "macro_precision": "Precision",
-    "macro_recall": "Recall",
-    "macro_f1": "Macro-F1",
-    "r2_valence": "R² valence",
-    "r2_arousal": "R² arousal",
-}
 _FORMULA = ("=", "+", "-", "@", "'")
 _LINE_END = re.compile("\r\n|[\n\r\x0b\x0c\x1c-\x1e\x85\u2028\u2029]")
 _NUMBER = re.compile(r"[+-]?\d+(?:\.\d+)?(?:e[+-]?\d+)?")
@@ -110,32 +102,6 @@ def p_value(p: float | None) -> str:
     return "" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
-def gain(test: Mapping[str, Any]) -> str:
-    found = test["macro_f1"]
-    p = p_value(found["p"]).replace("<", "< ") if found["p"] < 0.001 else f"= {p_value(found['p'])}"
-    return f"{difference(found)} points of macro-F1 (p {p})"
-
-
-def comparisons(tests: Sequence[Mapping[str, Any]], names: Mapping[str, str]) -> Table:
-    """The results of `significance.compare_pairs`."""
-    scored = [key for key in tests[0] if key in SCORE_NAMES]
-    rows = [
-        [
-            names[test["model"]],
-            names[test["baseline"]],
-            *(cell for s in scored for cell in (difference(test[s]), p_value(test[s]["p"]))),
-        ]
-        for test in tests
-    ]
-    header = ["Model", "Against", *(cell for score in scored for cell in (SCORE_NAMES[score], "p"))]
-    return Table("Paired differences, in points", header, rows, names=2)
-
-
 def skipped(counts: Mapping[str, int]) -> Table:
     rows = [[reason[0].upper() + reason[1:], f"{count:,}"] for reason, count in counts.items()]
     return Table("Left out", ["Reason", "Count"], rows)
-
-
-def skipped_sentence(counts: Mapping[str, int]) -> str:
-    listed = ", ".join(f"{count:,} ({reason})" for reason, count in counts.items())
-    return f" Skipped: {listed}." if listed else ""

@@ -17,7 +17,7 @@ from jaxtyping import Array
 
 from jaxmer.errors import JaxmerError
 from jaxmer.features.batches import Arrays, Feed, LazyRows, Sweep
-from jaxmer.training import devices, optimisers
+from jaxmer.training import devices
 from jaxmer.training.objectives import Loss, Measure
 
 Variables = dict[str, Any]
@@ -81,8 +81,6 @@ def initialise(
     """Random variables, with `first_weights` in their place wherever those trees have a leaf."""
     given: dict[tuple[str, ...], Any] = {}
     for tree in first_weights:
-        if not isinstance(tree, Mapping):  # TRANSITIONAL
-            tree = {} if tree is None else {"table": tree}
         given |= flax.traverse_util.flatten_dict(dict(tree))
     batch = {
         name: np.zeros(array.shape, np.float32) if isinstance(array, LazyRows) else array
@@ -292,66 +290,3 @@ class Trainer:
 
     def finished(self, state: State) -> bool:
         return bool(state["progress"]["stale"] >= self.patience)
-
-
-# TRANSITIONAL: all below.
-@dataclasses.dataclass(frozen=True)
-class Objective:
-    # Of the outputs and the batch.
-    loss: Callable[[Mapping[str, Array], Mapping[str, Array]], Array]
-    # Of all validation outputs and their examples' numbers. Its `score` decides when to stop.
-    measure: Callable[[Arrays, np.ndarray], dict[str, float]]
-
-
-@dataclasses.dataclass(frozen=True)
-class Settings:
-    learning_rate: optax.ScalarOrSchedule
-    validate_every: int
-    patience: int  # Validations without a better score before training stops.
-    pretrained_rate: float = 1.0  # Scales the rate of the parameters under a module "pretrained".
-    clip: float = 5.0  # Of the gradient's norm.
-    steps_per_call: int = 10  # A signal is answered, and a save made, between calls.
-    # Before each validation, batch statistics are set to their mean over this many training
-    # batches. A running mean lags behind the weights when an epoch has few steps.
-    calibration_batches: int = 0
-
-
-SCHEDULES = ("constant", "cosine")
-
-
-def schedule(kind: str, peak: float, steps: int) -> optax.ScalarOrSchedule:
-    """A cosine rises for a twentieth of the steps, and ends at a hundredth of its peak."""
-    if kind == "constant":
-        return peak
-    return optax.warmup_cosine_decay_schedule(peak / 100, peak, steps // 20, steps, peak / 100)
-
-
-def SupervisedTask(
-    model: Any,
-    start: Any,
-    objective: Objective,
-    train: Any,
-    validation: Any,
-    settings: Settings,
-    *,
-    seed: int,
-) -> Trainer:
-    rate = settings.learning_rate
-    key = f"transitional{len(optimisers.SCHEDULES)}"
-    optimisers.SCHEDULES[key] = lambda: rate if callable(rate) else lambda _: rate
-    return Trainer(
-        model=model,
-        start=start,
-        loss=objective.loss,
-        measure=objective.measure,
-        train=train,
-        validation=validation,
-        optimiser=optimisers.build(
-            "adam", 0, schedule=key, pretrained_rate=settings.pretrained_rate
-        ),
-        validate_every=settings.validate_every,
-        patience=settings.patience,
-        seed=seed,
-        steps_per_call=settings.steps_per_call,
-        calibration_batches=settings.calibration_batches,
-    )
