@@ -97,6 +97,19 @@ def test_an_audio_export_is_scored_on_class_folders_as_predict_hears_them(tmp_pa
     )
 
 
+@pytest.mark.slow
+def test_only_the_test_rows_of_a_song_that_the_split_cuts_are_scored(tmp_path):
+    rows = [
+        row | {"id": f"song {n // 2}", "split": ("train", "test")[n % 2]}
+        for n, row in enumerate(lines(label={"joy": "positive", "sadness": "negative"}.get))
+    ]
+    export = STORED / "2/lyrics-export"
+    score(export, write_csv(tmp_path / "t.csv", rows), tmp_path / "w")
+    expected = jaxmer.load_model(export).predict(row["text"] for row in rows[1::2])
+    found = [float(row["p_positive"]) for row in model_rows(tmp_path / "w")]
+    assert found == pytest.approx([each["positive"] for each in expected], abs=1e-5)
+
+
 def test_a_changed_score_is_announced_and_the_earlier_one_kept(tmp_path):
     rows = lines(label={"joy": "positive", "sadness": "negative"}.get)
     found = score(

@@ -93,7 +93,7 @@ def evaluate(run: JointRun, request: runner.Request) -> Results:
                 board.scores[name]["t_test_p"] = p
         scored[protocol.name] = board.to_json() | {"warning": protocol.warning}
 
-    pictured = {
+    pictured: dict[str, dict[chords.Chord, np.ndarray]] = {
         stage: {
             chord: spaces[stage][str(chord)]
             for chord in chords.ALL_CHORDS

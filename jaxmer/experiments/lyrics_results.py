@@ -151,7 +151,10 @@ def _testing_on(config: ConfigDict, own: Dataset) -> LyricsData:
         skipped=summary.skipped | (skipped if len(fresh) < len(tested) else {}),
     )
     examples = [
-        *(dataclasses.replace(e := own.examples[row], song=f"learned/{e.song}") for row in known),
+        *(
+            dataclasses.replace(e := own.examples[row], song=f"learned/{e.song}")
+            for row in known.tolist()
+        ),
         *(other.examples[row] for row in fresh),
     ]
     if all(text == text.lower() for text in own.column("text")):  # The models know no capitals.

@@ -1,6 +1,7 @@
 """Scores a finished model on labelled data, beside baselines that learn from those labels."""
 
 import dataclasses
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -58,7 +59,7 @@ def _load(config: ConfigDict, _stored: runner.Record | None) -> Scored:
         raise JaxmerError("name the labelled data, with --config.data.path or --config.data.corpus")
     model = FinishedModel(config.model)
     data = _read(config.data, model)
-    dataset = _with_the_models_names(data.dataset, model)
+    dataset = _with_parts_apart(_with_the_models_names(data.dataset, model))
     target = Target(dataset.target.kind, dataset.target.names)
     rows = np.flatnonzero(np.isin(dataset.folds[0], ("validation", "test")))
     outputs, songs = np.full((len(dataset.examples), len(target.names)), np.nan), None
@@ -72,7 +73,7 @@ def _load(config: ConfigDict, _stored: runner.Record | None) -> Scored:
                 if sound and data.has_audio[row]
                 else np.zeros(0),
             )
-            for row in rows
+            for row in rows.tolist()
         )
         outputs[rows] = model.outputs(clips, len(rows), target)
     elif model.text_model:
@@ -173,6 +174,15 @@ def _with_the_models_names(dataset: Dataset, model: FinishedModel) -> Dataset:
     )
 
 
+def _with_parts_apart(dataset: Dataset) -> Dataset:
+    """A given split may cut through a song. Its test segments are then a song of their own."""
+    examples = [
+        example if part == "test" else dataclasses.replace(example, song=f"{part}/{example.song}")
+        for example, part in zip(dataset.examples, dataset.folds[0], strict=True)
+    ]
+    return dataclasses.replace(dataset, examples=examples)
+
+
 def _store(run: runner.Run[Scored]) -> runner.Record:
     def plain(rows: np.ndarray | None) -> Any:
         return rows if rows is None else np.where(np.isnan(rows), None, rows).tolist()  # type: ignore[call-overload]
@@ -237,7 +247,7 @@ def _baselines(found: Predictions, words: Sequence[Sequence[str]], seed: int) ->
             test, tuning = folds == fold, folds == (fold + 1) % _FOLDS
             if "tfidf" in outputs:
                 parts = ~(test | tuning), tuning, test
-                texts = [[words[row] for row in np.flatnonzero(part)] for part in parts]
+                texts = [list(itertools.compress(words, part)) for part in parts]
                 outputs["tfidf"][test] = linear.tfidf_baseline(
                     texts, labels[parts[0]], labels[tuning], width, kind
                 )[1]

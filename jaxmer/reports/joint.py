@@ -152,7 +152,7 @@ def chords_section(
         "and p is one-sided. Chords outside the key are also the rare ones, and rare tokens lie "
         "close together for that reason alone.",
     ]
-    return Section("The space of chords", blocks if rows else [])  # type: ignore[arg-type]
+    return Section("The space of chords", blocks if rows else [])
 
 
 def words_section(nearest: Mapping[str, Sequence[str]], counts: Mapping[str, int]) -> Section:

@@ -98,7 +98,7 @@ def build(
     optimiser = scaled(1)
     if pretrained_rate != 1:
         parts = {"new": optimiser, "pretrained": scaled(pretrained_rate)}
-        optimiser = optax.multi_transform(parts, _label_parameters)  # type: ignore[arg-type]
+        optimiser = optax.multi_transform(parts, _label_parameters)
     return optax.chain(optax.clip_by_global_norm(clip) if clip else optax.identity(), optimiser)
 
 

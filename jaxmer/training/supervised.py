@@ -209,7 +209,10 @@ class Trainer:
     def _update(self, live: State, batch: dict[str, Array], step: Array) -> tuple[State, Array]:
         variables = live["variables"]
         structure = jax.tree.structure(jax.eval_shape(self.optimiser.init, _learned(variables)))
-        whole = _learned(variables), structure.unflatten(jax.tree.leaves(live["optimiser"]))
+        whole = (
+            _learned(variables),
+            jax.tree.unflatten(structure, jax.tree.leaves(live["optimiser"])),
+        )
         lazy = self.lazy_table and "table" in variables
         learned, optimiser_state = _take_rows(whole, batch["rows"]) if lazy else whole
 
