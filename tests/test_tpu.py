@@ -182,7 +182,11 @@ def find_python(version):
 
 @pytest.mark.slow
 def test_a_bare_worker_installs_trains_in_a_bucket_and_resumes_after_a_preemption(tmp_path):
-    """Its Python is 3.10, as on the TPU runtimes. uv is shown a 3.12, which it would download."""
+    """Its Python is 3.10, as on the TPU runtimes. uv is shown a 3.12, which it would download.
+
+    All is installed but libtpu, the chips' driver, which some package indexes lack.
+    """
+    (tmp_path / "overrides.txt").write_text("libtpu; sys_platform == 'none'")
     for name, version in (("python3", "3.10"), ("python3.12", "3.12")):
         program(tmp_path / "path" / name, f'exec {shlex.quote(str(find_python(version)))} "$@"')
     of_the_index = ("PIP_", "UV_", "SSL_CERT_", "HTTP_PROXY", "HTTPS_PROXY")
@@ -192,6 +196,7 @@ def test_a_bare_worker_installs_trains_in_a_bucket_and_resumes_after_a_preemptio
     env |= emulator.VARIABLES | {
         "PATH": f"{tmp_path}/path:{os.defpath}",
         "UV_PYTHON_DOWNLOADS": "never",
+        "UV_OVERRIDE": str(tmp_path / "overrides.txt"),
         "UV_CACHE_DIR": os.environ.get("UV_CACHE_DIR", str(tmp_path / "uv")),
         "PYTHONPYCACHEPREFIX": str(tmp_path / "bytecode"),
         "JAX_PLATFORMS": "cpu",
@@ -208,7 +213,7 @@ def test_a_bare_worker_installs_trains_in_a_bucket_and_resumes_after_a_preemptio
         script = pod.start("train", "--spot=true", "--workdir=gs://bucket/a run", *flags(QUICK))
         wait_for(lambda: "lyrics: training" in pod.read("said") or script.poll(), "a save", 900)
         assert script.poll() is None, pod.read("said")
-        assert list(tmp_path.glob("homes/0/jaxmer-job/code/.venv/lib/python3.12/*/libtpu"))
+        assert list(tmp_path.glob("homes/0/jaxmer-job/code/.venv/lib/python3.12/*/jaxlib"))
         pod.lose("ACTIVE\t", "SUSPENDED\tSERVICE")
         assert script.wait(900) == 0, pod.read("said")
         assert "chords: already trained for 60 steps" in pod.read("said")
