@@ -5,7 +5,7 @@ import collections
 import dataclasses
 import hashlib
 from collections.abc import Sequence
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
@@ -27,12 +27,28 @@ class Clips:
     songs: np.ndarray  # Each clip's song number.
 
 
+class CorpusSummary(TypedDict):
+    """The figures of the sheets, as a workdir stores them."""
+
+    clips: int
+    songs: int
+    artists: int
+    chords_per_clip: float
+    words_per_clip: float
+    recast_share: float  # Of the chords, those that had to be simplified.
+    vocabulary: int
+    held_out_songs: int
+    held_out_by: str | None  # "artist" or "song".
+    skipped: dict[str, int]  # By reason.
+    skipped_files: list[str]
+
+
 @dataclasses.dataclass(frozen=True)
 class ParallelCorpus:
     vocabulary: dict[str, int]  # Counts in training. Chords come first; each kind is by count.
     train: Clips
     held_out: Clips
-    summary: dict[str, Any]
+    summary: CorpusSummary
 
     @property
     def num_chords(self) -> int:
@@ -125,7 +141,7 @@ class Collector:
             Clips(_select(words, rows, renumber), _select(played, rows, renumber), songs[rows])
             for rows in (~held, held)
         )
-        summary = {
+        summary: CorpusSummary = {
             "clips": len(songs),
             "songs": len(self._names),
             "artists": len({artist for artist, _ in self._names} - {""}),
