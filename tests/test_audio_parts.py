@@ -41,6 +41,7 @@ def test_a_curve_puts_each_frame_of_a_window_at_its_own_time():
     assert found.at(np.array([4.0, 7.3]), smoothing=0.5)[:, 0] == pytest.approx([4, 7.3], abs=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [300, 5_000])
 def test_the_baselines_mfccs_are_librosas(size):
     samples = sounds.tone(440)[:size] * np.linspace(0, 1, size, dtype="f")

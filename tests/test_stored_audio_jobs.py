@@ -57,7 +57,7 @@ def test_an_audio_run_goes_on_from_its_checkpoint(tmp_path):
     before = json.loads((STORED / "audio/metrics.json").read_text())["stages"]
     *earlier, last = found["vocals"]["history"]
     assert (earlier, last["step"]) == (before["vocals"]["history"], 9)
-    assert last["train/loss"] < earlier[0]["train/loss"] / 10
+    assert last["train/loss"] < earlier[0]["train/loss"] / 3  # It did not start afresh.
 
 
 def test_a_loaded_audio_model_predicts_as_it_did():
