@@ -109,13 +109,18 @@ def is_english(song_words: Sequence[str]) -> bool:
 def in_english(text: str) -> bool:
     """Whether a text of any length is English: most words are in the dictionary, many common."""
     counted, known, common = _english_counts(text)
-    return known == len(counted) or (known >= 0.6 * len(counted) and common >= 0.4 * len(counted))
+    needed = 0.5 if len(counted) < 20 and _FOREIGN.intersection(counted) else 0.4
+    return known == len(counted) or (
+        known >= 0.6 * len(counted) and common >= needed * len(counted)
+    )
 
 
 def may_be_english(line: str) -> bool:
     """Whether a line of an English song is English too. It is given the benefit of the doubt."""
     counted, known, common = _english_counts(line)
-    if len(counted) <= 2 and all(word.isascii() and word not in _FOREIGN for word in counted):
+    if _FOREIGN.intersection(counted):
+        return in_english(line)
+    if len(counted) <= 2 and "".join(counted).isascii():
         return True
     return known == len(counted) or (known >= 0.5 * len(counted) and common >= len(counted) / 3)
 
