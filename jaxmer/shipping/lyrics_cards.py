@@ -222,6 +222,8 @@ def write(built: Mapping[str, Built], examples: Sequence[Example], trunk: str) -
             research_only=each.model.research_only,
             encoders=[trunk if e.name == BUILT_IN else e.name for e in each.model.encoders],
             sources=[corpora.get(name).credit for name in names],
-            table=Table("In per cent, with 95% intervals over artists or texts", header, own).text(),
+            table=Table(
+                "In per cent, with 95% intervals over artists or texts", header, own
+            ).text(),
         )
     return cards

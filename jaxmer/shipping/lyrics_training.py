@@ -216,7 +216,9 @@ def fit_head(
     model = _Heads(tuple(whitening.variances.tolist()), penalties)
     zeros = {"params": _zero_heads(features.shape[1])}
     trainer = _trainer(model, lambda _: zeros, train, check, 0.01, _HEAD_STEPS)
-    state, _ = trainer.advance(trainer.init(), 0, _HEAD_STEPS)
+    state = trainer.init()
+    for step in range(0, _HEAD_STEPS, trainer.steps_per_call):  # Too quick to need checkpoints.
+        state, _ = trainer.advance(state, step, trainer.steps_per_call)
     return jax.device_get(_tied(state["best"]["params"]))
 
 
