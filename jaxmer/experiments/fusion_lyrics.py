@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -54,7 +55,8 @@ class LyricsInputs:
         if config.lyrics.model == "bilstm":
             return cls(config, dataset, start or start_folder(config))
         setup = dataclasses.replace(_encoder_setup(config, dataset), cache=True)
-        return cls(config, dataset, None, passage_encoder.features(setup, dataset.column("text")))
+        texts = dataset.column("text").tolist()
+        return cls(config, dataset, None, passage_encoder.features(setup, texts))
 
     @property
     def title(self) -> str:
@@ -82,7 +84,7 @@ class LyricsInputs:
         return _RecurrentLearner(self.config, self.dataset, head, model)
 
     def export(
-        self, best: Best, objective: Objective, out: storage.Place, about: dict, card: str
+        self, best: Best, objective: Objective, out: storage.Place, about: dict[str, Any], card: str
     ) -> None:
         texts = [each for each in self.dataset.column("text") if each]
         english = tokens.is_english(tokens.words(tokens.clean(" ".join(texts))))

@@ -62,7 +62,7 @@ class Mel(nn.Module):
         return _decibels(audio, fourier, filters)
 
 
-def _decibels(audio: Array, fourier: Array | None, filters: Array) -> Array:
+def _decibels(audio: Array, fourier: Array | None, filters: Array | np.ndarray) -> Array:
     """The spectrum is the product with the matrix `fourier`, or without one, the FFT."""
     count = 1 + audio.shape[1] // HOP
     hops = jnp.pad(audio, ((0, 0), (HOP, HOP)))[:, : (count + 1) * HOP].reshape(len(audio), -1, HOP)

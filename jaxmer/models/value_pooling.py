@@ -24,7 +24,8 @@ def pool(opinions: Opinions, weights: Weights, mean: Sequence[float]) -> np.ndar
     for names in subsets(list(opinions)):
         known = np.all([np.isnan(x) != (name in names) for name, x in opinions.items()], 0)
         scales = zip(np.array(weights["+".join(names)]), names, strict=True)
-        pooled[known] = (mean + sum(w * (opinions[name] - mean) for w, name in scales))[known]
+        distances = np.sum([w * (opinions[name] - mean) for w, name in scales], 0)
+        pooled[known] = (distances + mean)[known]
     return pooled
 
 

@@ -81,7 +81,7 @@ def _findings(boards: Sequence[Scoreboard], everything: str) -> Iterator[str]:
     board = boards[0]
     for member in everything.split("+") if "+" in everything else ():
         points = rendering.gain(board, everything, member)
-        yield f"Against the {member} alone, all together gain {points}."
+        yield f"Against {member} alone, all together gain {points}."
     for worded in boards[1:]:
         points = rendering.gain(worded, "lyrics", "audio")
         yield f"On the clips with both words and sound, lyrics gain {points} over audio."

@@ -70,7 +70,7 @@ def fit(
 
     folds = np.unique(groups, return_inverse=True)[1] % _FOLDS
     fits = {fold: np.zeros((flat.shape[1] + 1, width)) for fold in np.unique(folds)}
-    best = np.inf, _PENALTIES[0], np.zeros(0)
+    best: tuple[float, float, np.ndarray] = np.inf, _PENALTIES[0], np.zeros(0)
     with threadpoolctl.threadpool_limits(1):  # L-BFGS's own products are small.
         for penalty in _PENALTIES:
             logits = np.zeros((*features.shape[:-1], width))
@@ -105,7 +105,7 @@ def _loss_and_gradient(
     return shares @ losses + penalty / 2 * jnp.sum(weights[:-1] ** 2)
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass
 class ProbeTask:
     """Fitting a probe as a stage of one step, so that its workdir keeps the weights.
 

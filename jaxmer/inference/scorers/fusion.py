@@ -13,6 +13,8 @@ from jaxmer.inference.scorers.scores import Scorer, Scores
 from jaxmer.metrics.predictions import Kind, Target
 from jaxmer.models import pooling, value_pooling
 
+_HEARD = ("audio", "vocals")
+
 
 @dataclasses.dataclass(frozen=True)
 class ChordScorer:
@@ -68,7 +70,7 @@ class PooledScorer:
             members = dict(zip(self.members, each, strict=True))
             pooled = self._pool(members)
             if "vocals" in members:  # The mixture and the vocals give one view of the audio.
-                heard = {name: members.pop(name) for name in ("audio", "vocals") if name in members}
+                heard = {name: members.pop(name) for name in self.members if name in _HEARD}
                 members["audio"] = self._pool(heard)
             results.append(dataclasses.replace(pooled, members=members))
         return results
