@@ -60,7 +60,8 @@ class Layer(nn.Module):
             product = jnp.dot(
                 flat, kernel.astype(options.dtype), preferred_element_type=jnp.float32
             )
-            if adapter := self.get_variable("adapters", name):
+            adapter: Params | None = self.get_variable("adapters", name)
+            if adapter:
                 product += inputs.reshape(flat.shape) @ adapter["a"] @ adapter["b"]
             return (product + bias).reshape(*inputs.shape[:-1], width)
 

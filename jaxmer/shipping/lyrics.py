@@ -211,12 +211,16 @@ def _tune_small(trunk: BuiltIn, large: Sequence[Loaded], data: _Encoded, teacher
     return training.tune("small", trunk, tune_open(trunk), examples, _SMALL_ADAPTERS, _SMALL_DRAWS)
 
 
+def _not_in(languages: Sequence[str], example: Example) -> bool:
+    return example.language not in languages
+
+
 def _other_languages_unseen(data: _Encoded, source: Loaded) -> dict[Example, np.ndarray]:
     """Logits of BRIGHTER's test texts, from heads that learned from three other languages."""
-    found = {}
+    found: dict[Example, np.ndarray] = {}
     for left_out in (("de", "hi", "pt"), ("es", "ru", "zh")):
         shares = _OPEN | _SONGS | _OTHER_LANGUAGES
-        head = data.fit(shares, lambda example, out=left_out: example.language not in out)  # type: ignore[misc]
+        head = data.fit(shares, functools.partial(_not_in, left_out))
         tested = [
             e
             for e in lyrics_examples.open_examples()

@@ -72,7 +72,7 @@ class _Baseline:
         for fold in np.unique(folds):
             learned = [example for example in own or lines if example.fold != fold]
             rows = np.flatnonzero(folds == fold)
-            chances[rows] = self._chances(learned, [tested[row] for row in rows])
+            chances[rows] = self._chances(learned, [tested[row] for row in rows.tolist()])
         if self.majority:  # The folds' small differences would rank the songs.
             chances[:] = chances.mean(0)
         emotions = chances[:, :5] / chances[:, :5].sum(1, keepdims=True)
@@ -149,7 +149,7 @@ def _contradictions(examples: Sequence[Example], found: Scores) -> str:
     strong = found.emotions > 0.4
     against = (found.valence[:, None] > 0) != (np.array(EMOTIONS) == "joy")
     rows = np.flatnonzero(strong.any(1))
-    return _share([examples[row] for row in rows], (strong & against).any(1)[rows])
+    return _share([examples[row] for row in rows.tolist()], (strong & against).any(1)[rows])
 
 
 def _neighbours(examples: Sequence[Example], found: Scores) -> str:

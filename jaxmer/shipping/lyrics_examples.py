@@ -229,7 +229,8 @@ def research_examples() -> list[Example]:
     groups = grouping.group_songs([*identities, *_reserved()])
     reserved = set(groups[len(songs) :])
     folds = _balanced_folds([g for (c, _), g in zip(songs, groups, strict=False) if c == "edmonds"])
-    examples, lines = [], {}
+    examples = []
+    lines: dict[str, str] = {}
     for (corpus, song), whole, group in zip(songs, texts, groups, strict=False):
         text, chance = Text.of(whole), _chance(group.rpartition("#")[0], "part")
         part = "test" if group in reserved else "validation" if chance < 0.1 else "train"
