@@ -3,8 +3,8 @@
     python -m jaxmer.main --config=configs/joint.py          # the starter songbook, offline
     python -m jaxmer.main --config=configs/joint.py:greer    # the authors' lines and 929 clips
 
-With release 0.2.0, `greer` took 2 to 3 minutes on one core and gave a macro-F1 of 45.0, and
-`greer,transfer` took 10 more and gave 50.8. docs/results/joint.md has the tables.
+`greer` takes 2 to 3 minutes on one core, and its joint vectors have a macro-F1 of 45.0.
+`greer,transfer` takes 10 more, and has 50.8. docs/results/joint.md has the tables.
 """
 
 from ml_collections import ConfigDict
