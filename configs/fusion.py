@@ -1,7 +1,10 @@
 """Emotion from chords, lyrics and audio together, with any of them missing.
 
-    jaxmer --config=configs/fusion.py                        # the starter songbook, offline
-    jaxmer --config=configs/fusion.py:mirex_like,five_folds  # lyrics, mixture and vocals
+    jaxmer --config=configs/fusion.py
+        The starter songbook, offline.
+    jaxmer --config=configs/fusion.py:mirex_like,five_folds
+        Lyrics, mixture and vocals: about 10 minutes of one core. Lyrics and the mixture together
+        have a macro-F1 of 55.5.
 
 docs/fusion.md lists the presets, and docs/results/fusion.md has the scores.
 """
