@@ -19,7 +19,7 @@ from jaxmer.shipping.sound_data import CORPORA, Clips, audio_of
 
 _AXES = ("valence", "arousal")
 _NEIGHBOURS = 5
-_COPIED_SECONDS = 15
+_COPIED_SECONDS = 12
 
 
 def _cells(clips: Clips, corpus: str, outputs: np.ndarray, *names: str) -> list[str]:
