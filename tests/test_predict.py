@@ -1,13 +1,17 @@
 import json
+import shutil
+from pathlib import Path
 
 import hypothesis
 import hypothesis.strategies as st
 import numpy as np
 import pytest
+import soundfile
 import sounds
 
 import jaxmer
 from jaxmer.inference import exports, timelines
+from jaxmer.inference.moods import EMOTIONS
 from jaxmer.models import pooling
 from jaxmer.readers import catalogue
 
@@ -18,14 +22,8 @@ LINES = {
     "anger": "I hate you, shut up, you stupid liar",
 }
 LRC = "".join(f"[00:0{2 * i}.00]{text}\n" for i, text in enumerate(LINES.values())) + "[00:08.00]\n"
-
-
-@pytest.fixture
-def songs(tmp_path):
-    (folder := tmp_path / "songs").mkdir()
-    for name, text in LINES.items():
-        (folder / f"{name}.txt").write_text(f"[Verse 1]\n{text}\n\nChorus:\n{text}\n")
-    return folder
+SPANISH = "La luna se va con el sol\ny no me das tu amor\n"
+RECORDING = Path(__file__).parents[1] / "examples/open-water.opus"
 
 
 def predict(cli, *args):
@@ -37,45 +35,77 @@ def leading(shares):
     return max(shares, key=shares.get)
 
 
-def test_each_line_gets_its_emotion_and_valence_follows_the_quadrants(tmp_path):
-    (tmp_path / "a.lrc").write_text(LRC)
-    (record,) = jaxmer.predict(tmp_path / "a.lrc")
-    assert [leading(line["emotions"]) for line in record["timeline"]] == list(LINES)
-    assert [(line["start"], line["end"]) for line in record["timeline"]] == [
-        (0, 2),
-        (2, 4),
-        (4, 6),
-        (6, 8),
-    ]
-    song, q = record["song"], record["song"]["quadrants"]
-    assert (record["used"], tuple(song["emotions"])) == (["lyrics"], timelines.EMOTIONS)
-    assert [sum(q.values()), sum(song["emotions"].values())] == pytest.approx([1, 1], abs=1e-5)
-    assert song["valence"] == pytest.approx(
-        q["happy"] + q["relaxed"] - q["sad"] - q["angry"], abs=1e-5
+def test_each_line_gets_its_emotion_and_a_valence_that_agrees():
+    (record,) = jaxmer.predict(jaxmer.Song(lyrics=LRC))
+    lines, song = record["timeline"], record["song"]
+    assert [line["mood"] for line in lines] == list(LINES)
+    assert [line["valence"] > 0 for line in lines] == [True, False, False, False]
+    assert [(line["start"], line["end"]) for line in lines] == [(0, 2), (2, 4), (4, 6), (6, 8)]
+    assert (record["used"], tuple(song["emotions"])) == (["lyrics"], EMOTIONS)
+    assert [sum(song[name].values()) for name in ("emotions", "quadrants")] == pytest.approx(
+        [1, 1], abs=1e-5
     )
-    assert song["arousal"] == pytest.approx(
-        q["happy"] + q["angry"] - q["sad"] - q["relaxed"], abs=1e-5
-    )
+    assert song["by"] == {"lyrics": {"valence": song["valence"], "arousal": song["arousal"]}}
+
+
+def test_a_line_with_no_feeling_is_neutral():
+    (record,) = jaxmer.predict(jaxmer.Song(lyrics="The bus stops at the corner of the street"))
+    assert (record["song"]["mood"], record["song"]["neutral"] > 0.5) == ("neutral", True)
 
 
 def test_what_a_song_cannot_support_is_null(tmp_path, cli):
-    sounds.write(tmp_path / "band.flac", sounds.band("C G Am F", 4))
+    shutil.copy(RECORDING, tmp_path / "band.opus")
     (tmp_path / "chords.cho").write_text("[Am] [Dm] [E7]\n")
-    (tmp_path / "spanish.txt").write_text("La luna se va con el sol\ny no me das tu amor\n")
-    status, (band, chords, spanish), _ = predict(cli, tmp_path)
-    assert (status, band["used"], chords["used"], spanish["used"]) == (
-        0,
-        ["audio"],
-        ["chords"],
-        [],
-    )
-    assert [(row["end"], row["chords"]) for row in band["timeline"]] == [
-        (8, ["C:maj", "G:maj"]),
-        (16, ["A:min", "F:maj"]),
-    ]
-    assert band["song"]["emotions"] is chords["song"]["emotions"] is None
+    noise = np.random.default_rng(0).normal(0, 0.1, 160_000)
+    soundfile.write(tmp_path / "noise.wav", noise, 16_000)
+    (tmp_path / "spanish.txt").write_text(SPANISH)
+    status, (band, chords, noise, spanish), _ = predict(cli, tmp_path)
+    assert (status, band["used"], chords["used"]) == (0, ["audio"], ["chords"])
+    assert band["song"]["emotions"] is band["song"]["neutral"] is chords["song"]["emotions"] is None
+    assert chords["song"]["arousal"] is chords["song"]["quadrants"] is None
     assert None not in (band["song"]["arousal"], chords["song"]["valence"])
-    assert (spanish["status"], set(spanish["song"].values())) == ("unknown language", {None})
+    assert (noise["status"], spanish["status"]) == ("not scored", "unknown language")
+    assert {*noise["song"].values(), *spanish["song"].values()} == {None}
+    assert not any(row["chords"] for row in noise["timeline"])
+    assert "music" in noise["warnings"][0]
+    assert "--model=large" in spanish["warnings"][0]
+
+
+def test_words_and_sound_give_one_answer_and_each_its_own_view():
+    samples, rate = soundfile.read(RECORDING, frames=15 * 48_000)
+    words, sound, both, foreign = jaxmer.predict(
+        [
+            jaxmer.Song(lyrics=LINES["sadness"]),
+            jaxmer.Song(audio=samples, rate=rate),
+            jaxmer.Song(lyrics=LINES["sadness"], audio=samples, rate=rate),
+            jaxmer.Song(lyrics=SPANISH, audio=samples, rate=rate),
+        ],
+        transcribe=False,
+    )
+    for axis in ("valence", "arousal"):
+        alone = [words["song"][axis], sound["song"][axis]]
+        views = [both["song"]["by"][name][axis] for name in ("lyrics", "audio")]
+        assert views == pytest.approx(alone, abs=1e-4)
+        assert min(alone) < both["song"][axis] < max(alone)
+    assert (foreign["status"], foreign["song"]) == ("ok", sound["song"])
+
+
+def test_only_the_open_model_is_not_for_research_alone():
+    song = jaxmer.Song(sheet=f"[C]{LINES['joy']}")
+    (small,), (public,) = jaxmer.predict(song), jaxmer.predict(song, model="open")
+    assert (small["research_only"], small["used"]) == (True, ["chords", "lyrics"])
+    assert (public["research_only"], public["used"]) == (False, ["lyrics"])
+
+
+def test_what_is_no_music_is_not_transcribed():
+    class Unwanted:
+        def transcribe(self, samples):
+            pytest.fail("what is no music was transcribed")
+
+    noise = np.random.default_rng(0).normal(0, 0.1, 160_000)
+    predictor = timelines.Predictor(timelines.load_model("small"), Unwanted())
+    ((_, (record,)),) = predictor.predict(catalogue.find([jaxmer.Song(audio=noise, rate=16_000)]))
+    assert record["status"] == "not scored"
 
 
 def test_minor_chords_lower_valence(tmp_path):
@@ -139,7 +169,7 @@ def test_a_manifest_reads_the_same_however_it_is_saved(tmp_path, separator, colu
 
 
 def test_the_models_that_ship_are_small_and_have_cards():
-    assert sum(file.stat().st_size for file in exports.SHIPPED.rglob("*")) < 15e6
+    assert sum(file.stat().st_size for file in exports.SHIPPED.rglob("*")) < 40e6
     for folder in exports.SHIPPED.iterdir():
         assert all(
             part in (folder / "README.md").read_text()
@@ -175,7 +205,7 @@ def test_rebuild_gives_the_chord_model_that_ships(tmp_path, cli, corpus):
     corpus("greer")
     assert cli("rebuild", f"--out={tmp_path}", "--only=chords")[0] == 0
     made, shipped = (
-        json.loads((f / "chords/model.json").read_text())["chords"]
+        json.loads((f / "chords/model.json").read_text())["weights"]
         for f in (tmp_path, exports.SHIPPED)
     )
-    np.testing.assert_allclose(made["weights"], shipped["weights"], atol=0.01)
+    np.testing.assert_allclose(made, shipped, atol=0.01)

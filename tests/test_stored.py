@@ -58,3 +58,19 @@ def test_exports_of_format_1_load():
     assert song["song"]["emotions"].keys() == found.keys()
     with pytest.raises(jaxmer.JaxmerError, match="vectors with no classifier"):
         jaxmer.predict(STORED / "2/song", model=folder / "joint-export")
+
+
+def test_a_text_export_that_rebuild_wrote_keeps_its_calibration_and_word_counts(tmp_path):
+    folder = shutil.copytree(STORED / "2/lyrics-export", tmp_path / "export")
+    record, text = json.loads((folder / "model.json").read_text()), "night water " * 13
+    logits = jaxmer.load_model(folder).logits([text.strip()])[0]
+    bias, counted = np.arange(len(logits)) / 2, -np.arange(len(logits))
+    record |= {"calibration": {"song": [2, *bias]}, "counts": True, "segment_words": 64}
+    (folder / "model.json").write_text(json.dumps(record))
+    counts = {"words": {"night": [1, *counted.tolist()]}, "bias": [0] * len(logits)}
+    (folder / "counts.json").write_text(json.dumps(counts))
+    (song,) = jaxmer.predict(jaxmer.Song(lyrics=text), model=folder)
+    expected = np.exp(2 * (logits + counted) + bias)
+    assert list(song["song"]["emotions"].values()) == pytest.approx(
+        expected / expected.sum(), abs=1e-4
+    )

@@ -34,18 +34,12 @@ def load_model(model: str | Path | None) -> SongModel:
     """Opens one of `ensemble.SIZES`, by default `small`, or the export in a folder."""
     folder = networks.find(model, ensemble.SIZES) if model else None
     if folder is None:
-        return _temporary()
+        return ensemble.Ensemble.shipped(str(model or "small"))
     if exports.read(folder).get("model") in ensemble.KINDS:
         return ensemble.Ensemble(folder.resolve().name, [folder])
     from jaxmer.inference import exported  # It imports every network that a job can train.
 
     return exported.ExportedModel(folder)
-
-
-def _temporary() -> SongModel:
-    from jaxmer.inference import interim
-
-    return interim.Interim()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -125,6 +119,9 @@ class Predictor:
             status = "ok"
         else:
             status = "unknown language" if "lyrics" in answer.reasons else "not scored"
+        # The recogniser finds chords in anything, so those of noise or speech are not shown.
+        no_chords = "audio" in answer.reasons and "chords" in piece.heard
+        casts = [()] * len(piece.lines) if no_chords else piece.casts
         timeline: list[Record] = [
             {
                 "start": line.start,
@@ -133,7 +130,7 @@ class Predictor:
                 "chords": list(map(str, cast)),
                 **scores,
             }
-            for line, cast, scores in zip(piece.lines, piece.casts, answer.rows[1:], strict=True)
+            for line, cast, scores in zip(piece.lines, casts, answer.rows[1:], strict=True)
         ]
         record: Record = {
             "id": piece.entry.id,
@@ -145,7 +142,7 @@ class Predictor:
             "seconds": piece.seconds,
             "status": status,
             "used": [name for name in ("chords", "lyrics", "audio") if name in answer.used],
-            "heard": list(piece.heard),
+            "heard": [] if no_chords else list(piece.heard),
             "model": self.name,
             "research_only": self.model.research_only,
             "song": dict(answer.rows[0]),

@@ -15,9 +15,9 @@ from jaxmer.datasets import corpora, splits
 from jaxmer.inference import exports, lyrics_model
 from jaxmer.metrics import scores, significance
 from jaxmer.metrics.predictions import Predictions, Target
-from jaxmer.readers import artists, lyric_files
+from jaxmer.readers import artists, lyric_files, synced
 from jaxmer.reports import pages, tables
-from jaxmer.shipping import chords
+from jaxmer.shipping import chords, lyrics_features
 
 SIGNS = {
     (1, 1): ("boisterous", "cheerful", "fun", "rollicking", "rousing"),
@@ -99,6 +99,13 @@ def _signs(adjective: str) -> tuple[int, int]:
     return next(signs for signs, words in SIGNS.items() if adjective.startswith(words))
 
 
+def _words(file: Path) -> str:
+    try:
+        return "\n".join(line.text for line in lyric_files.read_lines(file)[0].lines)
+    except synced.NoWordsError:  # An instrumental.
+        return ""
+
+
 def build(out: Path, lyrics: Path, audio: Mapping[str, Sequence[float]]) -> None:
     """Writes the export `out/pooling`. It needs the corpora `mirex_like` and `greer`.
 
@@ -110,10 +117,7 @@ def build(out: Path, lyrics: Path, audio: Mapping[str, Sequence[float]]) -> None
     """
     exports.begin(out / "pooling")
     songs = [song for song in corpora.read("mirex_like") if song.lyrics and song.id in audio]
-    texts = [
-        "\n".join(line.text for line in lyric_files.read_lines(song.lyrics)[0].lines)
-        for song in songs
-    ]
+    texts = [_words(song.lyrics) for song in songs]
     signs = np.array([_signs(song.columns["adjective"]) for song in songs])
     names = np.array([artists.artist_key(song.artist) or song.id for song in songs])
     sound = np.array([audio[song.id] for song in songs])
@@ -121,7 +125,10 @@ def build(out: Path, lyrics: Path, audio: Mapping[str, Sequence[float]]) -> None
     harmony = lines.held_out_valence()
     weights, rows = {}, []
     for size in ("small", "large"):
-        model = lyrics_model.load(lyrics / size)
+        loaded = lyrics_model.load(lyrics / size)
+        model = lyrics_model.LyricsModel(
+            loaded.encoders, loaded.weights, loaded.research_only, lyrics_features.encode
+        )
         words = model.predict(texts)
         axes = [
             Axis.of(name, {"lyrics": values, "audio": sound[:, at]}, signs[:, at], names)
