@@ -18,19 +18,9 @@ from jaxmer.metrics.predictions import Predictions, Target
 from jaxmer.readers import artists, lyric_files, synced
 from jaxmer.reports import pages, tables
 from jaxmer.shipping import chords, lyrics_features
+from jaxmer.shipping.sound_data import ADJECTIVES
 
-SIGNS = {
-    (1, 1): ("boisterous", "cheerful", "fun", "rollicking", "rousing"),
-    (1, 0): ("amiable", "campy", "confident", "humorous", "silly", "whimsical"),
-    (1, -1): ("sweet",),
-    (0, 1): ("fiery", "intense", "rowdy"),
-    (0, 0): ("passionate", "witty", "wry"),
-    (0, -1): ("literate",),
-    (-1, 1): ("aggressive", "agressive", "tense", "visceral", "volatile"),
-    (-1, -1): ("autumnal", "bittersweet", "brooding", "poignant", "wistful"),
-}
-"""The signs of valence and arousal of `mirex_like`'s adjectives, model-labelled. 0 is unclear."""
-
+_CLEAR = 0.2  # An adjective that lies nearer than this to 0 on an axis has no sign there.
 _LEAST_SHARE = 0.05  # Every input that speaks has some say.
 
 
@@ -95,8 +85,9 @@ def _regression() -> linear_model.LogisticRegression:
     return linear_model.LogisticRegression(C=10, fit_intercept=False, class_weight="balanced")
 
 
-def _signs(adjective: str) -> tuple[int, int]:
-    return next(signs for signs, words in SIGNS.items() if adjective.startswith(words))
+def _signs(adjective: str) -> np.ndarray:
+    place = next(place for word, place in ADJECTIVES.items() if adjective.startswith(word))
+    return np.where(np.abs(place) < _CLEAR, 0, np.sign(place))
 
 
 def _words(file: Path) -> str:
