@@ -8,16 +8,17 @@ from pathlib import Path
 from typing import Any
 
 import jaxmer
-from jaxmer.inference import audio_models, lyrics_model, text_models, vectors
+from jaxmer.inference import audio_models, lyrics_model, sound_model, text_models, vectors
 from jaxmer.settings import files, reference
 
 _MODELS = {
     "The lyrics models `small`, `large` and `open`": lyrics_model.LyricsModel,
+    "The model `audio`": sound_model.SoundModel,
     "An export of the lyrics job": text_models.TrainedTextModel,
     "An export of the audio job": audio_models.AudioModel,
     "The vectors of `load_vectors`": vectors.Vectors,
 }
-_METHODS = ("predict", "encode", "apply", "nearest", "embed")
+_METHODS = ("predict", "encode", "apply", "predict_over_time", "nearest", "embed")
 
 
 def _prose(docstring: str) -> str:
