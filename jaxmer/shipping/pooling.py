@@ -136,7 +136,7 @@ def build(out: Path, lyrics: Path, audio: Mapping[str, Sequence[float]]) -> None
             "audio": (valence[1], arousal[1]),
             "chords": (valence[0] * with_chords[1] / with_chords[0], 0.0),
         }
-        weights[size] = {source: np.round(np.float64(pair), 4).tolist() for source, pair in found.items()}
+        weights[size] = {name: [round(float(w), 4) for w in pair] for name, pair in found.items()}
         rows += [[size, *axis.row()] for axis in axes]
     header = ["Size", "Axis", "Words with", "Count", "Words", "The other", "Pooled", "Gain"]
     card = pages.render(
