@@ -39,7 +39,7 @@ def commands(block):
 
 @pytest.mark.parametrize("page", PAGES, ids=name)
 def test_every_command_has_real_flags_presets_and_settings(page, cli, monkeypatch):
-    monkeypatch.chdir(ROOT)
+    monkeypatch.chdir(ROOT / "examples" if page.name == "extending.md" else ROOT)
     for _, language, block in BLOCK.findall(page.read_text()):
         for args, _ in commands(block) if language == "sh" else ():
             with pytest.raises(SystemExit, match="0"):  # --help parses all the rest first.

@@ -12,7 +12,7 @@ def define(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues) -> None:
     """Runs each file or module that `--import` names, so that it registers its models."""
-    for name in values["import"].value:
+    for name in values["import"].value or ():
         from jaxmer.experiments import own_models  # It imports JAX, which most commands put off.
 
         own_models.import_module(name)

@@ -13,7 +13,7 @@ from jaxmer.datasets import assembly, corpora, dataset, skipping, summary
 from jaxmer.datasets.corpora import builders
 from jaxmer.datasets.duplicates import name_key
 from jaxmer.datasets.examples import Example, Linker
-from jaxmer.datasets.parallel import Collector, ParallelCorpus
+from jaxmer.datasets.parallel import Collector, CorpusSummary, ParallelCorpus
 from jaxmer.datasets.starter import SONGBOOK
 from jaxmer.metrics import scores
 from jaxmer.music.songs import LabelledClip, Song
@@ -52,7 +52,7 @@ class JointSummary:
     found_in_sheets: int
     without_song: int
     agreement: dict[str, Any] | None
-    corpus: dict[str, Any]
+    corpus: CorpusSummary
     sources: list[dict[str, str]]
     research_only: bool
     notes: list[str] = dataclasses.field(default_factory=list)

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from etils import epath
 from ml_collections import ConfigDict
 
 from jaxmer import settings, storage
@@ -22,7 +23,7 @@ class Trial:
     """One point of a grid: its config, and the workdir that is named for its values."""
 
     config: ConfigDict
-    workdir: storage.Place
+    workdir: epath.Path
 
     @property
     def finished(self) -> bool:

@@ -44,12 +44,14 @@ def describe(name: str, flags: Sequence[str] = ()) -> list[Setting]:
 def _comments(path: Path) -> dict[str, str]:
     """The comment beside, or just above, each assignment to a setting in `get_config`."""
     source = path.read_bytes()
-    above, beside = {}, {}
+    above: dict[int, str] = {}
+    beside: dict[int, str] = {}
     for token in tokenize.tokenize(io.BytesIO(source).readline):
         if token.type == tokenize.COMMENT:
             alone = token.line.lstrip().startswith("#")
             (above if alone else beside)[token.start[0]] = token.string.lstrip("# ")
-    sections, found = {"config": ""}, {}
+    sections = {"config": ""}
+    found: dict[str, str] = {}
     assignments = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Assign)]
     for node in sorted(assignments, key=lambda node: node.lineno):
         target, *aliases = map(ast.unparse, node.targets)

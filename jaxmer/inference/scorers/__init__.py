@@ -1,6 +1,7 @@
 """Scores songs with the export of a training job. Each kind reads what it can, line by line."""
 
 from pathlib import Path
+from typing import Any
 
 from jaxmer import storage
 from jaxmer.errors import FileError
@@ -18,7 +19,7 @@ def load(folder: Path) -> Scorer:
     try:
         match record.get("model"):
             case "text":
-                options = {
+                options: dict[str, Any] = {
                     key: record[key] for key in ("segment_words", "calibration") if key in record
                 }
                 if record.get("counts"):
