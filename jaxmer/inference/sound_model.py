@@ -68,7 +68,7 @@ class SoundModel:
             )
         if not audio.RATES[0] <= rate <= audio.RATES[1]:
             raise JaxmerError(f"a sample rate of {rate} Hz is out of range")
-        samples = samples.astype(np.float32)
+        samples = samples.astype(np.float32, copy=False)
         return samples if rate == self.rate else soxr.resample(samples, rate, self.rate)
 
     def _mood(self, samples: np.ndarray, spans: np.ndarray) -> Mood:

@@ -48,7 +48,8 @@ def chroma(audio: Float[Array, "batch samples"]) -> Float[Array, "batch frames 3
 def harmony(audio: Float[Array, "batch samples"]) -> Float[Array, "batch features"]:
     """The chords and intervals of each moment and of the whole patch, and how fast they change."""
     frames = chroma(audio)
-    moments = _shape(sum(frames[:, n : n - 4 : 2] for n in range(4)), damping=0.3)
+    smoothed = sum((frames[:, n : n - 4 : 2] for n in range(4)), start=jnp.zeros(()))
+    moments = _shape(smoothed, damping=0.3)
     whole = _shape(frames.mean(1), damping=0.1)
     chords, scales = ([np.isin(np.arange(12), n) for n in sets] for sets in (_CHORDS, _SCALES))
     shapes = _shape(frames, damping=0.0)

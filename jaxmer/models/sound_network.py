@@ -98,7 +98,7 @@ def apply(variables: Variables, inputs: Float[Array, "clips patches samples"]) -
     return judge(variables, pool(membership, projections, kinds))
 
 
-def dense(layer: Variables, x: Array) -> Array:
+def dense(layer: Variables, x: Array | np.ndarray) -> Array:
     return jnp.asarray(x @ layer["kernel"] + layer["bias"])
 
 

@@ -105,5 +105,5 @@ def held_out_mirex() -> dict[str, list[float]]:
     training = Training.read(Extractor())
     clips = training.clips
     values = training.held_out(clips.folds).valence_arousal
-    rows = np.flatnonzero(clips.corpus == "mirex_like")
+    rows = np.flatnonzero(clips.corpus == "mirex_like").tolist()
     return {clips.songs[row].id: values[row].tolist() for row in rows}

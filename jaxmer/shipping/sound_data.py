@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -185,5 +185,5 @@ def _excerpt(path: Path, rng: np.random.Generator) -> np.ndarray:
     return samples[start : start + _EXCERPT]
 
 
-def _progress(items: Sequence, title: str) -> tqdm.tqdm:
+def _progress(items: Collection[Any], title: str) -> tqdm.tqdm:
     return tqdm.tqdm(items, title, disable=None)

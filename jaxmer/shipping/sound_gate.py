@@ -12,8 +12,11 @@ from jaxmer.reports.tables import Table, percent
 from jaxmer.shipping.sound_data import FOLDS, Clips, Sound
 from jaxmer.shipping.sound_fit import Layer
 
-LEAST_MUSIC = 0.5
-"""A recording gets an answer if its patches' mean probability of music is at least this."""
+LEAST_MUSIC = 0.3
+"""A recording gets an answer if its patches' mean probability of music is at least this.
+
+It is below a half because turning a song away is worse than scoring some speech.
+"""
 
 
 def rated_sounds(clips: Clips) -> list[Sound]:

@@ -13,7 +13,7 @@ from jaxmer.metrics import scores
 from jaxmer.metrics.predictions import Predictions, Target
 from jaxmer.models.musicnn import RATE
 from jaxmer.models.sound_network import CORNERS, Outputs
-from jaxmer.reports.tables import Table, percent, with_interval
+from jaxmer.reports.tables import Table, with_interval
 from jaxmer.shipping import sound_copies, sound_features
 from jaxmer.shipping.sound_data import CORPORA, Clips, audio_of
 
@@ -119,15 +119,10 @@ def shape(clips: Clips, found: Outputs) -> Table:
         likeness = np.where(artists[:, None] == artists, -np.inf, vectors @ vectors.T)
         nearest = rows[np.argsort(-likeness)[:, :_NEIGHBOURS]]
         shared += list(clips.classes[nearest] == clips.classes[rows, None])
+    agreeing, alike = (values @ CORNERS.T).argmax(1) == quadrants, np.mean(shared)
     figures = {
-        "Valence and arousal lie in the likeliest quadrant": percent(
-            np.mean((values @ CORNERS.T).argmax(1) == quadrants)
-        )
-        + "%",
-        "A `panda4q` clip's five nearest by other artists share its quadrant": percent(
-            np.mean(shared)
-        )
-        + "%",
+        "Valence and arousal lie in the likeliest quadrant": f"{agreeing.mean():.1%}",
+        "A `panda4q` clip's five nearest by other artists share its quadrant": f"{alike:.1%}",
         "Correlation of valence with arousal": f"{np.corrcoef(values.T)[0, 1]:.2f}",
     }
     for axis, (low, high) in zip(_AXES, np.quantile(values, [0.01, 0.99], axis=0).T, strict=True):
