@@ -5,6 +5,7 @@ function that returns a span has drawn one round's batches in it, as a real run'
 """
 
 import dataclasses
+import functools
 import itertools
 import json
 from collections.abc import Sequence
@@ -13,9 +14,9 @@ from typing import Any
 
 import flax.traverse_util
 import jax
-import jax.numpy as jnp
 import numpy as np
 import safetensors.numpy
+import soundfile
 
 from benchmarks import networks
 from benchmarks.rounds import Span, measured
@@ -63,11 +64,8 @@ def _lines(folder: Path, presets: str) -> None:
         for part in (corpus.train, corpus.held_out)
     )
     noise = pairs.index_noise(np.array(list(corpus.vocabulary.values())), corpus.num_chords)
-    probe = jax.jit(
-        lambda: pairs.draw(
-            jax.random.key(0), held_out, noise, jnp.zeros(512, int), size=64, negatives=64
-        )
-    )()
+    draw = jax.jit(functools.partial(pairs.draw, size=64, negatives=64))
+    probe = draw(jax.random.key(0), held_out, noise, np.zeros(512, int))
     names, words = list(corpus.vocabulary), corpus.train.words
     lines = [[names[i] for i in ids] for ids in np.split(words.ids, words.offsets[1:-1])]
     np.random.default_rng(0).shuffle(lines)
@@ -171,12 +169,13 @@ def bert(folder: Path) -> None:
 
 
 def musicnn(folder: Path) -> None:
-    """MP3 files of panda4q. The peer is told each one's patches and gain, which ours works out."""
+    """Clips of panda4q as MP3 files. The peer is told their patches and gains; ours finds them."""
     weights = corpora.locate(corpora.get("musicnn"))
     _leave(folder / "weights", musicnn_checkpoints.read_variables(weights, "MSD"))
     files = []
-    for song in _clips(_size("clips")):
-        patches = musicnn_features.cut(Waveform(song.audio).at(musicnn_model.RATE))
+    for number, song in enumerate(_clips(_size("clips"))):
+        soundfile.write(path := folder / f"{number}.mp3", Waveform(song.audio).at(44_100), 44_100)
+        patches = musicnn_features.cut(Waveform(path).at(musicnn_model.RATE))
         starts = patches.starts.tolist()
-        files.append({"path": str(song.audio), "starts": starts, "gain": patches.gain})
+        files.append({"path": str(path), "starts": starts, "gain": patches.gain})
     (folder / "files.json").write_text(json.dumps(files))

@@ -1,6 +1,6 @@
 """Times each model beside its peer, at the same work on real data.
 
-    python -m benchmarks.run [NAME...] [--rounds=5] [--cores=N] [--clock=cpu] [--json]
+    python -m benchmarks.run [NAME...] [--rounds=5] [--cores=N] [--clock=cpu] [--nocompile] [--json]
 
 Each side has a process of its own, with the same allocator settings and an empty cache of compiled
 code. They take turns, after a first round that compiles. The peer runs in several forms, and its
@@ -32,6 +32,7 @@ _CORES = flags.DEFINE_integer("cores", None, "Use only this many cores.", lower_
 _CLOCK = flags.DEFINE_enum(
     "clock", "wall", Time._fields, "On a busy machine, count CPU seconds, with --cores=1."
 )
+_COMPILE = flags.DEFINE_bool("compile", True, "Try torch.compile too, which takes minutes.")
 _JSON = flags.DEFINE_bool("json", False, "Print one JSON object.")
 _ENVIRONMENT = {
     # What `devices.keep_freed_memory` asks of glibc, here for every side.
@@ -155,8 +156,10 @@ def _take_turns(name: str, folder: Path, sides: Sequence[tuple[str, str]]) -> li
 
 
 def _forms_here(forms: Sequence[str], on_gpu: bool) -> list[str]:
-    """oneDNN is for CPUs."""
-    return list(dict.fromkeys(f.replace("onednn", "").strip() if on_gpu else f for f in forms))
+    """The distinct forms without the flags that do not apply. oneDNN is for CPUs."""
+    applies = {"onednn": not on_gpu, "compiled": _COMPILE.value}
+    kept = (" ".join(flag for flag in form.split() if applies.get(flag, True)) for form in forms)
+    return list(dict.fromkeys(kept))
 
 
 def compare(name: str, on_gpu: bool) -> Comparison:
