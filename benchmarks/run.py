@@ -252,7 +252,8 @@ def main(argv: list[str]) -> int:
     with _process() as pool:
         on_gpu = pool.submit(_on_gpu).result()
 
-    comparisons, others = {}, {}
+    comparisons: dict[str, Comparison] = {}
+    others: dict[str, float] = {}
     for name in names:
         print(f"Timing {name}.", file=sys.stderr)
         try:

@@ -8,8 +8,8 @@ import numpy as np
 import soundfile
 
 _RATE = 16_000
-_CNN = {"model.seconds": 0.5, "model.bands": 16, "train.batch_size": 4, "train.epochs": 2}
-_CNN |= {"train.validate_every": 1, "data.forms": "mixture"}
+_CNN: dict[str, Any] = {"model.seconds": 0.5, "model.bands": 16, "data.forms": "mixture"}
+_CNN |= {"train.batch_size": 4, "train.epochs": 2, "train.validate_every": 1}
 _MOODS = (
     ("glad", "happy sunshine and laughter", "C F G", 3_000),
     ("sad", "crying alone in sorrow", "Am Dm Em", 300),
