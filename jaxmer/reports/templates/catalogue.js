@@ -24,7 +24,7 @@ function element(tag, properties, ...children) {
 const colour = mood => Object.hasOwn(colours, mood) ? colours[mood] : "#9aa3b0";
 const dot = mood => element("i", { className: "dot", style: `background: ${colour(mood)}` });
 const count = number => number.toLocaleString("en");
-const signed = value => value === null ? "" : (value < 0 ? "−" : "+") + Math.abs(value).toFixed(2);
+const signed = value => value === null ? "" : (value <= -0.005 ? "−" : "+") + Math.abs(value).toFixed(2);
 const percent = share => `${Math.round(100 * share)}%`;
 const clock = time => time ? `${Math.floor(time / 60)}:${String(Math.floor(time % 60)).padStart(2, "0")}` : "";
 const byline = song => [song.artist, song.album].filter(Boolean).join(" · ");
