@@ -32,7 +32,7 @@ def run(args: list[str]) -> int:
     catalogue, *more = console.parse(values, args, __doc__, paths=True)
     if more:
         raise JaxmerError(f"unexpected argument {more[0]!r}; give one catalogue")
-    starts = [text for name in ("mood", "near", "from") if (text := values[name].value)]
+    starts = [str(values[name].value) for name in ("mood", "near", "from") if values[name].value]
     if len(starts) != 1 or (values["from"].value and not values.to):
         raise JaxmerError("give one of --mood=MOOD, --near=V,A, or --from=MOOD with --to=MOOD")
     if values.near and isinstance(_mood(values.near), str):
