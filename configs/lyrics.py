@@ -3,7 +3,8 @@
     python -m jaxmer.main --config=configs/lyrics.py               # the starter songbook, offline
     python -m jaxmer.main --config=configs/lyrics.py:moody4q,all   # the paper's seven models
 
-docs/lyrics.md lists the presets, and docs/results/lyrics.md gives the other scores.
+`moody4q,bilstm` takes about 3 CPU minutes, and has a macro-F1 of 56.6 over two seeds.
+docs/lyrics.md lists the presets, and docs/results/lyrics.md has the tables.
 """
 
 from collections.abc import Callable

@@ -313,14 +313,6 @@ def summarise(predictions: Predictions) -> dict[str, Any]:
     return summary
 
 
-def calibration_error(predictions: Predictions, weights: np.ndarray | None = None) -> float:
-    """The mean gap between confidence and accuracy, in ten bins (Guo et al. 2017)."""
-    confidence = predictions.outputs.max(1)
-    weights = np.ones(len(confidence)) if weights is None else weights
-    gaps = weights * (confidence - (predictions.predicted == predictions.labels))
-    return float(np.abs(np.bincount((10 * confidence).astype(int), gaps)).sum() / weights.sum())
-
-
 def auc(values: np.ndarray, truth: np.ndarray) -> dict[str, Any]:
     """`auc` and `auc_ci95` of one score against one yes-or-no label, resampling examples."""
     rows, labels = np.arange(len(values)), np.asarray(truth, float)[:, None]
