@@ -4,7 +4,7 @@
         The starter songbook, offline.
     jaxmer --config=configs/fusion.py:mirex_like,five_folds
         Lyrics, mixture and vocals: about 10 minutes of one core. Lyrics and the mixture together
-        have a macro-F1 of 55.5.
+        have a macro-F1 of 55.4.
 
 docs/fusion.md lists the presets, and docs/results/fusion.md has the scores.
 """
