@@ -48,7 +48,6 @@ class JaxmerPlugin(plugins.BeetsPlugin):
         # Not `add_media_field`, with which every write would replace the user's own mood tags.
         if "mood" not in mediafile.MediaFile.fields():
             mediafile.MediaFile.add_field("mood", _MOOD_TAG)
-        self.register_listener("write", self._add_tag)
         if self.config["auto"].get(bool):
             self.import_stages = [self._on_import]
             self.register_listener("import_task_files", self._after_import)
@@ -94,7 +93,7 @@ class JaxmerPlugin(plugins.BeetsPlugin):
             self._log.error("{}", error)
 
     def _after_import(self, session: object, task: Any) -> None:
-        """The importer itself writes no tags for tracks that it takes as they are."""
+        """Comes after files are copied, so that no original is tagged."""
         if ui.should_write():
             _write_tags(task.imported_items())
 
@@ -130,12 +129,6 @@ class JaxmerPlugin(plugins.BeetsPlugin):
         except JaxmerError as error:  # A model that is loaded late, or downloaded, may fail.
             raise ui.UserError(f"jaxmer: {error}") from error
         return failures
-
-    def _add_tag(self, item: Item, path: bytes, tags: dict[str, Any]) -> None:
-        if _may_tag(item, path):
-            tags["mood"] = _own(item, "mood") or None
-            if path == item.path:  # Other plugins write to copies.
-                item["jaxmer_tag"] = _own(item, "mood")
 
 
 def _own(item: Item, field: str) -> str:
@@ -184,14 +177,16 @@ def _set_fields(item: Item, record: "Record") -> None:
 
 def _write_tags(items: Sequence[Item]) -> None:
     for item in items:
-        if _may_tag(item, item.path) and item.try_write():
+        mood = _own(item, "mood")
+        if _may_tag(item) and item.try_write(tags={"mood": mood or None}):
+            item["jaxmer_tag"] = mood
             item.store()
 
 
-def _may_tag(item: Item, path: bytes) -> bool:
+def _may_tag(item: Item) -> bool:
     """Whether a scored track's file lacks its mood, and has no mood tag from anyone else."""
     if _own(item, "jaxmer_model"):
         with contextlib.suppress(mediafile.UnreadableFileError):
-            present = mediafile.MediaFile(path).mood or ""
+            present = mediafile.MediaFile(item.path).mood or ""
             return present in ("", _own(item, "jaxmer_tag")) and present != _own(item, "mood")
     return False
