@@ -134,11 +134,11 @@ def test_whisper_hears_a_song_and_invents_nothing_for_an_instrumental(tmp_path, 
         "read",
         tmp_path,
         "--json",
-        "--whisper=openai/whisper-tiny",
+        "--whisper=openai/whisper-base",
     ]
     done = subprocess.run(command, capture_output=True, text=True)
     if "did not supply" in done.stderr:
-        pytest.skip("cannot download openai/whisper-tiny")
+        pytest.skip("cannot download openai/whisper-base")
     sung, played = map(json.loads, done.stdout.splitlines())
     assert played["lines"] == []
     (truth,) = lyric_tables.read_lyric_table(song.with_suffix(".csv"), one_song=True)
