@@ -124,7 +124,7 @@ def local(name: str | Place) -> Path:
             before = dict(read_json(index := mirror / ".index.json"))
         except (FileError, TypeError, ValueError):  # Without an index, no copy can be trusted.
             before = {}
-        now = {name: [(s := file.stat()).length, s.mtime] for name, file in files_under(source)}
+        now = {name: _version(file) for name, file in files_under(source)}
         copies = dict(files_under(mirror / source.name)) if (mirror / source.name).exists() else {}
         for stale in copies.keys() - now.keys():
             copies[stale].unlink()
@@ -140,6 +140,14 @@ def local(name: str | Place) -> Path:
                 write_bytes(copy, (source.parent / name).read_bytes())
         write_json(index, now)
     return mirror / source.name
+
+
+def _version(file: epath.Path) -> list[Any]:
+    """A remote file's size, and a key that changes even if it is rewritten within a second."""
+    import fsspec  # Slow to import, and only buckets need it.
+
+    system = fsspec.filesystem(str(file).partition("://")[0])
+    return [file.stat().length, system.ukey(str(file))]
 
 
 def files_under(path: Place, prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -100,4 +100,4 @@ def test_a_cnn_survives_a_killed_worker_and_matches_one_process(env, tmp_path):
         *(m["stages"]["mixture"]["history"] for m in (together, alone)), strict=True
     ):
         assert ours == pytest.approx(theirs, abs=1e-3)
-    assert together["data"]["tested"] == alone["data"]["tested"] == 4
+    assert [m["data"]["split_sizes"]["test"]["examples"] for m in (together, alone)] == [4, 4]

@@ -83,6 +83,10 @@ def readers_folder(tmp_path, monkeypatch):
     for file in (tmp_path / "music").glob("song.*"):
         shutil.copy(file, tmp_path)
     monkeypatch.chdir(tmp_path)
+    known = dict(corpora.CORPORA)
+    yield
+    corpora.CORPORA.clear()  # A page may register a corpus of its own.
+    corpora.CORPORA.update(known)
 
 
 def needs_more(args):
@@ -94,7 +98,7 @@ def needs_more(args):
 @pytest.mark.usefixtures("readers_folder")
 @pytest.mark.parametrize("page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=name)
 def test_the_examples_run(page):
-    names = {}
+    names = {"__name__": "__main__"}
     for marked, language, block in BLOCK.findall(page.read_text()):
         if marked:
             continue

@@ -54,7 +54,7 @@ def test_a_sweep_goes_on_past_a_failure_resumes_and_ranks_by_validation(tmp_path
     first, second = (
         dict(zip(table.header, r, strict=True)) for r in table.rows if r[1] == "average"
     )
-    assert (first["Run"], first["Seeds"]) == (f"train.learning_rate={better}", "2")
+    assert (first["Run"], first["Seeds"]) == (f"train.learning_rate={better} (demonstration)", "2")
     assert float(first["Validation Macro-F1"]) == pytest.approx(validation[better], abs=0.051)
     assert float(first["Macro-F1 gain"]) == pytest.approx(test[better] - test[worse], abs=0.051)
     assert second["Macro-F1 gain"] == ""

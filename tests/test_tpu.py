@@ -34,7 +34,14 @@ class Pod:
         with (self.folder / "said").open("a") as said:
             self._scripts.append(
                 subprocess.Popen(
-                    command, env=self._env, stdout=said, stderr=said, start_new_session=True
+                    command,
+                    env=self._env,
+                    stdout=said,
+                    stderr=said,
+                    start_new_session=True,
+                    preexec_fn=lambda: signal.signal(
+                        signal.SIGHUP, signal.SIG_DFL
+                    ),  # Under nohup too.
                 )
             )
         return self._scripts[-1]

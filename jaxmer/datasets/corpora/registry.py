@@ -32,7 +32,7 @@ def register(kind: Kind, **fields: Any) -> Callable[[_Reader], _Reader]:
         if not re.fullmatch("[a-z][a-z0-9_]*", corpus.name):
             raise JaxmerError(f"a corpus is named in a-z, 0-9 and _, not as {corpus.name!r}")
         known = CORPORA.get(corpus.name, corpus).read.__module__
-        if known != reader.__module__ and known.startswith("jaxmer."):
+        if known != reader.__module__ and str(known).startswith("jaxmer."):
             raise JaxmerError(f"jaxmer has a corpus {corpus.name!r}; give yours another name")
         CORPORA[corpus.name] = corpus
         if kind != "files":
