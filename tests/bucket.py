@@ -10,6 +10,7 @@ import os
 import sys
 from pathlib import Path
 
+import fsspec
 from etils import epath
 from etils.epath import backend, gpath
 
@@ -46,6 +47,14 @@ class _Store:
     def __getattr__(self, name):
         assert name in ("remove", "rmtree", "rename", "stat")
         return lambda *paths: getattr(backend.os_backend, name)(*map(_behind, paths))
+
+
+class _Versions(fsspec.AbstractFileSystem):
+    def info(self, path):
+        return {"generation": _behind(path).stat().st_mtime_ns}
+
+
+fsspec.register_implementation("bucket", _Versions, clobber=True)
 
 
 @epath.register_path_cls(PREFIX)
