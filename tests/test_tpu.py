@@ -31,17 +31,11 @@ class Pod:
 
     def start(self, *args):
         command = [self._script, *args, "--name=pod", "--zone=z", "--poll=0"]
+        command = ["env", "--default-signal=HUP", *command]  # The tests may run under nohup.
         with (self.folder / "said").open("a") as said:
             self._scripts.append(
                 subprocess.Popen(
-                    command,
-                    env=self._env,
-                    stdout=said,
-                    stderr=said,
-                    start_new_session=True,
-                    preexec_fn=lambda: signal.signal(
-                        signal.SIGHUP, signal.SIG_DFL
-                    ),  # Under nohup too.
+                    command, env=self._env, stdout=said, stderr=said, start_new_session=True
                 )
             )
         return self._scripts[-1]
