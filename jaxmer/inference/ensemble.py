@@ -55,10 +55,10 @@ class Ensemble:
         self.research_only = any(record["research_only"] for record in records)
 
     @classmethod
-    def shipped(cls, size: str, root: Path = exports.SHIPPED) -> "Ensemble":
+    def shipped(cls, size: str) -> "Ensemble":
         """One of the `SIZES`."""
-        folders = [root / name for name in SIZES[size]]
-        return cls(size, folders, root / "pooling" if len(folders) > 1 else None)
+        folders = [exports.SHIPPED / name for name in SIZES[size]]
+        return cls(size, folders, exports.SHIPPED / "pooling" if len(folders) > 1 else None)
 
     @functools.cached_property
     def spaces(self) -> Mapping[str, str]:
