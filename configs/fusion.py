@@ -50,6 +50,9 @@ def get_config(presets: str = "") -> ConfigDict:
     lyrics.model = "bilstm"
     lyrics.start = ""  # An export of a recurrent text model for the BiLSTM to start from.
     lyrics.epochs = 20  # The most epochs that the BiLSTM trains for.
+    lyrics.optimiser = "adam"  # The BiLSTM's optimiser: any of optax.
+    lyrics.schedule = "constant"  # Its schedule: "constant", "cosine", "linear" or any of optax.
+    lyrics.learning_rate = 1e-3  # The peak of that schedule.
     # The sentence encoder: its name on the Hugging Face Hub, or its folder.
     lyrics.encoder = "sentence-transformers/all-mpnet-base-v2"
     lyrics.dtype = "float32"  # The type that the encoder computes in: "float32" or "bfloat16".

@@ -41,7 +41,9 @@ def get_config(presets: str = "") -> ConfigDict:
     train.batch_size = 256  # The pairs of a step, over all devices.
     train.blocks = 4  # The blocks of a batch. A block's pairs have one term, and share negatives.
     train.contexts = 4  # The pairs that each drawn centre gives. They share most of their work.
-    train.learning_rate = 0.01  # The first rate of gradient descent.
+    train.optimiser = "sgd"  # Any optimiser of optax that can work row by row, such as "adagrad".
+    train.learning_rate = 0.01  # The peak of the schedule.
+    train.schedule = "staircase"  # The paper's "staircase", which the next two shape, or optax's.
     train.decay = 0.98  # The factor by which the rate falls.
     train.decay_steps = 10_000  # The steps between falls of the rate. 0 is a fifth of the stage.
     train.reduction = "capped"  # How the gradients of a batch combine: "capped", "sum" or "mean".
@@ -62,6 +64,10 @@ def get_config(presets: str = "") -> ConfigDict:
     transfer.encoders = ""
     transfer.corpora = "poem_sentiment,xed,goemotions"  # The corpora that teach them polarity.
     transfer.lines = 800  # The most lines of each class that a corpus gives.
+    transfer.optimiser = "adam"  # The optimiser of the recurrent model: any of optax.
+    transfer.schedule = "constant"  # Its schedule: "constant", "cosine", "linear" or any of optax.
+    transfer.learning_rate = 1e-3  # The peak of that schedule.
+    transfer.epochs = 20  # The most epochs that the recurrent model trains for.
 
     return settings.apply_presets(config, presets, _PRESETS)
 

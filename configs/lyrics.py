@@ -58,6 +58,9 @@ def get_config(presets: str = "") -> ConfigDict:
     elmo.weights = ""  # An official .hdf5 file. With none, a small biLM is pre-trained.
     elmo.options = ""  # The options.json of those weights.
     elmo.epochs = 4  # The epochs of pre-training.
+    elmo.optimiser = "adam"  # The optimiser of pre-training: any of optax.
+    elmo.schedule = "constant"  # Its schedule: "constant", "cosine", "linear" or any of optax.
+    elmo.learning_rate = 5e-3  # The peak of that schedule.
     elmo.vocabulary = 3_000  # The number of words that pre-training predicts.
     elmo.tuning_rate = 1.0  # The biLM's share of the learning rate. 0 freezes it.
 

@@ -287,3 +287,17 @@ def test_the_main_job_on_the_authors_data(corpus, tmp_path):
     assert list(found["protocols"]) == ["song", "artist", "paper"]
     assert found["results"]["majority"]["accuracy"] == pytest.approx(514 / 929)
     assert found["results"]["joint"]["macro_f1_ci95"][0] > 1 / 3
+
+
+def test_a_run_with_another_optimiser_resumes_with_its_state(own_data, tmp_path):
+    adam = {"train.optimiser": "adam", "train.schedule": "constant", "data.labels": ""}
+    for folder, steps in (("whole", 60), ("resumed", 20), ("resumed", 60)):
+        jaxmer.train(config_for(own_data, **adam, **{"train.steps": steps}), tmp_path / folder)
+    whole, resumed = (
+        Workdir(tmp_path / name).checkpoints("joint").restore()[1] for name in ("whole", "resumed")
+    )
+    np.testing.assert_equal(resumed, whole)
+    assert whole["optimiser"]["00000"] == 60  # Adam's count of steps.
+    jaxmer.export(tmp_path / "resumed", tmp_path / "model")
+    vectors = jaxmer.load_vectors(tmp_path / "model").matrix
+    np.testing.assert_allclose(vectors, whole["table"][: len(vectors)], atol=1e-6)

@@ -1,4 +1,5 @@
 import collections
+import dataclasses
 import itertools
 import re
 
@@ -8,8 +9,9 @@ import numpy as np
 import pytest
 import scipy.stats
 
+from jaxmer import JaxmerError
 from jaxmer.models import pairs, skipgram
-from jaxmer.training.skipgram import Settings, SkipGramTask
+from jaxmer.training.skipgram import Settings, SkipGramTask, table_of
 
 # Two clips: "a b c d" under "X Y", and "e f" under "Z".
 NAMES = "XYZabcdef"
@@ -22,8 +24,7 @@ SMALL = Settings(
     negatives=5,
     batch_size=32,
     steps_per_call=10,
-    decay_steps=7,
-    decay=0.5,
+    schedule="exponential_decay(transition_steps=7, decay_rate=0.5, staircase=True)",
     learning_rate=0.1,
 )
 
@@ -130,15 +131,16 @@ def test_only_crowded_rows_are_scaled_down():
     np.testing.assert_allclose(skipgram.row_weights(batch, 4, limit=2), [2 / 4, 1, 1, 2 / 8])
 
 
-def trained(index, noise, *, devices=1, seed=0, calls=(10, 10)):
+def trained(index, noise, *, devices=1, seed=0, calls=(10, 10), **changes):
+    options = dataclasses.replace(SMALL, **changes)
     task = SkipGramTask(
-        SMALL, pairs.TERMS, {"train": index}, noise, seed=seed, devices=jax.devices()[:devices]
+        options, pairs.TERMS, {"train": index}, noise, seed=seed, devices=jax.devices()[:devices]
     )
     table, step = task.init(), 0
     for count in calls:
         table, reported = task.advance(table, step, count)
         step += count
-    return np.asarray(table), reported
+    return np.asarray(table_of(table)), reported
 
 
 def test_four_devices_match_one(index, noise):
@@ -154,6 +156,33 @@ def test_a_seed_fixes_the_bits_however_the_steps_are_cut(index, noise):
     np.testing.assert_array_equal(trained(index, noise, calls=(3, 10, 7))[0], table)
     assert not np.array_equal(trained(index, noise, seed=1)[0], table)
     assert reported["learning_rate"] == pytest.approx(0.1 * 0.5**2)
+
+
+@pytest.mark.parametrize("devices", [1, 4])
+def test_optaxs_own_sgd_goes_where_the_fused_step_goes(index, noise, devices):
+    through_optax, _ = trained(index, noise, devices=devices, optimiser="sgd()")
+    np.testing.assert_allclose(through_optax, trained(index, noise)[0], atol=1e-5)
+
+
+def test_adagrad_is_numpys_on_the_gradient_of_the_losses(index, noise):
+    changes = {"optimiser": "adagrad(eps=0)", "schedule": "constant", "reduction": "sum"}
+    task = SkipGramTask(
+        dataclasses.replace(SMALL, **changes), pairs.TERMS, {"train": index}, noise, seed=0
+    )
+    table, squares, batches = np.array(task.init()["table"]), 0.1, task._draw(task._step_key, 0)
+    gradient_of = jax.jit(jax.grad(lambda table, batch: skipgram.losses(table, batch).sum()))
+    for step in range(10):
+        gradient = np.asarray(gradient_of(table, pairs.Batch(*(ids[step] for ids in batches))))
+        squares += gradient**2
+        table -= 0.1 * gradient / np.sqrt(squares)
+    found, _ = trained(index, noise, calls=(4, 6), **changes)
+    np.testing.assert_allclose(found, table, atol=1e-5)
+
+
+@pytest.mark.parametrize("optimiser", ["adafactor", "polyak_sgd"])
+def test_an_optimiser_that_needs_the_whole_table_is_refused(index, noise, optimiser):
+    with pytest.raises(JaxmerError, match="row by row"):
+        trained(index, noise, optimiser=optimiser)
 
 
 def test_the_table_is_donated(index, noise):

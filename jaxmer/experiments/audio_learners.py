@@ -52,6 +52,7 @@ _FEATURES = "features.safetensors"
 
 def check(config: ConfigDict) -> None:
     """Refuses settings that make no audio model, and a module that does not give its logits."""
+    optimisers.check(config.train)
     spec, names = audio.get_spec(config.model.name), ("a", "b", "c")
     module = spec.module(registry.Setup(names, config.model))
     if config.model.frozen and not isinstance(module, audio.EncoderWithHead):

@@ -20,6 +20,7 @@ from jaxmer.models import pooling
 from jaxmer.readers.spans import CLASSES, CURVES, RATINGS
 from jaxmer.reports import fusion as fusion_report
 from jaxmer.reports.results import Results
+from jaxmer.training import optimisers
 from jaxmer.training.workdir import Stage, Workdir
 
 Run = runner.Run[Songs]
@@ -29,6 +30,7 @@ _LIMITS = audio_learners.LIMITS | {
     "lyrics.model": fusion_lyrics.MODELS,
     "lyrics.dtype": ("float32", "bfloat16"),
     "lyrics.epochs": (1, 10_000),
+    "lyrics.learning_rate": optimisers.LIMITS["train.learning_rate"],
 }
 _PART_CARD = "# Part of a fusion model\n\nThe folder above has the card.\n"
 
@@ -43,6 +45,7 @@ def _check(config: ConfigDict) -> None:
             )
     if config.lyrics.start:
         fusion_lyrics.start_folder(config)
+    optimisers.check(config.lyrics)
     audio_learners.check(config)
 
 

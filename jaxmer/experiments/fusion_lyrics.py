@@ -141,7 +141,7 @@ class _RecurrentLearner:
             objective,
             labels,
             (self.dataset.rows("train", fold), self.dataset.rows("validation", fold)),
-            epochs=self.config.lyrics.epochs,
+            options=self.config.lyrics,
             seed=self.config.seed,
             start={"AttentiveRnn_0": self.start.variables["params"]["head"]["AttentiveRnn_0"]},
         )

@@ -5,6 +5,7 @@ from typing import Any
 
 import flax.linen as nn
 import numpy as np
+from ml_collections import ConfigDict
 
 from jaxmer.features.batches import Batches, Inputs
 from jaxmer.models import text
@@ -32,23 +33,23 @@ class HeadOnVectors:
         labels: np.ndarray,
         rows: tuple[np.ndarray, np.ndarray],
         *,
-        epochs: int,
+        options: ConfigDict,
         seed: int,
         start: dict[str, Any] | None = None,
     ) -> Stage:
-        """Trains with Adam, and stops by the validation loss.
+        """Trains the head, and stops by the validation loss.
 
         Args:
             name: The stage's name.
             objective: What the logits are to mean.
             labels: The label of every example of the inputs.
             rows: The examples to train on, and those to stop by.
-            epochs: The most epochs to train for.
+            options: The most `epochs`, and what `optimisers.from_config` takes.
             seed: Of the first weights, the batches and dropout.
             start: Some first weights of the head.
         """
         train, validation = (Batches(self.inputs, r, _BATCH, buckets=0, seed=seed) for r in rows)
-        first = {"params": {"head": start or {}}}
+        first, steps = {"params": {"head": start or {}}}, options.epochs * len(train)
         trainer = supervised.Trainer(
             model=self._model,
             start=lambda key: supervised.initialise(self._model, key, train[0], first),
@@ -56,12 +57,12 @@ class HeadOnVectors:
             measure=objective.measure(labels),
             train=train,
             validation=validation,
-            optimiser=optimisers.build("adam", 1e-3),
+            optimiser=optimisers.from_config(options, steps),
             validate_every=len(train),
             patience=_PATIENCE,
             seed=seed,
         )
-        return Stage(name, trainer, loop.Schedule(epochs * len(train), len(train), keep=1))
+        return Stage(name, trainer, loop.Schedule(steps, len(train), keep=1))
 
     def logits(self, variables: supervised.Variables, rows: np.ndarray) -> np.ndarray:
         """The logits of `rows`, which must be in ascending order."""

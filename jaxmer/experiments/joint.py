@@ -18,7 +18,7 @@ from jaxmer.experiments.joint_results import JointRun, RunData
 from jaxmer.inference import vectors
 from jaxmer.models import pairs
 from jaxmer.reports import joint as joint_report
-from jaxmer.training import loop
+from jaxmer.training import loop, optimisers
 from jaxmer.training.skipgram import REDUCTIONS, Settings, SkipGramTask
 from jaxmer.training.workdir import Stage, Workdir
 
@@ -36,7 +36,7 @@ _LIMITS = {
     "train.batch_size": (4, 65_536),
     "train.blocks": (4, 4_096),
     "train.contexts": (1, 64),
-    "train.learning_rate": (1e-9, math.inf),
+    **dict.fromkeys(("train.learning_rate", "transfer.learning_rate"), (1e-9, math.inf)),
     "train.decay": (1e-9, 1),
     "train.reduction": REDUCTIONS,
     **dict.fromkeys(("train.row_limit", "model.negative_weight"), (0.001, 10**9)),
@@ -44,7 +44,7 @@ _LIMITS = {
     "train.passes": (0, 10_000),
     "eval.folds": (2, 1_000),
     "eval.seed": (0, 2**31 - 1),
-    "transfer.lines": (1, 10**6),
+    **dict.fromkeys(("transfer.lines", "transfer.epochs"), (1, 10**6)),
     "eval.select": ("macro_f1", "accuracy"),
 }
 
@@ -54,6 +54,8 @@ def _check(config: ConfigDict) -> None:
         raise JaxmerError("--config.train.blocks must be a multiple of 4, the number of terms")
     if config.train.batch_size % config.train.blocks:
         raise JaxmerError(f"--config.train.batch_size must be a multiple of {config.train.blocks}")
+    plan(config, 0)[0].make_optimiser()
+    optimisers.check(config.transfer)
 
 
 def _load(config: ConfigDict, stored: runner.Record | None) -> RunData:
@@ -116,13 +118,18 @@ def plan(config: ConfigDict, size: int) -> tuple[Settings, int]:
     unit = math.ceil(_ROUND_PAIRS / train.batch_size)
     rounds = math.ceil(train.passes * size / train.batch_size / unit)
     steps = train.steps or max(_MIN_STEPS, unit * max(_MIN_ROUNDS, rounds))
-    same = ("batch_size", "blocks", "learning_rate", "decay", "reduction", "row_limit")
+    staircase = (
+        f"exponential_decay(transition_steps={train.decay_steps or math.ceil(steps / 5)}, "
+        f"decay_rate={train.decay}, staircase=True)"
+    )
+    same = ("batch_size", "blocks", "optimiser", "learning_rate", "reduction", "row_limit")
     options = Settings(
         dim=config.model.dim,
         negatives=config.model.negatives,
         negative_weight=config.model.negative_weight,
         contexts=math.gcd(train.contexts, train.batch_size // train.blocks),
-        decay_steps=train.decay_steps or math.ceil(steps / 5),
+        schedule=staircase if train.schedule == "staircase" else train.schedule,
+        steps=1 if train.schedule == "staircase" else steps,  # Then one compiled step serves all.
         steps_per_call=min(250, max(10, _PAIRS_PER_CALL // train.batch_size)),
         **{name: train[name] for name in same},
     )

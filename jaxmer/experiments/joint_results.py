@@ -21,6 +21,7 @@ from jaxmer.models.linear import Features, ngram_counts
 from jaxmer.music import chords
 from jaxmer.reports import joint as joint_report
 from jaxmer.reports.results import Results, Scoreboard
+from jaxmer.training.skipgram import table_of
 
 MIN_CHORD_COUNT = 5  # The vector of a rarer token is mostly its random start.
 _COMMON_WORDS = 1_000
@@ -58,14 +59,14 @@ def trained_vectors(
     if only and only not in terms:
         raise FileError(run.workdir.path, f"no stage {only!r}", f"it has: {', '.join(terms)}")
     for stage in [only] if only else terms:
-        found, table, history = run.workdir.checkpoints(stage).restore(step)
+        found, state, history = run.workdir.checkpoints(stage).restore(step)
         # A one-language stage leaves the other language's rows untrained.
         rows = {
             token: row
             for row, token in enumerate(run.data.vocabulary)
             if stage == "joint" or tokens.is_chord(token) == (stage == "chords")
         }
-        matrix = np.asarray(skipgram.vectors(table))[list(rows.values())]
+        matrix = np.asarray(skipgram.vectors(table_of(state)))[list(rows.values())]
         spaces[stage] = Vectors(list(rows), matrix)
         stages[stage] = {"step": found, "terms": terms[stage], "history": history}
     return spaces, stages

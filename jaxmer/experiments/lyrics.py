@@ -40,7 +40,7 @@ _LIMITS = {
     "elmo.vocabulary": (1, 10**6),
     "elmo.tuning_rate": (0, 1),
     "encoder.dtype": ("float32", "bfloat16"),
-    **dict.fromkeys(("finetune.learning_rate", "vectors.learning_rate"), (1e-9, math.inf)),
+    **{f"{part}.learning_rate": (1e-9, math.inf) for part in ("finetune", "vectors", "elmo")},
     **dict.fromkeys(("train.epochs", "elmo.epochs", "finetune.epochs"), (1, 10_000)),
     **dict.fromkeys(("train.patience", "train.buckets"), (1, 10_000)),
     "train.class_weights": (0, 1),
@@ -58,7 +58,8 @@ def _check(config: ConfigDict) -> None:
     if config.elmo.weights and not config.elmo.options:
         raise JaxmerError("--config.elmo.weights needs --config.elmo.options")
     for spec in _specs(config):
-        optimisers.from_config(_training(config, spec), steps=10**6)
+        optimisers.check(_training(config, spec))
+    optimisers.check(config.elmo)
 
 
 def _training(config: ConfigDict, spec: registry.ModelSpec) -> ConfigDict:

@@ -153,7 +153,7 @@ class Pretraining:
             )
             for rows in np.split(np.arange(len(inputs.lengths)), [len(self.train)])
         )
-        model = elmo.LanguageModel(options, len(ids) + 1)
+        model, steps = elmo.LanguageModel(options, len(ids) + 1), config.elmo.epochs * len(train)
         trainer = supervised.Trainer(
             model=model,
             start=lambda key: supervised.initialise(model, key, train[0]),
@@ -161,12 +161,12 @@ class Pretraining:
             measure=_perplexity,
             train=train,
             validation=validation,
-            optimiser=optimisers.build("adam", 5e-3),
+            optimiser=optimisers.from_config(config.elmo, steps),
             validate_every=len(train),
             patience=1,
             seed=config.seed,
         )
-        return self._stage("bilm", trainer, config.elmo.epochs * len(train), len(train))
+        return self._stage("bilm", trainer, steps, len(train))
 
     def _bilm_weights(self) -> dict[str, Any]:
         if file := self.config.elmo.weights:

@@ -75,6 +75,7 @@ def _architecture(config: ConfigDict) -> separators.Architecture:
 def _check(config: ConfigDict) -> None:
     if config.model.frame % 8 or not config.model.down % 2 or not config.model.up % 2:
         raise JaxmerError("model.down and model.up must be odd, and model.frame a multiple of 8")
+    optimisers.check(config.train)
 
 
 def _load(config: ConfigDict, stored: runner.Record | None) -> Stems:

@@ -155,7 +155,9 @@ def stages(
             raise JaxmerError("too few songs to stop the recurrent model early")
         objective = objectives.fit(Target("classes", classes), labels[inner[0][0]], balance=0.5)
         name = f"recurrent_fold{fold}"
-        yield head.stage(name, objective, labels, inner[0], epochs=20, seed=config.seed)
+        yield head.stage(
+            name, objective, labels, inner[0], options=config.transfer, seed=config.seed
+        )
     workdir.write_json("transfer.json", {"folds": fold})
 
 

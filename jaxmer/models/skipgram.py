@@ -137,6 +137,50 @@ def sgd_step(
     As in fastText, each row of a bag takes its centre's whole change, so that their mean moves
     as a lone row would.
     """
+    du, dv, dz = _changes(table, batch, rate, axis, bags, noise)
+
+    def add(table: Table, rows: Array, change: Array) -> Table:
+        return table.at[rows].add(change * weights[rows, None], mode="drop")
+
+    if bags:
+        du = du.reshape(batch.centres.size, -1)
+        table = bags.fold(batch.centres, lambda t, rows, owners: add(t, rows, du[owners]), table)
+    else:
+        table = add(table, batch.centres, du)
+    first = _first_context(len(table), bags)
+    return add(add(table, first + batch.contexts, dv), first + batch.negatives, dz)
+
+
+def sparse_gradient(
+    table: Table,
+    batch: Batch,
+    weights: Float[Array, " rows"],
+    axis: str | None = None,
+    noise: float = 1.0,
+) -> tuple[Int[Array, " used"], Float[Array, "used dim"]]:
+    """The gradient that `sgd_step` follows, for any other optimiser.
+
+    Returns:
+        The batch's distinct rows, padded with `len(table)`, and `weights` times their gradient.
+    """
+    first = _first_context(len(table), None)
+    ids = (batch.centres, first + batch.contexts, first + batch.negatives)
+    used = jnp.concatenate([each.ravel() for each in ids])
+    rows, places = jnp.unique(used, return_inverse=True, size=len(used), fill_value=len(table))
+    parts = _changes(table, batch, -1.0, axis, None, noise)
+    gradients = jnp.concatenate([part.reshape(-1, table.shape[1]) for part in parts])
+    return rows, jax.ops.segment_sum(gradients * weights[used, None], places, len(rows))
+
+
+def _changes(
+    table: Table,
+    batch: Batch,
+    rate: Array | float,
+    axis: str | None,
+    bags: Bags | None,
+    noise: float,
+) -> tuple[Array, Array, Array]:
+    """`-rate` times the gradient, for each of the batch's centres, contexts and negatives."""
     share = batch
     if axis is not None:
 
@@ -167,17 +211,7 @@ def sgd_step(
     if axis is not None:
         du, dv = jax.lax.all_gather((du, dv), axis, axis=1, tiled=True)
         dz = jax.lax.psum(dz, axis)
-
-    def add(table: Table, rows: Array, change: Array) -> Table:
-        return table.at[rows].add(change * weights[rows, None], mode="drop")
-
-    if bags:
-        du = du.reshape(batch.centres.size, -1)
-        table = bags.fold(batch.centres, lambda t, rows, owners: add(t, rows, du[owners]), table)
-    else:
-        table = add(table, batch.centres, du)
-    first = _first_context(len(table), bags)
-    return add(add(table, first + batch.contexts, dv), first + batch.negatives, dz)
+    return du, dv, dz
 
 
 def _first_context(size: int, bags: Bags | None) -> int:

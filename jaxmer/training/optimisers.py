@@ -41,23 +41,29 @@ SCHEDULES: dict[str, Callable[..., optax.Schedule]] = {
 OPTIMISERS: dict[str, Callable[..., optax.GradientTransformation]] = {}
 """Optimisers beside those of optax, each a function of the schedule. A config may add its own."""
 
+_USUAL_CLIP = 5.0
 LIMITS = {"train.learning_rate": (1e-9, math.inf), "train.clip": (0, math.inf)}
 
 
 def from_config(
     train: ConfigDict, steps: int, *, pretrained_rate: float | None = None
 ) -> optax.GradientTransformation:
-    """`build`, with a config's `optimiser`, `schedule`, `learning_rate` and `clip`."""
+    """`build`, with a section's `optimiser`, `schedule` and `learning_rate`, and any `clip`."""
     return build(
         train.optimiser,
         train.learning_rate,
         schedule=train.schedule,
         steps=steps,
-        clip=train.clip,
+        clip=train.get("clip", _USUAL_CLIP),
         pretrained_rate=(
             train.get("pretrained_rate", 1.0) if pretrained_rate is None else pretrained_rate
         ),
     )
+
+
+def check(train: ConfigDict) -> None:
+    """Raises `JaxmerError` now, before any data is read, if `from_config` would."""
+    from_config(train, steps=10**6)
 
 
 def build(
@@ -66,7 +72,7 @@ def build(
     *,
     schedule: str = "constant",
     steps: int = 1,
-    clip: float = 5.0,
+    clip: float = _USUAL_CLIP,
     pretrained_rate: float = 1.0,
 ) -> optax.GradientTransformation:
     """Makes an optimiser.
@@ -84,7 +90,7 @@ def build(
     Raises:
         JaxmerError: A name is unknown, or does not take its arguments.
     """
-    rate = _schedule(schedule, learning_rate, steps)
+    rate = make_schedule(schedule, learning_rate, steps)
     make, arguments = _find(name, "optimiser", vars(optax.contrib) | vars(optax) | OPTIMISERS)
 
     def scaled(scale: float) -> optax.GradientTransformation:
@@ -109,7 +115,8 @@ def _label_parameters(parameters: Any) -> Any:
     )
 
 
-def _schedule(text: str, peak: float, steps: int) -> optax.Schedule:
+def make_schedule(text: str, peak: float, steps: int) -> optax.Schedule:
+    """The schedule that `text` names. Its `peak` and its `steps` are filled in unless given."""
     make, arguments = _find(text, "schedule", vars(optax.schedules) | SCHEDULES)
     takes = inspect.signature(make).parameters
     usual = {

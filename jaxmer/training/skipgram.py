@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,14 +11,23 @@ import numpy as np
 import optax
 from jaxtyping import Array
 
+from jaxmer.errors import JaxmerError
 from jaxmer.models import pairs, skipgram
 from jaxmer.models.pairs import Noise, Pairs
 from jaxmer.models.skipgram import Bags, Table
+from jaxmer.training import optimiser_state, optimisers
 from jaxmer.training.devices import sharing
 
 REDUCTIONS = ("capped", "sum", "mean")
 _PROBE_BLOCKS = 128  # The fixed sample on which a term's loss is measured.
 _AXIS = "replicas"
+
+State = Table | dict[str, Any]
+"""Under plain SGD, the table. With any other optimiser, the `table` and the `optimiser`'s state."""
+
+
+def table_of(state: State) -> Table:
+    return state["table"] if isinstance(state, dict) else state
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,16 +40,23 @@ class Settings:
     batch_size: int = 256
     blocks: int = 4  # The pairs of a block are of one term, and share their negatives.
     contexts: int = 4  # The pairs that a drawn centre gives.
+    optimiser: str = "sgd"  # As `optimisers.build` takes it. Subwords learn only by plain SGD.
     learning_rate: float = 0.01
-    decay: float = 0.98
-    decay_steps: int = 10_000
+    schedule: str = "exponential_decay(transition_steps=10_000, decay_rate=0.98, staircase=True)"
+    steps: int = 1  # The length of training, for a schedule that needs it.
     reduction: str = "capped"  # One of `REDUCTIONS`: how a row's gradients in a batch combine.
     row_limit: float = 4.0  # For "capped": see `skipgram.row_weights`.
     steps_per_call: int = 250
 
+    def make_optimiser(self) -> optax.GradientTransformation:
+        """It has no clipping, since `reduction` limits the steps."""
+        return optimisers.build(
+            self.optimiser, self.learning_rate, schedule=self.schedule, steps=self.steps, clip=0
+        )
+
 
 class SkipGramTask:
-    """The skip-gram for some of the four terms, as the loop sees it. Its state is the table.
+    """The skip-gram for some of the four terms, as the loop sees it.
 
     The terms share the batch's blocks in turn, so a one-term model fills all four, and each of its
     steps is as large, and draws as many negatives, as a step of the joint model.
@@ -91,13 +108,21 @@ class SkipGramTask:
             self._settings, key, start, self._block_terms, self._splits["train"], self._noise
         )
 
-    def init(self) -> Table:
+    def init(self) -> State:
         if self._start is not None:
             return jnp.pad(self._start, ((0, len(self._noise.before)), (0, 0)))
-        return skipgram.init(self._init_key, len(self._noise.before), self._settings.dim)
+        table = skipgram.init(self._init_key, len(self._noise.before), self._settings.dim)
+        if self._settings.optimiser == "sgd":
+            return table
+        first = self._settings.make_optimiser().init({"table": table})
+        if not optimiser_state.has_rows(first, table):
+            raise JaxmerError(f"{self._settings.optimiser!r} cannot update a table row by row")
+        return jax.tree.map(
+            jnp.copy, {"table": table, "optimiser": optimiser_state.numbered(first)}
+        )
 
-    def advance(self, state: Table, start: int, count: int) -> tuple[Table, dict[str, Array]]:
-        """Takes `count` steps, at most `steps_per_call`. The old table is donated."""
+    def advance(self, state: State, start: int, count: int) -> tuple[State, dict[str, Array]]:
+        """Takes `count` steps, at most `steps_per_call`. The old state is donated."""
         return _compile(self._settings, self._devices)(
             np.arange(sum(d.process_index == jax.process_index() for d in self._devices)),
             state,
@@ -108,14 +133,14 @@ class SkipGramTask:
             self._bags,
         )
 
-    def finished(self, state: Table) -> bool:
+    def finished(self, state: State) -> bool:
         return False
 
-    def evaluate(self, state: Table) -> dict[str, float]:
+    def evaluate(self, state: State) -> dict[str, float]:
         """The mean loss a pair, for each split and term that has pairs."""
         weight = self._settings.negative_weight
         return {
-            name: float(_mean_loss(state, batch, self._bags, weight))
+            name: float(_mean_loss(table_of(state), batch, self._bags, weight))
             for name, batch in self._probes.items()
         }
 
@@ -155,39 +180,50 @@ def _draw_batches(
     return jax.vmap(draw)(start + jnp.arange(settings.steps_per_call))
 
 
+def _optimiser_step(
+    settings: Settings, state: dict[str, Any], batch: pairs.Batch, weights: Array, axis: str | None
+) -> dict[str, Any]:
+    """A step of any optimiser, which reads and writes only the batch's rows."""
+    optimiser, learned = settings.make_optimiser(), {"table": state["table"]}
+    rows, gradient = skipgram.sparse_gradient(
+        state["table"], batch, weights, axis, settings.negative_weight
+    )
+    whole = learned, optimiser_state.restored(state["optimiser"], optimiser, learned)
+    learned, moments = optimiser_state.take_rows(whole, rows)
+    try:
+        updates, moments = optimiser.update({"table": gradient}, moments, learned)
+    except TypeError as error:  # It asks for the loss, to search along a line.
+        raise JaxmerError(f"{settings.optimiser!r} cannot update a table row by row") from error
+    stepped = optax.apply_updates(learned, updates), moments
+    learned, moments = optimiser_state.put_rows(whole, rows, stepped)
+    return learned | {"optimiser": optimiser_state.numbered(moments)}
+
+
 @functools.cache
 def _compile(
     settings: Settings, devices: tuple[jax.Device, ...]
-) -> Callable[..., tuple[Table, dict[str, Array]]]:
-    schedule = optax.exponential_decay(
-        settings.learning_rate, settings.decay_steps, settings.decay, staircase=True
-    )
+) -> Callable[..., tuple[State, dict[str, Array]]]:
+    schedule = optimisers.make_schedule(settings.schedule, settings.learning_rate, settings.steps)
     axis = _AXIS if len(devices) > 1 else None  # Alone, a collective is only a copy.
 
     def advance(
         _replica: Array,
-        table: Table,
+        state: State,
         batches: pairs.Batch,
         start: Array,
         count: Array,
         weights: Array,
         bags: Bags | None,
-    ) -> tuple[Table, dict[str, Array]]:
-        def step(i: Array, table: Table) -> Table:
+    ) -> tuple[State, dict[str, Array]]:
+        def step(i: Array, state: State) -> State:
             batch = jax.tree.map(lambda ids: ids[i], batches)
-            return skipgram.sgd_step(
-                table,
-                batch,
-                jnp.asarray(schedule(start + i)),
-                weights,
-                axis,
-                bags,
-                settings.negative_weight,
-            )
+            if isinstance(state, dict):
+                return _optimiser_step(settings, state, batch, weights, axis)
+            rate, noise = jnp.asarray(schedule(start + i)), settings.negative_weight
+            return skipgram.sgd_step(state, batch, rate, weights, axis, bags, noise)
 
-        return jax.lax.fori_loop(0, count, step, table), {
-            "learning_rate": jnp.asarray(schedule(start + count - 1))
-        }
+        state = jax.lax.fori_loop(0, count, step, state)
+        return state, {"learning_rate": jnp.asarray(schedule(start + count - 1))}
 
     # Across hosts pmap lays the table out anew in each call, and a donated one is lost on the way.
     donated = (1,) if len({device.process_index for device in devices}) == 1 else ()

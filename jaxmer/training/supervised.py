@@ -17,7 +17,7 @@ from jaxtyping import Array
 
 from jaxmer.errors import JaxmerError
 from jaxmer.features.batches import Arrays, Feed, LazyRows, Sweep
-from jaxmer.training import devices
+from jaxmer.training import devices, optimiser_state
 from jaxmer.training.objectives import Loss, Measure
 
 Variables = dict[str, Any]
@@ -26,8 +26,6 @@ Variables = dict[str, Any]
 State = dict[str, Any]
 """`live` has the variables and the optimiser's state, `best` the variables that scored best on
 validation, and `progress` the counts of early stopping."""
-
-_TABLE = jax.tree_util.DictKey("table")
 
 
 def _look_up(variables: Variables, batch: Mapping[str, Array]) -> tuple[Variables, Arrays]:
@@ -104,30 +102,6 @@ def _learned(variables: Variables) -> Variables:
     return {name: variables[name] for name in ("params", "table") if name in variables}
 
 
-def _is_table(path: jax.tree_util.KeyPath) -> bool:
-    """Whether a leaf is the embedding table, or what an optimiser keeps for it."""
-    return path[-1] == _TABLE and jax.tree_util.DictKey("params") not in path
-
-
-def _take_rows(tree: Any, rows: Array) -> Any:
-    return jax.tree.map_with_path(
-        lambda path, leaf: leaf.at[rows].get(mode="clip") if _is_table(path) else leaf, tree
-    )
-
-
-def _put_rows(tree: Any, rows: Array, part: Any) -> Any:
-    return jax.tree.map_with_path(
-        lambda path, old, new: old.at[rows].set(new, mode="drop") if _is_table(path) else new,
-        tree,
-        part,
-    )
-
-
-def _numbered(tree: Any) -> dict[str, Any]:
-    """A tree's leaves under their numbers. A checkpoint holds none of optax's classes."""
-    return {f"{number:05}": leaf for number, leaf in enumerate(jax.tree.leaves(tree))}
-
-
 @dataclasses.dataclass(kw_only=True, eq=False)
 class Trainer:
     """A model and its data, as the training loop sees them.
@@ -175,16 +149,14 @@ class Trainer:
 
     def init(self) -> State:
         variables = jax.tree.map(np.array, self.start(self._init_key))
-        optimiser_state = jax.jit(self.optimiser.init)(_learned(variables))
-        if self.lazy_table and any(
-            _is_table(path) and leaf.shape != variables["table"].shape
-            for path, leaf in jax.tree.leaves_with_path(optimiser_state)
-        ):
+        first = jax.jit(self.optimiser.init)(_learned(variables))
+        lazy = self.lazy_table and "table" in variables
+        if lazy and not optimiser_state.has_rows(first, variables["table"]):
             raise JaxmerError(
                 "this optimiser cannot update a table row by row; "
                 "add --config.train.lazy_table=False"
             )
-        live = {"variables": variables, "optimiser": _numbered(optimiser_state)}
+        live = {"variables": variables, "optimiser": optimiser_state.numbered(first)}
         progress = {"best_score": -1e30, "best_step": 0, "stale": 0, "loss": 0.0, "steps": 0}
         return {
             "live": jax.tree.map(jnp.array, live),
@@ -203,18 +175,15 @@ class Trainer:
             return np.array(step, leaf.dtype)  # The rest are counts of steps.
 
         shapes = jax.eval_shape(self.optimiser.init, _learned(live["variables"]))
-        optimiser_state = jax.tree.map_with_path(stored, shapes)
-        return {"variables": live["variables"], "optimiser": _numbered(optimiser_state)}
+        moments = jax.tree.map_with_path(stored, shapes)
+        return {"variables": live["variables"], "optimiser": optimiser_state.numbered(moments)}
 
     def _update(self, live: State, batch: dict[str, Array], step: Array) -> tuple[State, Array]:
         variables = live["variables"]
-        structure = jax.tree.structure(jax.eval_shape(self.optimiser.init, _learned(variables)))
-        whole = (
-            _learned(variables),
-            jax.tree.unflatten(structure, jax.tree.leaves(live["optimiser"])),
-        )
+        learned = _learned(variables)
+        whole = learned, optimiser_state.restored(live["optimiser"], self.optimiser, learned)
         lazy = self.lazy_table and "table" in variables
-        learned, optimiser_state = _take_rows(whole, batch["rows"]) if lazy else whole
+        learned, moments = optimiser_state.take_rows(whole, batch["rows"]) if lazy else whole
 
         def loss(learned: Variables) -> tuple[Array, Variables]:
             if lazy:
@@ -229,18 +198,20 @@ class Trainer:
             return self.loss(outputs, batch), dict(statistics)
 
         (value, statistics), gradient = jax.value_and_grad(loss, has_aux=True)(learned)
-        updates, optimiser_state = optax.with_extra_args_support(self.optimiser).update(
+        updates, moments = optax.with_extra_args_support(self.optimiser).update(
             gradient,
-            optimiser_state,
+            moments,
             learned,
             value=value,  # Optimisers that search along a line take these three.
             grad=gradient,
             value_fn=lambda learned: loss(learned)[0],
         )
-        stepped = optax.apply_updates(learned, updates), optimiser_state
-        learned, optimiser_state = _put_rows(whole, batch["rows"], stepped) if lazy else stepped
+        stepped = optax.apply_updates(learned, updates), moments
+        learned, moments = (
+            optimiser_state.put_rows(whole, batch["rows"], stepped) if lazy else stepped
+        )
         variables = variables | learned | statistics
-        return {"variables": variables, "optimiser": _numbered(optimiser_state)}, value
+        return {"variables": variables, "optimiser": optimiser_state.numbered(moments)}, value
 
     def _batch_statistics(self, variables: Variables, batch: dict[str, Array]) -> Any:
         rngs = {"dropout": self._step_key}
