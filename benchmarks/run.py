@@ -35,7 +35,7 @@ _CLOCK = flags.DEFINE_enum(
 _COMPILE = flags.DEFINE_bool("compile", True, "Try torch.compile too, which takes minutes.")
 _JSON = flags.DEFINE_bool("json", False, "Print one JSON object.")
 _ENVIRONMENT = {
-    # What `devices.keep_freed_memory` asks of glibc, here for every side.
+    # Freed memory is kept for every side, as `devices.keep_freed_memory` has it for a job.
     "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1),
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_ARENA_MAX": "1",

@@ -65,6 +65,7 @@ def test_the_mel_layer_learns_and_silence_gives_no_nan():
         (conv_blocks.ConvBlock, (3, 7, 9, 2), (3, 5)),
         (conv_blocks_cpu.CpuConvBlock, (48, 6, 8, 1), (2, 4)),
         (conv_blocks_cpu.CpuConvBlock, (24, 7, 9, 2), (3, 5)),
+        (conv_blocks_cpu.CpuConvBlock, (8, 8, 12, 64), (2, 4)),
     ],
 )
 def test_a_block_is_convolution_normalisation_elu_and_pooling(kind, shape, pool, monkeypatch):
@@ -98,6 +99,17 @@ def test_a_block_is_convolution_normalisation_elu_and_pooling(kind, shape, pool,
     np.testing.assert_allclose(alone(params, x), jax.jit(plain)(params, x)[:1], atol=1e-4)
 
 
+@pytest.mark.parametrize(("size", "stride"), [(15, 2), (15, 1), (16, 1)])
+def test_a_long_convolution_by_dft_is_the_plain_one(size, stride):
+    x, kernel = normal(2, 1_051, 48), normal(size, 48, 50)
+    ours, plain = (
+        lambda x, kernel, f=f: f(x, kernel, stride)
+        for f in (wave_u_net.convolve_folded, wave_u_net.convolve)
+    )
+    assert "conv_general_dilated" not in str(jax.make_jaxpr(ours)(x, kernel))
+    assert_same_with_gradients(ours, plain, x, kernel)
+
+
 @pytest.mark.parametrize(("backend", "tuned"), [("cpu", True), ("gpu", False), ("tpu", False)])
 def test_only_a_cpu_gets_the_cpus_kernels(backend, tuned, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: backend)
@@ -112,7 +124,7 @@ def test_only_a_cpu_gets_the_cpus_kernels(backend, tuned, monkeypatch):
 
 
 @pytest.mark.slow
-def test_the_papers_batch_needs_under_3_gb_of_scratch_space():
+def test_the_papers_batch_needs_under_2_gb_of_scratch_space():
     model, batch = cnn.MelCnn(4), {"audio": jax.ShapeDtypeStruct((64, 30 * mel.RATE), "float32")}
     variables = jax.eval_shape(lambda x: model.init(jax.random.key(0), x, train=False), batch)
 
@@ -120,7 +132,7 @@ def test_the_papers_batch_needs_under_3_gb_of_scratch_space():
         return model.apply(variables, batch, train=True, mutable="batch_stats")[0]["logits"].sum()
 
     compiled = jax.jit(jax.grad(loss)).lower(variables, batch).compile()
-    assert compiled.memory_analysis().temp_size_in_bytes < 3e9
+    assert compiled.memory_analysis().temp_size_in_bytes < 2e9
 
 
 @pytest.mark.parametrize("reverse", [False, True])

@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxmer.models import kernels
+from jaxmer.models import fast_convolutions, kernels
 from jaxmer.models.conv_blocks import EPSILON, ConvBlock, Image, Pool, pool_cells
 
 Moments = tuple[Array, Array]  # The mean and the variance of each channel.
@@ -103,6 +103,29 @@ def pool_channels(x: Image, kernel: Array, pool: Pool, dtype: str) -> tuple[Imag
     y = convolve(x.astype(dtype), kernel.astype(dtype)).astype(jnp.float32)
     pooled, mean, square = pool_with_moments(y, pool)
     return pooled, (mean, square - mean**2)
+
+
+def _suits_tiles(x: Image, pool: Pool) -> bool:
+    """Whether 4x4 tiles divide the image and hold whole pools, and the channels are many."""
+    return x.shape[3] >= 64 and not any(np.mod(x.shape[1:3], 4)) and not any(np.mod(4, pool))
+
+
+def pool_tiles(
+    x: Image, kernel: Array, pool: Pool
+) -> tuple[Float[Array, "batch high wide rows columns channels"], Moments]:
+    """`pool_channels` by Winograd's method, with the moments of each tile.
+
+    All tiles are pooled at once, as the channels of one image.
+    """
+    tiles = fast_convolutions.winograd(x, kernel)
+    pooled, mean, square = pool_with_moments(tiles.reshape(1, 4, 4, -1), pool)
+    pooled = pooled.reshape(*pooled.shape[1:3], *tiles.shape[2:])
+    return jnp.moveaxis(pooled, 2, 0), (mean, square - mean**2)
+
+
+def _side_by_side(tiles: Float[Array, "batch high wide rows columns channels"]) -> Image:
+    batch, high, wide, rows, columns, _ = tiles.shape
+    return tiles.transpose(0, 3, 1, 4, 2, 5).reshape(batch, rows * high, columns * wide, -1)
 
 
 def _pool_patches_forward(
@@ -208,8 +231,15 @@ class CpuConvBlock(ConvBlock):
                 x,
                 values // math.prod(self.pool),
             )[0]
-        pooled, (means, variances) = kernels.rematerialised(
-            lambda clips: pool_channels(clips, kernel, self.pool, self.dtype), x, values
-        )
+        if self.dtype == "float32" and _suits_tiles(x, self.pool):
+            tiles, (means, variances) = kernels.rematerialised(
+                lambda clips: pool_tiles(clips, kernel, self.pool), x, values
+            )
+            pooled = _side_by_side(tiles)
+        else:
+            pooled, (means, variances) = kernels.rematerialised(
+                lambda clips: pool_channels(clips, kernel, self.pool, self.dtype), x, values
+            )
+        means, variances = (each.reshape(-1, self.channels) for each in (means, variances))
         learn(means.mean(0), variances.mean(0) + means.var(0))
         return activate(pooled)

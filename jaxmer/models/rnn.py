@@ -61,7 +61,8 @@ class Recurrent(nn.Module):
     @nn.compact
     def __call__(self, x: Sequences, mask: Mask | None = None) -> Float[Array, "batch time hidden"]:
         gates = {"gru": 3, "lstm": 4}[self.cell] * self.hidden
-        projected = nn.Dense(gates, name="input")(x.swapaxes(0, 1))
+        product = kernels.dot_general if kernels.for_cpu(self.kernels) else None
+        projected = nn.Dense(gates, dot_general=product, name="input")(x.swapaxes(0, 1))
         if mask is not None:
             push = {"gru": [0, 1e4, 0], "lstm": [-1e4, 0, 0, 0]}[self.cell]
             projected += ~mask.T[..., None] * jnp.repeat(jnp.array(push), self.hidden)

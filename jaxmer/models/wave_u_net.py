@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxmer.models import kernels
+from jaxmer.models import fast_convolutions, kernels
 
 Signal = Float[Array, "batch time channels"]
 _SLOPE = 0.2
@@ -38,7 +38,7 @@ def convolve(x: Signal, kernel: Float[Array, "size channels features"], stride: 
 
 
 def convolve_folded(x: Signal, kernel: Array, stride: int) -> Signal:
-    """`convolve` with the stride folded into the channels.
+    """`convolve` with the stride folded into the channels, and by DFT where that is quicker.
 
     On a CPU, the gradients of a strided convolution spend half their time multiplying zeros.
     """
@@ -46,9 +46,11 @@ def convolve_folded(x: Signal, kernel: Array, stride: int) -> Signal:
     length = (count + taps - 1) * stride
     x = jnp.pad(x[:, :length], ((0, 0), (0, max(0, length - x.shape[1])), (0, 0)))
     kernel = jnp.pad(kernel, ((0, taps * stride - len(kernel)), (0, 0), (0, 0)))
-    return convolve(
-        x.reshape(len(x), length // stride, -1), kernel.reshape(taps, -1, kernel.shape[2]), 1
-    )
+    x, kernel = x.reshape(len(x), length // stride, -1), kernel.reshape(taps, -1, kernel.shape[2])
+    is_large = len(x) * count >= 1_000 and min(kernel.shape[1:]) >= 48
+    if is_large and 8 <= taps <= 16 and x.dtype == jnp.float32:
+        return fast_convolutions.overlap_save(x, kernel)
+    return convolve(x, kernel, 1)
 
 
 class Conv(nn.Module):

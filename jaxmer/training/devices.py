@@ -49,12 +49,16 @@ def keep_freed_memory() -> None:
     """Has glibc reuse freed memory, in this whole process.
 
     XLA allocates a CPU step's scratch space anew on each call. By default glibc maps and unmaps
-    blocks that large, and the page faults take a third of a recurrent model's step.
+    blocks that large, and the page faults take a third of a recurrent model's step. Blocks of
+    half a gigabyte are still mapped, since the holes that they leave would double the peak.
     """
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max, arena_max = -1, -4, -8  # From malloc.h.
-        for option, value in ((trim_threshold, 2**31 - 1), (mmap_max, 0), (arena_max, 1)):
-            ctypes.CDLL(None).mallopt(option, value)
+        trim_threshold, mmap_threshold, mmap_max, arena_max = -1, -3, -4, -8  # From malloc.h.
+        set_option = ctypes.CDLL(None).mallopt
+        set_option(trim_threshold, 2**31 - 1)
+        set_option(arena_max, 1)
+        if not set_option(mmap_threshold, 2**29):  # glibc before 2.35 allows at most 32 MB.
+            set_option(mmap_max, 0)
 
 
 def cache_compiled_code() -> None:
