@@ -122,6 +122,7 @@ def main(argv: list[str]) -> int:
         if not set(jobs := argv[1:] or list(tiny)) <= tiny.keys():
             raise app.UsageError(f"the jobs are {', '.join(tiny)}")
         commands, unbroken = {}, {}
+        importlib.import_module("librosa.filters")  # Or each child would spend a second on it.
         for job in jobs:
             importlib.import_module(f"jaxmer.experiments.{job}")
             changes = tiny[job] | {"train.save_seconds": 0, "cpu_threads": 1}

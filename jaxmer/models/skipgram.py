@@ -195,18 +195,15 @@ def _changes(
     u, v, z = _gather(table, share, bags)
     each = v.shape[1] // u.shape[1]
 
-    def by_centre(x: Array) -> Array:
-        return functools.reduce(jnp.add, (x[:, i::each] for i in range(each)))
-
-    paired = u.repeat(each, 1)
-    pull = rate * jax.nn.sigmoid(-jnp.sum(paired * v, -1, keepdims=True))
+    v = v.reshape(*u.shape[:2], each, -1)
+    pull = rate * jax.nn.sigmoid(-jnp.sum(u[:, :, None] * v, -1, keepdims=True))
     misses = sum(  # A centre's pairs share its scores against the negatives.
         _is_miss(share.contexts[:, i::each], share.negatives).astype(u.dtype) for i in range(each)
     )
-    push = -rate * noise * jax.nn.sigmoid(jnp.einsum("bpd,bnd->bpn", u, z)) * misses
-    du = by_centre(pull * v) + jnp.einsum("bpn,bnd->bpd", push, z)
-    dv = pull * paired
-    dz = jnp.einsum("bpn,bpd->bnd", push, u)
+    push = -rate * noise * jax.nn.sigmoid(u @ z.mT) * misses
+    du = sum(pull[:, :, i] * v[:, :, i] for i in range(each)) + push @ z
+    dv = (pull * u[:, :, None]).reshape(len(u), -1, u.shape[2])
+    dz = jax.lax.optimization_barrier(push.mT) @ u  # A CPU is quicker to transpose first.
 
     if axis is not None:
         du, dv = jax.lax.all_gather((du, dv), axis, axis=1, tiled=True)
