@@ -221,10 +221,12 @@ def wave_u_net(folder: Path, compiled: bool = False) -> Iterator[Round]:
 
 
 def _use_onednn(layer: torch.nn.Linear) -> None:
-    """The layer's kernel is laid out for oneDNN once, as `torch.compile` does when it freezes."""
+    """The layer's kernel is laid out for oneDNN once. `torch.compile` cannot lower this."""
     kernel = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), 512)
     bias, layer.weight = layer.bias, None
-    layer.forward = lambda x: torch.ops.mkldnn._linear_pointwise(x, kernel, bias, "none", [], "")
+    layer.forward = torch.compiler.disable(
+        lambda x: torch.ops.mkldnn._linear_pointwise(x, kernel, bias, "none", [], "")
+    )
 
 
 def bert(folder: Path, compiled: bool = False, onednn: bool = False) -> Iterator[Round]:
