@@ -28,6 +28,7 @@ from jaxmer.inference.moods import Mood, Source
 from jaxmer.log import logger
 from jaxmer.models import bert, lyrics_heads
 from jaxmer.models.lyrics_heads import Array, Scores
+from jaxmer.readers import arguments
 
 if TYPE_CHECKING:
     from jaxmer.datasets.pieces import Piece
@@ -125,7 +126,7 @@ class LyricsModel:
         Raises:
             JaxmerError: Something given is not a string.
         """
-        read = [Text.of(text) for text in _strings(texts)]
+        read = [Text.of(text) for text in arguments.texts(texts)]
         if unread := sum(bool(text.passages) and not self._reads(text) for text in read):
             logger.warning(
                 "%s of %s texts are not in English, and get NaN. The large model reads them.",
@@ -196,7 +197,7 @@ class LyricsModel:
         Raises:
             JaxmerError: One is no string, has no words, or is in a language that is not read.
         """
-        read = [Text.of(text) for text in _strings(texts)]
+        read = [Text.of(text) for text in arguments.texts(texts)]
         if not read:
             raise JaxmerError("there are no texts to encode")
         for number, text in enumerate(read):
@@ -256,22 +257,6 @@ def _mean_features(
     shares = mask / jnp.maximum(mask.sum(-1, keepdims=True), 1)
     shares = shares / shares.sum((-2, -1), keepdims=True)
     return jnp.einsum("...pl,...plf->...f", shares, vectors.reshape(*mask.shape, -1))
-
-
-def _strings(texts: Any) -> list[str]:
-    if isinstance(texts, str):
-        return [texts]
-    dimensions = getattr(texts, "ndim", 1)
-    if not isinstance(texts, Iterable) or isinstance(texts, bytes | Mapping) or dimensions != 1:
-        raise JaxmerError(
-            "texts must be a string, or a list, one-dimensional array or Series of strings, "
-            f"not {type(texts).__name__}"
-        )
-    listed = list(texts)
-    for number, text in enumerate(listed):
-        if not isinstance(text, str):
-            raise JaxmerError(f"text {number} is not a string: {text!r:.60}")
-    return listed
 
 
 def load(size_or_folder: str | os.PathLike[str] = "small") -> LyricsModel:

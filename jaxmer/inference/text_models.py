@@ -20,6 +20,7 @@ from jaxmer.features.batches import WHOLE, Batches, Inputs
 from jaxmer.inference import exports, vectors
 from jaxmer.metrics.predictions import Target
 from jaxmer.models import registry, text
+from jaxmer.readers import arguments
 from jaxmer.training import objectives, supervised
 from jaxmer.zoo import elmo_models, encoder_models, subword_models
 
@@ -128,18 +129,9 @@ class TrainedTextModel:
         }
         return supervised.infer(self.module, variables, batch)["logits"][0]
 
-    def _prepared(self, texts: Any) -> list[str]:
-        if isinstance(texts, np.ndarray):
-            texts = texts.tolist()
-        if isinstance(texts, str):
-            texts = [texts]
-        is_table = isinstance(texts, Mapping) or getattr(texts, "ndim", 1) != 1
-        if is_table or not isinstance(texts, Iterable) or isinstance(texts, bytes):
-            raise JaxmerError(f"expected a text or a list of texts, not {type(texts).__name__}")
+    def _prepared(self, texts: str | Iterable[str]) -> list[str]:
         prepared = []
-        for number, each in enumerate(texts):
-            if not isinstance(each, str):
-                raise JaxmerError(f"item {number} is not text but {repr(each)[:60]}")
+        for number, each in enumerate(arguments.texts(texts)):
             if len(each) > _MAX_CHARACTERS:
                 raise JaxmerError(f"text {number} has over {_MAX_CHARACTERS:,} characters")
             prepared.append(tokens.tidy(each) if self.cased else tokens.clean(each))

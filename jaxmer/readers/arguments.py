@@ -1,4 +1,4 @@
-"""Turns what a Python caller passes as songs into paths and `Song`s, or says what is wrong."""
+"""Turns what a Python caller passes as songs or as texts into lists, or says what is wrong."""
 
 import os
 import re
@@ -27,6 +27,28 @@ def songs(given: Songs) -> list[Path | Song]:
     if getattr(given, "ndim", 1) == 0:
         return [_song(given.item())]  # type: ignore[attr-defined]
     return list(map(_song, given))
+
+
+def texts(given: str | Iterable[str]) -> list[str]:
+    """Returns one string, or a list, array or pandas Series of them, as a list.
+
+    Raises:
+        JaxmerError: For a whole table, and for any item that is no string.
+    """
+    found: object = given.item() if getattr(given, "ndim", 1) == 0 else given  # type: ignore[union-attr]
+    if isinstance(found, str):
+        return [found]
+    is_table = isinstance(found, Mapping) or getattr(found, "ndim", 1) != 1
+    if is_table or isinstance(found, bytes) or not isinstance(found, Iterable):
+        raise JaxmerError(
+            "texts must be a string, or a list, one-dimensional array or Series of strings, "
+            f"not {type(found).__name__}"
+        )
+    listed = list(found)
+    for number, text in enumerate(listed):
+        if not isinstance(text, str):
+            raise JaxmerError(f"text {number} is not a string: {text!r:.60}")
+    return list(map(str, listed))
 
 
 def _song(given: object) -> Path | Song:
