@@ -13,9 +13,8 @@ from benchmarks.rounds import Round, held_out_loss, measured
 from jaxmer import settings
 from jaxmer.features.subwords import Lexicon
 from jaxmer.models import pairs
-from jaxmer.models.skipgram import Table
 from jaxmer.training import devices
-from jaxmer.training.skipgram import Settings, SkipGramTask
+from jaxmer.training.skipgram import Settings, SkipGramTask, State
 
 
 class _Lines:
@@ -49,7 +48,7 @@ class _Lines:
         return 6 * centres * self.settings.negatives * self.settings.dim
 
 
-def _advance(task: SkipGramTask, table: Table, start: int, count: int) -> Table:
+def _advance(task: SkipGramTask, table: State, start: int, count: int) -> State:
     for step in range(start, start + count, task.steps_per_call):
         table, _ = task.advance(table, step, min(task.steps_per_call, start + count - step))
     return jax.block_until_ready(table)
@@ -58,7 +57,7 @@ def _advance(task: SkipGramTask, table: Table, start: int, count: int) -> Table:
 def _passes(lines: _Lines, task: SkipGramTask, lexicon: Lexicon | None = None) -> Iterator[Round]:
     table, steps = task.init(), lines.record["pairs"] // lines.settings.batch_size
 
-    def one_pass() -> Table:
+    def one_pass() -> State:
         lines.index()  # A job does this once, but gensim looks the words up in every pass.
         return _advance(task, table, start, steps)
 
