@@ -76,7 +76,7 @@ def skipgram(folder: Path) -> Iterator[Round]:
 
 
 def skipgram_to_loss(folder: Path) -> Iterator[Round]:
-    """A round is a whole run of the preset fast, from counting the words on."""
+    """A round is a whole run, from counting the words on."""
     lines = _Lines(folder)
     devices.limit_cpu_threads(lines.record["cpu_threads"])
     steps = lines.record["steps"]

@@ -55,9 +55,9 @@ def _leave(path: Path, tree: dict[str, Any]) -> None:
     safetensors.numpy.save_file({k: np.array(v, order="C") for k, v in flat.items()}, path)
 
 
-def _lines(folder: Path, presets: str) -> None:
+def _lines(folder: Path, presets: str, changes: dict[str, float] | None = None) -> None:
     """greer's lines of words, the held-out pairs that score every side, and our settings."""
-    config = settings.load_config(f"configs/joint.py:{presets}")
+    config = settings.load_config(f"configs/joint.py:{presets}", changes)
     corpus = joint_data.load(config.data).corpus
     train, held_out = (
         pairs.index_pairs(part.words, part.chords, word_window=5, chord_window=1)
@@ -87,7 +87,9 @@ def skipgram(folder: Path) -> None:
 
 
 def skipgram_to_loss(folder: Path) -> None:
-    _lines(folder, "greer,fast")
+    """Like gensim's, our settings are the quickest found that reach the paper's held-out loss."""
+    changes = {"train.passes": 0.5, "train.learning_rate": 0.4, "train.row_limit": 0.5}
+    _lines(folder, "greer,fast", changes)
 
 
 subword = skipgram

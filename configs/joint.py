@@ -92,12 +92,12 @@ _PRESETS = {
     "more_sheets": _more_sheets,
     "transfer": settings.preset({"transfer.encoders": _ENCODERS}),
     "fast": settings.preset(
-        {"model.negatives": 16, "model.negative_weight": 1 / 16, "train.passes": 0.5}
-        | {"train.learning_rate": 0.4, "train.row_limit": 0.5}
+        {"model.negatives": 16, "model.negative_weight": 1 / 16, "train.passes": 2.0}
+        | {"train.learning_rate": 0.1, "train.row_limit": 2.0}
         | {"train.decay": 0.6, "train.decay_steps": 0}
     ),
     "pod": settings.preset(
-        {"train.batch_size": 16_384, "train.blocks": 64, "train.contexts": 1}
-        | {"train.learning_rate": 0.02, "train.decay_steps": 160}
+        {"train.batch_size": 1_024, "train.contexts": 1}
+        | {"train.row_limit": 8.0, "train.decay_steps": 2_500}
     ),
 }
