@@ -4,7 +4,7 @@
     python -m jaxmer.main --config=configs/joint.py:greer    # the authors' lines and 929 clips
 
 `greer` takes 2 to 3 minutes on one core, and its joint vectors have a macro-F1 of 45.0.
-`greer,transfer` takes 10 more, and has 50.8. docs/results/joint.md has the tables.
+`greer,transfer` takes 5, and has 50.8. docs/results/joint.md has the tables.
 """
 
 from ml_collections import ConfigDict
