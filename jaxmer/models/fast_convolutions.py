@@ -45,9 +45,9 @@ def _transform(matrix: np.ndarray, x: Array) -> Array:
 
 def _overlapping(x: Array, place: int, tile: int, overlap: int) -> Array:
     """Extends each tile, along the axis `place`, with the start of the next along `tile`."""
-    own = x[(slice(None),) * tile + (slice(-1),)]
-    following = x[(slice(None),) * tile + (slice(1, None),)]
-    return jnp.concatenate([own, following[(slice(None),) * place + (slice(overlap),)]], place)
+    own = jax.lax.slice_in_dim(x, 0, -1, axis=tile)
+    following = jax.lax.slice_in_dim(x, 1, None, axis=tile)
+    return jnp.concatenate([own, jax.lax.slice_in_dim(following, 0, overlap, axis=place)], place)
 
 
 @functools.cache

@@ -45,9 +45,7 @@ _USUAL_CLIP = 5.0
 LIMITS = {"train.learning_rate": (1e-9, math.inf), "train.clip": (0, math.inf)}
 
 
-def from_config(
-    train: ConfigDict, steps: int, *, pretrained_rate: float | None = None
-) -> optax.GradientTransformation:
+def from_config(train: ConfigDict, steps: int) -> optax.GradientTransformation:
     """`build`, with a section's `optimiser`, `schedule` and `learning_rate`, and any `clip`."""
     return build(
         train.optimiser,
@@ -55,9 +53,7 @@ def from_config(
         schedule=train.schedule,
         steps=steps,
         clip=train.get("clip", _USUAL_CLIP),
-        pretrained_rate=(
-            train.get("pretrained_rate", 1.0) if pretrained_rate is None else pretrained_rate
-        ),
+        pretrained_rate=train.get("pretrained_rate", 1.0),
     )
 
 
