@@ -109,6 +109,13 @@ def test_a_save_that_finds_no_room_leaves_the_earlier_ones_whole(tmp_path):
     np.testing.assert_array_equal(store.restore()[1], state)
 
 
+def test_half_precision_weights_are_saved(tmp_path):
+    weights = np.array([1.5, -0.25, 300], jnp.bfloat16)
+    Checkpoints(tmp_path).save(1, {"weights": weights}, [], keep=1)
+    _, state, _ = Checkpoints(tmp_path).restore()
+    np.testing.assert_array_equal(state["weights"], weights, strict=True)
+
+
 def test_a_save_that_was_cut_short_does_not_count(tmp_path):
     store = train(tmp_path, Adder(), 8, log_every=4, save_seconds=0)
     shutil.rmtree(tmp_path / "c/8/record")

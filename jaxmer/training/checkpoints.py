@@ -155,5 +155,5 @@ def _seal(folder: Path, history: History) -> str:
 def _checksum(state: Any) -> str:
     digest = hashlib.sha256()
     for leaf in jax.tree.leaves(state):
-        digest.update(np.ascontiguousarray(leaf).data)
+        digest.update(np.ascontiguousarray(leaf).view(np.uint8).data)  # bfloat16 has no buffer.
     return digest.hexdigest()
