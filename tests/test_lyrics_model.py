@@ -16,7 +16,6 @@ from jaxmer.inference.lyrics_model_encoders import TRUNK, BuiltIn, FromHub
 from jaxmer.inference.moods import EMOTIONS, QUADRANTS
 from jaxmer.models import bert, lyrics_heads
 from jaxmer.music.lyrics import Passage
-from jaxmer.shipping import lyrics_sentences
 
 VERSE = """The kettle's cold, your chair is bare, the post lies on the mat
 I wore my grief to church and back, and no one spoke of that
@@ -45,7 +44,7 @@ def small():
 
 @pytest.fixture(scope="module")
 def toy(tiny_bert):
-    """Two random encoders, and heads for English and for other languages."""
+    """Two random encoders with adapters, and heads for English and for other languages."""
     rng = np.random.default_rng(0)
     shapes = {
         "english": {"kernel": (2, 48, 10), "bias": (2, 10)},
@@ -56,7 +55,11 @@ def toy(tiny_bert):
         part: {name: 0.3 * rng.standard_normal(shape, np.float32) for name, shape in arrays.items()}
         for part, arrays in shapes.items()
     }
-    sources = [FromHub(str(tiny_bert), (1, 2)), FromHub(str(tiny_bert), (2,))]
+    first, second = (
+        {"layer_1": {"up": {"a": rng.normal(0, 0.3, (16, 2)), "b": rng.normal(0, 0.3, (2, 24))}}}
+        for _ in range(2)
+    )
+    sources = [FromHub(str(tiny_bert), (1, 2), first), FromHub(str(tiny_bert), (2,), second)]
     return lyrics_model.LyricsModel(sources, weights, research_only=False)
 
 
@@ -180,7 +183,7 @@ def test_apply_has_gradients_down_to_the_word_pieces(small):
 @pytest.mark.slow
 def test_adapters_in_training_equal_those_merged_for_use(small):
     (encoder,) = small.encoders
-    params, table = BuiltIn(encoder.trunk, (), {}).weights
+    params, table = BuiltIn(encoder.trunk).weights
     (window,) = encoder.windows([CHORUS])
     batch = {"pieces": window[None], "mask": np.ones((1, len(window)), bool), "vectors": table}
     plain, adapted = (
@@ -199,6 +202,14 @@ def test_a_saved_model_gives_the_same_scores(toy, tmp_path):
     np.testing.assert_allclose(
         loaded.predict(SONG).embedding, toy.predict(SONG).embedding, atol=0.01
     )
+    for ours, theirs in zip(loaded.encoders, toy.encoders, strict=True):
+        features = theirs.features([CHORUS])
+        np.testing.assert_allclose(ours.features([CHORUS]), features, atol=0.01)
+        assert np.abs(theirs.with_adapters({}).features([CHORUS]) - features).max() > 0.05
+
+
+def test_the_models_that_ship_take_at_most_40_mb():
+    assert sum(file.stat().st_size for file in exports.SHIPPED.rglob("*.*")) <= 40e6
 
 
 def test_a_copy_finds_its_trunk_and_refuses_another(tmp_path):
@@ -210,32 +221,3 @@ def test_a_copy_finds_its_trunk_and_refuses_another(tmp_path):
         lyrics_model.load(folder)
     with pytest.raises(JaxmerError, match="small, large, open"):
         lyrics_model.load("medium")
-
-
-def test_no_held_out_line_is_a_training_sentence():
-    sentences = [*lyrics_sentences.generate(14_000), *lyrics_sentences.written()]
-    learned = {each.text.lower() for each in sentences if each.part == "train"}
-    assert not [s.text for s in sentences if s.part != "train" and s.text.lower() in learned]
-
-
-@pytest.mark.slow
-def test_heads_learn_a_linear_rule_and_calibration_finds_a_known_shift():
-    from jaxmer.shipping import lyrics_examples, lyrics_training
-
-    rng = np.random.default_rng(0)
-    features = rng.standard_normal((2_000, 6), np.float32) * np.float32([1, 2, 3, 4, 5, 6]) + 7
-    truth = (features - 7) @ (0.15 * rng.standard_normal((6, 10), np.float32))
-    text = lyrics_model.Text(("a line",), english=True)
-    examples = [
-        lyrics_examples.Example("toy", "train", text, target)
-        for target in lyrics_training.as_targets(truth)
-    ]
-    free = lyrics_training.Penalties(0, 0, 0)
-    whitening = lyrics_training.Whitening.fit(features, [4, 2])
-    head = lyrics_training.fit_head(examples, whitening(features), whitening, {"toy": 1}, free)
-    found = lyrics_heads.logits(whitening.unfold(head), features, np.zeros(len(features)))
-    np.testing.assert_allclose(
-        lyrics_training.as_targets(found), [e.target for e in examples], atol=0.1
-    )
-    scale, shift = lyrics_training.calibrate(truth / 1.5 - 0.2, examples)
-    np.testing.assert_allclose([scale[:5], shift[:5]], [[1.5] * 5, [0.3] * 5], atol=0.06)

@@ -47,15 +47,24 @@ def write_weights(
     folder: storage.Place, variables: Mapping[str, Any], *, small: bool = False
 ) -> None:
     """If `small`, a large array is stored as bytes, with a scale along its longest axis."""
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for name, value in flax.traverse_util.flatten_dict(variables, sep="/").items():
         array = np.array(value, order="C")
         if small and array.ndim > 1 and array.size >= _LARGE:
-            others = tuple(np.delete(np.arange(array.ndim), np.argmax(array.shape)))
-            scale = np.maximum(np.abs(array).max(others, keepdims=True), 1e-12) / 127
-            array, arrays[name + _SCALE] = np.rint(array / scale).astype(np.int8), scale
-        arrays[name] = array
+            others = tuple(axis for axis in range(array.ndim) if axis != np.argmax(array.shape))
+            arrays |= as_bytes(name, array, others)
+        else:
+            arrays[name] = array
     storage.write_bytes(folder / WEIGHTS, safetensors.numpy.save(arrays))
+
+
+def as_bytes(name: str, array: np.ndarray, axes: int | tuple[int, ...]) -> dict[str, np.ndarray]:
+    """Returns the entries that store an array in a byte a value. `read_weights` joins them again.
+
+    The values along `axes` share a scale.
+    """
+    scale = np.maximum(np.abs(array).max(axes, keepdims=True), 1e-12) / 127
+    return {name: np.rint(array / scale).astype(np.int8), name + _SCALE: scale}
 
 
 def read_weights(folder: Path) -> dict[str, Any]:

@@ -23,7 +23,14 @@ from jaxmer.datasets import tokens
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.features import batches
 from jaxmer.inference import exports
-from jaxmer.inference.lyrics_model_encoders import BUILT_IN, TRUNK, BuiltIn, FromHub, Loaded
+from jaxmer.inference.lyrics_model_encoders import (
+    BUILT_IN,
+    TRUNK,
+    BuiltIn,
+    FromHub,
+    Loaded,
+    in_bytes,
+)
 from jaxmer.inference.moods import Mood, Source
 from jaxmer.log import logger
 from jaxmer.models import bert, lyrics_heads
@@ -70,7 +77,7 @@ class Text:
         passages = tuple(tokens.passages(text))
         return cls(passages, tokens.in_english(" ".join(passages)))
 
-    @property
+    @functools.cached_property
     def song(self) -> float:
         return float(lyrics_heads.songness(sum(map(tokens.length, self.passages))))
 
@@ -275,37 +282,39 @@ def load(size_or_folder: str | os.PathLike[str] = "small") -> LyricsModel:
         raise FileError(folder, "no such lyrics model", f"give a folder, or {', '.join(SIZES)}")
     record, weights = exports.read(folder, "lyrics"), exports.read_weights(folder)
     try:
-        adapters = weights.pop("adapters", {})
-        sources = [
-            BuiltIn(_trunk(folder, each["trunk"]), each["layers"], adapters)
-            if each["name"] == BUILT_IN
-            else FromHub(each["name"], each["layers"])
-            for each in record["encoders"]
-        ]
+        sources: list[Loaded] = []
+        for number, each in enumerate(record["encoders"]):
+            adapters = weights.pop(_adapters_key(number), None)
+            if each["name"] == BUILT_IN:
+                sources.append(BuiltIn(_trunk(folder, each["trunk"]), each["layers"], adapters))
+            else:
+                sources.append(FromHub(each["name"], each["layers"], adapters))
         return LyricsModel(sources, weights, record["research_only"])
     except (KeyError, TypeError) as error:
         raise FileError(folder / "model.json", "damaged") from error
 
 
+def _adapters_key(number: int) -> str:
+    return f"adapters_{number}" if number else "adapters"
+
+
 def _trunk(folder: Path, fingerprint: str) -> Path:
     """`small` and `open` share a trunk: the one beside them, or else the one that ships."""
     for trunk in (folder / TRUNK.name, folder.parent / TRUNK, exports.SHIPPED / TRUNK):
-        if (trunk / exports.WEIGHTS).is_file() and BuiltIn(
-            trunk, (), {}
-        ).fingerprint == fingerprint:
+        if (trunk / exports.WEIGHTS).is_file() and BuiltIn(trunk).fingerprint == fingerprint:
             return trunk
     detail = "keep the folder `open` that was built with it beside it"
     raise FileError(folder, "the encoder that this model was trained on is missing", detail)
 
 
 def save(model: LyricsModel, folder: Path, card: str) -> None:
-    """Writes an export that `load` reads, in half precision. The trunk is not copied."""
+    """Writes an export that `load` reads, with its heads in half precision and no trunk."""
     weights, described = jax.tree.map(np.float16, model.weights), []
-    for encoder in model.encoders:
+    for number, encoder in enumerate(model.encoders):
         described.append({"name": encoder.name, "layers": list(encoder.layers)})
+        weights[_adapters_key(number)] = in_bytes(encoder.adapters)
         if isinstance(encoder, BuiltIn):
-            weights["adapters"] = encoder.adapters
-            described[-1]["trunk"] = BuiltIn(encoder.trunk, (), {}).fingerprint
+            described[-1]["trunk"] = BuiltIn(encoder.trunk).fingerprint
     exports.write_weights(folder, weights)
     about: dict[str, Any] = {"research_only": model.research_only, "languages": model.languages}
     about["width"] = model.weights["embedding"]["centre"].shape[1]

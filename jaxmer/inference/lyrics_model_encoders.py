@@ -35,10 +35,13 @@ class Loaded(abc.ABC):
     Attributes:
         name: Its name on the Hub, or `BUILT_IN`.
         layers: The layers, counted from 1, whose mean vectors are a passage's features.
+        adapters: Low-rank changes to its kernels, as `bert.hidden_states` takes them.
     """
 
-    def __init__(self, name: str, layers: Sequence[int]) -> None:
-        self.name, self.layers = name, tuple(layers)
+    def __init__(
+        self, name: str, layers: Sequence[int], adapters: bert.Params | None = None
+    ) -> None:
+        self.name, self.layers, self.adapters = name, tuple(layers), adapters or {}
 
     @property
     @abc.abstractmethod
@@ -48,15 +51,33 @@ class Loaded(abc.ABC):
     @abc.abstractmethod
     def tokenizer(self) -> Any: ...
 
-    @property
     @abc.abstractmethod
-    def weights(self) -> tuple[bert.Params, jax.Array]:
-        """The parameters of `bert.Bert`, and the table of word pieces."""
+    def with_adapters(self, adapters: bert.Params) -> "Loaded":
+        """Returns the same encoder with other adapters."""
 
-    @property
     @abc.abstractmethod
+    def _read_weights(self) -> tuple[dict[str, Any], np.ndarray]: ...
+
+    @abc.abstractmethod
+    def _files_digest(self) -> "hashlib._Hash": ...
+
+    @functools.cached_property
+    def weights(self) -> tuple[bert.Params, jax.Array]:
+        """The parameters of `bert.Bert` with the adapters merged in, and the word pieces' table."""
+        params, table = self._read_weights()
+        for layer, adapters in self.adapters.items():
+            for name, adapter in adapters.items():
+                a, b = (np.asarray(adapter[key], np.float32) for key in "ab")
+                params[layer][f"{name}_kernel"] += a @ b
+        return jax.device_put((params, table))
+
+    @functools.cached_property
     def fingerprint(self) -> str:
-        """A checksum of all that decides its outputs."""
+        """A checksum of its files and its adapters."""
+        digest = self._files_digest()
+        for array in jax.tree.leaves(self.adapters):
+            digest.update(np.asarray(array).tobytes())
+        return digest.hexdigest()
 
     @property
     def width(self) -> int:
@@ -73,7 +94,7 @@ class Loaded(abc.ABC):
 
 
 class FromHub(Loaded):
-    """A frozen encoder that is downloaded by name."""
+    """An encoder that is downloaded by name."""
 
     @functools.cached_property
     def _files(self) -> encoders.Encoder:
@@ -87,13 +108,14 @@ class FromHub(Loaded):
     def tokenizer(self) -> Any:
         return self._files.tokenizer
 
-    @functools.cached_property
-    def weights(self) -> tuple[bert.Params, jax.Array]:
-        return jax.device_put(self._files.weights(self.options))
+    def with_adapters(self, adapters: bert.Params) -> "FromHub":
+        return FromHub(self.name, self.layers, adapters)
 
-    @property
-    def fingerprint(self) -> str:
-        return self._files.fingerprint
+    def _read_weights(self) -> tuple[dict[str, Any], np.ndarray]:
+        return self._files.weights(self.options)
+
+    def _files_digest(self) -> "hashlib._Hash":
+        return hashlib.sha256(self._files.fingerprint.encode())
 
 
 class BuiltIn(Loaded):
@@ -102,12 +124,14 @@ class BuiltIn(Loaded):
     Args:
         trunk: A folder that `write_trunk` made.
         layers: See `Loaded`.
-        adapters: Low-rank changes to the trunk's kernels, as `bert.hidden_states` takes them.
+        adapters: See `Loaded`.
     """
 
-    def __init__(self, trunk: Path, layers: Sequence[int], adapters: bert.Params) -> None:
-        super().__init__(BUILT_IN, layers)
-        self.trunk, self.adapters = trunk, adapters
+    def __init__(
+        self, trunk: Path, layers: Sequence[int] = (), adapters: bert.Params | None = None
+    ) -> None:
+        super().__init__(BUILT_IN, layers, adapters)
+        self.trunk = trunk
 
     @functools.cached_property
     def options(self) -> bert.Options:
@@ -118,22 +142,26 @@ class BuiltIn(Loaded):
         pieces = storage.read_json(self.trunk / _VOCABULARY)
         return tokenizers.BertWordPieceTokenizer({piece: at for at, piece in enumerate(pieces)})
 
-    @functools.cached_property
-    def weights(self) -> tuple[bert.Params, jax.Array]:
-        params = exports.read_weights(self.trunk)
-        for layer, adapters in self.adapters.items():
-            for name, adapter in adapters.items():
-                a, b = (np.asarray(adapter[key], np.float32) for key in "ab")
-                params[layer][f"{name}_kernel"] += a @ b
-        table = params.pop("table")
-        return jax.device_put((params, table))
+    def with_adapters(self, adapters: bert.Params) -> "BuiltIn":
+        return BuiltIn(self.trunk, self.layers, adapters)
 
-    @functools.cached_property
-    def fingerprint(self) -> str:
-        digest = hashlib.sha256((self.trunk / exports.WEIGHTS).read_bytes())
-        for array in jax.tree.leaves(self.adapters):
-            digest.update(np.asarray(array).tobytes())
-        return digest.hexdigest()
+    def _read_weights(self) -> tuple[dict[str, Any], np.ndarray]:
+        params = exports.read_weights(self.trunk)
+        return params, params.pop("table")
+
+    def _files_digest(self) -> "hashlib._Hash":
+        return hashlib.sha256((self.trunk / exports.WEIGHTS).read_bytes())
+
+
+def in_bytes(adapters: bert.Params) -> dict[str, Any]:
+    """Returns adapters for `exports.write_weights`: a byte a weight, and a scale for each rank."""
+    return {
+        layer: {
+            name: exports.as_bytes("a", each["a"], 0) | exports.as_bytes("b", each["b"], 1)
+            for name, each in dense.items()
+        }
+        for layer, dense in adapters.items()
+    }
 
 
 def write_trunk(source: str, folder: Path) -> None:

@@ -1,15 +1,14 @@
 """Trains the three sizes of the lyrics model, and writes their exports and cards.
 
-`open` tunes the built-in encoder on open data. `large` fits heads on three frozen encoders.
-`small` goes on from `open`'s adapters, and learns from the labels and from what `large` says of
-real lyrics. Encodings and adapters are cached, so a second build takes minutes.
+`open` tunes the built-in encoder on open data. `large` tunes two encoders from the Hub on all the
+labels. `small` tunes the built-in one on those labels, and on what `large` says of all the lyrics
+and sentences. Encodings and adapters are cached, so a second build takes minutes.
 """
 
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import jax
 import numpy as np
@@ -20,37 +19,49 @@ from jaxmer.inference.lyrics_model_encoders import TRUNK, BuiltIn, FromHub, Load
 from jaxmer.models import lyrics_heads
 from jaxmer.shipping import lyrics_cards, lyrics_examples, lyrics_features
 from jaxmer.shipping import lyrics_training as training
+from jaxmer.shipping.lyrics_adapters import Recipe, tune
 from jaxmer.shipping.lyrics_examples import FOLDS, Example
 from jaxmer.shipping.lyrics_training import Head, Penalties
 
 TRUNK_SOURCE = "sentence-transformers/all-MiniLM-L6-v2"
-LARGE = {  # Each encoder, and the layers that are read. The first reads other languages.
-    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2": (8, 12),
-    "sentence-transformers/all-mpnet-base-v2": (12,),
-    "distilbert/distilbert-base-uncased-finetuned-sst-2-english": (6,),
-}
+_MULTILINGUAL = ("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", (8, 12))
+_ENGLISH = ("sentence-transformers/all-mpnet-base-v2", (12,))
 _BUILT_IN_LAYERS = (4, 6)
 
-# Each corpus's share of the texts that are drawn in training.
+# Each corpus's share of the texts that are drawn to fit the heads.
 _OPEN = {
     **{"goemotions": 12, "xed": 10, "brighter": 7, "emobank": 5, "poem_sentiment": 4},
     **{"generated": 14, "written": 4, "joined": 1},
 }
-_SONGS = {"edmonds": 10, "moody4q": 18, "nju_musicmood": 7}
+_LYRICS = {"edmonds": 10, "moody4q": 24, "nju_musicmood": 9, "sheets": 4, "labelled lines": 40}
 _OTHER_LANGUAGES = {"brighter, other languages": 60}
 _TAUGHT = {"taught lines": 15, "taught songs": 30}
-_OPEN_ADAPTERS = _OPEN | {"goemotions": 28, "xed": 28, "generated": 20, "written": 2, "joined": 0}
-_SMALL_ADAPTERS = {
-    **{"goemotions": 12, "xed": 12, "brighter": 4, "emobank": 2, "poem_sentiment": 2},
-    **{"generated": 14, "written": 2, "taught lines": 22, "taught passages": 24},
-}
-_OPEN_DRAWS, _SMALL_DRAWS = 50_000, 32_000
 _PENALTIES = {
     "english": Penalties(0.1, 0.1, 0.03, disagreement=15),
     "multilingual": Penalties(0.04, 0.1, 0.01, disagreement=15),
     "built-in": Penalties(0.1, 0.05, 0.01, disagreement=15),
 }
 _THEMES, _THEME_SHARE = 52, 0.3  # Of an embedding: dimensions, and variance, that are not feeling.
+
+# The same for the adapters. They are tuned once, so they must know nothing of `edmonds`'s folds.
+_SENTENCES = {
+    **{"goemotions": 22, "xed": 14, "brighter": 3, "emobank": 4, "poem_sentiment": 1.2},
+    **{"generated": 7, "written": 0.4},
+}
+_LABELLED = _SENTENCES | {"labelled lines": 12, "moody4q": 3, "nju_musicmood": 1.1, "sheets": 0.5}
+_DISTILLED = _LABELLED | {"taught lines": 50, "taught passages": 30, "taught sentences": 25}
+RECIPES = {
+    "open": Recipe(_SENTENCES, 120_000, layers=4, rank=16, learning_rate=0.003),
+    "english": Recipe(_LABELLED, 200_000, layers=8, rank=8, learning_rate=0.001),
+    "multilingual": Recipe(
+        _LABELLED | {"brighter, other languages": 18},
+        250_000,
+        layers=10,
+        rank=8,
+        learning_rate=0.002,
+    ),
+    "small": Recipe(_DISTILLED, 600_000, layers=6, rank=16, learning_rate=0.003),
+}
 
 
 class _Encoded:
@@ -91,11 +102,11 @@ class _Encoded:
 
 
 def _taught(examples: Sequence[Example], logits: np.ndarray) -> list[Example]:
-    """The examples with a teacher's labels. Only those of real lyrics get a corpus with a share."""
-    names = {"lines": "taught lines", "passages": "taught passages"}
-    names |= dict.fromkeys(lyrics_examples.SONGS, "taught songs")
+    """The examples with a teacher's labels. Their corpora are named for the kind of text."""
+    names = dict.fromkeys(lyrics_examples.LYRICS, "taught songs") | {"passages": "taught passages"}
+    names |= dict.fromkeys(["lines", "labelled lines"], "taught lines")
     return [
-        dataclasses.replace(each, corpus=names.get(each.corpus, ""), target=target, implied=False)
+        dataclasses.replace(each, corpus=names.get(each.corpus, "taught sentences"), target=target)
         for each, target in zip(examples, training.as_targets(logits), strict=True)
     ]
 
@@ -172,61 +183,61 @@ def _model(sources: Sequence[Loaded], data: _Encoded, **heads: Head) -> LyricsMo
     return LyricsModel(sources, weights, research_only, lyrics_features.encode)
 
 
-def _adapted(trunk: BuiltIn, params: Mapping[str, Any]) -> list[Loaded]:
-    adapters = jax.tree.map(lambda array: np.asarray(array, np.float16), params["adapters"])
-    return [BuiltIn(trunk.trunk, _BUILT_IN_LAYERS, adapters)]
-
-
 def _for_heads(examples: Sequence[Example]) -> list[Example]:
     return [e for e in examples if e.part in ("train", "validation") or e.corpus == "edmonds"]
 
 
 def _for_adapters(examples: Sequence[Example]) -> list[Example]:
-    return [e for e in examples if e.part != "test" and e.text.english]
+    return [e for e in examples if e.part != "test" and e.fold is None]
 
 
 def _english(examples: Sequence[Example]) -> list[Example]:
     return [example for example in _for_heads(examples) if example.text.english]
 
 
-def tune_open(trunk: BuiltIn) -> dict[str, Any]:
-    """Returns `open`'s adapters, from which `small`'s start."""
-    examples = _for_adapters(lyrics_examples.open_examples())
-    start = training.first_params(trunk)
-    return training.tune("open", trunk, start, examples, _OPEN_ADAPTERS, _OPEN_DRAWS)
+class _SongPassage(Text):
+    """One passage, which the heads for songs read however short it is."""
+
+    @property
+    def song(self) -> float:
+        return 1.0
 
 
-def _tune_small(trunk: BuiltIn, large: Sequence[Loaded], data: _Encoded, teacher: Head) -> Any:
-    """Distils `large` on lines, and on each passage of a song as if it were a whole song."""
-    lyrics = [e for e in data.examples if e.part == "train" and e.fold is None]
-    parts = [e for e in lyrics if e.corpus == "lines"] + [
-        dataclasses.replace(e, corpus="passages", text=Text((passage, passage), english=True))
-        for e in lyrics
-        if e.corpus in lyrics_examples.SONGS
-        for passage in e.text.passages
-    ]
+def _distilled(
+    large: Sequence[Loaded], teacher: Head, examples: Sequence[Example]
+) -> list[Example]:
+    """What `large` says of each line and sentence, and of each passage as if it were a song."""
+    parts = []
+    for example in examples:
+        if example.part == "validation" or not example.text.english:
+            continue
+        if example.text.song < 1:
+            parts.append(example)
+            continue
+        for passage in example.text.passages:
+            text = _SongPassage((passage,), english=True)
+            parts.append(dataclasses.replace(example, corpus="passages", text=text))
     features = lyrics_model.features(large, [e.text for e in parts], lyrics_features.encode)
     logits = lyrics_heads.logits(teacher, features, np.array([e.text.song for e in parts]))
-    examples = [*_for_adapters(lyrics_examples.open_examples()), *_taught(parts, logits)]
-    return training.tune("small", trunk, tune_open(trunk), examples, _SMALL_ADAPTERS, _SMALL_DRAWS)
+    return _taught(parts, logits)
 
 
-def _not_in(languages: Sequence[str], example: Example) -> bool:
-    return example.language not in languages
+def _multilingual(examples: Sequence[Example]) -> tuple[Loaded, _Encoded]:
+    encoder = FromHub(*_MULTILINGUAL)
+    tuned = tune("multilingual", encoder, _for_adapters(examples), RECIPES["multilingual"])
+    return tuned, _Encoded([tuned], _for_heads(examples), "multilingual")
 
 
-def _other_languages_unseen(data: _Encoded, source: Loaded) -> dict[Example, np.ndarray]:
-    """Logits of BRIGHTER's test texts, from heads that learned from three other languages."""
+def _other_languages_unseen(examples: Sequence[Example]) -> dict[Example, np.ndarray]:
+    """Logits of BRIGHTER's test texts, from a model that learned three other languages."""
     found: dict[Example, np.ndarray] = {}
     for left_out in (("de", "hi", "pt"), ("es", "ru", "zh")):
-        shares = _OPEN | _SONGS | _OTHER_LANGUAGES
-        head = data.fit(shares, functools.partial(_not_in, left_out))
-        tested = [
-            e
-            for e in lyrics_examples.open_examples()
-            if e.part == "test" and e.language in left_out
-        ]
-        features = lyrics_model.features([source], [e.text for e in tested], lyrics_features.encode)
+        encoder, data = _multilingual([e for e in examples if e.language not in left_out])
+        head = data.fit(_OPEN | _LYRICS | _OTHER_LANGUAGES)
+        tested = [e for e in examples if e.part == "test" and e.language in left_out]
+        features = lyrics_model.features(
+            [encoder], [e.text for e in tested], lyrics_features.encode
+        )
         logits = lyrics_heads.logits(head, features, np.array([e.text.song for e in tested]))
         found |= dict(zip(tested, logits, strict=True))
     return found
@@ -235,35 +246,34 @@ def _other_languages_unseen(data: _Encoded, source: Loaded) -> dict[Example, np.
 def build(out: Path) -> None:
     """Writes the exports `small`, `large` and `open` into `out`.
 
-    It needs the corpora of `lyrics_examples` and `mirex_like`, and downloads four encoders.
+    It needs the corpora of `lyrics_examples` and `mirex_like`, and downloads three encoders.
     """
     for size in lyrics_model.SIZES:
         exports.begin(out / size)
     public = lyrics_examples.open_examples()
     examples = [*public, *lyrics_examples.research_examples()]
     write_trunk(TRUNK_SOURCE, out / TRUNK)
-    trunk = BuiltIn(out / TRUNK, (), {})
+    trunk, tunable = BuiltIn(out / TRUNK, _BUILT_IN_LAYERS), _for_adapters(examples)
 
-    sources = _adapted(trunk, tune_open(trunk))
+    sources = [tune("open", trunk, _for_adapters(public), RECIPES["open"])]
     data = _Encoded(sources, _english(public), "built-in")
     built = {"open": lyrics_cards.Built(_model(sources, data, english=_fit(data, _OPEN).head))}
 
-    large = [FromHub(name, layers) for name, layers in LARGE.items()]
-    data = _Encoded(large[:1], _for_heads(examples), "multilingual")
-    multilingual = _fit(data, _OPEN | _SONGS | _OTHER_LANGUAGES)
-    languages = _other_languages_unseen(data, large[0])
+    first, data = _multilingual(examples)
+    multilingual = _fit(data, _OPEN | _LYRICS | _OTHER_LANGUAGES)
+    large = [first, tune("english", FromHub(*_ENGLISH), tunable, RECIPES["english"])]
     data = _Encoded(large, _english(examples), "english")
-    english = _fit(data, _OPEN | _SONGS)
+    english = _fit(data, _OPEN | _LYRICS)
     model = _model(large, data, english=english.head, multilingual=multilingual.head)
-    built["large"] = lyrics_cards.Built(model, english.unseen, languages)
+    built["large"] = lyrics_cards.Built(model, english.unseen, _other_languages_unseen(examples))
 
-    # The adapters are tuned once, so their teacher must know nothing of any fold of `edmonds`.
-    # Agreement is left to the final heads.
+    # The adapters' teacher knows nothing of `edmonds`, and leaves agreement to the final heads.
     free = data.penalties._replace(disagreement=0)
-    teacher = data.fit(_OPEN | _SONGS, lambda example: example.fold is None, penalties=free)
-    sources = _adapted(trunk, _tune_small(trunk, large, data, teacher))
+    teacher = data.fit(_OPEN | _LYRICS, lambda example: example.fold is None, penalties=free)
+    taught = _distilled(large, teacher, tunable)
+    sources = [tune("small", trunk, [*tunable, *taught], RECIPES["small"])]
     data = _Encoded(sources, _english(examples), "built-in")
-    small = _fit(data, _OPEN | _SONGS | _TAUGHT, english)
+    small = _fit(data, _OPEN | _LYRICS | _TAUGHT, english)
     built["small"] = lyrics_cards.Built(_model(sources, data, english=small.head), small.unseen)
 
     for size, card in lyrics_cards.write(built, examples, TRUNK_SOURCE).items():

@@ -215,7 +215,7 @@ def write(built: Mapping[str, Built], examples: Sequence[Example], trunk: str) -
         header = ["Test", "Texts", "Majority", "TF-IDF", size]
         names = list(lyrics_examples.SENTENCES)
         if each.model.research_only:
-            names += [*lyrics_examples.SONGS, *(lyrics_examples.SHEETS if size == "small" else ())]
+            names += [*lyrics_examples.SONGS, *lyrics_examples.SHEETS]
         cards[size] = pages.render(
             "shipped_lyrics.md",
             size=size,

@@ -5,7 +5,6 @@ import csv
 import dataclasses
 import functools
 import hashlib
-import re
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -16,7 +15,7 @@ from jaxmer.inference.lyrics_model import Text
 from jaxmer.inference.moods import EMOTIONS, QUADRANTS
 from jaxmer.music.lyrics import Passage
 from jaxmer.readers import files
-from jaxmer.shipping import lyrics_sentences
+from jaxmer.shipping import lyrics_labels, lyrics_sentences
 
 TARGETS = (*EMOTIONS, "neutral", "positive", "aroused", *QUADRANTS)
 """What a label gives a probability for. What it does not know is NaN."""
@@ -25,18 +24,12 @@ FOLDS = 5
 SONGS = ("edmonds", "moody4q", "nju_musicmood")
 SENTENCES = ("goemotions", "xed", "brighter", "emobank", "poem_sentiment")
 SHEETS = ("musicparsed", "tuesday_ukes", "worshipcommons")
+LYRICS = (*SONGS, "sheets", "labelled lines", "songbook", "songbook, songs")
+"""The values of `Example.corpus` whose labelled texts are lyrics."""
 
-_TRAINING_PASSAGES = 3  # Of a song with a quadrant. Encoding the rest would double the cost.
 _HEAD_SHARES = {"goemotions": 0.05, "xed": 0.09, "emobank": 0.14, "brighter": 0.5}
-_GENERATED, _GENERATED_FOR_HEADS, _UNLABELLED_LINES = 14_000, 3_000, 5_000
-_NEGATION = re.compile(r"\b(?:no|not|never|nothing|nobody|without|cannot)\b|n't\b", re.IGNORECASE)
+_GENERATED, _GENERATED_FOR_HEADS, _LINES_FOR_HEADS = 14_000, 3_000, 5_000
 _AROUSED = {"sadness": 0.2, "joy": 0.62, "fear": 0.75, "anger": 0.88, "disgust": 0.62}
-_IMPLIED = {  # The chance of each of `EMOTIONS` in a song of each quadrant: a guess, weighted low.
-    "happy": (0.2, 0.8, 0.1, 0.1, 0.1),
-    "angry": (0.4, 0.1, 0.45, 0.75, 0.55),
-    "sad": (0.75, 0.2, 0.3, 0.2, 0.15),
-    "relaxed": (0.3, 0.65, 0.1, 0.05, 0.05),
-}
 _FEELINGS = {  # Of `lyrics_sentences`: the first eight `TARGETS`.
     "glad": (0, 1, 0, 0, 0, 0, 0.98, 0.85),
     "calm": (0, 0.9, 0, 0, 0, 0.1, 0.95, 0.2),
@@ -56,13 +49,12 @@ class Example:
 
     Attributes:
         corpus: Where it comes from.
-        part: train, validation or test; or `adapters`, for more training texts that only the
-            built-in encoder reads.
+        part: train, validation or test; or `adapters`, for more training texts, which the heads
+            do not need.
         text: As the model reads it.
         target: A probability for each of `TARGETS`, or NaN.
         group: The same for examples that must not be told apart by a split or a bootstrap.
         fold: `edmonds` is too small to split once. This is the fold in which its artist is tested.
-        implied: Whether its emotions are only guessed from its quadrant.
         language: Its ISO 639-1 code.
     """
 
@@ -72,7 +64,6 @@ class Example:
     target: np.ndarray
     group: str = ""
     fold: int | None = None
-    implied: bool = False
     language: str = "en"
 
 
@@ -115,8 +106,7 @@ def _from_passage(line: Passage, *, song: bool = False) -> np.ndarray:
         positive, aroused = np.clip(0.5 + 0.5 * (np.array(line.values) - 3), 0.03, 0.97)
         return _target({"positive": positive, "aroused": aroused})
     if line.label in QUADRANTS:
-        emotions = dict(zip(EMOTIONS, _IMPLIED[line.label], strict=True))
-        return _target(emotions | {"neutral": 0.05} | {q: q == line.label for q in QUADRANTS})
+        return _target({quadrant: quadrant == line.label for quadrant in QUADRANTS})
     return _from_polarity(line.label)
 
 
@@ -125,7 +115,7 @@ def _from_feeling(feeling: str) -> np.ndarray:
 
 
 def _sentences(corpus: str) -> Iterator[Example]:
-    """The large encoders read a sample of the large corpora, with more of the rare emotions."""
+    """The heads read a sample of the large corpora, with more of the rare emotions."""
     seen: set[tuple[str, ...]] = set()
     # A text that is in two parts stays in the one that is not for training.
     for item in sorted(corpora.read(corpus), key=lambda item: item.split in ("", "train")):
@@ -143,7 +133,7 @@ def _sentences(corpus: str) -> Iterator[Example]:
         elif part == "train" and _chance(line.text, "part") < 0.06:
             part = "validation"
         if _chance(line.text, "sample") >= share:
-            part = "adapters" if part == "train" and language == "en" else ""
+            part = "adapters" if part == "train" else ""
         name = corpus if language == "en" else f"{corpus}, other languages"
         if part:
             yield Example(name, part, text, target, item.id, language=language)
@@ -216,7 +206,7 @@ def _reserved() -> list[grouping.Identity]:
 
 @functools.cache
 def research_examples() -> list[Example]:
-    """Returns real lyrics: labelled songs, greer's rated lines, and lines without labels.
+    """Returns real songs and lines, with their corpora's labels, model labels, or neither.
 
     Songs and artists are grouped across all the corpora, and each group lies in one part.
     """
@@ -229,8 +219,8 @@ def research_examples() -> list[Example]:
     groups = grouping.group_songs([*identities, *_reserved()])
     reserved = set(groups[len(songs) :])
     folds = _balanced_folds([g for (c, _), g in zip(songs, groups, strict=False) if c == "edmonds"])
-    examples = []
-    lines: dict[str, str] = {}
+    examples, labels = [], lyrics_labels.read()
+    lines: dict[str, Example] = {}
     for (corpus, song), whole, group in zip(songs, texts, groups, strict=False):
         text, chance = Text.of(whole), _chance(group.rpartition("#")[0], "part")
         part = "test" if group in reserved else "validation" if chance < 0.1 else "train"
@@ -238,15 +228,23 @@ def research_examples() -> list[Example]:
             continue
         if group in folds:
             part = "test" if group in reserved else "train"
+        learnable = part != "test" and group not in folds
+        # A song's arousal is left to the quadrants, which describe its recording.
+        target = _target(labels.get(lyrics_labels.key(whole), {}) | {"aroused": np.nan})
         if corpus in SONGS:
-            target = _from_passage(song.lines[0], song=True)
-            implied = corpus != "edmonds"
-            if implied and part == "train":
-                text = Text(text.passages[:_TRAINING_PASSAGES], english=True)
-            examples.append(Example(corpus, part, text, target, group, folds.get(group), implied))
-        if part == "train" and group not in folds:
-            lines |= {line.text: group for line in song.lines if 3 <= len(line.text.split()) <= 14}
-    return [*examples, *_unlabelled(lines), *_rated_lines()]
+            own = _from_passage(song.lines[0], song=True)
+            target = np.where(np.isnan(own), target, own) if learnable else own
+            examples.append(Example(corpus, part, text, target, group, folds.get(group)))
+        elif learnable and not np.isnan(target).all():
+            examples.append(Example("sheets", part, text, target, group))
+        elif learnable and part == "train":
+            examples.append(Example("unlabelled songs", "adapters", text, target, group))
+        for line in song.lines if learnable else ():
+            if 3 <= len(line.text.split()) <= 14:
+                key = lyrics_labels.key(line.text)
+                target = _target(labels.get(key, {}))
+                lines[key] = Example("labelled lines", part, _english(line.text), target, group)
+    return [*examples, *_lines(lines), *_rated_lines()]
 
 
 def _balanced_folds(groups: Sequence[str]) -> dict[str, int]:
@@ -258,12 +256,19 @@ def _balanced_folds(groups: Sequence[str]) -> dict[str, int]:
     return folds
 
 
-def _unlabelled(lines: Mapping[str, str]) -> Iterator[Example]:
-    """A sample of lines for `large` to label, with twice their share of those that negate."""
-    order = sorted(lines, key=lambda x: _chance(x, "sample") / (2 if _NEGATION.search(x) else 1))
-    for line in order[:_UNLABELLED_LINES]:
-        if (text := _english(line)).passages:
-            yield Example("lines", "train", text, _target({}), lines[line])
+def _lines(lines: Mapping[str, Example]) -> Iterator[Example]:
+    """Those without a label are for `large` to label. None has the words of a tested line."""
+    tested = [clip.line.text for clip in corpora.read("greer_clips")]
+    tested += [each.text for each in lyrics_sentences.written() if each.part != "train"]
+    unlabelled = 0
+    for key in sorted(lines.keys() - set(map(lyrics_labels.key, tested))):
+        if not (line := lines[key]).text.passages:
+            continue
+        if not np.isnan(line.target).all():
+            yield line
+        elif line.part == "train":
+            part = "train" if (unlabelled := unlabelled + 1) <= _LINES_FOR_HEADS else "adapters"
+            yield dataclasses.replace(line, corpus="lines", part=part)
 
 
 def _rated_lines() -> Iterator[Example]:

@@ -1,7 +1,6 @@
-"""Fits the parts of a lyrics model: the encoder's adapters, the heads, and their calibration."""
+"""The loss of a lyrics model, and the fitting of its heads and their calibration."""
 
 import dataclasses
-import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -13,26 +12,18 @@ import optax
 import scipy.linalg
 import scipy.optimize
 
-from jaxmer import storage
-from jaxmer.features import encoders, frozen
 from jaxmer.features.batches import Arrays
-from jaxmer.inference.lyrics_model_encoders import BuiltIn
 from jaxmer.inference.moods import EMOTIONS
-from jaxmer.models import bert, lyrics_heads
+from jaxmer.models import lyrics_heads
 from jaxmer.models.lyrics_heads import LOGITS, Array
-from jaxmer.shipping.lyrics_examples import Example
-from jaxmer.training import checkpoints, loop, optimisers, supervised
+from jaxmer.shipping.lyrics_examples import LYRICS, Example
+from jaxmer.training import optimisers, supervised
 
 Head = dict[str, np.ndarray]
 """`kernel` and `bias`, as `lyrics_heads.logits` takes them."""
 
 _IMPORTANCE = np.array([1, 1, 1, 1, 1, 1, 2, 1, 1.5, 1.5, 1.5, 1.5], np.float32)  # Of `TARGETS`.
-_IMPLIED_IMPORTANCE = 0.15
-_NEUTRAL_ODDS = 2 / 3
 _COMPONENTS, _HEAD_STEPS, _HEAD_BATCH = 256, 500, 512
-_RANK, _FROZEN_LAYERS, _ADAPTER_RATE = 16, 2, 0.003
-_ROW, _ROWS, _SLOTS = 64, 16, 12  # The pieces in a row, the rows in a batch, the texts in a row.
-_DENSE = ("query", "key", "value", "attended", "up", "down")
 
 
 class Penalties(NamedTuple):
@@ -48,7 +39,6 @@ def labels(examples: Sequence[Example]) -> Arrays:
     """Returns `targets` without NaN, the `weights` of each, and how far each text is a `song`."""
     targets = np.stack([example.target for example in examples])
     weights = ~np.isnan(targets) * _IMPORTANCE
-    weights[[example.implied for example in examples], :5] *= _IMPLIED_IMPORTANCE
     song = np.array([example.text.song for example in examples], np.float32)
     return {"targets": np.nan_to_num(targets), "weights": weights, "song": song}
 
@@ -82,7 +72,7 @@ def disagreement(logits: Array) -> Array:
     return (nn.relu(scores.emotions - 0.3) * against).sum(-1)
 
 
-def _draws(examples: Sequence[Example], shares: Mapping[str, float], count: int) -> np.ndarray:
+def draws(examples: Sequence[Example], shares: Mapping[str, float], count: int) -> np.ndarray:
     """Numbers `count` examples in random order, each as near to its share of times as can be."""
     _, corpus, sizes = np.unique(
         [example.corpus for example in examples], return_inverse=True, return_counts=True
@@ -96,7 +86,7 @@ def _draws(examples: Sequence[Example], shares: Mapping[str, float], count: int)
 
 
 @dataclasses.dataclass(frozen=True)
-class _Rows:
+class Rows:
     """Batches of some arrays' rows, in a fixed order. It is a `Feed` and a `Sweep`."""
 
     arrays: Arrays
@@ -113,10 +103,13 @@ class _Rows:
         return (self.draw(0, step) for step in range(-(-len(self.order) // self.batch_size)))
 
 
-def _trainer(
-    model: nn.Module, start: Any, train: _Rows, validation: _Rows, rate: float, steps: int
+def trainer(
+    model: nn.Module, start: Any, train: Rows, validation: Rows, rate: float, steps: int
 ) -> supervised.Trainer:
-    """The rate falls to nothing at the last step, which is the only one that is validated."""
+    """Returns a trainer that lowers `loss` and the model's `penalty`, from the variables `start`.
+
+    The rate falls to nothing at the last step, which is the only one that is validated.
+    """
 
     def measure(outputs: Arrays, rows: np.ndarray) -> dict[str, float]:
         batch = {name: validation.arrays[name][rows] for name in ("targets", "weights")}
@@ -124,7 +117,7 @@ def _trainer(
 
     return supervised.Trainer(
         model=model,
-        start=start,
+        start=lambda _: start,
         loss=lambda outputs, batch: loss(outputs["logits"], batch) + outputs["penalty"].mean(),
         measure=measure,
         train=train,
@@ -165,13 +158,14 @@ class Whitening:
         return {"kernel": kernel, "bias": head["bias"] - self.mean @ kernel}
 
 
-def _tied(params: Mapping[str, Array]) -> dict[str, Array]:
+def tied(params: Mapping[str, Array]) -> dict[str, Array]:
     """The kernel for songs is a multiple of that for lines, plus a part of its own."""
     songs = (1 + params["gain"]) * params["shared"] + params["own"]
     return {"kernel": jnp.stack([params["shared"], songs]), "bias": params["bias"]}
 
 
-def _zero_heads(width: int) -> dict[str, np.ndarray]:
+def zero_heads(width: int) -> dict[str, np.ndarray]:
+    """Returns the parameters that `tied` takes, all zero."""
     shapes = {"shared": (width, LOGITS), "own": (width, LOGITS), "gain": (), "bias": (2, LOGITS)}
     return {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
 
@@ -184,7 +178,7 @@ class _Heads(nn.Module):
 
     def __call__(self, batch: Mapping[str, Array], *, train: bool) -> dict[str, Array]:
         params = self.variables["params"]
-        logits = lyrics_heads.logits(_tied(params), batch["features"], batch["song"])
+        logits = lyrics_heads.logits(tied(params), batch["features"], batch["song"])
         own = np.repeat([self.penalties.song_emotions, self.penalties.song_quadrants], [6, 4])
         squares = self.penalties.shared * params["shared"] ** 2 + own * params["own"] ** 2
         penalty = (squares / np.array(self.variances, np.float32)[:, None]).sum()
@@ -211,15 +205,15 @@ def fit_head(
         penalties: How strongly the weights are held back.
     """
     arrays = labels(examples) | {"features": features}
-    order = _draws(examples, shares, _HEAD_STEPS * _HEAD_BATCH)
-    train, check = (_Rows(arrays, rows, _HEAD_BATCH) for rows in (order, order[:_HEAD_BATCH]))
+    order = draws(examples, shares, _HEAD_STEPS * _HEAD_BATCH)
+    train, check = (Rows(arrays, rows, _HEAD_BATCH) for rows in (order, order[:_HEAD_BATCH]))
     model = _Heads(tuple(whitening.variances.tolist()), penalties)
-    zeros = {"params": _zero_heads(features.shape[1])}
-    trainer = _trainer(model, lambda _: zeros, train, check, 0.01, _HEAD_STEPS)
-    state = trainer.init()
-    for step in range(0, _HEAD_STEPS, trainer.steps_per_call):  # Too quick to need checkpoints.
-        state, _ = trainer.advance(state, step, trainer.steps_per_call)
-    return jax.device_get(_tied(state["best"]["params"]))
+    zeros = {"params": zero_heads(features.shape[1])}
+    fitter = trainer(model, zeros, train, check, 0.01, _HEAD_STEPS)
+    state = fitter.init()
+    for step in range(0, _HEAD_STEPS, fitter.steps_per_call):  # Too quick to need checkpoints.
+        state, _ = fitter.advance(state, step, fitter.steps_per_call)
+    return jax.device_get(tied(state["best"]["params"]))
 
 
 @jax.jit
@@ -244,10 +238,8 @@ def calibrate(
     `agreement` is the weight of `disagreement`.
     """
     batch = labels(examples)
-    batch["weights"][[example.implied for example in examples], :5] = 0
-    if batch["song"].mean() < 0.5:  # Lyrics have more neutral lines than these corpora.
-        weights, neutral = batch["weights"][:, 5], batch["targets"][:, 5] > 0.5
-        weights[neutral] *= _NEUTRAL_ODDS * weights[~neutral].sum() / weights[neutral].sum()
+    # How many texts are neutral differs widely between corpora, so only lyrics tell it.
+    batch["weights"][[example.corpus not in LYRICS for example in examples], 5] = 0
 
     def objective(change: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = _calibration_loss(change, logits, batch, agreement)
@@ -255,93 +247,3 @@ def calibrate(
 
     found = scipy.optimize.minimize(objective, np.zeros(3 + LOGITS), jac=True, method="L-BFGS-B")
     return _scale_and_bias(found.x.astype(np.float32))
-
-
-class _Adapted(nn.Module):
-    """The frozen trunk with adapters on its upper layers, and heads on its last."""
-
-    options: bert.Options
-
-    def __call__(self, batch: Mapping[str, Array], *, train: bool) -> dict[str, Array]:
-        trunk, params = self.variables["trunk"], self.variables["params"]
-        pieces = {name: batch[name] for name in ("pieces", "positions", "mask")}
-        states = bert.hidden_states(
-            self.options, trunk["params"], pieces | {"vectors": trunk["table"]}, params["adapters"]
-        )
-        features = batch["pooling"] @ states[-1]
-        logits = lyrics_heads.logits(_tied(params), features, batch["song"])
-        return {"logits": logits, "penalty": jnp.zeros(len(logits))}
-
-
-def first_params(trunk: BuiltIn) -> dict[str, Any]:
-    """Returns adapters that change nothing yet, and heads of zeros, for `tune` to start from."""
-    rng, options = np.random.default_rng(0), trunk.options
-    adapters: dict[str, Any] = {}
-    for layer in (f"layer_{number}" for number in range(_FROZEN_LAYERS, options.layers)):
-        adapters[layer] = {}
-        for name in _DENSE:
-            inputs, outputs = trunk.weights[0][layer][f"{name}_kernel"].shape
-            a = rng.standard_normal((inputs, _RANK), np.float32) / np.float32(inputs**0.5)
-            adapters[layer][name] = {"a": a, "b": np.zeros((_RANK, outputs), np.float32)}
-    return {"adapters": adapters} | _zero_heads(options.width)
-
-
-def _packed(trunk: BuiltIn, examples: Sequence[Example]) -> Arrays:
-    """Rows of several texts each, in their order. `pooling` averages each text's pieces."""
-    passages = [example.text.passages[0] for example in examples]
-    windows = encoders.first_windows(trunk.tokenizer, passages, _ROW)
-    rows = []
-    for first in range(0, len(windows), 200):  # Packing sorts by length, so it sees a few at once.
-        sizes = [max(len(each), -(-_ROW // _SLOTS)) for each in windows[first : first + 200]]
-        rows += [[first + item for item in row] for row in frozen.pack(sizes, _ROW)]
-    arrays, places = frozen.packed(windows, rows, (len(rows), _ROW))
-    arrays["pooling"] = np.zeros((len(rows), _SLOTS, _ROW), np.float32)
-    known = labels(examples)
-    for name, values in known.items():
-        arrays[name] = np.zeros((len(rows), _SLOTS, *values.shape[1:]), np.float32)
-    for row, items in enumerate(rows):
-        for slot, item in enumerate(items):
-            arrays["pooling"][row, slot, places[item][1]] = 1 / len(windows[item])
-        for name, values in known.items():
-            arrays[name][row, : len(items)] = values[items]
-    return arrays
-
-
-def tune(
-    name: str,
-    trunk: BuiltIn,
-    params: Mapping[str, Any],
-    examples: Sequence[Example],
-    shares: Mapping[str, float],
-    count: int,
-) -> dict[str, Any]:
-    """Trains the adapters. Checkpoints are kept in the cache, so the same work is not repeated.
-
-    Args:
-        name: For the log.
-        trunk: The frozen encoder.
-        params: Where to start: `first_params`, or what this function returned.
-        examples: Of each, the first passage is read. Those for validation are only measured.
-        shares: Each corpus's share of the texts that are drawn.
-        count: How many texts to draw.
-    """
-    learned = [example for example in examples if example.part != "validation"]
-    drawn = [learned[number] for number in _draws(learned, shares, count)]
-    held = [example for example in examples if example.part == "validation"]
-    train, validation = (
-        _Rows(arrays, np.random.default_rng(0).permutation(len(arrays["mask"])), _ROWS)
-        for arrays in (_packed(trunk, drawn), _packed(trunk, held))
-    )
-    steps = len(train.order) // _ROWS
-    frozen_weights = dict(zip(("params", "table"), trunk.weights, strict=True))
-    variables = {"params": params, "trunk": frozen_weights}
-    model = _Adapted(dataclasses.replace(trunk.options, dtype="bfloat16"))
-    trainer = _trainer(model, lambda _: variables, train, validation, _ADAPTER_RATE, steps)
-    digest = hashlib.sha256(f"{trunk.fingerprint} {_ADAPTER_RATE} {_ROWS}".encode())
-    for array in jax.tree.leaves((params, train.arrays)):
-        digest.update(np.asarray(array).tobytes())
-    folder = storage.cache_folder() / "adapters" / digest.hexdigest()[:32]
-    schedule = loop.Schedule(steps, log_every=steps, save_seconds=600, keep=1)
-    loop.train(trainer, schedule, name=name, checkpoints=folder, events=folder / "events")
-    _, state, _ = checkpoints.Checkpoints(folder).restore()
-    return dict(state["best"]["params"])
