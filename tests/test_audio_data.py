@@ -68,6 +68,20 @@ def test_class_folders_keep_artists_whole_and_skip_bad_files(tmp_path):
     np.testing.assert_allclose(again, expected, atol=1e-4)
 
 
+def test_models_of_two_sample_rates_have_the_same_examples(tmp_path):
+    for label in ("calm", "tense"):
+        tones(tmp_path / label, seconds=2.0001 + len(label) / 1_000)
+
+    def fingerprint(rate):
+        found = audio_data.load(section("audio", tmp_path), AS_GIVEN, rate=rate).dataset
+        return found.summary.examples_fingerprint, found.column("end").tolist()
+
+    (of_cnn, ends), (of_musicnn, other_ends) = fingerprint(12_000), fingerprint(16_000)
+    assert (of_cnn == of_musicnn, ends == other_ends) == (True, False)
+    sounds.write(tmp_path / "calm/1.wav", sounds.tone(1_234, 2.0041))
+    assert fingerprint(12_000)[0] != of_cnn
+
+
 def test_a_table_cuts_segments_and_names_one_past_the_end(tmp_path):
     rows = ["My clips", "", "ID;Start;End;Emotion;Artist"]
     for n in range(6):
@@ -147,7 +161,12 @@ def test_stems_of_one_recording_stay_together(tmp_path):
 
 def test_a_run_of_an_older_release_keeps_its_split_unless_its_data_changed(tmp_path):
     sounds.class_folders(tmp_path, 6)
-    record = load(tmp_path).dataset.to_json() | {"grouping": 1}
+    data = load(tmp_path)
+    record = data.dataset.to_json() | {"grouping": 1}
+    clips = zip(data.keys["mixture"], data.dataset.target.plain(), strict=True)
+    record["summary"]["examples_fingerprint"] = storage.digest(  # As 0.2.0 made it.
+        [[key, 0, 7_200, label] for key, label in clips]
+    )
     for row, other in zip(record["examples"], [r["parts"] for r in record["examples"]][::-1], strict=True):  # fmt: skip
         row["parts"] = other
     resumed = load(tmp_path, record)

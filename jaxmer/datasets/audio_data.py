@@ -199,7 +199,7 @@ def assemble(
         target,
         by_clip,
         given=given,
-        examples_fingerprint=storage.digest(content),
+        examples_fingerprint=storage.digest(_at_any_rate(clips, content, sounds)),
         skipped=dict((+skipped).most_common()),
         notes=_notes(used, names, originals.tolist()),
         **assembly.provenance(data, [data.corpus, data.get("accompaniment")]),
@@ -291,6 +291,14 @@ def _content(clips: Sequence[Clip], values: Sequence[Any], sounds: Sounds) -> li
     return [
         [sounds.key(number), round(start * RATE), round(end * RATE), value]
         for (number, start, end), value in zip(clips, values, strict=True)
+    ]
+
+
+def _at_any_rate(clips: Sequence[Clip], content: Sequence[Any], sounds: Sounds) -> list[Any]:
+    """`content` without the ends of recordings, which move a little with the sample rate."""
+    return [
+        [key, start, None if clip.end == sounds.seconds[clip.number] else end, value]
+        for clip, (key, start, end, value) in zip(clips, content, strict=True)
     ]
 
 
