@@ -34,11 +34,12 @@ _CLOCK = flags.DEFINE_enum(
 )
 _COMPILE = flags.DEFINE_bool("compile", True, "Try torch.compile too, which takes minutes.")
 _JSON = flags.DEFINE_bool("json", False, "Print one JSON object.")
-_ENVIRONMENT = {
-    # Freed memory is kept for every side, as `devices.keep_freed_memory` has it for a job.
+_ON_CPU = {  # Freed memory is kept for every side, as `devices.keep_freed_memory` has it for a job.
     "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1),
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_ARENA_MAX": "1",
+}
+_ENVIRONMENT = {
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # The peer shares the GPU.
     "JAX_ENABLE_COMPILATION_CACHE": "false",
 }
@@ -251,6 +252,7 @@ def main(argv: list[str]) -> int:
     os.environ.update(_ENVIRONMENT | {"TORCHINDUCTOR_COMPILE_THREADS": str(cores())})
     with _process() as pool:
         on_gpu = pool.submit(_on_gpu).result()
+    os.environ.update({} if on_gpu else _ON_CPU)
 
     comparisons: dict[str, Comparison] = {}
     others: dict[str, float] = {}

@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import jax
 import pytest
@@ -59,6 +60,19 @@ def test_a_gpu_is_deterministic_unless_told_otherwise(gpu, monkeypatch, switch, 
     monkeypatch.setenv("XLA_FLAGS", before)
     devices.prefer_determinism()
     assert os.environ["XLA_FLAGS"] == after
+
+
+@pytest.mark.parametrize(("platforms", "kept"), [("cpu", True), ("cuda,cpu", False), (None, False)])
+def test_only_a_cpu_job_shares_one_pool_of_memory(gpu, monkeypatch, platforms, kept):
+    calls = []
+    monkeypatch.setattr(devices, "keep_freed_memory", lambda: calls.append("kept"))
+    monkeypatch.setattr(devices, "cache_compiled_code", lambda: None)
+    monkeypatch.setenv("XLA_FLAGS", "")
+    monkeypatch.setattr(
+        devices, "jax", mock.Mock(config=mock.Mock(values={"jax_platforms": platforms}))
+    )
+    devices.set_up_process()
+    assert bool(calls) == kept
 
 
 @pytest.mark.parametrize(

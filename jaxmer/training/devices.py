@@ -33,7 +33,8 @@ _CACHE_FAULT = re.compile(r"Error (reading|writing) persistent compilation cache
 def set_up_process(cpu_threads: int = 0) -> None:
     """Readies a process of the command line for training. Call it before JAX first computes."""
     limit_cpu_threads(cpu_threads)
-    keep_freed_memory()
+    if not _expects_accelerator():
+        keep_freed_memory()
     cache_compiled_code()
     prefer_determinism()
     hosts.join()
@@ -45,18 +46,28 @@ def limit_cpu_threads(count: int) -> None:
         os.environ.setdefault("PJRT_NPROC", str(count))
 
 
+def _expects_accelerator() -> bool:
+    """Whether the machine seems set to compute on a GPU or TPU. Asking does not start JAX."""
+    present = _has_nvidia_gpu() or importlib.util.find_spec("libtpu") is not None
+    return present and jax.config.values["jax_platforms"] != "cpu"
+
+
 def keep_freed_memory() -> None:
     """Has glibc reuse freed memory, in this whole process.
 
     XLA allocates a CPU step's scratch space anew on each call. By default glibc maps and unmaps
     blocks that large, and the page faults take a third of a recurrent model's step. Blocks of
     half a gigabyte are still mapped, since the holes that they leave would double the peak.
+
+    All threads then allocate under one lock. That makes tokenising in parallel slower than in one
+    thread, so it is turned off.
     """
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold, mmap_max, arena_max = -1, -3, -4, -8  # From malloc.h.
         set_option = ctypes.CDLL(None).mallopt
         set_option(trim_threshold, 2**31 - 1)
         set_option(arena_max, 1)
+        os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
         if not set_option(mmap_threshold, 2**29):  # glibc before 2.35 allows at most 32 MB.
             set_option(mmap_max, 0)
 
