@@ -4,6 +4,7 @@
     python -m jaxmer.main --config=configs/lyrics.py:moody4q,all   # the paper's seven models
 
 `moody4q,bilstm` takes about 3 CPU minutes, and has a macro-F1 of 55.9 over three seeds.
+`moody4q,mpnet,finetune,bfloat16` is the best, at 64.6, and takes about 3 minutes with a GPU.
 docs/lyrics.md lists the presets, and docs/results/lyrics.md has the tables.
 """
 
@@ -15,12 +16,13 @@ from jaxmer import settings
 from jaxmer.errors import JaxmerError
 
 _PAPER = ("gru", "bigru", "lstm", "bilstm", "elmo_dense", "elmo_lstm", "bert")
-_BEYOND = ("average", "no_lyrics_step", "contextual", "finetune")
+_BEYOND = ("average", "no_lyrics_step", "contextual", "passages", "finetune")
 _WIKIPEDIA = "https://dl.fbaipublicfiles.com/fasttext/vectors-wiki/wiki.en.zip#wiki.en.bin"
 _ELMO = (
     "https://s3-us-west-2.amazonaws.com/allennlp/models/elmo/"
     "2x4096_512_2048cnn_2xhighway/elmo_2x4096_512_2048cnn_2xhighway"
 )
+_MPNET = "sentence-transformers/all-mpnet-base-v2"
 _MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
@@ -135,6 +137,9 @@ _PRESETS = {
     ),
     "multi_label": settings.preset(_MULTI_LABEL),
     "multilingual": settings.preset(_MANY_LANGUAGES),
+    "mpnet": settings.preset(
+        {"encoder.large": _MPNET, "encoder.small": _MPNET, "finetune.learning_rate": 3e-5}
+    ),
     "given_split": settings.preset({"data.split": "given"}),
     "more_lyrics": settings.preset({"data.unlabelled": "greer,tuesday_ukes,musicparsed"}),
     "own_vectors": settings.preset({"vectors.start": "own", "vectors.passes": 3.0}),
