@@ -93,10 +93,12 @@ def test_fusion_learns_from_each_modality_and_predicts_with_any_missing(tmp_path
     metrics = jaxmer.train(
         jaxmer.load_config("configs/fusion.py", sounds.TINY_CNN | changes), tmp_path / "w"
     )
-    assert len(metrics["results"]) == 8
+    assert list(metrics["results"])[:3] == ["majority", "tfidf", "chords"]
+    assert len(metrics["results"]) == 9
     assert metrics["results"]["chords+lyrics+audio"]["macro_f1"] == 1
     assert all(
-        metrics["results"][name]["accuracy"] >= 0.75 for name in ("chords", "lyrics", "audio")
+        metrics["results"][name]["accuracy"] >= 0.75
+        for name in ("tfidf", "chords", "lyrics", "audio")
     )
     assert jaxmer.evaluate(tmp_path / "w")["results"] == metrics["results"]
     assert list(jaxmer.evaluate(tmp_path / "w", stage="lyrics")["results"]) == [

@@ -19,13 +19,14 @@ WORKDIRS = sorted(str(path.parent.relative_to(STORED)) for path in STORED.glob("
 def test_a_workdir_evaluates_as_it_did(tmp_path, name):
     stored = STORED / name
     found = jaxmer.evaluate(shutil.copytree(stored, tmp_path / "w"))["results"]
-    for model, result in json.loads((stored / "metrics.json").read_text())["results"].items():
+    before = json.loads((stored / "metrics.json").read_text())["results"]
+    for model, result in before.items():
         if "confusion" in result:
             assert found[model]["confusion"] == result["confusion"]
         else:
             assert found[model]["vocals_sdr"] == pytest.approx(result["vocals_sdr"], abs=0.01)
     if not name.endswith("separation"):
-        assert {row[1] for row in jaxmer.compare(stored).rows} == set(found)
+        assert {row[1] for row in jaxmer.compare(stored).rows} == set(before)
 
 
 @pytest.mark.parametrize("job", ["joint", "lyrics", "audio", "fusion"])

@@ -37,7 +37,8 @@ def probabilities(folder):
 def test_a_workdir_and_its_exports_predict_as_they_did(tmp_path, job):
     workdir = shutil.copytree(STORED / job, tmp_path / "w")
     jaxmer.evaluate(workdir)
-    assert probabilities(workdir) == pytest.approx(probabilities(STORED / job), abs=1e-4)
+    found = {key: value for key, value in probabilities(workdir).items() if key[0] != "tfidf"}
+    assert found == pytest.approx(probabilities(STORED / job), abs=1e-4)
     jaxmer.export(workdir, tmp_path / "model")
     for model in (STORED / f"{job}-export", tmp_path / "model"):
         (found,) = jaxmer.predict(SONG, model=model)

@@ -146,11 +146,20 @@ def _evaluate(run: Run, request: runner.Request) -> Results:
     tested = run.data if request.other is None else _load_other(run, request.other)
     dataset, members = tested.clips.dataset, run.data.members
     found, weights, histories = folds.FoldOutputs(dataset), {}, dict[str, Any]()
+    baselines = dict([folds.baseline_title(dataset)])
+    whole_run = tested is run.data and not request.stage
+    if whole_run and "lyrics" in members and run.config.data.target != CURVES:
+        baselines["tfidf"] = "TF-IDF of the lyrics"
     for fold in scored if tested is run.data else scored[:1]:
         logger.info("Evaluating fold %s.", fold + 1)
         models = _models(run, fold, request.step)
         test = dataset.rows("test", fold if tested is run.data else 0)
         found.add(folds.baseline_title(dataset)[0], test, models.baseline, None)
+        if "tfidf" in baselines:
+            with_words = tested.dataset("lyrics")
+            found.add("tfidf", test, models.baseline, None)
+            outputs, score = fusion_lyrics.tfidf_baseline(with_words, fold)
+            found.add("tfidf", with_words.rows("test", fold), outputs, score)
         opinions = {member: models.predict(member, tested, test)[test] for member in members}
         for names in pooling.subsets(members):
             pooled = models.pool({name: opinions[name] for name in names})
@@ -161,7 +170,7 @@ def _evaluate(run: Run, request: runner.Request) -> Results:
 
     kinds = dict.fromkeys(FORMS, run.data.audio.title) | {"chords": "Linear model"}
     kinds |= {"lyrics": run.data.lyrics.title} if run.data.lyrics else {}
-    titles = dict([folds.baseline_title(dataset)]) | fusion_report.titles(members, kinds)
+    titles = baselines | fusion_report.titles(members, kinds)
     present = {member: tested.present(member) & found.tested for member in members}
     both = present.get("lyrics", False) & present.get("audio", False)
     worded = found.rows(titles, both) if (both & found.tested).any() else None

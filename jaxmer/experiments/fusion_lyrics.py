@@ -12,13 +12,13 @@ from jaxmer import storage
 from jaxmer.datasets import tokens
 from jaxmer.datasets.dataset import Dataset
 from jaxmer.errors import FileError
-from jaxmer.experiments import audio_learners
+from jaxmer.experiments import audio_learners, folds
 from jaxmer.experiments.heads import HeadOnVectors
 from jaxmer.experiments.learners import Learner, ProbeLearner
 from jaxmer.features import subwords
 from jaxmer.inference import exports, text_models
 from jaxmer.inference.text_models import TrainedTextModel
-from jaxmer.models import registry, text
+from jaxmer.models import linear, registry, text
 from jaxmer.training.objectives import Objective
 from jaxmer.training.workdir import Best, Stage
 from jaxmer.zoo import passage_encoder, subword_models
@@ -26,6 +26,17 @@ from jaxmer.zoo import passage_encoder, subword_models
 MODELS = ("bilstm", "passages")
 _START, _FEATURES = "lyrics_start", "lyrics.safetensors"
 _MAX_WORDS = 1_024
+
+
+def tfidf_baseline(dataset: Dataset, fold: int) -> tuple[np.ndarray, float]:
+    """Returns TF-IDF's outputs for a fold's test clips, and its score on the validation clips."""
+    parts = [dataset.rows(part, fold) for part in ("train", "validation", "test")]
+    texts = [[tokens.words(dataset.examples[row].text) for row in rows] for rows in parts]
+    target = dataset.target
+    validation, test = linear.tfidf_baseline(
+        texts, target.values[parts[0]], target.values[parts[1]], len(target.names), target.kind
+    )
+    return test, folds.selection_score(dataset, parts[1], validation)
 
 
 def start_folder(config: ConfigDict) -> Path:

@@ -42,14 +42,14 @@ def results(
 
     Args:
         dataset: What was tested.
-        rows: The baseline, and then each set of members, named as in `lyrics+audio`.
+        rows: The baselines, the constant first; then each set of members, as in `lyrics+audio`.
         worded: The same rows on the clips that have both words and sound, if any has.
         present: For each member, the tested clips that have its input.
         weights: Each fold's pooling weights.
         stages: Each stage's history.
     """
     baseline, *sets = rows
-    pairs = [(member, baseline) for member in present]
+    pairs = [(member, baseline) for member in present] + [("lyrics", "tfidf")]
     pairs += [(name, member) for name in sets if "+" in name for member in name.split("+")]
     pairs += [("lyrics", "audio"), ("vocals", "audio"), ("lyrics+audio+vocals", "lyrics+audio")]
     tested, counts = audio.count_clips(rows), {m: int(has.sum()) for m, has in present.items()}
