@@ -1,7 +1,7 @@
 """Separating the voice with Wave-U-Net (Stoller, Ewert and Dixon, ISMIR 2018).
 
     jaxmer --config=configs/separation.py              # the starter songbook
-    jaxmer --config=configs/separation.py:mir1k,small  # 40 core-minutes; vocals GNSDR 7.6 dB
+    jaxmer --config=configs/separation.py:mir1k,small  # 18 core-minutes; vocals GNSDR 7.6 dB
     jaxmer --config=configs/separation.py:musdb18      # as published; needs a GPU
 
 `small` is the model that ships. docs/separation.md lists the presets, and

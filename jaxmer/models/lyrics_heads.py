@@ -74,7 +74,7 @@ def interpret(logits: Array) -> Scores:
     coupled = logits[..., 6:] + _COUPLING / 2 * lead[..., None] * SIGNS[:, 0]
     odds = xp.exp(coupled - coupled.max(-1, keepdims=True))
     quadrants = odds / odds.sum(-1, keepdims=True)
-    place = quadrants @ SIGNS
+    place = (quadrants[..., None] * SIGNS).sum(-2)  # A GPU's coarser product could pass ±1.
     return Scores(emotions, sigmoid(logits[..., 5]), quadrants, place[..., 0], place[..., 1])
 
 

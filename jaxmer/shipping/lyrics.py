@@ -51,16 +51,16 @@ _SENTENCES = {
 _LABELLED = _SENTENCES | {"labelled lines": 12, "moody4q": 3, "nju_musicmood": 1.1, "sheets": 0.5}
 _DISTILLED = _LABELLED | {"taught lines": 50, "taught passages": 30, "taught sentences": 25}
 RECIPES = {
-    "open": Recipe(_SENTENCES, 120_000, layers=4, rank=16, learning_rate=0.003),
+    "open": Recipe(_SENTENCES, 80_000, layers=4, rank=16, learning_rate=0.001),
     "english": Recipe(_LABELLED, 200_000, layers=8, rank=8, learning_rate=0.001),
     "multilingual": Recipe(
         _LABELLED | {"brighter, other languages": 18},
         250_000,
         layers=10,
         rank=8,
-        learning_rate=0.002,
+        learning_rate=0.0007,
     ),
-    "small": Recipe(_DISTILLED, 600_000, layers=6, rank=16, learning_rate=0.003),
+    "small": Recipe(_DISTILLED, 600_000, layers=6, rank=16, learning_rate=0.0015),
 }
 
 
