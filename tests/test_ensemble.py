@@ -35,8 +35,8 @@ def test_the_likeliest_quadrant_has_the_signs_of_the_pooled_values():
     assert np.abs(places).max() <= 1
 
 
-@pytest.mark.parametrize(("neutral", "mood"), [(0.3, "joy"), (0.4, "neutral"), (None, "joy")])
-def test_neutral_is_the_mood_when_it_is_likelier_than_each_emotion(neutral, mood):
+@pytest.mark.parametrize(("neutral", "mood"), [(0.45, "joy"), (0.55, "neutral"), (None, "joy")])
+def test_neutral_is_the_mood_when_it_is_likelier_than_not(neutral, mood):
     place = answers.point(np.zeros(2))
     row = answers.row(emotions={"joy": 0.6, "fear": 0.4}, neutral=neutral, place=place, by={})
     assert row["mood"] == mood

@@ -94,7 +94,7 @@ def row(
     """Puts scores together, and names the mood: the likeliest emotion, or else quadrant."""
     shares = emotions or quadrants
     mood = max(shares, key=shares.__getitem__) if shares else None
-    if emotions and neutral is not None and neutral >= (1 - neutral) * max(emotions.values()):
+    if emotions and neutral is not None and neutral > 0.5:
         mood = "neutral"
     views = {name: view for name, view in by.items() if view["valence"] is not None}
     return Row(
