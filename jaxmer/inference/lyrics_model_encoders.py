@@ -59,7 +59,7 @@ class Loaded(abc.ABC):
     def _read_weights(self) -> tuple[dict[str, Any], np.ndarray]: ...
 
     @abc.abstractmethod
-    def _files_digest(self) -> "hashlib._Hash": ...
+    def _checksum_files(self) -> str: ...
 
     @functools.cached_property
     def weights(self) -> tuple[bert.Params, jax.Array]:
@@ -74,7 +74,9 @@ class Loaded(abc.ABC):
     @functools.cached_property
     def fingerprint(self) -> str:
         """A checksum of its files and its adapters."""
-        digest = self._files_digest()
+        if not self.adapters:
+            return self._checksum_files()
+        digest = hashlib.sha256(self._checksum_files().encode())
         for array in jax.tree.leaves(self.adapters):
             digest.update(np.asarray(array).tobytes())
         return digest.hexdigest()
@@ -114,8 +116,8 @@ class FromHub(Loaded):
     def _read_weights(self) -> tuple[dict[str, Any], np.ndarray]:
         return self._files.weights(self.options)
 
-    def _files_digest(self) -> "hashlib._Hash":
-        return hashlib.sha256(self._files.fingerprint.encode())
+    def _checksum_files(self) -> str:
+        return self._files.fingerprint
 
 
 class BuiltIn(Loaded):
@@ -149,8 +151,8 @@ class BuiltIn(Loaded):
         params = exports.read_weights(self.trunk)
         return params, params.pop("table")
 
-    def _files_digest(self) -> "hashlib._Hash":
-        return hashlib.sha256((self.trunk / exports.WEIGHTS).read_bytes())
+    def _checksum_files(self) -> str:
+        return hashlib.sha256((self.trunk / exports.WEIGHTS).read_bytes()).hexdigest()
 
 
 def in_bytes(adapters: bert.Params) -> dict[str, Any]:
