@@ -185,6 +185,8 @@ class LyricsModel:
             for start in range(0, len(chosen), _AT_ONCE):
                 rows = chosen[start : start + _AT_ONCE]
                 vectors = features(sources, [texts[at] for at in rows], self._featurise)
+                # In single precision, BLAS rounds a row by its place, and equal texts would differ.
+                vectors = vectors.astype(np.float64)
                 song = np.array([texts[at].song for at in rows], np.float32)
                 logits = lyrics_heads.logits(self.weights[head], vectors, song)
                 scores = _scores(embedding, logits, vectors, song)
