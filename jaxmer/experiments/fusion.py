@@ -146,7 +146,8 @@ def _evaluate(run: Run, request: runner.Request) -> Results:
     tested = run.data if request.other is None else _load_other(run, request.other)
     dataset, members = tested.clips.dataset, run.data.members
     found, weights, histories = folds.FoldOutputs(dataset), {}, dict[str, Any]()
-    baselines = dict([folds.baseline_title(dataset)])
+    constant, title = folds.baseline_title(dataset)
+    baselines = {constant: title}
     whole_run = tested is run.data and not request.stage
     if whole_run and "lyrics" in members and run.config.data.target != CURVES:
         baselines["tfidf"] = "TF-IDF of the lyrics"
@@ -154,7 +155,7 @@ def _evaluate(run: Run, request: runner.Request) -> Results:
         logger.info("Evaluating fold %s.", fold + 1)
         models = _models(run, fold, request.step)
         test = dataset.rows("test", fold if tested is run.data else 0)
-        found.add(folds.baseline_title(dataset)[0], test, models.baseline, None)
+        found.add(constant, test, models.baseline, None)
         if "tfidf" in baselines:
             with_words = tested.dataset("lyrics")
             found.add("tfidf", test, models.baseline, None)

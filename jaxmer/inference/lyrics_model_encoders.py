@@ -152,7 +152,7 @@ class BuiltIn(Loaded):
         return params, params.pop("table")
 
     def _checksum_files(self) -> str:
-        return hashlib.sha256((self.trunk / exports.WEIGHTS).read_bytes()).hexdigest()
+        return storage.file_digest(self.trunk / exports.WEIGHTS)
 
 
 def in_bytes(adapters: bert.Params) -> dict[str, Any]:

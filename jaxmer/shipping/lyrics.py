@@ -43,14 +43,14 @@ _PENALTIES = {
 }
 _THEMES, _THEME_SHARE = 52, 0.3  # Of an embedding: dimensions, and variance, that are not feeling.
 
-# The same for the adapters. They are tuned once, so they must know nothing of `edmonds`'s folds.
+# The shares for the adapters. They are tuned once, so they must know nothing of `edmonds`'s folds.
 _SENTENCES = {
     **{"goemotions": 22, "xed": 14, "brighter": 3, "emobank": 4, "poem_sentiment": 1.2},
     **{"generated": 7, "written": 0.4},
 }
 _LABELLED = _SENTENCES | {"labelled lines": 12, "moody4q": 3, "nju_musicmood": 1.1, "sheets": 0.5}
 _DISTILLED = _LABELLED | {"taught lines": 50, "taught passages": 30, "taught sentences": 25}
-RECIPES = {
+_RECIPES = {
     "open": Recipe(_SENTENCES, 80_000, layers=4, rank=16, learning_rate=0.001),
     "english": Recipe(_LABELLED, 200_000, layers=8, rank=8, learning_rate=0.001),
     "multilingual": Recipe(
@@ -224,7 +224,7 @@ def _distilled(
 
 def _multilingual(examples: Sequence[Example]) -> tuple[Loaded, _Encoded]:
     encoder = FromHub(*_MULTILINGUAL)
-    tuned = tune("multilingual", encoder, _for_adapters(examples), RECIPES["multilingual"])
+    tuned = tune("multilingual", encoder, _for_adapters(examples), _RECIPES["multilingual"])
     return tuned, _Encoded([tuned], _for_heads(examples), "multilingual")
 
 
@@ -255,13 +255,13 @@ def build(out: Path) -> None:
     write_trunk(TRUNK_SOURCE, out / TRUNK)
     trunk, tunable = BuiltIn(out / TRUNK, _BUILT_IN_LAYERS), _for_adapters(examples)
 
-    sources = [tune("open", trunk, _for_adapters(public), RECIPES["open"])]
+    sources = [tune("open", trunk, _for_adapters(public), _RECIPES["open"])]
     data = _Encoded(sources, _english(public), "built-in")
     built = {"open": lyrics_cards.Built(_model(sources, data, english=_fit(data, _OPEN).head))}
 
     first, data = _multilingual(examples)
     multilingual = _fit(data, _OPEN | _LYRICS | _OTHER_LANGUAGES)
-    large = [first, tune("english", FromHub(*_ENGLISH), tunable, RECIPES["english"])]
+    large = [first, tune("english", FromHub(*_ENGLISH), tunable, _RECIPES["english"])]
     data = _Encoded(large, _english(examples), "english")
     english = _fit(data, _OPEN | _LYRICS)
     model = _model(large, data, english=english.head, multilingual=multilingual.head)
@@ -271,7 +271,7 @@ def build(out: Path) -> None:
     free = data.penalties._replace(disagreement=0)
     teacher = data.fit(_OPEN | _LYRICS, lambda example: example.fold is None, penalties=free)
     taught = _distilled(large, teacher, tunable)
-    sources = [tune("small", trunk, [*tunable, *taught], RECIPES["small"])]
+    sources = [tune("small", trunk, [*tunable, *taught], _RECIPES["small"])]
     data = _Encoded(sources, _english(examples), "built-in")
     small = _fit(data, _OPEN | _LYRICS | _TAUGHT, english)
     built["small"] = lyrics_cards.Built(_model(sources, data, english=small.head), small.unseen)

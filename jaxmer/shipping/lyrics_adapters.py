@@ -24,7 +24,8 @@ from jaxmer.shipping.lyrics_examples import Example
 from jaxmer.training import checkpoints, loop
 
 _PASSAGES, _PIECES = 4, 64  # The passages that are read of a text, and the pieces of each.
-_ROW, _ROWS, _SLOTS = 256, 16, 32  # The pieces in a row, the rows in a batch, the texts in a row.
+_ROW = _PASSAGES * _PIECES  # The pieces in a row, so that any text fits in one.
+_ROWS, _SLOTS = 16, 32  # The rows in a batch, and the most texts in a row.
 _DENSE = ("query", "key", "value", "attended", "up", "down")
 
 
