@@ -136,6 +136,7 @@ class Predictor:
             "id": piece.entry.id,
             "path": piece.path,
             "audio": str(piece.recording) if piece.recording else None,
+            "offset": piece.entry.span[0] if piece.entry.span else None,
             "title": piece.title or None,
             "artist": piece.artist or None,
             "album": piece.album or None,

@@ -42,6 +42,8 @@ class Entry:
     text: str = ""  # Lyrics, plain or LRC. They come after a lyric file, and before the tags.
     song: memory.Song | None = None  # A song in memory, which has no `files`.
     warnings: tuple[str, ...] = ()
+    # A cue sheet's track: its start and end in the recording, in seconds. None is the file's end.
+    span: tuple[float, float | None] | None = None
 
     @property
     def has_audio(self) -> bool:
