@@ -1,5 +1,6 @@
 """Which files make a song, in music folders as people keep them."""
 
+import dataclasses
 import json
 import logging
 from pathlib import Path
@@ -15,21 +16,38 @@ EXPECTED = json.loads((LIBRARY / "expected.json").read_text("utf-8"))
 WORDS = "Lamps along the wall\nCarry me home\n"
 
 
-def check(expected, rows, title, artist):
-    assert [[start, text] for start, _, text in rows if text] == expected.get("lines", [])
+def check(expected, song):
+    """Holds a song, in the form of `predict --json`, to its entry in `expected.json`.
+
+    `lines` are the rows that have words, and `seconds` is where the timeline ends. With
+    `or_no_lines` the words may be left out with a warning, and with `any_lines` any words will do.
+    `warning` is a part of one of the song's warnings; without it there are none.
+    """
+    lines = [[row["start"], row["text"]] for row in song["timeline"] if row["text"]]
+    if expected.get("or_no_lines") and not lines:
+        assert song["warnings"]
+        return
+    assert expected.get("any_lines") or lines == expected.get("lines", [])
     if "seconds" in expected:
-        assert rows[-1][1] == pytest.approx(expected["seconds"], abs=0.2)
-    if "title" in expected:
-        assert (title, artist) == (expected["title"], expected["artist"])
+        assert song["timeline"][-1]["end"] == pytest.approx(expected["seconds"], abs=0.2)
+    for field in expected.keys() & song.keys() & {"title", "artist", "used"}:
+        assert song[field] == expected[field]
+    if "warning" in expected:
+        assert any(expected["warning"] in warning for warning in song["warnings"])
+    else:
+        assert not song["warnings"]
+
+
+def songs_of(name):
+    return EXPECTED[name].get("songs", [EXPECTED[name]])
 
 
 @pytest.mark.parametrize("name", EXPECTED)
-def test_each_folder_is_one_song(name):
-    (entry,) = catalogue.find([LIBRARY / name])
-    (piece,) = pieces.read(entry)
-    rows = [(line.start, line.end, line.text) for line in piece.lines]
-    check(EXPECTED[name], rows, piece.title, piece.artist)
-    assert piece.warnings == []
+def test_each_folder_gives_its_songs(name):
+    read = [piece for entry in catalogue.find([LIBRARY / name]) for piece in pieces.read(entry)]
+    for expected, piece in zip(songs_of(name), read, strict=True):
+        timeline = [dataclasses.asdict(line) for line in piece.lines]
+        check(expected, vars(piece) | {"timeline": timeline})
 
 
 @pytest.mark.slow
@@ -38,11 +56,11 @@ def test_each_folder_is_scored(cli):
         "predict", *(LIBRARY / name for name in EXPECTED), "--json", "--notranscribe"
     )
     assert status == 0
-    for expected, line in zip(EXPECTED.values(), out.splitlines(), strict=True):
-        song = json.loads(line)
-        rows = [(row["start"], row["end"], row["text"]) for row in song["timeline"]]
-        check(expected, rows, song["title"], song["artist"])
+    wanted = [song for name in EXPECTED for song in songs_of(name)]
+    for expected, song in zip(wanted, map(json.loads, out.splitlines()), strict=True):
         assert song["status"] == "ok"
+        assert "used" in song
+        check(expected, song)
 
 
 def found(root, names):
