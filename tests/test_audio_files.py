@@ -177,6 +177,15 @@ def test_a_recording_past_the_limit_is_refused(tmp_path, monkeypatch):
             read(song)
 
 
+@pytest.mark.parametrize("suffix", ["flac", "m4a", "webm"])
+def test_a_tag_that_is_not_utf8_does_not_stop_a_file_from_opening(tmp_path, suffix):
+    path = sounds.encode(tmp_path / f"a.{suffix}", TONE, tags={"title": "Cafe noir"})
+    path.write_bytes(path.read_bytes().replace(b"Cafe noir", b"Caf\xe9 noir"))
+    with decoding.opened(path) as decoder:
+        assert decoder.tags["title"] == "Caf\ufffd noir"
+        assert decoder.count_seconds() == pytest.approx(4, abs=0.2)
+
+
 @pytest.mark.parametrize("suffix", ["mp3", "flac", "m4a", "opus", "webm", "wma"])
 def test_tags_count_and_leave_the_fingerprint(tmp_path, suffix):
     given = {"title": "Häfen", "artist": "Nobody", "album": "Tide", "lyrics": LRC}

@@ -11,7 +11,7 @@ import dataclasses
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import av
 import numpy as np
@@ -28,6 +28,8 @@ _BARE = ("mp3", "aac")  # Frames with no container, and so with no times.
 _MAX_MP3_FRAME = 2_881  # Bytes.
 _MIN_GAP, _MAX_GAP = 0.1, 600  # Seconds. Times are rounded, and a larger jump is a wrong time.
 _MIN_LOSS = 0.2  # Seconds. Encoders pad by nearly as much.
+# PyAV 19 escapes a tag's bytes that are not UTF-8. PyAV 18, the last for Python 3.11, must be told.
+ANY_TAGS: dict[str, Any] = {"metadata_errors": "surrogateescape"} if av.__version__ < "19" else {}
 
 
 class Block(NamedTuple):
@@ -59,7 +61,7 @@ def opened(path: Path) -> Iterator["Decoder"]:
         options = {"format_whitelist": _FORMATS, "max_probe_packets": "1"}
         with (
             path.open("rb") as file,
-            av.open(file, "r", container_options=options, metadata_errors="replace") as container,
+            av.open(file, "r", container_options=options, **ANY_TAGS) as container,
         ):
             if not container.streams.audio or not container.streams.audio[0].codec_context:
                 raise FileError(path, "corrupt audio", "it has no sound track that can be decoded")
@@ -88,6 +90,14 @@ class Decoder:
         self.format = container.format.name.partition(",")[0]
         self.damage: Damage | None = None
         self._path, self._file = path, file
+
+    @property
+    def tags(self) -> dict[str, str]:
+        """Each tag by its name in lower case, with U+FFFD for bytes that are not UTF-8."""
+        return {
+            name.lower(): value.encode(errors="surrogateescape").decode(errors="replace")
+            for name, value in (self.track.metadata | self.container.metadata).items()
+        }
 
     @property
     def stated_seconds(self) -> float:

@@ -75,6 +75,5 @@ def _fields(path: Path) -> Mapping[str, Sequence[str]]:
         return {name.lower(): values for name, values in found.items() if isinstance(values, list)}
     # tinytag does not know WebM, nor the APE tags of WavPack and Monkey's Audio.
     with contextlib.suppress(FileError), decoding.opened(path) as decoder:
-        given = decoder.track.metadata | decoder.container.metadata
-        return {name.lower(): [value] for name, value in given.items()}
+        return {name: [value] for name, value in decoder.tags.items()}
     return {}

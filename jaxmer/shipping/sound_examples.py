@@ -20,6 +20,7 @@ from jaxmer.errors import JaxmerError
 from jaxmer.models.musicnn import PATCH_SAMPLES, RATE
 from jaxmer.music import synthesiser
 from jaxmer.music.chords import ALL_CHORDS
+from jaxmer.readers import decoding
 from jaxmer.shipping import sound_copies
 
 VOICES = {
@@ -102,7 +103,7 @@ def human_speech(files: list[Path], rng: np.random.Generator) -> np.ndarray:
     parts: list[np.ndarray] = []
     speed = rng.uniform(0.8, 1.15)
     while sum(map(len, parts)) < _SPEECH_SAMPLES:
-        with av.open(files[rng.integers(len(files))], metadata_errors="ignore") as file:
+        with av.open(files[rng.integers(len(files))], **decoding.ANY_TAGS) as file:
             mono = av.AudioResampler("flt", "mono")
             frames = [part for frame in file.decode(audio=0) for part in mono.resample(frame)]
         samples = np.concatenate([frame.to_ndarray()[0] for frame in frames])
