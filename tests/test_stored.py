@@ -24,7 +24,8 @@ def test_a_workdir_evaluates_as_it_did(tmp_path, name):
         if "confusion" in result:
             assert found[model]["confusion"] == result["confusion"]
         else:
-            assert found[model]["vocals_sdr"] == pytest.approx(result["vocals_sdr"], abs=0.01)
+            score = next(each for each in ("vocals_sdr", "r2", "auc") if each in result)
+            assert found[model][score] == pytest.approx(result[score], abs=0.01)
     if not name.endswith("separation"):
         assert {row[1] for row in jaxmer.compare(stored).rows} == set(before)
 
@@ -36,9 +37,24 @@ def test_exports_of_format_2_predict_as_they_did(job):
     assert found["song"]["emotions"] == pytest.approx(expected, abs=1e-3)
 
 
-def test_a_separator_of_format_2_separates_as_it_did(tmp_path):
-    (folder,) = jaxmer.separate(STORED / "2/song", tmp_path, model=STORED / "2/separation-export")
-    expected = json.loads((STORED / "2/predictions.json").read_text())["separation"]
+@pytest.mark.parametrize("job", ["joint", "lyrics", "multi-label", "audio", "probe", "fusion"])
+def test_exports_of_format_3_predict_as_they_did(tmp_path, job):
+    expected = json.loads((STORED / "3/predictions.json").read_text())[job]
+    models = [STORED / f"3/{job}-export"]
+    if job != "probe":  # Its workdir holds no encoder, so exporting it needs musicnn's weights.
+        jaxmer.export(shutil.copytree(STORED / "3" / job, tmp_path / "w"), tmp_path / "again")
+        models.append(tmp_path / "again")
+    for model in models:
+        (found,) = jaxmer.predict(STORED / "2/song", model=model, transcribe=False)
+        for name in ("emotions", "valence", "arousal"):
+            assert found["song"][name] == pytest.approx(expected[name], abs=1e-3)
+
+
+@pytest.mark.parametrize("version", ["2", "3"])
+def test_a_separator_separates_as_it_did(tmp_path, version):
+    model = STORED / version / "separation-export"
+    (folder,) = jaxmer.separate(STORED / "2/song", tmp_path, model=model)
+    expected = json.loads((STORED / version / "predictions.json").read_text())["separation"]
     assert soundfile.read(folder / "vocals.wav")[0][::1_000] == pytest.approx(expected, abs=1e-4)
 
 
