@@ -80,7 +80,9 @@ _PRESETS = {
         {"data.corpus": "deam", "data.target": "valence_arousal", "data.modalities": "chords,audio"}
     ),
     "valence_arousal": settings.preset({"data.target": "valence_arousal"}),
-    "over_time": settings.preset({"data.target": "valence_arousal_over_time"}),
+    "over_time": settings.preset(
+        {"data.target": "valence_arousal_over_time"}, refines=["valence_arousal"]
+    ),
     "passages": settings.preset({"lyrics.model": "passages"}),
     "audio_only": settings.preset({"data.modalities": "audio", "data.whisper": ""}),
     "five_folds": settings.preset({"data.folds": 5}),

@@ -98,6 +98,7 @@ _PRESETS = {
     ),
     "pod": settings.preset(
         {"train.batch_size": 1_024, "train.contexts": 1}
-        | {"train.row_limit": 8.0, "train.decay_steps": 2_500}
+        | {"train.row_limit": 8.0, "train.decay_steps": 2_500},
+        refines=["fast"],
     ),
 }

@@ -13,7 +13,6 @@ from collections.abc import Callable
 from ml_collections import ConfigDict
 
 from jaxmer import settings
-from jaxmer.errors import JaxmerError
 
 _PAPER = ("gru", "bigru", "lstm", "bilstm", "elmo_dense", "elmo_lstm", "bert")
 _BEYOND = ("average", "no_lyrics_step", "contextual", "passages", "finetune")
@@ -104,14 +103,8 @@ def get_config(presets: str = "") -> ConfigDict:
 
 
 def _corpus(name: str, changes: dict[str, object]) -> Callable[[ConfigDict], None]:
-    def preset(config: ConfigDict) -> None:
-        if config.data.corpus:
-            raise JaxmerError(f"name one corpus, not both {config.data.corpus} and {name}")
-        settings.preset(
-            {"data.corpus": name, "vectors.start": "distilled", "vectors.passes": 1.0, **changes}
-        )(config)
-
-    return preset
+    defaults = {"data.corpus": name, "vectors.start": "distilled", "vectors.passes": 1.0}
+    return settings.preset(defaults | changes)
 
 
 def _add(*models: str) -> Callable[[ConfigDict], None]:

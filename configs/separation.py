@@ -102,5 +102,5 @@ _PRESETS = {
         | {"train.batch_size": 4, "train.steps": 3_000, "train.validate_every": 500}
     ),
     "bfloat16": settings.preset({"model.dtype": "bfloat16"}),
-    "pod": settings.preset({"train.batch_size": 256}),
+    "pod": settings.preset({"train.batch_size": 256}, refines=["paper", "small_wave"]),
 }
