@@ -1,15 +1,18 @@
 import dataclasses
 
+import hypothesis
 import numpy as np
 import pytest
 import scipy.special
 import scipy.stats
+from hypothesis import strategies as st
 from sklearn import metrics
 
 from jaxmer.metrics import claims, scores, significance
 from jaxmer.metrics.predictions import Predictions, Target
+from jaxmer.models import linear
 from jaxmer.music import chords, keys
-from jaxmer.reports import prediction_files
+from jaxmer.reports import prediction_files, tables
 
 
 def predictions(skill, *, size=400, seed=0):
@@ -21,7 +24,7 @@ def predictions(skill, *, size=400, seed=0):
 
 
 def test_scores_agree_with_scikit_learn():
-    made = predictions(0.3)
+    made = dataclasses.replace(predictions(0.3), folds=np.zeros(400))
     found, pair = scores.summarise(made), (made.labels, made.predicted)
     names = ("accuracy", "macro_precision", "macro_recall", "macro_f1", "kappa")
     expected = [
@@ -46,7 +49,9 @@ def made_up(kind, size=60):
         labels[rng.random((size, 2)) < 0.1] = np.nan
     groups = (np.arange(size) // 6).astype(str)
     ids = groups if kind == "frame_regression" else np.arange(size).astype(str)
-    return Predictions(ids, groups, groups, labels, outputs, Target(kind, ["a", "=b"]))
+    return Predictions(
+        ids, groups, np.full(size, "test"), labels, outputs, Target(kind, ["a", "=b"])
+    )
 
 
 def reference(made):
@@ -82,6 +87,58 @@ def test_each_kind_of_target_agrees_with_references_whole_and_in_a_resample(kind
     drawn = made.select(np.concatenate([np.flatnonzero(made.groups == g) for g in second]))
     found = {name: scores.resample(made)[name][1] for name in expected}
     assert found == pytest.approx(reference(drawn))
+
+
+def in_folds(kind):
+    """Three folds, of 10, 20 and 30 groups."""
+    return dataclasses.replace(made_up(kind, 360), folds=np.repeat(["1", "2", "3"], [60, 120, 180]))
+
+
+@pytest.mark.parametrize("kind", scores.METRICS)
+def test_ranks_and_correlations_are_weighted_means_over_folds_also_in_a_resample(kind):
+    def expected(made):
+        folds = [made.select(made.folds == fold) for fold in "123"]
+        labelled = [np.sum(~np.isnan(f.labels.reshape(len(f.ids), -1)[:, 0])) for f in folds]
+        found, each = reference(made), list(map(reference, folds))
+        if kind == "classes":
+            for values, fold in zip(each, folds, strict=True):
+                values["kappa"] = metrics.cohen_kappa_score(fold.labels, fold.predicted)
+        elif kind == "multi_label":
+            del found["auc"]
+        means = ("auc", "kappa") if kind == "classes" else ("auc_a", "pearson_a", "ccc_a")
+        return found | {
+            name: np.average([values[name] for values in each], weights=labelled)
+            for name in means
+            if name in each[0]
+        }
+
+    made = in_folds(kind)
+    whole = expected(made)
+    assert {name: scores.measure(made)[name] for name in whole} == pytest.approx(whole)
+    groups = np.unique(made.groups)
+    first = groups[np.random.default_rng(0).integers(len(groups), size=len(groups))]
+    drawn = made.select(np.concatenate([np.flatnonzero(made.groups == g) for g in first]))
+    assert {n: scores.resample(made)[n][0] for n in whole} == pytest.approx(expected(drawn))
+
+
+@pytest.mark.parametrize("kind", scores.METRICS)
+def test_a_constant_that_each_fold_learns_scores_chance_in_every_resample(kind):
+    made = in_folds(kind)
+    for fold in "123":
+        test = made.folds == fold
+        made.outputs[test] = linear.constant_baseline(made.labels[~test], 2, test.sum())
+    found = scores.summarise(made)
+    chance = {"auc": 0.5, "kappa": 0, "pearson": 0, "ccc": 0}
+    for name in chance.keys() & found.keys():
+        assert [found[name], *found[f"{name}_ci95"]] == pytest.approx([chance[name]] * 3, abs=1e-9)
+    pooled = reference(made)
+    assert pooled["auc"] < 0.5 if "auc" in pooled else pooled["pearson_a"] < 0
+
+
+def test_folds_of_one_class_each_give_no_auc():
+    made = made_up("classes")
+    found = scores.summarise(dataclasses.replace(made, folds=made.labels))
+    assert ("auc" in found, found["accuracy"]) == (False, scores.measure(made)["accuracy"])
 
 
 def test_r_within_a_song_is_the_mean_of_each_songs_r():
@@ -128,12 +185,43 @@ def test_the_paired_bootstrap_agrees_with_a_paired_t_test():
     right = [(p.labels == p.predicted).astype(float) for p in (a, b)]
     found = significance.paired_test([a], [b])["accuracy"]
     assert found["difference"] == pytest.approx(right[0].mean() - right[1].mean())
-    assert found["p"] == pytest.approx(scipy.stats.ttest_rel(*right).pvalue, abs=0.04)
+    assert found["p"] == pytest.approx(scipy.stats.ttest_rel(*right).pvalue, abs=0.01)
+    assert found["ci95"] == pytest.approx(
+        list(scipy.stats.ttest_rel(*right).confidence_interval()), abs=0.003
+    )
     assert significance.paired_test([a], [a])["macro_f1"]["p"] == 1
     in_three = [dataclasses.replace(p, groups=p.ids % 3) for p in (predictions(1), b)]
     assert significance.paired_test(in_three[:1], in_three[1:])["accuracy"]["p"] == 0.25
     with pytest.raises(ValueError, match="same examples"):
         significance.paired_test([a], [predictions(0.3, size=300)])
+
+
+@hypothesis.settings(max_examples=60, deadline=None, derandomize=True)
+@hypothesis.given(st.sampled_from(list(scores.METRICS)), st.integers(1, 14), st.integers(0, 999))
+def test_an_interval_excludes_zero_exactly_when_p_is_below_the_level(kind, groups, seed):
+    rng, made = np.random.default_rng(seed), made_up(kind)
+    a = dataclasses.replace(made, groups=np.arange(60) % groups, folds=np.arange(60) % groups % 2)
+    b = a.with_outputs(np.where(rng.random((60, 1)) < rng.random(), a.outputs[::-1], a.outputs))
+    for test in significance.paired_test([a], [b]).values():
+        low, high = test["ci95"]
+        assert low <= test["difference"] <= high
+        assert (
+            (low > 0 or high < 0)
+            == (test["p"] < 0.05)
+            == (tables.p_value(test["p"]) < "0.050" or test["p"] < 0.001)
+        )
+        assert test["p"] >= 2.0 ** (1 - groups)
+
+
+@pytest.mark.parametrize("groups", [3, 6, 10, 40])
+def test_a_mean_over_few_groups_gets_students_p_or_else_the_sign_tests(groups):
+    rng = np.random.default_rng(0)
+    drawn = rng.integers(groups, size=(20_000, groups))
+    sign_test = scipy.stats.binomtest(groups, groups).pvalue
+    for each in rng.normal(0.5, size=(20, groups)):
+        found = significance.difference_test(each.mean(), each[drawn].mean(1), groups)
+        expected = max(scipy.stats.ttest_1samp(each, 0).pvalue, sign_test)
+        assert found["p"] == pytest.approx(expected, abs=0.005)
 
 
 def test_weighted_kappa_follows_the_order_of_the_classes():

@@ -41,30 +41,51 @@ def baseline_title(dataset: Dataset) -> tuple[str, str]:
     return "majority", "Majority class"
 
 
-def predictions(dataset: Dataset, rows: np.ndarray, outputs: np.ndarray) -> Predictions:
-    """The outputs for some examples. Ratings over time get a row for each frame, less padding."""
+def predictions(
+    dataset: Dataset, rows: np.ndarray, outputs: np.ndarray, folds: np.ndarray
+) -> Predictions:
+    """The outputs for some examples. Ratings over time get a row for each frame, less padding.
+
+    `folds` has an entry for every example of the dataset.
+    """
     labels = dataset.target.values[rows]
     if dataset.target.kind == "frame_regression":
         rated = ~np.isnan(labels).all(2)
         kept = np.logical_or.accumulate(rated[:, ::-1], 1)[:, ::-1]
         outputs = probes.like_labels(outputs, labels)[kept]
         rows, labels = np.repeat(rows, kept.sum(1)), labels[kept]
-    columns = dataset.column("id"), dataset.column("group"), dataset.tested_in
+    columns = dataset.column("id"), dataset.column("group"), folds
     ids, groups, folds = (column[rows] for column in columns)
     return Predictions(ids, groups, folds, labels, outputs, target_of(dataset))
 
 
-def selection_score(dataset: Dataset, rows: np.ndarray, outputs: np.ndarray) -> float:
-    return scores.selection_score(predictions(dataset, rows, outputs))
+def selection_score(
+    dataset: Dataset, rows: np.ndarray, outputs: np.ndarray, inner: np.ndarray | None = None
+) -> float:
+    """The score of one model's outputs, or of a model for each of the rows' `inner` folds."""
+    folds = np.zeros(len(dataset.examples), int)
+    folds[rows] = 0 if inner is None else inner
+    return scores.selection_score(predictions(dataset, rows, outputs, folds))
+
+
+def baseline_score(dataset: Dataset, fold: int) -> float:
+    """The validation score of `baseline`."""
+    rows = dataset.rows("validation", fold)
+    shape = (len(rows), *dataset.target.values.shape[1:-1], len(dataset.target.names))
+    return selection_score(dataset, rows, np.broadcast_to(baseline(dataset, fold), shape))
 
 
 def measure(
-    dataset: Dataset, rows: np.ndarray, logits: np.ndarray, objective: objectives.Objective
+    dataset: Dataset,
+    rows: np.ndarray,
+    logits: np.ndarray,
+    objective: objectives.Objective,
+    inner: np.ndarray | None = None,
 ) -> dict[str, float]:
     """Validation scores. The loss decides: macro-F1 on a few dozen clips is too noisy to go by."""
     labels = dataset.target.values[rows]
     loss = float(objective.losses(probes.like_labels(logits, labels), labels).mean())
-    score = selection_score(dataset, rows, objective.interpret(logits))
+    score = selection_score(dataset, rows, objective.interpret(logits), inner)
     return {"score": -loss, "loss": loss, scores.selection_metric(objective.target): score}
 
 
@@ -102,7 +123,9 @@ class FoldOutputs:
         return {
             name: Row(
                 title,
-                predictions(self._dataset, rows, self._outputs[name][rows]),
+                predictions(
+                    self._dataset, rows, self._outputs[name][rows], self._dataset.tested_in
+                ),
                 validation.get(name) if among is True else None,
             )
             for name, title in titles.items()

@@ -41,7 +41,9 @@ class ProbeLearner:
         return probes.fit(self.features[rows], labels, groups, objective)
 
     def measure(self, held_out: np.ndarray, fold: int, objective: Objective) -> dict[str, float]:
-        return folds.measure(self.dataset, self._rows(fold), held_out, objective)
+        rows = self._rows(fold)
+        inner = probes.inner_folds(self.dataset.column("group")[rows])
+        return folds.measure(self.dataset, rows, held_out, objective, inner)
 
     def stage(self, name: str, fold: int, objective: Objective) -> Stage:
         task = probes.ProbeTask(

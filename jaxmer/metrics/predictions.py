@@ -31,7 +31,8 @@ class Predictions:
     Attributes:
         ids: The examples' names. The frames of an example share its name, and are in order.
         groups: Examples of one group, such as an artist, are resampled together.
-        folds: The fold or split in which each was tested.
+        folds: The fold or split in which each was tested. Rows that one model scored share a
+            fold, since AUC and correlations compare only the rows of a fold with each other.
         labels: For classes, `[rows]` numbers of the true classes. Otherwise `[rows, names]`
             true values, or 0 and 1 for `multi_label`, with NaN where a label is missing.
         outputs: `[rows, names]` probabilities, or predicted values.

@@ -6,14 +6,16 @@ metrics.json with its interval, and in the tables if it is `shown`.
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 import scipy.sparse
 from sklearn import metrics
 
 from jaxmer.metrics.predictions import Kind, Predictions, Target
+
+Key = TypeVar("Key")
 
 RESAMPLES = 2_000
 _WEIGHTS_AT_ONCE = 2**21
@@ -36,11 +38,19 @@ class Sample:
         return np.asarray(self.weights.T @ np.where(np.isnan(self.truth), 0.0, values))
 
     def mean(self, values: np.ndarray) -> np.ndarray:
-        return _ratio(self.sum(values), self._counts)
+        return _ratio(self.sum(values), self.counts)
 
     @functools.cached_property
-    def _counts(self) -> np.ndarray:
+    def counts(self) -> np.ndarray:
+        """Each draw's number of labelled rows, `[draws, names]`."""
         return self.sum(np.ones_like(self.truth))
+
+    @functools.cached_property
+    def folds(self) -> list["Sample"]:
+        """The same draws of each fold's rows alone."""
+        found = self.predictions
+        masks = (found.folds == fold for fold in np.unique(found.folds))
+        return [Sample(found.select(rows), self.weights[rows]) for rows in masks]
 
     @functools.cached_property
     def truth(self) -> np.ndarray:
@@ -90,6 +100,26 @@ def _macro(per_class: np.ndarray, confusion: np.ndarray) -> np.ndarray:
 
 def _mean_of_defined(values: np.ndarray, undefined: float = 0.0) -> np.ndarray:
     return _ratio(np.nansum(values, 1), (~np.isnan(values)).sum(1), undefined)
+
+
+def within_folds(compute: Callable[[Sample], np.ndarray]) -> Callable[[Sample], np.ndarray]:
+    """Makes a metric the mean of its values in each fold, weighted by their labelled rows.
+
+    A metric that compares rows with each other needs this. Each fold has its own model, which
+    leans towards the labels that its test rows lack, so over pooled folds even a constant scores
+    below chance. A fold whose labels are all alike is left out, and if all are, the score is NaN.
+    """
+
+    def mean_over_folds(sample: Sample) -> np.ndarray:
+        if len(set(sample.predictions.folds)) == 1:
+            return compute(sample)
+        with np.errstate(invalid="ignore"):  # A draw may hold no row of a fold.
+            values = np.nan_to_num([compute(fold) for fold in sample.folds])
+        sizes = np.array([fold.counts * (fold.moments[0] > 1e-12) for fold in sample.folds])
+        sizes = sizes if values.ndim == sizes.ndim else sizes.max(-1)
+        return _ratio((values * sizes).sum(0), sizes.sum(0), np.nan)
+
+    return mean_over_folds
 
 
 def accuracy(sample: Sample) -> np.ndarray:
@@ -159,6 +189,10 @@ def rmse(sample: Sample) -> np.ndarray:
 
 
 def r2(sample: Sample) -> np.ndarray:
+    """R². Like RMSE it sums each row's own error, so folds are pooled.
+
+    Within folds it would be set against each test fold's own mean, which no model can know.
+    """
     return 1 - _ratio(rmse(sample) ** 2, sample.moments[0], 1.0)
 
 
@@ -209,8 +243,8 @@ class Metric:
 
 _REGRESSION = {
     "r2": Metric("R²", r2, per_name=True),
-    "pearson": Metric("Pearson's r", pearson, per_name=True),
-    "ccc": Metric("CCC", ccc, per_name=True),
+    "pearson": Metric("Pearson's r", within_folds(pearson), per_name=True),
+    "ccc": Metric("CCC", within_folds(ccc), per_name=True),
     "rmse": Metric("RMSE", rmse, per_name=True, percent=False),
 }
 METRICS: dict[Kind, dict[str, Metric]] = {
@@ -219,11 +253,11 @@ METRICS: dict[Kind, dict[str, Metric]] = {
         "accuracy": Metric("Accuracy", accuracy),
         "macro_precision": Metric("Precision", macro_precision, shown=False),
         "macro_recall": Metric("Recall", macro_recall, shown=False),
-        "kappa": Metric("Kappa", kappa, shown=False),
-        "auc": Metric("AUC", mean_auc),
+        "kappa": Metric("Kappa", within_folds(kappa), shown=False),
+        "auc": Metric("AUC", within_folds(mean_auc)),
     },
     "multi_label": {
-        "auc": Metric("AUC", label_auc, per_name=True, chance=0.5),
+        "auc": Metric("AUC", within_folds(label_auc), per_name=True, chance=0.5),
         "macro_f1": Metric("Macro-F1", label_macro_f1),
         "micro_f1": Metric("Micro-F1", label_micro_f1),
     },
@@ -247,6 +281,12 @@ def columns(target: Target) -> dict[str, Metric]:
 def selection_metric(target: Target) -> str:
     """The score that selects models on validation data: macro-F1, mean AUC or mean R²."""
     return next(iter(METRICS[target.kind]))
+
+
+def ranked(validation: Mapping[Key, float | None]) -> list[Key]:
+    """The rows that have a validation score, the best first. A tie goes to the earlier row."""
+    known = {row: score for row, score in validation.items() if score is not None}
+    return sorted(known, key=lambda row: -known[row])
 
 
 def tested(target: Target) -> list[str]:
@@ -313,10 +353,10 @@ def summarise(predictions: Predictions) -> dict[str, Any]:
     return summary
 
 
-def auc(values: np.ndarray, truth: np.ndarray) -> dict[str, Any]:
+def auc(values: np.ndarray, truth: np.ndarray, folds: np.ndarray) -> dict[str, Any]:
     """`auc` and `auc_ci95` of one score against one yes-or-no label, resampling examples."""
     rows, labels = np.arange(len(values)), np.asarray(truth, float)[:, None]
-    found = Predictions(rows, rows, rows, labels, values[:, None], Target("multi_label"))
+    found = Predictions(rows, rows, folds, labels, values[:, None], Target("multi_label"))
     return {name: value for name, value in summarise(found).items() if name.startswith("auc")}
 
 

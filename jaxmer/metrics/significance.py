@@ -10,6 +10,9 @@ import scipy.stats
 from jaxmer.metrics import scores
 from jaxmer.metrics.predictions import Predictions
 
+LEVEL = 0.05
+"""A difference is significant if its p-value is below this."""
+
 
 def fold_t_test(model: Predictions, baseline: Predictions) -> float | None:
     """The paper's test: one-sided and two-sample, on fold accuracies. None if it is undefined."""
@@ -42,11 +45,14 @@ def compare_pairs(
 def paired_test(
     model: Sequence[Predictions], baseline: Sequence[Predictions]
 ) -> dict[str, dict[str, Any]]:
-    """A paired bootstrap over groups, for `scores.tested`. Each side is a mean over its runs.
+    """Tests each score of `scores.tested`, by a paired bootstrap over groups.
 
-    The two-sided p-value is the share of resampled differences that lie at least as far from the
-    observed difference as zero does. With few groups the bootstrap is too sure of itself, so p is
-    never below that of a sign test in which every group agrees.
+    Args:
+        model: The predictions of one or more runs, whose scores are averaged.
+        baseline: The same for the other side, on the same examples.
+
+    Returns:
+        For each score, what `difference_test` gives.
     """
     if not all(same_examples(model[0], other) for other in (*model, *baseline)):
         raise ValueError("A paired test needs the same examples on both sides.")
@@ -55,13 +61,39 @@ def paired_test(
         ours, theirs = ([score(run)[name] for run in runs] for runs in (model, baseline))
         return np.mean(ours, 0) - np.mean(theirs, 0)
 
-    results, least = {}, 2.0 ** (1 - len(set(model[0].groups)))
-    for name in scores.tested(model[0].target):
-        observed, samples = difference(scores.measure, name), difference(scores.resample, name)
-        extreme = np.sum(np.abs(samples - observed) >= abs(observed) - 1e-12)
-        results[name] = {
-            "difference": float(observed),
-            "ci95": scores.interval(samples),
-            "p": max(float((1 + extreme) / (1 + len(samples))), least),
-        }
-    return results
+    target, groups = model[0].target, len(set(model[0].groups))
+    limit = np.inf if target.is_regression else 1.0
+    return {
+        name: difference_test(
+            difference(scores.measure, name), difference(scores.resample, name), groups, limit
+        )
+        for name in scores.tested(target)
+    }
+
+
+def difference_test(
+    observed: float, draws: np.ndarray, groups: int, limit: float = np.inf
+) -> dict[str, Any]:
+    """A two-sided t-test with the bootstrap's standard error, and the interval that inverts it.
+
+    With few groups the bootstrap is too sure of itself. So the test has `groups - 1` degrees of
+    freedom, and p is never below that of a sign test in which every group agrees. Where that
+    keeps zero from being rejected, with five groups or fewer, the interval reaches to zero.
+
+    Args:
+        observed: The difference between two scores.
+        draws: `[draws]`, that difference in each resample of the groups.
+        groups: The number of groups.
+        limit: The largest size that a difference can have.
+
+    Returns:
+        `difference`, `p`, and `ci95`, which excludes zero exactly when `p < LEVEL`.
+    """
+    observed, freedom = round(float(observed), 12), max(groups - 1, 1)
+    error = max(float(np.std(draws)) * np.sqrt(groups / freedom), 1e-15)
+    p = max(2 * scipy.stats.t.sf(abs(observed) / error, freedom), 2.0 ** (1 - groups))
+    margin = scipy.stats.t.isf(LEVEL / 2, freedom) * error
+    low, high = np.clip([observed - margin, observed + margin], -limit, limit).tolist()
+    if p >= LEVEL:
+        low, high = min(low, 0.0), max(high, 0.0)
+    return {"difference": observed, "ci95": [low, high], "p": float(p)}

@@ -94,12 +94,16 @@ def with_interval(result: Mapping[str, Any], score: str) -> str:
 
 
 def difference(test: Mapping[str, Any]) -> str:
-    low, high = test["ci95"]
-    return f"{100 * test['difference']:+.1f} [{100 * low:+.1f}, {100 * high:+.1f}]"
+    """In points, with its interval. Only zero itself has no sign, however small a bound is."""
+    values = (test["difference"], *test["ci95"])
+    return "{} [{}, {}]".format(*(f"{100 * v:+.1f}" if abs(v) > 1e-12 else "0.0" for v in values))
 
 
 def p_value(p: float | None) -> str:
-    return "" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
+    """Three decimals. A value below 0.05 is never rounded up to it."""
+    if p is None:
+        return ""
+    return "<0.001" if p < 0.001 else f"{min(p, 0.049) if p < 0.05 else p:.3f}"
 
 
 def skipped(counts: Mapping[str, int]) -> Table:

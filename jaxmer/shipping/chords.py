@@ -40,14 +40,17 @@ class RatedLines:
             np.array([clip.artist for clip in clips]),
         )
 
+    @property
+    def folds(self) -> np.ndarray:
+        return splits.grouped_folds(self.positive, self.artists, 10, 0)
+
     def held_out_valence(self) -> np.ndarray:
         """Each line's valence, from a model that never saw its artist."""
-        folds = splits.grouped_folds(self.positive, self.artists, 10, 0)
         shares = model_selection.cross_val_predict(
             _classifier(),
             self.features,
             self.positive,
-            groups=folds,
+            groups=self.folds,
             cv=model_selection.LeaveOneGroupOut(),
             method="predict_proba",
         )
@@ -68,8 +71,8 @@ def build(out: Path) -> None:
         "shipped_chords.md",
         source=corpora.get("greer").credit,
         count=len(lines.texts),
-        auc=with_interval(scores.auc(lines.held_out_valence(), lines.positive), "auc"),
-        minor=with_interval(scores.auc(-lines.features[:, 0], lines.positive), "auc"),
+        auc=with_interval(scores.auc(lines.held_out_valence(), lines.positive, lines.folds), "auc"),
+        minor=with_interval(scores.auc(-lines.features[:, 0], lines.positive, lines.folds), "auc"),
         weights=dict(zip(harmony.NAMES, weights, strict=False)),
     )
     about = {"model": "chords", "research_only": True, "weights": weights}

@@ -34,7 +34,9 @@ def write_card(folder: Path) -> None:
     outputs = np.array([part.mean(0) for part in np.split(shares, edges)])
     labels = np.array([[dict(song.lines[0].labels)[n] for n in names] for song in songs], float)
     ids, artists = np.arange(len(songs)), np.array([song.artist for song in songs])
-    found = Predictions(ids, artists, ids, labels, outputs, Target("multi_label", names))
+    found = Predictions(
+        ids, artists, np.zeros(len(ids)), labels, outputs, Target("multi_label", names)
+    )
     card = pages.render(
         "shipped_emotions.md",
         recipe=RECIPE,

@@ -52,6 +52,11 @@ def _targets(examples: Sequence[Example]) -> np.ndarray:
     return np.stack([example.target for example in examples])
 
 
+def _folds(examples: Sequence[Example]) -> np.ndarray:
+    """Only `edmonds` is tested in folds."""
+    return np.array([each.fold if each.corpus == "edmonds" else -1 for each in examples])
+
+
 @dataclasses.dataclass(frozen=True)
 class _Baseline:
     """Logistic regression on TF-IDF, or with `majority` only its intercept, for each target.
@@ -67,14 +72,12 @@ class _Baseline:
         train = [example for example in self.examples if example.part == "train"]
         own = [e for e in train if e.corpus == tested[0].corpus != "written"]
         lines = [e for e in train if e.text.english and not e.text.song and e.corpus != "lines"]
-        folds = np.array([e.fold if e.corpus == "edmonds" else -1 for e in tested])
+        folds = _folds(tested)
         chances = np.zeros((len(tested), len(TARGETS)))
         for fold in np.unique(folds):
             learned = [example for example in own or lines if example.fold != fold]
             rows = np.flatnonzero(folds == fold)
             chances[rows] = self._chances(learned, [tested[row] for row in rows.tolist()])
-        if self.majority:  # The folds' small differences would rank the songs.
-            chances[:] = chances.mean(0)
         emotions = chances[:, :5] / chances[:, :5].sum(1, keepdims=True)
         valence, arousal = 2 * chances[:, 6:8].T - 1
         return Scores(emotions, chances[:, _NEUTRAL], chances[:, 8:], valence, arousal)
@@ -101,7 +104,7 @@ def _predictions(
 ) -> Predictions:
     rows = np.arange(len(examples))
     groups = np.array([example.group or str(row) for row, example in enumerate(examples)])
-    return Predictions(rows, groups, rows, labels, outputs, target)
+    return Predictions(rows, groups, _folds(examples), labels, outputs, target)
 
 
 def _figure(metric: str, *parts: Predictions) -> str:

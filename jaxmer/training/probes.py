@@ -35,6 +35,11 @@ class Probe(NamedTuple):
         return np.asarray(features @ self.kernel + self.bias, np.float64)
 
 
+def inner_folds(groups: np.ndarray) -> np.ndarray:
+    """Each example's fold in the cross-validation of `fit`."""
+    return np.unique(groups, return_inverse=True)[1] % _FOLDS
+
+
 def fit(
     features: np.ndarray, labels: np.ndarray, groups: np.ndarray, objective: Objective
 ) -> Probe:
@@ -68,7 +73,7 @@ def fit(
         )
         return np.asarray(found.x.reshape(-1, width))
 
-    folds = np.unique(groups, return_inverse=True)[1] % _FOLDS
+    folds = inner_folds(groups)
     fits = {fold: np.zeros((flat.shape[1] + 1, width)) for fold in np.unique(folds)}
     best: tuple[float, float, np.ndarray] = np.inf, _PENALTIES[0], np.zeros(0)
     with threadpoolctl.threadpool_limits(1):  # L-BFGS's own products are small.
