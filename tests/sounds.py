@@ -29,7 +29,7 @@ def band(symbols, seconds=2.0):
 def encode(path, samples, rate=16_000, tags=None):
     """Writes through FFmpeg. An `.oga` file holds FLAC."""
     codecs = {".m4a": "aac", ".aac": "aac", ".mp3": "libmp3lame", ".flac": "flac", ".oga": "flac"}
-    codecs |= {".opus": "libopus", ".webm": "libopus", ".wma": "wmav2"}
+    codecs |= {".opus": "libopus", ".webm": "libopus", ".wma": "wmav2", ".wv": "wavpack"}
     planes = np.ascontiguousarray(np.reshape(samples, (len(samples), -1)).T, np.float32)
     layout = "stereo" if len(planes) == 2 else "mono"
     with av.open(str(path), "w") as box:
@@ -45,7 +45,7 @@ def encode(path, samples, rate=16_000, tags=None):
 
 def write(path, samples, rate=16_000):
     path.parent.mkdir(parents=True, exist_ok=True)
-    if path.suffix in (".m4a", ".aac", ".oga", ".webm", ".wma"):
+    if path.suffix in (".m4a", ".aac", ".oga", ".webm", ".wma", ".wv"):
         encode(path, samples, rate)
     elif path.suffix == ".opus":
         soundfile.write(path, samples, rate, "OPUS", format="OGG")

@@ -20,7 +20,7 @@ import jaxmer
 from jaxmer.datasets import pieces
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.inference import stem_files
-from jaxmer.readers import audio, catalogue, decoding, tags, waveforms
+from jaxmer.readers import artists, audio, catalogue, decoding, tags, waveforms
 from jaxmer.readers.catalogue import Entry
 
 TONE = sounds.tone(440, 4)
@@ -69,6 +69,66 @@ def test_samples_are_libsndfiles(tmp_path, subtype):
     soundfile.write(tmp_path / "a.wav", noise, 8_000, subtype)
     (found,) = audio.open_sound(tmp_path / "a.wav").blocks()
     np.testing.assert_allclose(found, soundfile.read(tmp_path / "a.wav")[0], atol=1e-7)
+
+
+@pytest.mark.parametrize("form", ["RF64", "BW64", "W64"])
+def test_wav_with_64_bit_sizes_is_read_and_its_loss_is_measured(tmp_path, form):
+    path = tmp_path / f"a.{form.lower()}"
+    soundfile.write(path, TONE, 16_000, "DOUBLE", format=form.replace("BW", "RF"))
+    data = path.read_bytes().replace(b"RF64", form.encode(), 1)
+    path.write_bytes(data)
+    np.testing.assert_array_equal(read(path).samples_at(16_000), TONE)
+    path.write_bytes(data[: -8 * 16_000])
+    assert decoded(path)[1] == [f"{path} is damaged: about 1.0 s of its 4.0 s (25%) are lost"]
+
+
+def test_64_bit_integer_samples(tmp_path):
+    data = (np.stack([TONE, -TONE], 1).astype(float) * 2.0**63).astype("<i8").tobytes()
+    form = struct.pack("<4sIHHIIHH", b"fmt ", 16, 1, 2, 16_000, 256_000, 16, 64)
+    body = b"WAVE" + form + struct.pack("<4sI", b"data", len(data)) + data
+    (tmp_path / "a.wav").write_bytes(struct.pack("<4sI", b"RIFF", len(body)) + body)
+    (found,) = audio.open_sound(tmp_path / "a.wav").blocks()
+    np.testing.assert_allclose(found, np.stack([TONE, -TONE], 1), atol=1e-7)
+
+
+def test_each_link_of_an_ogg_chain_keeps_its_length_and_pitch(tmp_path):
+    stereo = np.stack([sounds.tone(500, 2, 44_100)] * 2, 1)
+    parts = [
+        sounds.write(tmp_path / "a.ogg", sounds.tone(300, 2)),
+        sounds.write(tmp_path / "b.ogg", stereo, 44_100),
+        sounds.write(tmp_path / "c.opus", sounds.tone(700, 2)),
+    ]
+    path, data = tmp_path / "chain.ogg", b"".join(part.read_bytes() for part in parts)
+    path.write_bytes(data)
+    (found, warnings), sound = decoded(path), audio.open_sound(path)
+    assert (warnings, sound.seconds) == ([], pytest.approx(6, abs=0.02))
+    np.testing.assert_array_equal(found, np.concatenate([decoded(part)[0] for part in parts]))
+    pitches = [np.abs(np.fft.rfft(found[at:][:16_000])).argmax() for at in (0, 40_000, 72_000)]
+    assert pitches == [300, 500, 700]
+    middle = audio.joined(sound.blocks(16_000, 1, span=(3.5, 5)))
+    assert len(middle) == pytest.approx(24_000, abs=300)
+    assert [np.abs(np.fft.rfft(x, 16_000)).argmax() for x in np.split(middle, [7_500])] == [
+        500,
+        700,
+    ]
+    assert audio.fingerprint(path) != audio.fingerprint(parts[0])
+    path.write_bytes(data + data[:80])
+    assert decoded(path)[1] == [f"{path} is damaged: 1 of its chained streams cannot be read"]
+
+
+@pytest.mark.parametrize(
+    ("names", "credit"),
+    [
+        (["Ann Lee", "Bo Marsh", "ann lee"], "Ann Lee; Bo Marsh"),
+        (["Ann Lee & Bo Marsh", "Ann Lee", "Bo Marsh"], "Ann Lee & Bo Marsh"),
+        (["Ann Lee feat. Cy", "Bo Marsh"], "Ann Lee feat. Cy; Bo Marsh"),
+    ],
+)
+def test_several_artists_are_joined_and_still_grouped_by_each(tmp_path, names, credit):
+    path = sounds.write(tmp_path / "a.mp3", TONE)
+    path.write_bytes(id3(TPE1=b"\0" + "\0".join(names).encode()) + path.read_bytes())
+    assert tags.read_tags(path).artist == credit
+    assert {"ann lee", "bo marsh"} == set(artists.members(credit))
 
 
 @pytest.mark.parametrize(

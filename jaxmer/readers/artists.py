@@ -53,7 +53,7 @@ def _credit(name: str | None) -> str:
     """The name in plain lower-case letters, less its guests."""
     text = unicodedata.normalize("NFKD", (name or "").replace("_", " ")).casefold()
     text = " ".join(re.sub("[\u0300-\u036f]", "", text).translate(_LETTERS).split())
-    text = _GUESTS.split(text.replace("&amp;", "&"))[0]
+    text = ";".join(_GUESTS.split(each)[0] for each in text.replace("&amp;", "&").split(";"))
     return "" if _NOBODY.fullmatch(text.strip("[(<")) or not text.strip("-?") else text
 
 

@@ -1,9 +1,11 @@
 """Reads audio files block by block, so that a file of any length takes the same memory."""
 
+import contextlib
 import dataclasses
 import functools
 import hashlib
 import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
@@ -38,8 +40,7 @@ class Sound:
     @functools.cached_property
     def seconds(self) -> float:
         """The length, to a few tenths of a second if the file is whole. It is not decoded."""
-        with decoding.opened(self.path) as decoder:
-            return decoder.count_seconds()
+        return sum(_seconds(self.path, link) for link in decoding.links(self.path))
 
     @property
     def artist(self) -> str:
@@ -50,27 +51,39 @@ class Sound:
         rate: int | None = None,
         channels: int | None = None,
         warn: Callable[[str], None] = logger.warning,
+        span: tuple[float, float | None] | None = None,
     ) -> Blocks:
-        """Decodes the whole file.
+        """Decodes the file.
 
         Args:
             rate: The rate to resample to; by default, the file's own.
             channels: If this is not the file's own number, each channel gets the mix of all.
             warn: Is told how much was lost, after the last block of a damaged file.
+            span: The start and end, in seconds, of the part to decode; by default, all of it.
 
         Raises:
             FileError: If the file holds no sound that can be decoded.
         """
-        empty = True
-        with decoding.opened(self.path) as decoder:
-            for own_rate, run in itertools.groupby(decoder.blocks(), lambda block: block.rate):
-                empty = False
-                blocks = (self._fitted(block.samples, channels or self.channels) for block in run)
-                yield from resampled(blocks, own_rate, rate or self.rate)
-        if empty:
+        start, end = (span[0], span[1] or math.inf) if span else (0, math.inf)
+        damage, unread = decoding.Damage(0, 0), 0
+        for link in decoding.links(self.path):
+            seconds = _seconds(self.path, link) if link and span else math.inf
+            if start < seconds and end > 0:
+                unread += 1
+                with _skipping(link), decoding.opened(self.path, link) as decoder:
+                    decoded = decoder.blocks(max(0, start), end)
+                    for own_rate, run in itertools.groupby(decoded, lambda block: block.rate):
+                        blocks = (self._fitted(x.samples, channels or self.channels) for x in run)
+                        yield from resampled(blocks, own_rate, rate or self.rate)
+                    damage, unread = damage + decoder.damage, unread - 1
+            if span:
+                start, end = start - seconds, end - seconds
+        if not damage.whole:
             raise FileError(self.path, "empty audio file")
-        if decoder.damage:
-            warn(f"{self.path} is damaged: {decoder.damage}")
+        if damage.lost:
+            warn(f"{self.path} is damaged: {damage}")
+        if unread:
+            warn(f"{self.path} is damaged: {unread} of its chained streams cannot be read")
 
     def mono(self, rate: int) -> np.ndarray:
         """All of it at once, in one channel."""
@@ -80,6 +93,17 @@ class Sound:
         if not np.isfinite(block).all():
             raise FileError(self.path, "corrupt audio", "it holds NaN or infinity")
         return block if block.shape[1] == channels else mix_down(block).repeat(channels, 1)
+
+
+def _skipping(link: slice | None) -> contextlib.AbstractContextManager[None]:
+    """A chain goes on past a link that cannot be read, such as the cut end of a radio stream."""
+    return contextlib.suppress(FileError) if link else contextlib.nullcontext()
+
+
+def _seconds(path: Path, link: slice | None) -> float:
+    with _skipping(link), decoding.opened(path, link) as decoder:
+        return decoder.count_seconds()
+    return 0
 
 
 def open_sound(path: Path) -> Sound:
@@ -103,8 +127,10 @@ def fingerprint(path: Path) -> str:
     """
     with decoding.opened(path) as decoder:
         digest = hashlib.sha256(f"{decoder.track.rate} {decoder.track.channels}".encode())
-        for data in decoder.coded_sound():
-            digest.update(data)
+    for link in decoding.links(path):
+        with _skipping(link), decoding.opened(path, link) as decoder:
+            for data in decoder.coded_sound():
+                digest.update(data)
     return digest.hexdigest()[:32]
 
 

@@ -8,8 +8,12 @@ the length that the file's header states.
 
 import contextlib
 import dataclasses
-import os
-from collections.abc import Iterator
+import io
+import itertools
+import math
+import mmap
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -28,6 +32,8 @@ _BARE = ("mp3", "aac")  # Frames with no container, and so with no times.
 _MAX_MP3_FRAME = 2_881  # Bytes.
 _MIN_GAP, _MAX_GAP = 0.1, 600  # Seconds. Times are rounded, and a larger jump is a wrong time.
 _MIN_LOSS = 0.2  # Seconds. Encoders pad by nearly as much.
+_PREROLL = 1.0  # Seconds. After a seek, the first frames of a lossy codec are wrong.
+_FIRST_OGG_PAGE = re.compile(rb"OggS\0\x02\0{8}.{4}\0{4}.{4}(.)", re.DOTALL)
 # PyAV 19 escapes a tag's bytes that are not UTF-8. PyAV 18, the last for Python 3.11, must be told.
 ANY_TAGS: dict[str, Any] = {"metadata_errors": "surrogateescape"} if av.__version__ < "19" else {}
 
@@ -44,14 +50,48 @@ class Damage:
     lost: float
     whole: float
 
+    def __add__(self, other: "Damage") -> "Damage":
+        return Damage(self.lost + other.lost, self.whole + other.whole)
+
     def __str__(self) -> str:
         share = f"{self.lost / self.whole:.0%}"
         return f"about {self.lost:.1f} s of its {self.whole:.1f} s ({share}) are lost"
 
 
+def links(path: Path) -> Sequence[slice | None]:
+    """The bytes of each stream of a chained Ogg file, or `[None]` for any other file.
+
+    FFmpeg stops where a chain's rate, channels or codec change, so each link is opened alone.
+    """
+    starts, end = [], -1
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        if file.read(4) == b"OggS":
+            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+                for at, table, size in [
+                    (*page.span(), page[1][0]) for page in _FIRST_OGG_PAGE.finditer(data)
+                ]:
+                    # The first pages of streams that play together follow one another.
+                    starts += [at] if at != end else []
+                    end = table + size + sum(data[table : table + size])
+    if len(starts) < 2:
+        return [None]
+    return list(itertools.starmap(slice, itertools.pairwise([*starts, path.stat().st_size])))
+
+
+def _open(path: Path, link: slice | None) -> BinaryIO:
+    if link is None:
+        return path.open("rb")
+    with path.open("rb") as file:
+        file.seek(link.start)
+        return io.BytesIO(file.read(link.stop - link.start))
+
+
 @contextlib.contextmanager
-def opened(path: Path) -> Iterator["Decoder"]:
-    """Opens a file, whose format is told by its content. Any fault becomes a `FileError`."""
+def opened(path: Path, link: slice | None = None) -> Iterator["Decoder"]:
+    """Opens a file or one of its `links`, whose format is told by its content.
+
+    Any fault becomes a `FileError`.
+    """
     try:
         if not path.is_file():
             raise FileError(path, "not a readable file" if path.exists() else "no such file")
@@ -60,7 +100,7 @@ def opened(path: Path) -> Iterator["Decoder"]:
         # Without a limit, FFmpeg searches the first megabyte of a WAV file for another codec.
         options = {"format_whitelist": _FORMATS, "max_probe_packets": "1"}
         with (
-            path.open("rb") as file,
+            _open(path, link) as file,
             av.open(file, "r", container_options=options, **ANY_TAGS) as container,
         ):
             if not container.streams.audio or not container.streams.audio[0].codec_context:
@@ -82,14 +122,15 @@ class Decoder:
     """The first sound track of an open file, which can be read once.
 
     Attributes:
-        damage: What was lost, if anything, once `blocks` has ended.
+        damage: What was lost, which may be nothing, once `blocks` has ended.
     """
 
     def __init__(self, path: Path, file: BinaryIO, container: av.container.InputContainer) -> None:
         self.container, self.track = container, container.streams.audio[0]
         self.format = container.format.name.partition(",")[0]
-        self.damage: Damage | None = None
+        self.damage = Damage(0, 0)
         self._path, self._file = path, file
+        self._origin = float((self.track.start_time or 0) * (self.track.time_base or 0))
 
     @property
     def tags(self) -> dict[str, str]:
@@ -136,31 +177,55 @@ class Decoder:
         # In these formats, a tag at the file's end is read as a part of the last frame.
         yield last[:8] if self.format in (*_BARE, "flac") else last
 
-    def blocks(self) -> Iterator[Block]:
-        """All the sound. Silence stands for what is lost, so that later sound keeps its time."""
+    def blocks(self, start: float = 0, end: float = math.inf) -> Iterator[Block]:
+        """The sound between two times. Silence stands for what is lost, to keep later times."""
         queue, decoded, filled = av.AudioFifo(), 0.0, 0.0
-        for gap, frame in self._bare_frames() if self.format in _BARE else self._timed_frames():
-            decoded += frame.samples / frame.rate
-            frame.pts = None  # The queue refuses any jump in time.
-            if _MIN_GAP < gap < _MAX_GAP:
-                filled += gap
+        for time, gap, frame in self._frames_from(start):
+            if (silent := min(time, end) - max(time - gap, start)) > 0:
+                filled += silent
                 yield from _drained(queue)
-                yield from _silence(gap, frame)
-            try:
-                queue.write(frame)
-            except ValueError:  # Joined files may differ in rate and channels.
+                yield from _silence(silent, frame)
+            first = max(0, round((start - time) * frame.rate))
+            last = round(min(frame.samples, (end - time) * frame.rate))
+            if last <= 0:
+                break
+            if first >= last:
+                continue
+            if last - first < frame.samples:
                 yield from _drained(queue)
-                queue = av.AudioFifo()
-                queue.write(frame)
+                yield Block(_samples(frame)[first:last], frame.rate)
+            else:
+                frame.pts = None  # The queue refuses any jump in time.
+                try:
+                    queue.write(frame)
+                except ValueError:  # Joined files may differ in rate and channels.
+                    yield from _drained(queue)
+                    queue = av.AudioFifo()
+                    queue.write(frame)
+            decoded += (last - first) / frame.rate
             while queue.samples >= BLOCK:
                 yield from _drained(queue, BLOCK)
         yield from _drained(queue)
-        whole = max(decoded + filled, self._promised_seconds())
+        whole = max(decoded + filled, min(self._promised_seconds(), end) - start)
         # Any large file holds a few runs of bytes that happen to decode as an MP3 frame.
         if decoded < filled / 20 or (not decoded and (whole or self.format in _BARE)):
             raise _not_audio(self._path)
-        if whole - decoded > _MIN_LOSS:
-            self.damage = Damage(whole - decoded, whole)
+        self.damage = Damage(whole - decoded if whole - decoded > _MIN_LOSS else 0, whole)
+
+    def _frames_from(self, start: float) -> Iterator[tuple[float, float, av.AudioFrame]]:
+        """Each frame from just before `start`, after its time and the seconds lost before it."""
+        time, sought = 0.0, start > _PREROLL
+        if sought and self.track.time_base:
+            place = int((self._origin + start - _PREROLL) / self.track.time_base)
+            with contextlib.suppress(av.FFmpegError):  # It is then read from where it is.
+                self.container.seek(place, stream=self.track)
+        for gap, frame in self._bare_frames() if self.format in _BARE else self._timed_frames():
+            if sought:
+                sought, time, gap = False, 0.0, (frame.time or 0) - self._origin
+            elif not _MIN_GAP < gap < _MAX_GAP:
+                gap = 0
+            yield time + gap, gap, frame
+            time += gap + frame.samples / frame.rate
 
     def _decode(self, packet: av.Packet | None) -> list[av.AudioFrame]:
         try:
@@ -170,8 +235,8 @@ class Decoder:
 
     def _timed_frames(self) -> Iterator[tuple[float, av.AudioFrame]]:
         """Each frame, after the seconds by which its time is later than the last one's end."""
-        end = first = float((self.track.start_time or 0) * (self.track.time_base or 0))
-        last = first + (self.stated_seconds or np.inf)
+        end = self._origin
+        last = end + (self.stated_seconds or np.inf)
         for packet in self.packets():
             for frame in self._decode(packet):
                 time = end if frame.time is None else frame.time
@@ -198,19 +263,32 @@ class Decoder:
 
     def _after_tags(self, start: int, stop: int) -> int:
         """Where lost sound may begin between two bytes. Tags there mean that files were joined."""
-        between = os.pread(self._file.fileno(), min(stop - start, 1 << 24), start).lstrip(b"\0")
+        between = self._peek(start, min(stop - start, 1 << 24)).lstrip(b"\0")
         return stop if between.startswith((b"ID3", b"TAG", b"APETAGEX", b"LYRICS")) else start
+
+    def _peek(self, start: int, size: int) -> bytes:
+        """Reads bytes, and leaves the file where FFmpeg had it."""
+        place = self._file.tell()
+        self._file.seek(start)
+        data = self._file.read(size)
+        self._file.seek(place)
+        return data
 
     def _promised_seconds(self) -> float:
         """The length that the header vouches for, or 0. An estimate is no promise."""
         size, bytes_a_second = self._path.stat().st_size, (self.track.bit_rate or 0) / 8
         if self.format == "mp3":  # Only a Xing header can state more than the file holds.
             return self.stated_seconds if self.stated_seconds * bytes_a_second > 1.01 * size else 0
-        if self.format == "wav" and bytes_a_second:  # FFmpeg states what is left of it.
-            riff = os.pread(self._file.fileno(), 8, 0)
-            promised = int.from_bytes(riff[4:], "little")
-            if riff.startswith(b"RIFF") and size < promised < 0x7FFF0000:  # More means "unknown".
-                return self.stated_seconds + (promised - size) / bytes_a_second
+        if self.format in ("wav", "w64") and bytes_a_second:  # FFmpeg states what is left of it.
+            header = self._peek(0, 24)
+            if header.startswith((b"RF64", b"BW64")):
+                return self.stated_seconds
+            is_wav = self.format == "wav"
+            promised = int.from_bytes(header[4:8] if is_wav else header[16:], "little")
+            unknown = 0x7FFF0000 if is_wav else 1 << 48  # As in a file written to a pipe.
+            if not header.startswith(b"RIFX") and size < promised < unknown:
+                left = min(self.stated_seconds, size / bytes_a_second)
+                return left + (promised - size) / bytes_a_second
         exact = self.format in ("flac", "mov", "matroska", "aiff", "ape", "wv", "ogg")
         return self.stated_seconds if exact else 0
 
@@ -218,12 +296,17 @@ class Decoder:
 def _drained(queue: av.AudioFifo, size: int = 0) -> Iterator[Block]:
     """The first `size` samples of the queue, or all of them, if it has any."""
     if frame := queue.read(size):
-        raw = frame.to_ndarray()
-        raw = raw.T if frame.format.is_planar else raw.reshape(frame.samples, -1)
-        samples = raw.astype(np.float32, copy=False)
-        if raw.dtype.kind != "f":
-            samples = samples / 2 ** (frame.format.bits - 1) - (1 if raw.dtype.kind == "u" else 0)
-        yield Block(samples, frame.rate)
+        yield Block(_samples(frame), frame.rate)
+
+
+def _samples(frame: av.AudioFrame) -> np.ndarray:
+    """As float32, `[samples, channels]`. PyAV's own conversion refuses 64-bit integers."""
+    kind = {"u": "u", "s": "i"}.get(frame.format.name[0], "f")
+    count = frame.samples * (1 if frame.format.is_planar else frame.layout.nb_channels)
+    dtype = f"{kind}{frame.format.bytes}"
+    planes = [np.frombuffer(plane, dtype, count) for plane in frame.planes]  # type: ignore[call-overload]
+    samples = np.array(planes, np.float32).T.reshape(frame.samples, -1)
+    return samples if kind == "f" else samples / 2.0 ** (frame.format.bits - 1) - (kind == "u")
 
 
 def _silence(seconds: float, like: av.AudioFrame) -> Iterator[Block]:

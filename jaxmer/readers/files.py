@@ -19,6 +19,7 @@ AUDIO_SUFFIXES = (
     *(".wav", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".m4a", ".mp4", ".aif", ".aiff", ".aifc"),
     *(".aac", ".webm", ".weba", ".mka", ".wma", ".m4b", ".mp2", ".mpc", ".ac3", ".spx", ".amr"),
     *(".ape", ".wv", ".tta", ".tak", ".dsf", ".dff", ".caf", ".w64", ".au"),
+    *(".rf64", ".bw64", ".bwf", ".wave"),
 )
 LYRIC_SUFFIXES = (
     *(".lrc", ".elrc", ".srt", ".vtt", ".sbv", ".ass", ".ssa", ".ttml", ".dfxp"),

@@ -16,6 +16,7 @@ from jaxmer.readers import decoding
 # Taggers name the field in many ways: `lyrics-eng`, `UNSYNCED LYRICS`, or `USLT` as a custom one.
 _LYRICS = re.compile(r"(?:(?:un)?synced[ _]?)?lyrics(?:[-_: ].*-)?(?:[-_: ]?\w{2,3})?|uslt")
 _ENTRY = re.compile(r"(\[(\d+):(\d\d\.\d\d)\])([^\[]*?)(?:\n(?=\[)|\Z)")
+_MAX_ARTISTS = 100
 _PAUSE = 1.0  # Seconds from one syllable's start to the next, beyond which a new line starts.
 
 
@@ -25,20 +26,34 @@ class Tags:
     artist: str = ""
     album: str = ""
     lyrics: tuple[str, ...] = ()  # The text of each tag that holds lyrics, plain or LRC.
+    cue_sheet: str = ""
 
 
 def read_tags(path: Path) -> Tags:
     """A file's tags. Those that are absent or cannot be read are empty."""
     fields = _fields(path)
 
-    def first(*names: str) -> str:
-        values = (" ".join(value.split()) for name in names for value in fields.get(name, ()))
-        return next(filter(None, values), "")
+    def values(*names: str) -> list[str]:
+        found = (" ".join(value.split()) for name in names for value in fields.get(name, ()))
+        return list(filter(None, found))
 
     lyrics = (text for name in fields if _LYRICS.fullmatch(name) for text in fields[name])
     return Tags(
-        first("title"), first("artist", "artists"), first("album"), tuple(map(_in_lines, lyrics))
+        next(iter(values("title")), ""),
+        _credit(values("artist", "artists")),
+        next(iter(values("album")), ""),
+        tuple(map(_in_lines, lyrics)),
+        next(iter(fields.get("cuesheet", ())), ""),
     )
+
+
+def _credit(names: Sequence[str]) -> str:
+    """Several artists, joined. Picard writes a joint credit, and then each of its members."""
+    once = {name.casefold(): name for name in reversed(names[:_MAX_ARTISTS])}
+    for joint, name in once.items():
+        if len(once) > 2 and all(member in joint for member in once):
+            return name
+    return "; ".join(once[key] for key in dict.fromkeys(map(str.casefold, names[:_MAX_ARTISTS])))
 
 
 def _in_lines(text: str) -> str:

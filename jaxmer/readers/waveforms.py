@@ -13,14 +13,17 @@ _HELD_RATE = 16_000  # No model that comes with jaxmer needs more. An hour takes
 
 
 class Waveform:
-    """One channel of a file's sound, or of a `Song`'s.
+    """One channel of a `Song`'s sound, of a file's, or of a file's between the times of `span`.
 
     Attributes:
         seconds: The length of what was decoded.
         warnings: What to tell the user, if the file is damaged.
     """
 
-    def __init__(self, source: Path | memory.Song) -> None:
+    def __init__(
+        self, source: Path | memory.Song, span: tuple[float, float | None] | None = None
+    ) -> None:
+        self._span = span
         self._source = audio.open_sound(source) if isinstance(source, Path) else source
         self._name = str(source) if isinstance(source, Path) else source.title or "a Song"
         self._own_rate = self._source.rate or 0
@@ -55,10 +58,10 @@ class Waveform:
         too_long = FileError(self._name, "recording too long", detail)
         if isinstance(self._source, memory.Song):
             blocks: audio.Blocks = map(audio.mix_down, self._source.blocks(BLOCK))
-        elif self._source.stated_seconds > MAX_SECONDS and self._source.seconds > MAX_SECONDS:
+        elif not self._span and self._source.stated_seconds > MAX_SECONDS < self._source.seconds:
             raise too_long
         else:
-            blocks = self._source.blocks(channels=1, warn=self.warnings.append)
+            blocks = self._source.blocks(channels=1, warn=self.warnings.append, span=self._span)
         length = 0
         for block in blocks:
             if (length := length + len(block)) > (MAX_SECONDS + 1) * self._own_rate:
