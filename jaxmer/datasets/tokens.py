@@ -7,8 +7,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-import spellchecker
-
+from jaxmer.datasets import spelling
 from jaxmer.music.chords import Chord
 from jaxmer.music.keys import Key
 
@@ -61,9 +60,10 @@ def passages(text: str) -> list[str]:
 
     Only the order of the words counts, so the result is the same however the lines are broken.
     A run of `_REPEAT` words or more that has come before, such as a chorus, is left out.
-    In a script without spaces, each character counts as a word.
+    In a script without spaces, each character counts as a word. Censored and stretched English
+    is spelled out.
     """
-    written = _UNIT.findall(tidy(text))
+    written = _UNIT.findall(spelling.restored(tidy(text)))
     keys = ["".join(words(unit)) or unit for unit in written]
     if not any(character.isalpha() for key in keys for character in key):
         return []
@@ -127,24 +127,21 @@ def may_be_english(line: str) -> bool:
 
 def _english_counts(text: str) -> tuple[list[str], int, int]:
     """The words that can tell a language, and how many of them are English, and common English."""
-    found = words(" ".join(_UNIT.findall(text)))
+    text = spelling.without_censored(spelling.restored(" ".join(_UNIT.findall(text))))
+    found = [word for word in words(text) if word not in spelling.SWEAR_WORDS]
     counted = [word for word in found if _is_english(word) is not None and not word.isdigit()]
     known = [word for word in counted if _is_english(word) and word not in _FOREIGN]
     return counted, len(known), sum(_commonness(word) >= _COMMON for word in known)
 
 
 def _commonness(word: str) -> int:
-    return max(_dictionary().get(form, 0) for form in (word.partition("'")[0], word, word + "g"))
+    return max(
+        spelling.dictionary().get(form, 0) for form in (word.partition("'")[0], word, word + "g")
+    )
 
 
 @functools.lru_cache(maxsize=1 << 16)
 def _is_english(word: str) -> bool | None:
     if _VOCABLE.fullmatch(word) and word not in ("a", "be", "do", "he", "no", "we", "bee"):
         return None
-    return word in _dictionary() or word + "g" in _dictionary()  # lovin'
-
-
-@functools.cache
-def _dictionary() -> dict[str, int]:
-    """Each word's count in film subtitles."""
-    return dict(spellchecker.SpellChecker(language="en").word_frequency.dictionary)
+    return word in spelling.dictionary() or word + "g" in spelling.dictionary()  # lovin'

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import scipy.special
 
-from jaxmer.datasets import tokens
+from jaxmer.datasets import spelling, tokens
 from jaxmer.datasets.pieces import Piece
 from jaxmer.inference import text_models, vectors
 from jaxmer.inference.scorers.scores import Scores
@@ -24,9 +24,10 @@ def _readable(piece: Piece, languages: Sequence[str] | None) -> tuple[list[list[
 
     Only English can be told from other languages, so any other model reads all that it is given.
     """
-    lines = [tokens.words(tokens.clean(line.text)) for line in piece.lines]
+    texts = [tokens.clean(line.text) for line in piece.lines]
     if list(languages or ()) != ["en"]:
-        return lines, False
+        return list(map(tokens.words, texts)), False
+    lines = [tokens.words(spelling.without_censored(spelling.restored(text))) for text in texts]
     if not tokens.is_english([word for line in lines for word in line]):
         return [[] for _ in lines], True
     return [line if tokens.english_share(line) > 0.4 else [] for line in lines], False
