@@ -17,7 +17,7 @@ from jaxmer.errors import FileError
 from jaxmer.music import keys, tonic
 from jaxmer.music.lyrics import Lyrics, Passage
 from jaxmer.music.songs import Song
-from jaxmer.readers import audio, files, lyric_files
+from jaxmer.readers import audio, catalogue, cues, files, lyric_files
 from jaxmer.readers.catalogue import Entry
 from jaxmer.reports.tables import Table, printable
 
@@ -37,7 +37,9 @@ def run(args: list[str]) -> int:
 
     def read(file: Path) -> list[Record]:
         if audio.is_audio(file):
-            return [_audio_record(_read_audio(file, transcriber()))]
+            return [_audio_record(_read_audio(Entry(file.stem, (file,)), transcriber()))]
+        if cues.is_sheet(file):
+            return [_audio_record(_read_audio(e, transcriber())) for e in catalogue.find([file])]
         songs = lyric_files.read_any(file)
         return [_sheet_record(s) if isinstance(s, Song) else _synced_record(s) for s in songs]
 
@@ -55,10 +57,12 @@ def run(args: list[str]) -> int:
     return status
 
 
-def _read_audio(file: Path, transcriber: "Transcriber | None") -> "Piece":
+def _read_audio(entry: Entry | FileError, transcriber: "Transcriber | None") -> "Piece":
     from jaxmer.datasets import pieces  # Reading text alone must start quickly.
 
-    (piece,) = pieces.read(Entry(file.stem, (file,)))
+    if isinstance(entry, FileError):
+        raise entry
+    (piece,) = pieces.read(entry)
     if transcriber or any(line.text for line in piece.lines):
         return pieces.transcribed(piece, transcriber)
     warnings = [*piece.warnings, "words are not transcribed; see --help"]
@@ -72,6 +76,7 @@ def _audio_record(piece: "Piece") -> Record:
         "title": piece.title or None,
         "artist": piece.artist or None,
         "album": piece.album or None,
+        "offset": piece.entry.span[0] if piece.entry.span else None,
         "seconds": piece.seconds,
         "chords": [span._asdict() | {"chord": str(span.chord)} for span in piece.spans],
         "lines": [{"start": s.start, "end": s.end, "text": s.text} for s in piece.lines if s.text],

@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,7 @@ from jaxmer.datasets.pieces import Piece
 from jaxmer.datasets.sounds import Form, Sounds
 from jaxmer.errors import FileError
 from jaxmer.features import harmony, transcription
+from jaxmer.log import logger
 from jaxmer.music.chords import Chord
 from jaxmer.music.lyrics import Lyrics, Passage
 from jaxmer.readers import catalogue, labelled_audio, labelled_lyrics, lyric_tables, tables
@@ -156,11 +158,23 @@ def _find(data: ConfigDict, wanted: Wanted) -> tuple[Path, Iterator[_Listed | Fi
         root = corpora.existing(data.path) if data.path else starter.rendered() / starter.TABLE
         table = corpora.existing(data.labels) if data.get("labels") else None
         if root.is_dir() or table or wanted.target != CURVES:
-            entries = list(catalogue.find([root]))
+            entries = list(_whole_recordings(catalogue.find([root])))
             if not any(isinstance(entry, tables.MissingColumn) for entry in entries):
                 return root, _with_ratings(entries, root, table, wanted)
     root, songs = audio_data.find(data, wanted)
     return root, (song if isinstance(song, FileError) else (_entry(song), song) for song in songs)
+
+
+def _whole_recordings(found: Iterable[Entry | FileError]) -> Iterator[Entry | FileError]:
+    """Labels name files, so an album in one file is one song here, as it is in the audio job."""
+    for _, run in itertools.groupby(found, lambda e: isinstance(e, Entry) and e.span and e.files):
+        first, *others = run
+        if isinstance(first, Entry) and first.span:
+            logger.warning("%s: its cue sheet is not used; it is read as one song.", first.source)
+            name = first.id.rpartition(" #")[0]
+            yield dataclasses.replace(first, id=name, title=first.album, span=None)
+        else:
+            yield from (first, *others)
 
 
 def _entry(song: RatedSong) -> Entry:

@@ -14,7 +14,7 @@ from jaxmer.features import chroma, transcription
 from jaxmer.music.chords import Chord
 from jaxmer.music.lyrics import Lyrics, Passage
 from jaxmer.music.songs import Song
-from jaxmer.readers import audio, lyric_files, synced, tables, tags
+from jaxmer.readers import albums, audio, lyric_files, synced, tables, tags
 from jaxmer.readers.catalogue import Entry
 from jaxmer.readers.waveforms import Waveform
 
@@ -76,9 +76,10 @@ def read(entry: Entry, *, recognise: bool = True, decode: bool = True) -> list[P
     if several := next((songs for songs in found if len(songs) > 1), None):
         detail = "it must hold one, to go with the other files of its song"
         raise FileError(several[0].path, "several songs", detail)
-    texts = [songs[0] for songs in found]
+    texts = albums.cut([songs[0] for songs in found], entry.span, unread)
     if not any(line.text for text in texts for line in text.lines):
-        texts += _embedded(entry, tagged, sounds[0] if sounds else Path(entry.id), unread)
+        embedded = _embedded(entry, tagged, sounds[0] if sounds else Path(entry.id), unread)
+        texts += albums.cut(embedded, entry.span, unread)
     if not texts and not entry.has_audio:
         raise unread[0] if unread else FileError(entry.id, "no words or chords found")
     piece = _join(entry, texts, sounds, tagged)
@@ -165,7 +166,7 @@ def _join(
 def _with_sound(piece: Piece, recognise: bool) -> Piece:
     source = piece.entry.song or piece.recording
     assert source
-    waveform, name = Waveform(source), piece.recording or piece.entry.id
+    waveform, name = Waveform(source, piece.entry.span), piece.recording or piece.entry.id
     warnings = [*piece.warnings, *waveform.warnings]
     if waveform.is_silent:
         if not piece.lines:

@@ -10,7 +10,19 @@ from pathlib import Path
 from jaxmer.errors import FileError
 from jaxmer.log import logger
 from jaxmer.music.lyrics import Lyrics
-from jaxmer.readers import audio, files, folders, labels, lyric_tables, memory, paperwork, tables
+from jaxmer.readers import (
+    albums,
+    audio,
+    cues,
+    files,
+    folders,
+    labels,
+    lyric_tables,
+    memory,
+    paperwork,
+    tables,
+    ultrastar,
+)
 
 _NO_SONG = "with no song in it"
 _FILES = ("audio", "sheet", "lyrics")
@@ -53,7 +65,7 @@ class Entry:
 def find(
     paths: Sequence[Path | memory.Song], *, ignore: Path | None = None, quiet: bool = False
 ) -> Iterator[Entry | FileError]:
-    """Finds songs, one folder at a time, without opening any recording.
+    """Finds songs, one folder at a time, without decoding any recording.
 
     Args:
         paths: Files, folders, tables and songs in memory.
@@ -81,7 +93,7 @@ def beside(recordings: Iterable[Path]) -> dict[Path, list[Path]]:
     for folder in {recording.parent for recording in found}:
         listing = next(files.listings(folder))
         known = (name for name in listing.names if name.lower().endswith(files.SONG_SUFFIXES))
-        for group in folders.songs(known):
+        for group in ultrastar.joined(folder, folders.songs(known)):
             paths = [folder / name for name in group] if len(group) > 1 else []
             for recording in found.keys() & paths:
                 texts = itertools.filterfalse(audio.is_audio, paths)
@@ -111,13 +123,15 @@ def _find(paths: Sequence[Path], ignore: Path | None, quiet: bool) -> Iterator[E
 
 def _named(paths: Sequence[Path]) -> Iterator[Entry | FileError]:
     """A file that is named is read whatever it is called, and no file beside it is."""
+    paths, sheets, errors = albums.among(paths)
+    yield from errors
     by_folder: dict[Path, dict[str, Path]] = collections.defaultdict(dict)
     for path in paths:
         by_folder[path.parent.absolute()][path.name] = path
     groups = [
         [named[name] for name in group]
-        for named in by_folder.values()
-        for group in folders.songs(named)
+        for folder, named in by_folder.items()
+        for group in ultrastar.joined(folder, folders.songs(named))
     ]
     order = {path: number for number, path in enumerate(paths)}
     unnamed = beside(group[0] for group in groups if all(map(audio.is_audio, group)))
@@ -125,7 +139,8 @@ def _named(paths: Sequence[Path]) -> Iterator[Entry | FileError]:
         alone = _lone_tables(group)
         if song := [file for file in group if file not in alone]:
             advice = "lies beside it and is not used; name it too, or name the folder"
-            yield _entry(song, tuple(f"{file} {advice}" for file in unnamed.get(song[0], ())))
+            entry = _entry(song, tuple(f"{file} {advice}" for file in unnamed.get(song[0], ())))
+            yield from _tracks(entry, sheets[song[0].parent.absolute()])
         for table in alone:
             try:
                 yield from list(read_table(table))
@@ -140,15 +155,15 @@ def _listed(
     if listing.error:
         yield FileError(listing.folder, (listing.error.strerror or "cannot be read").lower())
     passed["hidden"] += listing.hidden
-    known = []
+    known, sheets = [], albums.Albums(listing.folder, listing.names)
     for name in listing.names:
         suffix = folders.split_name(name)[1]
         if not suffix or suffix in files.SONG_SUFFIXES or suffix in files.TABLE_SUFFIXES:
             known.append(name)
-        else:
+        elif not sheets.recordings.get(name):
             passed[suffix if re.fullmatch(r"\.\w{1,12}", suffix) else "other"] += 1
     in_album = any(name.lower().endswith(files.AUDIO_SUFFIXES) for name in known)
-    for names in folders.songs(known):
+    for names in ultrastar.joined(listing.folder, folders.songs(known)):
         group = [listing.folder / name for name in names]
         alone, by_name, song = _lone_tables(group), not any(map(audio.is_audio, group)), []
         for file in group:
@@ -160,7 +175,7 @@ def _listed(
             else:
                 song.append(file)
         if song:
-            yield _entry(song)
+            yield from _tracks(_entry(song), sheets)
 
 
 def _lone_tables(group: Sequence[Path]) -> list[Path]:
@@ -171,6 +186,27 @@ def _lone_tables(group: Sequence[Path]) -> list[Path]:
 def _entry(song: Sequence[Path], warnings: tuple[str, ...] = ()) -> Entry:
     source = str(song[0])
     return Entry(source.removesuffix(song[0].suffix), tuple(song), source=source, warnings=warnings)
+
+
+def _tracks(entry: Entry, sheets: albums.Albums) -> list[Entry]:
+    """An entry for each track of an album in one file. A bad cue sheet costs only the split."""
+    recording = next(filter(audio.is_audio, entry.files), None)
+    try:
+        tracks = sheets.tracks(recording) if recording else []
+    except FileError as error:
+        return [dataclasses.replace(entry, warnings=(*entry.warnings, str(error)))]
+    split = cues.is_split(tracks)
+    return [
+        dataclasses.replace(
+            entry,
+            id=f"{entry.id} #{track.number:02}" if split else entry.id,
+            title=track.title or (f"Track {track.number:02}" if split else ""),
+            artist=track.artist,
+            album=track.album,
+            span=(track.start, track.end) if split else None,
+        )
+        for track in tracks
+    ] or [entry]
 
 
 def read_table(path: Path) -> Iterator[Entry | FileError]:

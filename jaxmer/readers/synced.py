@@ -1,4 +1,4 @@
-"""Reads synchronized lyrics: LRC and subtitles, told apart by content."""
+"""Reads synchronized lyrics: LRC, subtitles and UltraStar charts, told apart by content."""
 
 import itertools
 import re
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from jaxmer.errors import FileError
 from jaxmer.music.lyrics import Lyrics, Passage
-from jaxmer.readers import subtitles, times, translations, unsung
+from jaxmer.readers import subtitles, times, translations, ultrastar, unsung
 
 _LAST_LINE_SECONDS = 5.0
 
@@ -22,7 +22,7 @@ class NoWordsError(FileError):
 
 
 def is_synced(text: str) -> bool:
-    if subtitles.is_subtitles(text):
+    if subtitles.is_subtitles(text) or ultrastar.is_chart(text):
         return True
     stamped = re.search(
         rf"^[ \t]*(?:\[[a-z]+:[^\]\n]*\][ \t]*)*{_STAMP.pattern}", text, re.MULTILINE
@@ -36,7 +36,7 @@ def parse_synced(text: str, path: Path, names: Sequence[str] = ()) -> Lyrics:
     """The sung lines in a text for which `is_synced` holds.
 
     Args:
-        text: LRC or subtitles.
+        text: LRC, subtitles or a chart.
         path: Names the song, and the file in errors.
         names: The song's title and artist, if they are known, so that a caption can be left out.
 
@@ -45,7 +45,9 @@ def parse_synced(text: str, path: Path, names: Sequence[str] = ()) -> Lyrics:
         FileError: If a time cannot be read.
     """
     tags: dict[str, str] = {}
-    if subtitles.is_subtitles(text):
+    if ultrastar.is_chart(text):
+        lines, tags = ultrastar.parse_chart(text, path)
+    elif subtitles.is_subtitles(text):
         lines = _read_subtitles(text, path, [*names, path.stem])
     else:
         tags = {name.lower(): value.strip() for name, value in _TAG.findall(text)}

@@ -1,0 +1,150 @@
+"""Reads cue sheets, which say where the tracks of an album's one recording start."""
+
+import dataclasses
+import itertools
+import math
+import os
+import re
+import stat
+import struct
+from collections.abc import Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+from jaxmer.errors import FileError
+from jaxmer.readers import files, tags
+
+_COMMAND = re.compile(r"\s*(FILE|TRACK|INDEX|TITLE|PERFORMER)\s+(.*)", re.IGNORECASE)
+_TRACK = re.compile(r"(\d{1,4})(?:\s+(\S+))?")
+_INDEX = re.compile(r"(\d{1,2})\s+(\d{1,4}):([0-5]?\d)(?::(\d\d?)|(\.\d+))?")
+_FILE_TYPE = re.compile(r"\s(?:WAVE?|MP3|AIFF|FLAC|APE|OGG|BINARY|MOTOROLA)$", re.IGNORECASE)
+_FRAMES_A_SECOND = 75
+_LARGE = 40_000_000  # Bytes. Of a smaller file's tags, only the start is searched for a sheet.
+_SAMPLE = 8_192  # Bytes.
+_TAGGED_AT_END = (".ape", ".wv", ".tta", ".tak", ".mpc")
+
+
+@dataclasses.dataclass
+class Track:
+    """One track of a cue sheet. Its times are in seconds from the start of `file`."""
+
+    number: int
+    title: str = ""
+    artist: str = ""
+    album: str = ""
+    file: str = ""  # As the sheet spells it.
+    start: float = math.nan
+    end: float | None = None  # None is the end of the file.
+    is_audio: bool = True
+
+
+def is_sheet(name: str | Path) -> bool:
+    return str(name).lower().endswith(".cue")
+
+
+def parse(text: str, path: Path) -> list[Track]:
+    """A sheet's tracks. Each runs from its `INDEX 01` to the next, as a CD player plays it.
+
+    Raises:
+        FileError: If it has no tracks, or one of them has no time that can be read.
+    """
+    album, file, tracks = Track(0), "", list[Track]()
+    for number, row in enumerate(files.plain_text(text).split("\n"), 1):
+        if not (command := _COMMAND.match(row)):
+            continue
+        word, value = command[1].upper(), command[2].strip()
+        current = tracks[-1] if tracks else album
+        if word == "FILE":
+            file = _unquoted(_FILE_TYPE.sub("", value))
+        elif word == "TITLE":
+            current.title = " ".join(_unquoted(value).split())
+        elif word == "PERFORMER":
+            current.artist = " ".join(_unquoted(value).split())
+        elif word == "TRACK" and (track := _TRACK.match(value)):
+            is_audio = not (track[2] or "").upper().startswith(("MODE", "CDI"))
+            tracks.append(Track(int(track[1]), "", album.artist, album.title, is_audio=is_audio))
+        elif word == "INDEX" and (index := _INDEX.fullmatch(value)):
+            # Index 0 starts the pregap, which may lie at the end of the file before.
+            if int(index[1]) == 1 or math.isnan(current.start):
+                fraction = int(index[4] or 0) / _FRAMES_A_SECOND + float(index[5] or 0)
+                current.file, current.start = file, 60 * int(index[2]) + int(index[3]) + fraction
+        else:
+            raise FileError(path, "unreadable cue sheet", repr(row.strip()[:80]), line=number)
+    if not tracks:
+        raise FileError(path, "unreadable cue sheet", "it has no TRACK")
+    return _ended(tracks, path)
+
+
+def _unquoted(value: str) -> str:
+    """Writers do not escape the quotes within a title, so only the outer pair goes."""
+    value = value.strip()
+    return value[1:].removesuffix('"') if value.startswith('"') else value
+
+
+def _ended(tracks: Sequence[Track], path: Path) -> list[Track]:
+    """The audio tracks, each with its end and with a number of its own."""
+    repeats = len({track.number for track in tracks}) < len(tracks)
+    for place, (track, after) in enumerate(itertools.zip_longest(tracks, tracks[1:]), 1):
+        if not track.is_audio:
+            continue
+        if math.isnan(track.start):
+            raise FileError(path, "unreadable cue sheet", f"track {track.number} has no INDEX")
+        if after and after.file == track.file and after.start > track.start:
+            track.end = after.start
+        elif after and after.file == track.file and after.is_audio:
+            detail = f"track {after.number} does not start after track {track.number}"
+            raise FileError(path, "unreadable cue sheet", detail)
+        track.number = place if repeats else track.number
+    return [track for track in tracks if track.is_audio]
+
+
+def is_split(tracks: Sequence[Track]) -> bool:
+    """Whether the tracks of one file are parts of it, and not one track that is all of it."""
+    return bool(tracks) and tracks[0].end is not None
+
+
+def embedded(path: Path) -> list[Track]:
+    """The tracks in a `CUESHEET` tag, or else in FLAC's own block, which has no names.
+
+    This runs for each recording at each walk, so tags are parsed only where a sheet is likely.
+    """
+    try:
+        if not stat.S_ISREG((status := os.stat(path)).st_mode):
+            return []
+        with open(path, "rb") as file:
+            sample = file.read(_SAMPLE)
+            comments, unnamed = _flac_blocks(file) if sample.startswith(b"fLaC") else (b"", [])
+            if path.suffix.lower() in _TAGGED_AT_END:
+                file.seek(max(0, status.st_size - _SAMPLE))
+                sample = file.read()
+    except (OSError, struct.error):
+        return []  # Decoding it reports the cause.
+    likely = b"cuesheet" in (comments or sample.replace(b"\0", b"")).lower()
+    if likely or (status.st_size >= _LARGE and not comments):
+        text = tags.read_tags(path).cue_sheet
+        tracks = parse(text, path) if text.strip() else []
+        # A file may keep the sheet of the many files that its album was ripped to.
+        if is_split(tracks) and len({track.file for track in tracks}) == 1:
+            return tracks
+    return _ended(unnamed, path)
+
+
+def _flac_blocks(file: BinaryIO) -> tuple[bytes, list[Track]]:
+    """A FLAC file's Vorbis comments, unparsed, and the tracks of its cue sheet (RFC 9639, 8.7)."""
+    file.seek(4)
+    blocks, last = {}, False
+    while not last and (header := file.read(4)).strip(b"\0"):
+        last, kind, size = header[0] > 127, header[0] & 127, int.from_bytes(header[1:])
+        if kind in (0, 4, 5):
+            blocks[kind] = file.read(size)
+        else:
+            file.seek(size, os.SEEK_CUR)
+    rate, sheet = int.from_bytes(blocks.get(0, b"")[10:13]) >> 4, blocks.get(5, b"")
+    tracks, at = [], 396
+    for _ in range(sheet[395] - 1 if rate and len(sheet) > at else 0):  # The last is the lead-out.
+        offset, number, flags, count = struct.unpack_from(">QB12xB13xB", sheet, at)
+        points = [struct.unpack_from(">QB", sheet, at + 36 + 12 * n) for n in range(count)]
+        start = offset + next((samples for samples, index in points if index == 1), 0)
+        tracks.append(Track(number, start=start / rate, is_audio=flags < 128))
+        at += 36 + 12 * count
+    return blocks.get(4, b""), tracks

@@ -1,0 +1,123 @@
+"""Reads UltraStar karaoke charts, which give the beat of each sung syllable."""
+
+import contextlib
+import math
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from jaxmer.errors import FileError
+from jaxmer.music.lyrics import Passage
+from jaxmer.readers import files, folders
+
+_HEADER = re.compile(r"^[ \t]*#[ \t]*(\w+)[ \t]*:(.*)", re.MULTILINE)
+_BEAT = r"(-?\d{1,9})"
+# A note's kind, start, length, pitch and syllable. A second space before it starts a word.
+_NOTE = re.compile(
+    rf"^[ \t]*[:*FRG][ \t]*{_BEAT}[ \t]+{_BEAT}[ \t]+-?\d+(?:[ \t](.*))?$", re.MULTILINE
+)
+_BREAK = re.compile(rf"-\s*{_BEAT}?(?:\s+{_BEAT})?")
+_VOICE = re.compile(r"P\s*\d")
+_AUDIO = ("audio", "mp3")
+_OTHER_MEDIA = ("video", "vocals", "instrumental")
+
+
+def is_chart(text: str) -> bool:
+    return bool(_HEADER.search(text) and _NOTE.search(text))
+
+
+def parse_chart(text: str, path: Path) -> tuple[list[Passage], dict[str, str]]:
+    """A chart's lines in order of time, and its title and artist under LRC's names for them.
+
+    A line that both voices of a duet sing is given once.
+
+    Raises:
+        FileError: If the tempo, the gap or a note cannot be read.
+    """
+    header = _header(text)
+    beat = 15 / _number(header, "bpm", path, above=0)  # A chart's beat is a quarter of the tempo's.
+    gap = _number(header, "gap", path) / 1000 if header.get("gap") else 0.0
+    lines: dict[tuple[float, str], Passage] = {}
+    for notes in _phrases(text, path, relative=header.get("relative", "").lower() == "yes"):
+        # A tilde, or a dash alone, holds the vowel over another note.
+        sung = "".join(part.replace("-", "") if part.strip() == "-" else part for *_, part in notes)
+        if words := " ".join(sung.replace("~", "").split()):
+            beats = notes[0][0], max(end for _, end, _ in notes)
+            start, end = (max(0.0, round(gap + beat * each, 3)) for each in beats)
+            lines.setdefault((start, words), Passage(words, start, end))
+    names = {"ti": header.get("title", ""), "ar": header.get("artist", "")}
+    return sorted(lines.values(), key=lambda line: line.start or 0), names
+
+
+def _header(text: str) -> dict[str, str]:
+    return {name.lower(): value.strip() for name, value in _HEADER.findall(text)}
+
+
+def _number(header: dict[str, str], name: str, path: Path, above: float = -math.inf) -> float:
+    with contextlib.suppress(ValueError):
+        if above < (number := float(header.get(name, "").replace(",", "."))) < math.inf:
+            return number
+    raise FileError(path, "unreadable chart", f"#{name.upper()} is {header.get(name, '')!r}")
+
+
+def _phrases(text: str, path: Path, relative: bool) -> Iterator[list[tuple[int, int, str]]]:
+    """Each line's syllables, after the beats on which they start and end."""
+    notes: list[tuple[int, int, str]] = []
+    origin = 0  # In a relative chart, beats count from here, and each line break moves it on.
+    for number, row in enumerate(text.split("\n"), 1):
+        bare = row.strip()
+        if note := _NOTE.match(row):
+            start = origin + int(note[1])
+            notes.append((start, start + max(0, int(note[2])), note[3] or ""))
+        elif (pause := _BREAK.match(bare)) or _VOICE.fullmatch(bare):
+            yield notes
+            notes, origin = [], origin + int(pause[2] or pause[1] or 0) if pause and relative else 0
+        elif bare.upper() in ("E", "END"):
+            break
+        elif re.match(r"[:*FRGB]\s*-?\d", bare):  # `B` changes the tempo, which games now refuse.
+            raise FileError(path, "unreadable chart", repr(bare[:80]), line=number)
+    yield notes
+
+
+def joined(folder: Path, groups: Sequence[list[str]]) -> list[list[str]]:
+    """Regroups a folder's songs, so that each chart is with the recording that its header names.
+
+    A video or a stem that it names too is a part of that song, and is left out.
+    """
+    sounds = {_key(n): n for g in groups for n in g if n.lower().endswith(files.AUDIO_SUFFIXES)}
+    charts = [name for group in groups for name in group if name.lower().endswith(".txt")]
+    if not sounds or (len(sounds) == len(charts) == len(groups)):
+        return list(groups)
+    groups = list(map(list, groups))
+    group_of = {name: group for group in groups for name in group}
+    stems = {_key(name)[0]: name for name in sounds.values()}
+    played, other = set(), set()
+    for chart in sorted(charts, key=len):  # `song.txt` is used before `song [DUET].txt`.
+        header = _header_of(folder / chart)
+        named = [_key(header[field]) for field in _AUDIO if header.get(field)]
+        found = [*map(sounds.get, named), *(stems.get(stem) for stem, _ in named)]
+        if recording := next(filter(None, found), None):
+            played.add(recording)
+            other |= {sounds.get(_key(header.get(field, ""))) for field in _OTHER_MEDIA}
+            group_of[chart].remove(chart)
+            group_of[recording].append(chart)
+    other -= played
+    kept = ([name for name in group if name not in other] for group in groups)
+    return list(filter(None, kept))
+
+
+def _key(name: str) -> tuple[str, str]:
+    stem, suffix = folders.split_name(name.removeprefix("./"))
+    return stem.casefold(), suffix
+
+
+def _header_of(path: Path) -> dict[str, str]:
+    """Empty for any other text, of which only the start is read."""
+    with contextlib.suppress(OSError, FileError):
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                start = file.read(64)
+            if start.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"#"):
+                return _header(text) if is_chart(text := files.read_text(path)) else {}
+    return {}
