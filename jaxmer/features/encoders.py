@@ -10,11 +10,10 @@ from typing import Any, Literal
 
 import numpy as np
 import safetensors.numpy
-import tokenizers
 
 from jaxmer import storage
 from jaxmer.errors import FileError
-from jaxmer.features import hub
+from jaxmer.features import hub, tokenization
 from jaxmer.features.batches import Arrays, pad
 from jaxmer.models import bert
 
@@ -127,24 +126,17 @@ class Encoder:
         return "english" if len(pieces) == len(_COMMON_ENGLISH.split()) else "other"
 
     @functools.cached_property
-    def tokenizer(self) -> Any:
+    def tokenizer(self) -> tokenization.Tokenizer:
         """It lowers the case itself if the model is uncased, so give it text as written."""
         try:
             if (self.folder / "tokenizer.json").exists():
-                tokenizer: Any = tokenizers.Tokenizer.from_file(str(self.folder / "tokenizer.json"))
-            else:
-                settings = self.folder / "tokenizer_config.json"
-                lower = not settings.exists() or storage.read_json(settings).get(
-                    "do_lower_case", True
-                )
-                tokenizer = tokenizers.BertWordPieceTokenizer(
-                    str(self.folder / "vocab.txt"), lowercase=lower
-                )
+                return tokenization.load(self.folder / "tokenizer.json")
+            settings = self.folder / "tokenizer_config.json"
+            lower = not settings.exists() or storage.read_json(settings).get("do_lower_case", True)
+            with (self.folder / "vocab.txt").open(encoding="utf-8", newline="\n") as lines:
+                return tokenization.wordpiece(map(str.rstrip, lines), lower)
         except Exception as error:  # The library raises nothing narrower.
             raise FileError(self.folder, "no readable tokenizer.json or vocab.txt") from error
-        tokenizer.no_truncation()
-        tokenizer.no_padding()
-        return tokenizer
 
     @functools.cached_property
     def fingerprint(self) -> str:
@@ -200,7 +192,9 @@ class Encoder:
             ) from error
 
 
-def first_windows(tokenizer: Any, texts: Sequence[str], window: int) -> list[np.ndarray]:
+def first_windows(
+    tokenizer: tokenization.Tokenizer, texts: Sequence[str], window: int
+) -> list[np.ndarray]:
     """Returns the numbers of each text's pieces with its two marks, cut off to fit `window`."""
     encoded = (encoding.ids for encoding in tokenizer.encode_batch(list(texts)))
     return [np.array([*ids[:-1][: window - 1], ids[-1]], np.int32) for ids in encoded]

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxmer.errors import FileError, JaxmerError
-from jaxmer.features import hub
+from jaxmer.features import hub, tokenization
 
 RATE, SECONDS = 16_000, 30
 _FILES = ("config.json", "generation_config.json", "preprocessor_config.json", "tokenizer.json")
@@ -53,7 +53,6 @@ class Whisper:
                 'run pip install ".[transcribe]"'
             )
         folder = hub.locate(name, (*_FILES, hub.WEIGHTS), [[file] for file in _FILES])
-        import tokenizers
         import torch
         import transformers
 
@@ -64,7 +63,7 @@ class Whisper:
                 folder, use_safetensors=True, local_files_only=True, dtype=torch.float32
             )
             self._features = transformers.WhisperFeatureExtractor.from_pretrained(folder)
-            self._tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+            self._tokenizer = tokenization.load(folder / "tokenizer.json")
             self._options: Any = self._model.generation_config
             self._languages = [name.strip("<|>") for name in self._options.lang_to_id]
             self._language_tokens = torch.tensor(list(self._options.lang_to_id.values()))

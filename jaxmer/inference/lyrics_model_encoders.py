@@ -12,10 +12,9 @@ from typing import Any
 
 import jax
 import numpy as np
-import tokenizers
 
 from jaxmer import storage
-from jaxmer.features import encoders, frozen
+from jaxmer.features import encoders, frozen, tokenization
 from jaxmer.inference import exports
 from jaxmer.models import bert
 
@@ -49,7 +48,7 @@ class Loaded(abc.ABC):
 
     @property
     @abc.abstractmethod
-    def tokenizer(self) -> Any: ...
+    def tokenizer(self) -> tokenization.Tokenizer: ...
 
     @abc.abstractmethod
     def with_adapters(self, adapters: bert.Params) -> "Loaded":
@@ -107,7 +106,7 @@ class FromHub(Loaded):
         return self._files.options()
 
     @property
-    def tokenizer(self) -> Any:
+    def tokenizer(self) -> tokenization.Tokenizer:
         return self._files.tokenizer
 
     def with_adapters(self, adapters: bert.Params) -> "FromHub":
@@ -140,9 +139,8 @@ class BuiltIn(Loaded):
         return bert.Options(**storage.read_json(self.trunk / _OPTIONS))
 
     @functools.cached_property
-    def tokenizer(self) -> Any:
-        pieces = storage.read_json(self.trunk / _VOCABULARY)
-        return tokenizers.BertWordPieceTokenizer({piece: at for at, piece in enumerate(pieces)})
+    def tokenizer(self) -> tokenization.Tokenizer:
+        return tokenization.wordpiece(storage.read_json(self.trunk / _VOCABULARY))
 
     def with_adapters(self, adapters: bert.Params) -> "BuiltIn":
         return BuiltIn(self.trunk, self.layers, adapters)
