@@ -158,14 +158,14 @@ def test_a_cased_model_gets_cased_text(tiny_bert, tmp_path):
 def test_an_unsupported_model_is_refused_before_its_weights_are_fetched(tmp_path, monkeypatch):
     asked = []
 
-    def download(name, allow_patterns):
+    def download(name, revision, allow_patterns):
         asked.extend(allow_patterns)
         (tmp_path / "config.json").write_text('{"model_type": "deberta-v2", "hidden_size": 8}')
         return tmp_path
 
     monkeypatch.setattr("huggingface_hub.snapshot_download", download)
     with pytest.raises(JaxmerError, match=r"someone/model: not a BERT.*deberta-v2"):
-        encoders.locate("someone/model")
+        encoders.locate("hf://someone/model")
     assert asked == ["config.json"]
 
 

@@ -1,5 +1,6 @@
 """Models on the Hugging Face Hub, which is asked only for what the cache lacks."""
 
+import contextlib
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -8,6 +9,36 @@ from jaxmer.errors import FileError, JaxmerError
 from jaxmer.log import logger
 
 WEIGHTS = "model.safetensors"
+
+REVISIONS = {
+    "distilbert/distilbert-base-uncased-finetuned-sst-2-english": (
+        "714eb0fa89d2f80546fda750413ed43d93601a13"
+    ),
+    "google-bert/bert-base-uncased": "86b5e0934494bd15c9632b12f734a8a67f723594",
+    "openai/whisper-base": "e37978b90ca9030d5170a5c07aadb050351a65bb",
+    "openai/whisper-tiny": "169d4a4341b33bc18d8881c4b69c2e104e1cc0af",
+    "sentence-transformers/all-MiniLM-L6-v2": "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
+    "sentence-transformers/all-mpnet-base-v2": "e8c3b32edf5434bc2275fc9bab85f82640a19130",
+    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2": (
+        "e8f8c211226b894fcb81acc59f3b34ba3efd5f42"
+    ),
+}
+"""The commit of each model that jaxmer's defaults, presets and shipped models name."""
+
+PUBLISHERS = {name.partition("/")[0] for name in REVISIONS} | {
+    "BAAI",
+    "FacebookAI",
+    "cross-encoder",
+    "facebook",
+    "google",
+    "intfloat",
+    "microsoft",
+}
+"""Owners whose models need no `hf://`. Any other `owner/model` could be a mistyped folder."""
+
+_NAME = re.compile(
+    r"(?P<scheme>hf://)?(?P<model>(?:(?P<owner>\w[\w.-]*)/)?\w[\w.-]*)(?:@(?P<revision>\w[\w.-]*))?"
+)
 
 
 def locate(
@@ -18,10 +49,11 @@ def locate(
 ) -> Path:
     """Returns a folder as it is, or the folder of a named model in Hugging Face's cache.
 
-    That cache is `~/.cache/huggingface/hub`, unless `HF_HOME` or `HF_HUB_CACHE` moves it.
+    That cache is `~/.cache/huggingface/hub`, unless `HF_HOME` or `HF_HUB_CACHE` moves it. A name
+    that could be a folder's is looked for there, and is never sent to the Hub.
 
     Args:
-        name: A folder, or a model's name on the Hub.
+        name: A folder, or `[hf://]owner/model[@revision]`. See `PUBLISHERS` and `REVISIONS`.
         files: The files to download, of those that the model has.
         needs: A cached model is whole if it has its weights and one file of each of these lists.
         check: Called with a folder that holds the model's config.json, before the other files are
@@ -29,13 +61,19 @@ def locate(
     """
     if (folder := Path(name).expanduser()).is_dir():
         return folder
-    if not re.fullmatch(r"\w[\w.-]*(?:/[\w.-]+)?", name):
+    if not (parts := _NAME.fullmatch(name)):
         raise FileError(name, "no such folder")
-    import huggingface_hub  # Slow to import, and the default models do not need it.
+    model, owner = parts["model"], parts["owner"]
+    revision = parts["revision"] or REVISIONS.get(model)
+    import huggingface_hub.errors  # Slow to import, and the default models do not need it.
 
     def download(wanted: Sequence[str]) -> Path:
         try:
-            return Path(huggingface_hub.snapshot_download(name, allow_patterns=list(wanted)))
+            return Path(
+                huggingface_hub.snapshot_download(
+                    model, revision=revision, allow_patterns=list(wanted)
+                )
+            )
         except Exception as error:  # The Hub's client and its HTTP library have no common error.
             listed = ", ".join(" or ".join(choices) for choices in needs)
             raise JaxmerError(
@@ -43,12 +81,17 @@ def locate(
                 f"({type(error).__name__}). Name a folder with its {WEIGHTS}, {listed}"
             ) from error
 
-    cached = huggingface_hub.try_to_load_from_cache(name, WEIGHTS)
-    if isinstance(cached, str):
-        present = {path.name for path in Path(cached).parent.iterdir()}
-        if all(present.intersection(choices) for choices in needs):
-            return Path(cached).parent
+    with contextlib.suppress(huggingface_hub.errors.HFValidationError):  # As for "a--b".
+        cached = huggingface_hub.try_to_load_from_cache(model, WEIGHTS, revision=revision)
+        if isinstance(cached, str):
+            present = {path.name for path in Path(cached).parent.iterdir()}
+            if all(present.intersection(choices) for choices in needs):
+                return Path(cached).parent
+    published = model in REVISIONS or (owner in PUBLISHERS and not Path(owner).exists())
+    if not (parts["scheme"] or published):
+        hint = f"for a model on the Hugging Face Hub, write hf://{name}"
+        raise FileError(name, "no such folder", hint)
     if check:
         check(download(["config.json"]))
-    logger.info("Downloading %s, once, into %s.", name, huggingface_hub.constants.HF_HUB_CACHE)
+    logger.info("Downloading %s, once, into %s.", model, huggingface_hub.constants.HF_HUB_CACHE)
     return download(files)
