@@ -40,8 +40,8 @@ prepare() (
   installed && exit
 
   if [[ ! -x $venv/bin/pip ]]; then
-    "${PYTHON:-python3}" -c 'import sys; sys.exit(sys.version_info < (3, 11))' || {
-      echo "error: jaxmer needs Python 3.11 or newer; set PYTHON to one" >&2
+    "${PYTHON:-python3}" -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))' || {
+      echo "error: jaxmer needs Python 3.11 to 3.14; set PYTHON to one" >&2
       exit 1
     }
     "${PYTHON:-python3}" -m venv "$venv"
