@@ -45,7 +45,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if command not in COMMANDS:
             raise JaxmerError(f"unknown command {command!r}; known: {', '.join(COMMANDS)}")
-        status: int = importlib.import_module(f"jaxmer.commands.{command}").run(args)
+        with console.exiting_on_interrupt():
+            module = importlib.import_module(f"jaxmer.commands.{command}")
+        with console.interruptible():
+            status: int = module.run(args)
         sys.stdout.flush()
         return status
     except BrokenPipeError:  # The reader, `head` say, has seen enough.

@@ -42,6 +42,7 @@ def records(folder, count, widths=(16, 8), lines=4):
             "id": name,
             "path": f"{name}.lrc" if "lyrics" in inputs else f"{name}.wav",
             "audio": f"{name}.wav" if "audio" in inputs else None,
+            "offset": None,
             "title": f"{words[0].title()} {words[1]} {number}",
             "artist": f"The {words[2].title()}s",
             "album": words[3].title(),
@@ -74,7 +75,7 @@ def write(folder, songs, *, shards=1, song_pages=False):
         pages.refresh(store, folder)
     pages.refresh_index(stores[0], folder, parts[0], False)
     for store in stores:
-        store.db.close()
+        store.close()
 
 
 def made_up(folder, count, **options):

@@ -98,7 +98,6 @@ def test_all_that_is_passed_over_is_counted(tmp_path, caplog):
     )
     with caplog.at_level(logging.INFO, "jaxmer"):
         assert found(tmp_path, names.split()) == [["a.mp3"]]
-        list(catalogue.find([tmp_path], quiet=True))
     (message,) = caplog.messages
     assert message.endswith(
         "passed over 9: 4 hidden, 2 .jpg, 2 with no song in it (such as COPYING), 1 .json."

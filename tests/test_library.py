@@ -15,7 +15,7 @@ import sounds
 from conftest import read_csv
 
 from jaxmer.inference import timelines
-from jaxmer.library import ownership, playlists, search, store, tables, updates
+from jaxmer.library import opening, ownership, playlists, search, tables, updates
 
 STORED = Path(__file__).parent / "stored"
 EXPORT = f"--model={STORED / '2/lyrics-export'}"
@@ -473,7 +473,7 @@ def test_a_catalogue_of_0_2_0_with_an_export_goes_on(old, update, scored, moved)
 def test_a_catalogue_of_0_2_0_is_scored_again_and_keeps_its_old_tables(old, update, cli):
     before, table = old("bundled"), Path("out/songs.csv").read_bytes()
     (page,) = Path("out/pages").iterdir()  # Its name holds a checksum of the library's place.
-    page.rename(page.with_name(store.page_name("music/rain", os.path.abspath("music/rain.txt"))))
+    page.rename(page.with_name(opening.page_name("music/rain", os.path.abspath("music/rain.txt"))))
     said = update("music/live")
     assert "2 songs are still scored by jaxmer 0.2.0 bundled" in said
     after = {row["id"]: row for row in rows()}

@@ -9,7 +9,7 @@ from absl import flags
 from jaxmer.commands import console, hearing, imports
 from jaxmer.errors import JaxmerError
 from jaxmer.inference.timelines import Embed, Predictor, Record
-from jaxmer.library import updates
+from jaxmer.library import scanning, updates
 from jaxmer.library.store import Shard
 from jaxmer.readers import catalogue
 from jaxmer.reports import timeline
@@ -74,7 +74,7 @@ def run(
         console.report(JaxmerError(record["error"]))
 
     if not values.out:
-        entries = (entry for entry in catalogue.find(songs) if updates.in_shard(entry, shard))
+        entries = (entry for entry in catalogue.find(songs) if scanning.in_shard(entry, shard))
         for _, records in predictor.predict(entries, embed):
             for record in records:
                 if "error" in record:

@@ -47,4 +47,5 @@ def run(args: list[str]) -> int:
 
 
 def _shortest(path: str) -> str:
-    return min(path, os.path.relpath(path), key=len)
+    is_on_this_drive = Path(path).drive == Path.cwd().drive
+    return min(path, os.path.relpath(path), key=len) if is_on_this_drive else path

@@ -5,7 +5,7 @@ import concurrent.futures
 import dataclasses
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -25,6 +25,8 @@ Record = dict[str, Any]
 
 Embed = Literal[False, "song", "lines"]
 """Which vectors a record carries: none, the song's, or also each line's."""
+
+Reader = Callable[[Entry], list[Piece]]
 
 _Read = tuple[Entry | FileError, list[Piece] | FileError]
 _GROUP = 32  # Songs without audio that are scored together.
@@ -81,17 +83,23 @@ class Predictor:
         return self.model.widths
 
     def predict(
-        self, entries: Iterable[Entry | FileError], embed: Embed = False
+        self, entries: Iterable[Entry | FileError], embed: Embed = False, read: Reader | None = None
     ) -> Iterator[tuple[Entry | FileError, list[Record]]]:
-        """Yields each entry, in order, with its songs' records. A bad entry gets a `failure`."""
-        for group in _groups(_read_ahead(entries)):
-            songs = [piece for _, read in group if isinstance(read, list) for piece in read]
+        """Yields each entry, in order, with its songs' records. A bad entry gets a `failure`.
+
+        Args:
+            entries: The songs.
+            embed: The vectors that the records are to have.
+            read: Takes the place of `pieces.read`. Several threads call it at once.
+        """
+        for group in _groups(_read_ahead(entries, read or pieces.read)):
+            songs = [piece for _, found in group if isinstance(found, list) for piece in found]
             records = iter(self.score(list(map(self._transcribed, songs)), embed))
-            for entry, read in group:
-                if isinstance(read, FileError):
-                    yield entry, [failure(entry, read)]
+            for entry, found in group:
+                if isinstance(found, FileError):
+                    yield entry, [failure(entry, found)]
                 else:
-                    yield entry, list(itertools.islice(records, len(read)))
+                    yield entry, list(itertools.islice(records, len(found)))
 
     def score(self, songs: Sequence[Piece], embed: Embed = False) -> list[Record]:
         """Returns a record for each song that has been read."""
@@ -133,13 +141,7 @@ class Predictor:
             for line, cast, scores in zip(piece.lines, casts, answer.rows[1:], strict=True)
         ]
         record: Record = {
-            "id": piece.entry.id,
-            "path": piece.path,
-            "audio": str(piece.recording) if piece.recording else None,
-            "offset": piece.entry.span[0] if piece.entry.span else None,
-            "title": piece.title or None,
-            "artist": piece.artist or None,
-            "album": piece.album or None,
+            **names(piece),
             "seconds": piece.seconds,
             "status": status,
             "used": [name for name in ("chords", "lyrics", "audio") if name in answer.used],
@@ -160,26 +162,39 @@ class Predictor:
         return record
 
 
+def names(piece: Piece) -> Record:
+    """The fields of a record that say which song it is, and where."""
+    return {
+        "id": piece.entry.id,
+        "path": piece.path,
+        "audio": str(piece.recording) if piece.recording else None,
+        "offset": piece.entry.span[0] if piece.entry.span else None,
+        "title": piece.title or None,
+        "artist": piece.artist or None,
+        "album": piece.album or None,
+    }
+
+
 def failure(entry: Entry | FileError, error: FileError) -> Record:
     """The record of a song that could not be read."""
     name = entry.id if isinstance(entry, Entry) else error.path
     return {"id": name, "path": error.path, "status": "error", "error": str(error)}
 
 
-def _read(entry: Entry | FileError) -> _Read:
+def _read(entry: Entry | FileError, read: Reader) -> _Read:
     try:
-        return entry, entry if isinstance(entry, FileError) else pieces.read(entry)
+        return entry, entry if isinstance(entry, FileError) else read(entry)
     except FileError as error:
         return entry, error
 
 
-def _read_ahead(entries: Iterable[Entry | FileError]) -> Iterator[_Read]:
+def _read_ahead(entries: Iterable[Entry | FileError], read: Reader) -> Iterator[_Read]:
     """Reads in order, one entry on each core. `entries` is consumed by the calling thread."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     with concurrent.futures.ThreadPoolExecutor(cores) as readers:
         pending: collections.deque[concurrent.futures.Future[_Read]] = collections.deque()
         for entry in entries:
-            pending.append(readers.submit(_read, entry))
+            pending.append(readers.submit(_read, entry, read))
             if len(pending) > (cores or 1):
                 yield pending.popleft().result()
         while pending:

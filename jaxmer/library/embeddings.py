@@ -103,17 +103,11 @@ def embed(
     return [space.result(record, lines=lines) for _, records in found for record in records]
 
 
-def paths(folder: Path, shard: Shard) -> dict[str, Path]:
-    """The arrays whose rows are those of `songs.csv` and of `lines.csv`."""
-    return {name: folder / f"{name}{shard.suffix}.npy" for name in ("songs", "lines")}
-
-
 def refresh(store: Store, folder: Path, shard: Shard, predictor: "Predictor") -> list[Path]:
     """Keeps the arrays that `embed` has asked for in step with the tables, and returns them."""
     state = store.state
-    wanted = (
-        list(paths(folder, shard).items())[: 1 + state.array_lines] if state.array_inputs else []
-    )
+    arrays = list(shard.arrays(folder).items())
+    wanted = arrays[: 1 + state.array_lines] if state.array_inputs else []
     for table, path in wanted:
         if "arrays" in state.stale or not ownership.is_whole(store, path):
             space = Space(predictor, state.array_inputs)
@@ -124,10 +118,9 @@ def refresh(store: Store, folder: Path, shard: Shard, predictor: "Predictor") ->
 
 def _array(store: Store, space: Space, table: str) -> Iterator[bytes]:
     """A NumPy file, a row at a time. A row with no vector is zeros."""
-    count = store.count("songs")
-    rows: Iterator[Record] = (store.record(s.number, vectors=True) for s in store.songs("1"))
+    count, rows = store.count(), store.records(vectors=True)
     if table == "lines":
-        count = sum(len(record.get("timeline", ())) for record in store.all_records())
+        count = sum(len(record.get("timeline", ())) for record in store.records())
         rows = itertools.chain.from_iterable(record.get("timeline", ()) for record in rows)
     width, header = sum(space.widths.values()), io.BytesIO()
     form = {"descr": "<f4", "fortran_order": False, "shape": (count, width)}

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 from jaxmer import storage
 from jaxmer.errors import FileError
-from jaxmer.library import store as stores
 from jaxmer.library.store import Model, Shard, Source, Store
 
 if TYPE_CHECKING:
@@ -34,7 +33,7 @@ def read(folder: Path, shard: Shard, database: Path | None) -> Store:
     journal = shard.journal(folder)
     model = model_of(journal)
     store = Store.create(database, model)
-    base, roots = _bearings(journal, folder)
+    base, roots = _layout(journal, folder)
     labels: list[str] = []
     for line in _entries(journal):
         records = [_upgraded(record, model) for record in line["songs"]]
@@ -49,12 +48,7 @@ def read(folder: Path, shard: Shard, database: Path | None) -> Store:
             start = base
             source = Source(key, "table", "", tuple(os.path.join(base, name) for name in names))
         store.put(source._replace(content=_marked(line["state"])), records, 0, start)
-    for song in store.songs():
-        name = stores.page_name(song.id, song.path)
-        if (folder / "pages" / name).exists():
-            store.db.execute("INSERT OR IGNORE INTO pages VALUES (?, NULL)", [os.fsencode(name)])
-            store.state.pages = True
-    store.db.execute("UPDATE entries SET fresh = 0")
+    store.confirm()
     store.state.model = Model(model.name, model.option, labels, research_only=model.research_only)
     store.commit()
     return store
@@ -72,15 +66,15 @@ def recognise(store: Store, entry: "Entry", songs: Sequence["Piece"], content: s
     for file in entry.files[bool(entry.lyrics) :]:
         status = file.stat()
         rows.append((file.name, status.st_size, status.st_mtime_ns))
-    query = "SELECT number FROM entries WHERE content = ?"
-    for (number,) in store.db.execute(query, [_marked(storage.digest(rows))]).fetchall():
-        records = store.records(number)
-        if len(records) == len(songs) and all(
-            [line["text"] for line in record["timeline"]] == [line.text for line in song.lines]
-            for record, song in zip(records, songs, strict=True)
-            if song.lines
-        ):
-            store.db.execute("UPDATE entries SET content = ? WHERE number = ?", [content, number])
+    texts = [[line.text for line in song.lines if line.text] for song in songs]
+    for stored in store.with_content(_marked(storage.digest(rows))):
+        if texts == list(map(_read_lines, store.records(stored.number))) and not entry.span:
+            store.locate(stored.source._replace(content=content), stored.model, stored.vectors)
+
+
+def _read_lines(record: "Record") -> list[str]:
+    lines = [] if "lyrics" in record["heard"] else record["timeline"]
+    return [line["text"] for line in lines if line["text"]]
 
 
 def _marked(state: str) -> str:
@@ -102,7 +96,7 @@ def _entries(journal: Path) -> Iterator[dict[str, Any]]:
     return (line for line in _lines(journal) if "key" in line and "song" in line["songs"][0])
 
 
-def _bearings(journal: Path, folder: Path) -> tuple[str, dict[str, str]]:
+def _layout(journal: Path, folder: Path) -> tuple[str, dict[str, str]]:
     """Works out what a journal does not say, from its absolute keys and its paths as typed.
 
     Returns:

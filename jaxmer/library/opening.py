@@ -1,32 +1,66 @@
-"""Opens a catalogue to write to it: refuses what does not fit, migrates, or starts it again."""
+"""Opens a catalogue's folder, to search it or to write to it. JAX is not imported."""
 
 import contextlib
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from jaxmer import storage
 from jaxmer.errors import FileError
-from jaxmer.inference import ensemble
-from jaxmer.inference.timelines import Predictor
-from jaxmer.library import embeddings, migration, ownership, pages, reading, tables
-from jaxmer.library import store as stores
-from jaxmer.library.store import Model, Shard, Store
+from jaxmer.library import migration, ownership
+from jaxmer.library.store import FORMAT, Model, Shard, Store, shards_in
 from jaxmer.log import logger
 
 _ADVICE = "give --out another folder, or add --overwrite to start again"
 
 
-def describe(predictor: Predictor, option: str | None) -> Model:
-    """The model that `--model=option` has loaded."""
-    option = os.path.abspath(option) if option and os.path.isdir(option) else option or "small"
-    spaces, terms = dict(predictor.spaces), predictor.model.research_only
-    return Model(predictor.name, option, predictor.labels, spaces, terms)
+def open_shard(folder: Path, shard: Shard) -> Store:
+    """A shard's store, for reading. One of format 1 is read into a temporary store."""
+    if shard.database(folder).exists():
+        return Store.open(shard.database(folder))
+    return migration.read(folder, shard, None)
 
 
-def outputs(folder: Path, shard: Shard) -> list[Path]:
-    """The tables and arrays of a shard."""
-    return [*tables.paths(folder, shard).values(), *embeddings.paths(folder, shard).values()]
+@contextlib.contextmanager
+def open_catalogue(folder: Path) -> Iterator[Sequence[Store]]:
+    """Yields the store of each shard, for reading.
+
+    Raises:
+        FileError: If the folder is no catalogue, or its shards do not belong together.
+    """
+    shards = shards_in(folder)
+    if not shards:
+        raise FileError(folder, "not a catalogue", "make one with `jaxmer predict MUSIC --out=DIR`")
+    if len(counts := sorted({shard.parts for shard in shards})) > 1:
+        detail = (
+            f"of {' and of '.join(map(str, counts))}; `jaxmer predict --overwrite` starts again"
+        )
+        raise FileError(folder, "holds shards of different counts", detail)
+    with contextlib.ExitStack() as stack:
+        opened = [stack.enter_context(open_shard(folder, shard)) for shard in shards]
+        if len(names := sorted({store.state.model.name for store in opened})) > 1:
+            detail = f"{' and '.join(names)}; run `jaxmer predict` on every shard with one of them"
+            raise FileError(folder, "holds shards of different models", detail)
+        if len(shards) < counts[0]:
+            logger.warning(
+                "Warning: %s has only %d of its %d shards.", folder, len(shards), counts[0]
+            )
+        for store in opened:
+            warn_of_other_models(store)
+        yield opened
+
+
+def warn_of_other_models(store: Store) -> None:
+    """Says so if some songs have not yet been scored again by the catalogue's present model."""
+    for name, count in store.counts("model").items():
+        if name != store.state.model.name:
+            logger.warning(
+                "Warning: %s still scored by %s, not by %s. Run `jaxmer predict` on their files.",
+                f"{count:,} songs are" if count > 1 else "1 song is",
+                name,
+                store.state.model.name,
+            )
 
 
 @contextlib.contextmanager
@@ -42,84 +76,122 @@ def locked(folder: Path, shard: Shard) -> Iterator[None]:
         yield
 
 
-def open_store(folder: Path, shard: Shard, model: Model, *, overwrite: bool) -> Store:
-    """Returns the shard's store, ready for `model`. The caller holds the shard's lock.
+@contextlib.contextmanager
+def open_store(folder: Path, shard: Shard, model: Model, *, overwrite: bool) -> Iterator[Store]:
+    """Yields the shard's store, for writing with `model`. The caller holds the shard's lock.
 
     Raises:
         FileError: Without `overwrite`, if the folder holds another model's results, shards of
             another count, or a table that is not as the catalogue left it.
     """
     with storage.locked(folder / ".lock-folder"):  # The jobs of an array start together.
-        if overwrite:
-            for other in stores.shards_in(folder):
-                if other == shard:
-                    _delete(folder, shard)
-                elif other.parts != shard.parts:
-                    with locked(folder, other):
-                        _delete(folder, other)
-            for path in tables.paths(folder, shard).values():
-                ownership.set_aside(path)
-        else:
-            _check(folder, shard, model)
+        for other in shards_in(folder):
+            if not overwrite:
+                _check_shard(folder, shard, other, model)
+            elif other == shard or other.parts != shard.parts:
+                with contextlib.nullcontext() if other == shard else locked(folder, other):
+                    _delete(folder, other)
+        if not overwrite:
+            _check_tables(folder, shard, model)
         if not shard.database(folder).exists():
             _start(folder, shard, model)
-    store = Store.open(shard.database(folder))
-    if store.state.model.name != model.name:
-        logger.info(
-            "The catalogue was scored by %s. Its songs are scored again by %s as they are found.",
-            store.state.model.name,
-            model.name,
-        )
-        for path in outputs(folder, shard):
-            ownership.set_aside(path)
-    store.use(model)
-    return store
+    with Store.open(shard.database(folder)) as store:
+        if store.format < FORMAT:
+            store.upgrade()
+            _adopt_pages(store, folder)
+        if store.state.model.name != model.name:
+            message = "The catalogue was scored by %s. %s scores its songs again as they are found."
+            logger.info(message, store.state.model.name, model.name)
+            for path in shard.outputs(folder):
+                ownership.set_aside(path)
+        store.use(model)
+        yield store
 
 
-def _check(folder: Path, shard: Shard, model: Model) -> None:
-    for other in stores.shards_in(folder):
-        if other.parts != shard.parts:
-            needed = f"--shard=I/{other.parts}" if other.parts > 1 else "no --shard"
-            detail = f"it was made with {needed}; use that, {_ADVICE}"
-            raise FileError(folder, "shards of different counts", detail)
-        earlier = reading.model_of(folder, other)
-        is_successor = earlier.option == model.option and model.option in ensemble.SIZES
-        if earlier.name != model.name and not is_successor:
-            raise FileError(
-                folder, "holds the results of another model", f"{earlier.name}; {_ADVICE}"
-            )
-    if shard.journal(folder).exists() and not shard.database(folder).exists():
-        return  # The migration keeps its tables, whatever they hold.
+def _check_shard(folder: Path, shard: Shard, other: Shard, model: Model) -> None:
+    if other.parts != shard.parts:
+        needed = f"--shard=I/{other.parts}" if other.parts > 1 else "no --shard"
+        detail = f"it was made with {needed}; use that, {_ADVICE}"
+        raise FileError(folder, "shards of different counts", detail)
+    with open_shard(folder, other) as store:
+        earlier = store.state.model
+    is_successor = earlier.option == model.option and not os.path.isabs(model.option)
+    if earlier.name != model.name and not is_successor:
+        raise FileError(folder, "holds the results of another model", f"{earlier.name}; {_ADVICE}")
+
+
+def _check_tables(folder: Path, shard: Shard, model: Model) -> None:
     exists = shard.database(folder).exists()
+    if shard.journal(folder).exists() and not exists:
+        return  # The migration keeps its tables, whatever they hold.
     with Store.open(shard.database(folder)) if exists else Store.create(None, model) as store:
-        for path in tables.paths(folder, shard).values():
+        for path in shard.tables(folder).values():
             if ownership.is_foreign(store, path):
                 detail = "move it away, and it is written again; or give --out another folder"
                 raise FileError(path, "not as this job left it", detail)
 
 
 def _start(folder: Path, shard: Shard, model: Model) -> None:
-    """Makes the database, from the journal if there is one. The files of format 1 are kept."""
+    """Makes the database, from the journal if there is one. Any earlier files are set aside."""
     journal = shard.journal(folder)
     with storage.staging(shard.database(folder)) as partial:
-        if journal.exists():
-            migration.read(folder, shard, partial).db.close()
-            for path in tables.paths(folder, shard).values():
-                ownership.set_aside(path)
-        else:
-            Store.create(partial, model).db.close()
+        is_new = not journal.exists()
+        with (
+            Store.create(partial, model) if is_new else migration.read(folder, shard, partial) as s
+        ):
+            _adopt_pages(s, folder)
+            s.commit()
+        for path in shard.outputs(folder):
+            ownership.set_aside(path)
     ownership.set_aside(journal)
 
 
 def _delete(folder: Path, shard: Shard) -> None:
     """Deletes what a shard wrote. A file that cannot be shown to be its own is set aside."""
-    try:
-        with reading.open_shard(folder, shard) as store:
-            store.drop(None)
-            pages.remove_obsolete(store, folder)
-            for path in outputs(folder, shard):
+    with contextlib.suppress(FileError):
+        with open_shard(folder, shard) as store:
+            if store.format < FORMAT or not shard.database(folder).exists():
+                _adopt_pages(store, folder)
+            for name, _ in store.pages():
+                remove_page(store, folder, name)
+            for path in shard.outputs(folder):
                 ownership.remove(store, path)
         shard.database(folder).unlink(missing_ok=True)
-    except FileError:
-        ownership.set_aside(shard.database(folder))
-    ownership.set_aside(shard.journal(folder))
+    for path in (shard.database(folder), shard.journal(folder), *shard.outputs(folder)):
+        ownership.set_aside(path)
+
+
+def page_name(song: str, path: str) -> str:
+    """The name of a song's page in `pages/`, from its id and its absolute path."""
+    return f"{_stem(song)}-{storage.digest([song, path])[:8]}.html"
+
+
+def single_page_name(song: str) -> str:
+    """The path from `pages/` to the page that a run of one song writes."""
+    return "../index song.html" if _stem(song).lower() == "index" else f"../{_stem(song)}.html"
+
+
+def page_path(folder: Path, name: str) -> Path:
+    return folder / name.removeprefix("../") if name.startswith("../") else folder / "pages" / name
+
+
+def remove_page(store: Store, folder: Path, name: str) -> None:
+    """Deletes a page, unless the user has edited it."""
+    if not ownership.is_foreign(store, path := page_path(folder, name)):
+        path.unlink(missing_ok=True)
+    store.forget_page(name)
+
+
+def _adopt_pages(store: Store, folder: Path) -> None:
+    """Lists the pages that format 1 did not, and those of single songs, which format 2 did not."""
+    for song in store.songs():
+        for name in (page_name(song.id, song.path), single_page_name(song.id)):
+            if page_path(folder, name).exists():
+                store.set_page(name, song.number)
+                store.state.pages |= not name.startswith("../")
+
+
+def _stem(song: str) -> str:
+    """A song's id as a file's name, well within the 255 bytes that file systems allow."""
+    name = re.sub(r"[^\w .-]", "_", Path(song).name)[:60]
+    return name.encode()[:150].decode(errors="ignore").strip(". ") or "song"

@@ -1,6 +1,7 @@
 """Tells the files that a catalogue wrote from the user's own, which are never destroyed.
 
-The store has a checksum of each table and array. A page ends in its own checksum.
+A file is the catalogue's while it has the CRC-32 with which it was written. The store keeps that of
+a table or an array. A page ends in its own, since any shard may write `index.html`.
 """
 
 import itertools
@@ -9,22 +10,13 @@ import re
 import zlib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
 
 from jaxmer import storage
-from jaxmer.library.store import Store
+from jaxmer.library.store import Store, Written
 from jaxmer.log import logger
 
-_SIGNATURE = re.compile(rb"<!-- (?:jaxmer (?P<checksum>[0-9a-f]{8})|[0-9a-f]{16}) -->\n\Z")
+_FOOTER = re.compile(rb"<!-- (?:jaxmer (?P<checksum>[0-9a-f]{8})|[0-9a-f]{16}) -->\r?\n\Z")
 """The end of a page. The second form is that of format 1, which has no checksum of the page."""
-
-
-class _Written(NamedTuple):
-    """A file has `size` bytes with this checksum, and then as much of `tail` as was written."""
-
-    size: int
-    checksum: int
-    tail: bytes
 
 
 def set_aside(path: Path) -> None:
@@ -37,100 +29,69 @@ def set_aside(path: Path) -> None:
 
 
 def is_foreign(store: Store, path: Path) -> bool:
-    """Whether there is a file here that the store did not write, or that has been edited since."""
-    if not os.path.lexists(path):
-        return False
-    written = _written(store, path)
-    if not written or not path.is_file() or _checksum(path, written.size) != written.checksum:
+    """Whether there is a file here that the catalogue did not write, or that has been edited."""
+    if not path.is_file():
+        return os.path.lexists(path)
+    written = _footer(path) if path.suffix == ".html" else store.written(path.name)
+    if not written:
         return True
     with path.open("rb") as file:
-        file.seek(written.size)
+        chunks = iter(lambda: file.read(min(written.size - file.tell(), 1 << 20)), b"")
+        if _summed(chunks)[:2] != written[:2]:
+            return True
         return not written.tail.startswith(file.read(len(written.tail) + 1))
 
 
 def is_whole(store: Store, path: Path) -> bool:
-    """Whether a file is there, at the length that the store gave it."""
-    written = _written(store, path)
-    return bool(written and path.is_file() and path.stat().st_size == _length(written))
+    """Whether a table or an array is there, at the length that the store gave it."""
+    written = store.written(path.name)
+    size = written and written.size + len(written.tail)
+    return path.is_file() and path.stat().st_size == size
 
 
 def remove(store: Store, path: Path) -> None:
-    """Frees a file's name: deletes the store's own file, and sets aside any other."""
+    """Frees a file's name: deletes the catalogue's own file, and sets aside any other."""
     if is_foreign(store, path):
         set_aside(path)
     path.unlink(missing_ok=True)
 
 
 def replace(store: Store, path: Path, chunks: Iterable[bytes]) -> None:
-    """Writes a table or an array anew, and commits."""
+    """Writes a file anew. Unless it is a page, this commits."""
     with storage.staging(path) as partial:
-        size, checksum = _write(partial, chunks)
+        with partial.open("wb") as file:
+            written = _summed(chunk for chunk in chunks if file.write(chunk))
+            if path.suffix == ".html":
+                file.write(b"<!-- jaxmer %08x -->\n" % written.checksum)
         remove(store, path)  # First, so that an interruption leaves no file that seems edited.
-        _note(store, path, _Written(size, checksum, b""))
-        store.commit()
+        if path.suffix != ".html":
+            store.set_written(path.name, written)
+            store.commit()
 
 
 def append(store: Store, additions: dict[Path, bytes]) -> None:
     """Commits, and then adds to the ends of files that `replace` wrote."""
     for path, data in additions.items():
-        before = _written(store, path)
+        before = store.written(path.name)
         assert before
-        _note(
-            store, path, _Written(_length(before), zlib.crc32(before.tail, before.checksum), data)
-        )
+        store.set_written(path.name, _summed([before.tail], *before[:2])._replace(tail=data))
     store.commit()
     for path, data in additions.items():
         with path.open("ab") as file:
             file.write(data)
 
 
-def is_foreign_page(path: Path) -> bool:
-    """Whether there is a file here that is no page of jaxmer's, or that has been edited since."""
-    if not path.is_file():
-        return os.path.lexists(path)
+def _summed(chunks: Iterable[bytes], size: int = 0, checksum: int = 0) -> Written:
+    for chunk in chunks:
+        size, checksum = size + len(chunk), zlib.crc32(chunk, checksum)
+    return Written(size, checksum)
+
+
+def _footer(path: Path) -> Written | None:
     with path.open("rb") as file:
         start = file.seek(max(0, path.stat().st_size - 40))
-        match = _SIGNATURE.search(file.read())
-    if not match or not match["checksum"]:
-        return not match
-    return _checksum(path, start + match.start()) != int(match["checksum"], 16)
-
-
-def write_page(path: Path, parts: Iterable[str]) -> None:
-    """Writes a page. A file of the user's that has its name is set aside."""
-    with storage.staging(path) as partial:
-        _, checksum = _write(partial, (part.encode(errors="replace") for part in parts))
-        with partial.open("a") as file:
-            file.write(f"<!-- jaxmer {checksum:08x} -->\n")
-        if is_foreign_page(path):
-            set_aside(path)
-
-
-def _write(path: Path, chunks: Iterable[bytes]) -> tuple[int, int]:
-    size = checksum = 0
-    with path.open("wb") as file:
-        for chunk in chunks:
-            size, checksum = size + file.write(chunk), zlib.crc32(chunk, checksum)
-    return size, checksum
-
-
-def _checksum(path: Path, size: int) -> int:
-    """Of a file's first `size` bytes."""
-    checksum = 0
-    with path.open("rb") as file:
-        while chunk := file.read(min(size - file.tell(), 1 << 20)):
-            checksum = zlib.crc32(chunk, checksum)
-    return checksum
-
-
-def _length(written: _Written) -> int:
-    return written.size + len(written.tail)
-
-
-def _written(store: Store, path: Path) -> _Written | None:
-    row = store.db.execute("SELECT * FROM written WHERE name = ?", [path.name]).fetchone()
-    return _Written(*row[1:]) if row else None
-
-
-def _note(store: Store, path: Path, written: _Written) -> None:
-    store.db.execute("REPLACE INTO written VALUES (?, ?, ?, ?)", [path.name, *written])
+        if not (match := _FOOTER.search(file.read())):
+            return None
+    if not match["checksum"]:
+        return _summed([path.read_bytes()])
+    return Written(start + match.start(), int(match["checksum"], 16), match[0])

@@ -1,11 +1,13 @@
 """The pages of a catalogue: one for each song, and `index.html` for them all."""
 
 import base64
+import collections
 import contextlib
 import json
+import math
 import os
 import urllib.parse
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +16,8 @@ import numpy as np
 from jaxmer import storage
 from jaxmer.errors import FileError
 from jaxmer.inference.moods import QUADRANTS
-from jaxmer.inference.timelines import Record
-from jaxmer.library import ownership, reading, summary
-from jaxmer.library import store as stores
-from jaxmer.library.store import INPUTS, Shard, Song, Store
+from jaxmer.library import opening, ownership, summary
+from jaxmer.library.store import INPUTS, Shard, Song, Store, shards_in
 from jaxmer.log import logger
 from jaxmer.reports import pages, timeline
 
@@ -28,70 +28,66 @@ _DATA = "<!-- data -->"
 _ADVICE = "move it away, or add --overwrite"
 
 
-def write_single(record: Record, folder: Path, *, embed: bool, overwrite: bool) -> Path:
-    """Writes the page of a run's one song, beside the tables."""
-    name = stores.page_stem(record["id"])
-    path = folder / ("index song.html" if name.lower() == "index" else f"{name}.html")
-    if ownership.is_foreign_page(path) and not overwrite:
+def write_single(store: Store, song: Song, folder: Path, *, overwrite: bool) -> Path:
+    """Writes the page of a run's one song, beside the tables. It lasts while that song does."""
+    name = opening.single_page_name(song.id)
+    path = opening.page_path(folder, name)
+    if ownership.is_foreign(store, path) and not overwrite:
         raise FileError(path, "exists already", _ADVICE)
-    ownership.write_page(path, [timeline.page(record, path, embed=embed)])
+    store.set_page(name, song.number)
+    store.commit()
+    _write_song(store, song, path, embed=store.count() == 1)
     return path
 
 
 def refresh(store: Store, folder: Path) -> None:
-    """If the catalogue has pages for its songs, writes those that are missing or out of date."""
-    if store.state.folder != os.path.abspath(folder):  # The links to the audio are relative.
+    """Deletes the pages of songs that have changed or gone, and writes those that are wanted."""
+    has_moved = store.state.folder != os.path.abspath(folder)  # Links to the audio are relative.
+    for name, number in store.pages():
+        path = opening.page_path(folder, name)
+        if number is None or (has_moved and path.parent != folder) or not path.exists():
+            opening.remove_page(store, folder, name)
+    if has_moved:
         store.state.folder = os.path.abspath(folder)
-        store.db.execute("UPDATE pages SET song = NULL")
         store.mark_stale("index")
     if store.state.pages:
-        for rows in store.scan("songs JOIN pages ON song = number", "number, name"):
-            for _, name in rows:
-                if not os.path.exists(os.path.join(folder, "pages", os.fsdecode(name))):
-                    store.db.execute("DELETE FROM pages WHERE name = ?", [name])
-        lacking = "status != 'error' AND NOT EXISTS (SELECT 1 FROM pages WHERE song = number)"
-        with summary.progress(store.count("songs", lacking), "page") as bar:
-            for done, song in enumerate(store.songs(lacking)):
-                _write_song(store, song, folder)
+        with summary.progress(store.count(without_page=True), "page") as bar:
+            for done, song in enumerate(store.songs(without_page=True)):
+                path = opening.page_path(folder, opening.page_name(song.id, song.path))
+                back = f"../index.html#{urllib.parse.quote(path.stem)}"
+                _write_song(store, song, path, embed=False, back=back)
+                store.set_page(path.name, song.number)
                 bar.update()
                 if done % 100 == 0:
                     store.commit()
-    remove_obsolete(store, folder)
     store.commit()
 
 
-def _write_song(store: Store, song: Song, folder: Path) -> None:
-    path = folder / "pages" / stores.page_name(song.id, song.path)
+def _write_song(store: Store, song: Song, path: Path, *, embed: bool, back: str = "") -> None:
     record = store.record(song.number) | {"audio": song.audio}
-    back = f"../index.html#{urllib.parse.quote(path.stem)}"
-    ownership.write_page(path, [timeline.page(record, path, embed=False, back=back)])
-    store.db.execute("REPLACE INTO pages VALUES (?, ?)", [os.fsencode(path.name), song.number])
+    _write(store, path, [timeline.page(record, path, embed=embed, back=back)])
 
 
-def remove_obsolete(store: Store, folder: Path) -> None:
-    """Deletes the pages of songs that have gone, but for any that the user has edited."""
-    for (name,) in store.db.execute("SELECT name FROM pages WHERE song IS NULL"):
-        if not ownership.is_foreign_page(path := folder / "pages" / os.fsdecode(name)):
-            path.unlink(missing_ok=True)
-    store.db.execute("DELETE FROM pages WHERE song IS NULL")
+def _write(store: Store, path: Path, parts: Iterable[str]) -> None:
+    ownership.replace(store, path, (part.encode(errors="replace") for part in parts))
 
 
 def refresh_index(store: Store, folder: Path, shard: Shard, overwrite: bool) -> list[Path]:
     """Writes the page of all the shards that have this one's model. Returns it, if there is one."""
     path = folder / "index.html"
-    if ownership.is_foreign_page(path) and not overwrite:
+    if ownership.is_foreign(store, path) and not overwrite:
         logger.warning("Warning: %s is not this catalogue's page, and stays; %s.", path, _ADVICE)
         return []
-    if not (path.exists() or store.state.pages or shard.parts > 1 or store.count("songs") > 1):
+    if not (path.exists() or store.state.pages or shard.parts > 1 or store.count() > 1):
         return []
     if "index" in store.state.stale or not path.exists():
         with storage.locked(folder / ".lock-folder"), contextlib.ExitStack() as stack:
             shards = [
-                store if other == shard else stack.enter_context(reading.open_shard(folder, other))
-                for other in stores.shards_in(folder)
+                store if other == shard else stack.enter_context(opening.open_shard(folder, other))
+                for other in shards_in(folder)
             ]
             alike = [each for each in shards if each.state.model.name == store.state.model.name]
-            ownership.write_page(path, _index(alike, folder, shard.parts))
+            _write(store, path, _index(alike, folder, shard.parts))
         store.mark_written("index")
     return [path]
 
@@ -99,13 +95,13 @@ def refresh_index(store: Store, folder: Path, shard: Shard, overwrite: bool) -> 
 def _index(shards: Sequence[Store], folder: Path, parts: int) -> Iterator[str]:
     """The page in parts, so that the songs are never all in memory."""
     model = shards[0].state.model
-    other = "status != 'error' AND model != ?"
+    scored = sum((collections.Counter(s.counts("model")) for s in shards), collections.Counter())
     head, foot = pages.render(
         "catalogue.html",
         title=folder.resolve().name,
         model=timeline.model_and_terms(model.name, model.research_only),
-        failed=sum(store.count("songs", "status = 'error'") for store in shards),
-        other_model=sum(store.count("songs", other, model.name) for store in shards),
+        failed=sum(store.count() for store in shards) - scored.total(),
+        other_model=scored.total() - scored[model.name],
         absent_shards=parts - len(shards),
         settings={
             "labels": model.labels,
@@ -132,15 +128,15 @@ def _index(shards: Sequence[Store], folder: Path, parts: int) -> Iterator[str]:
 
 
 def _url(path: str) -> str:
-    return urllib.parse.quote(os.fsencode(path))
+    return Path(path).as_uri().removeprefix("file://")
 
 
 def _song(song: Song, store: Store) -> list[Any]:
     """A song in the order in which `catalogue.js` reads it."""
-    scores = json.loads(song.scores)
+    scores = song.scores
     views = {name: list(view.values()) for name, view in (scores["by"] or {}).items()}
     return [
-        stores.page_name(song.id, song.path).removesuffix(".html"),
+        opening.page_name(song.id, song.path).removesuffix(".html"),
         store.state.pages,
         song.name,
         song.artist or "",
@@ -153,7 +149,8 @@ def _song(song: Song, store: Store) -> list[Any]:
         and _rounded([scores["emotions"][n] for n in store.state.model.labels], 4),
         scores["quadrants"] and _rounded([scores["quadrants"][name] for name in QUADRANTS], 4),
         {name: _rounded(values, 2) for name, values in views.items()},
-        json.loads(song.outline),
+        song.outline,
+        song.offset,
     ]
 
 
@@ -166,15 +163,10 @@ def _vectors(shards: Sequence[Store], rows: Sequence[np.ndarray], name: str) -> 
 
     Each vector is scaled to fill its bytes, and the page makes it a unit vector again.
     """
-    widths = {
-        source: next((m.shape[1] for store in shards for _, m in store.vectors(source)), 0)
-        for source in INPUTS
-    }
-    size = sum(
-        w * store.count("vectors", f"{n} NOTNULL") for store in shards for n, w in widths.items()
-    )
-    width = min(widths[name], max(8, widths[name] * VECTOR_BYTES // max(size, 1)))
-    axes = _principal_axes(shards, name, width) if width < widths[name] else None
+    size = sum(math.prod(store.vector_size(source)) for store in shards for source in INPUTS)
+    full = max(store.vector_size(name)[1] for store in shards)
+    width = min(full, max(8, full * VECTOR_BYTES // max(size, 1)))
+    axes = _principal_axes(shards, name, width) if width < full else None
     first = 0
     for store, numbers in zip(shards, rows, strict=True):
         for having, matrix in store.vectors(name):

@@ -1,9 +1,10 @@
 """Chooses songs of a catalogue by mood, and writes them as M3U8."""
 
+import functools
 import math
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ import numpy as np
 from jaxmer import storage
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.inference.moods import QUADRANTS
-from jaxmer.library import reading
+from jaxmer.library import opening
 from jaxmer.library.store import Store
 from jaxmer.log import logger
 from jaxmer.overwriting import Outputs
@@ -20,7 +21,7 @@ from jaxmer.overwriting import Outputs
 Mood = str | Sequence[float]
 """The name of an emotion or a quadrant, or a valence and an arousal."""
 
-_ANCHORS = 5  # A named mood lies at the mean place of this many of its strongest songs.
+_STRONGEST = 5  # A named mood lies at the mean place of this many of its strongest songs.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
 
@@ -30,7 +31,6 @@ class _Candidates(NamedTuple):
     stores: np.ndarray
     numbers: np.ndarray
     places: np.ndarray  # [songs, 2]: valence and arousal, or NaN.
-    strengths: np.ndarray
 
 
 def playlist(
@@ -56,78 +56,69 @@ def playlist(
         overwrite: Whether that file may be replaced.
 
     Returns:
-        For each song in order, its `id`, absolute `path` and `audio`, `title`, `artist`, `album`,
-        `seconds`, `mood`, `valence` and `arousal`.
+        For each song in order, its `id`, absolute `path` and `audio`, `offset`, `title`,
+        `artist`, `album`, `seconds`, `mood`, `valence` and `arousal`.
 
     Raises:
         JaxmerError: If the mood is unknown, or no song has it.
     """
     if count < 1:
         raise JaxmerError(f"--count must be at least 1, not {count}")
-    with reading.open_catalogue(Path(catalogue)) as stores:
-        where = "status != 'error'"
-        if any(
-            store.db.execute("SELECT 1 FROM songs WHERE audio NOTNULL").fetchone()
-            for store in stores
-        ):
-            where = "audio NOTNULL"
-        else:
+    with opening.open_catalogue(Path(catalogue)) as stores:
+        audio_only = any(store.has_audio() for store in stores)
+        if not audio_only:
             logger.warning("Warning: the catalogue has no recordings, so its texts are listed.")
+        select = functools.partial(_select, stores, audio_only)
         if to is None and isinstance(mood, str):
-            songs = _strongest(stores, where, mood)
+            songs = select(mood, placed=False)
             order = np.arange(len(songs.numbers))[:count]
         else:
-            songs = _select(stores, f"{where} AND valence NOTNULL AND arousal NOTNULL")
+            songs = select(None, placed=True)
             if not len(songs.numbers):
                 raise FileError(catalogue, "no song has a valence and an arousal")
-            start = _place(stores, where, mood)
+            start = _place(select, mood)
             if to is None:
                 order = np.argsort(_distances(songs.places, start), kind="stable")[:count]
             else:
-                order = _path(songs.places, start, _place(stores, where, to), count)
+                order = _path(songs.places, start, _place(select, to), count)
         chosen = [stores[songs.stores[at]].song(int(songs.numbers[at])).result() for at in order]
     if out:
         write(chosen, Path(out), overwrite=overwrite)
     return chosen
 
 
-def _select(stores: Sequence[Store], where: str, strength: str = "0", *values: str) -> _Candidates:
-    query = f"SELECT number, valence, arousal, {strength} FROM songs WHERE {where} ORDER BY number"
-    found = [store.db.execute(query, values).fetchall() for store in stores]
-    table = np.array([row for rows in found for row in rows], float).reshape(-1, 4)
-    owners = np.repeat(np.arange(len(stores)), list(map(len, found)))
-    return _Candidates(owners, table[:, 0].astype(int), table[:, 1:3], table[:, 3])
+def _select(
+    stores: Sequence[Store], audio_only: bool, name: str | None, *, placed: bool
+) -> _Candidates:
+    """The songs of which `name` is the likeliest mood, the strongest first; or for None, all.
+
+    With `placed`, a song must have a valence and an arousal.
+    """
+    group, mood = ("", "") if name is None else _known(stores[0].state.model.labels, name)
+    found = [store.places(audio_only=audio_only, group=group, mood=mood) for store in stores]
+    table, owners = np.concatenate(found), np.repeat(np.arange(len(stores)), list(map(len, found)))
+    needed = np.array([True, placed, placed, bool(mood)])
+    order = np.argsort(-table[:, 3], kind="stable")
+    order = order[np.isfinite(table[order][:, needed]).all(1)]
+    if mood and not len(order):
+        raise JaxmerError(f"no song that the playlist could hold has the mood {mood}")
+    return _Candidates(owners[order], table[order, 0].astype(int), table[order, 1:3])
 
 
-def _strongest(stores: Sequence[Store], where: str, name: str) -> _Candidates:
-    """The songs of which this is the likeliest emotion or quadrant, the strongest first."""
-    labels = stores[0].state.model.labels
+def _known(labels: Sequence[str], name: str) -> tuple[str, str]:
+    """The group of scores that a mood belongs to, and its name there."""
     groups = {"neutral": "neutral"} | dict.fromkeys(QUADRANTS, "quadrants")
     groups |= dict.fromkeys(labels, "emotions")
-    mood = next((known for known in groups if known.casefold() == name.strip().casefold()), None)
-    if mood is None:
-        raise JaxmerError(
-            f"unknown mood {name!r}; known: {', '.join(dict.fromkeys([*labels, *groups]))}"
-        )
-    neutral = "json_extract(scores, '$.neutral')"
-    if groups[mood] == "neutral":
-        songs = _select(stores, f"{where} AND mood = 'neutral'", neutral)
-    else:
-        shares = f"json_each(scores, '$.{groups[mood]}')"
-        strength = f"(SELECT iif(key = ?, max(value), NULL) FROM {shares})"  # Of the likeliest.
-        if groups[mood] == "emotions":
-            strength += f" * (1 - ifnull({neutral}, 0))"
-        songs = _select(stores, where, strength, mood)
-    order = np.argsort(-songs.strengths, kind="stable")[: np.isfinite(songs.strengths).sum()]
-    if not len(order):
-        raise JaxmerError(f"no song that the playlist could hold has the mood {mood}")
-    return _Candidates(*(column[order] for column in songs))
+    for mood, group in groups.items():
+        if mood.casefold() == name.strip().casefold():
+            return group, mood
+    known = ", ".join(dict.fromkeys([*labels, *groups]))
+    raise JaxmerError(f"unknown mood {name!r}; known: {known}")
 
 
-def _place(stores: Sequence[Store], where: str, mood: Mood) -> np.ndarray:
+def _place(select: Callable[..., _Candidates], mood: Mood) -> np.ndarray:
     if isinstance(mood, str):
-        placed = f"{where} AND valence NOTNULL AND arousal NOTNULL"
-        return np.asarray(_strongest(stores, placed, mood).places[:_ANCHORS].mean(0))
+        return np.asarray(select(mood, placed=True).places[:_STRONGEST].mean(0))
     if len(mood) != 2 or not all(map(math.isfinite, mood)):
         raise JaxmerError(f"a place is a valence and an arousal, as in (0.5, -0.2), not {mood!r}")
     return np.array(mood, float)
@@ -159,6 +150,9 @@ def m3u8(songs: Sequence[Mapping[str, Any]]) -> str:
         title = " - ".join(filter(None, (song["artist"], title)))
         path = song["audio"] or song["path"]
         lines.append(f"#EXTINF:{round(song['seconds'] or -1)},{_UNSAFE.sub(' ', title)}")
+        if (start := song.get("offset")) is not None:  # One track of a longer recording.
+            lines.append(f"#EXTVLCOPT:start-time={start:.2f}")
+            lines.append(f"#EXTVLCOPT:stop-time={start + song['seconds']:.2f}")
         lines.append(Path(path).as_uri() if _UNSAFE.search(path) else path)
     return "\n".join(lines) + "\n"
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxmer.errors import FileError, JaxmerError
-from jaxmer.library import embeddings, reading
+from jaxmer.library import embeddings, opening
 from jaxmer.library.store import Model, Store
 
 if TYPE_CHECKING:
@@ -31,8 +31,8 @@ def similar(
         by: `audio`, `lyrics` or `both`.
 
     Returns:
-        For each song, its `id`, absolute `path` and `audio`, `title`, `artist`, `album`, `seconds`,
-        `mood`, `valence`, `arousal`, and `similarity`, from -1 to 1.
+        For each song, its `id`, absolute `path` and `audio`, `offset`, `title`, `artist`, `album`,
+        `seconds`, `mood`, `valence`, `arousal`, and `similarity`, from -1 to 1.
 
     Raises:
         JaxmerError: If the catalogue has no vectors, or the song has none to compare with them.
@@ -40,7 +40,7 @@ def similar(
     inputs, folder = embeddings.inputs_of(by), Path(catalogue)
     if count < 1:
         raise JaxmerError(f"--count must be at least 1, not {count}")
-    with reading.open_catalogue(folder) as stores:
+    with opening.open_catalogue(folder) as stores:
         model = stores[0].state.model
         if not model.spaces:
             detail = (
@@ -76,16 +76,11 @@ def _look_up(stores: Sequence[Store], song: "Songs") -> tuple[int, int] | None:
 
 
 def _find(stores: Sequence[Store], name: str) -> tuple[int, int] | None:
-    query = (
-        "SELECT number FROM songs WHERE status != 'error' "
-        "AND (id = ?1 OR path IN (?2, ?3) OR audio IN (?2, ?3)) LIMIT 2"
-    )
-    values = list(map(os.fsencode, (name, os.path.abspath(name), os.path.realpath(name))))
-    found = [(at, row[0]) for at, s in enumerate(stores) for row in s.db.execute(query, values)]
-    if len({stores[at].song(number).id for at, number in found}) > 1:
-        example = stores[found[0][0]].song(found[0][1]).id
-        raise FileError(name, "several songs", f"name one by its id, such as {example!r}")
-    return found[0] if found else None
+    found = [(at, song) for at, store in enumerate(stores) for song in store.named(name)]
+    found = [(at, song) for at, song in found if song.id == name] or found
+    if len({song.id for _, song in found}) > 1:
+        raise FileError(name, "several songs", f"name one by its id, such as {found[0][1].id!r}")
+    return (found[0][0], found[0][1].number) if found else None
 
 
 def _score(song: "Songs", model: Model) -> tuple[Mapping[str, np.ndarray], str]:

@@ -1,8 +1,8 @@
-"""The database of a catalogue, or of one of its shards. The tables and pages are made from it.
+"""The database of a catalogue, or of one of its shards. All of the catalogue's SQL is here.
 
 Each shard has its own SQLite file and one writer. The files use a rollback journal, since a
 write-ahead log does not work on a shared disk. Paths are absolute and are stored as bytes, since a
-file's name need not be UTF-8.
+file's name need not be UTF-8. The SQL is that of SQLite 3.24, with its JSON functions.
 """
 
 import contextlib
@@ -19,13 +19,12 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from jaxmer import storage
 from jaxmer.errors import FileError
 
 if TYPE_CHECKING:
     from jaxmer.inference.timelines import Record
 
-FORMAT = 2
+FORMAT = 3
 INPUTS = ("audio", "lyrics")
 """The inputs that have vectors."""
 
@@ -37,7 +36,7 @@ _SONG_BITS = 24  # A song's number is its entry's, shifted by this, plus its pla
 _SCHEMA = f"""
 PRAGMA page_size = 16384;
 PRAGMA application_id = {_APPLICATION};
-PRAGMA user_version = {FORMAT};
+PRAGMA user_version = 2;
 CREATE TABLE state (json TEXT);
 CREATE TABLE entries (
     number INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -58,7 +57,29 @@ CREATE TABLE line_vectors (
 CREATE TABLE pages (name BLOB PRIMARY KEY, song INT REFERENCES songs ON DELETE SET NULL);
 CREATE INDEX pages_by_song ON pages (song);
 CREATE TABLE written (name TEXT PRIMARY KEY, size INT, checksum INT, tail BLOB);
+INSERT INTO state VALUES ('');
 """
+_FORMAT_3 = (
+    "ALTER TABLE songs ADD COLUMN start REAL",
+    "ALTER TABLE entries ADD COLUMN home BLOB",
+    "PRAGMA user_version = 3",
+)
+_SONG = (
+    "number, id, path, audio, title, artist, album, seconds, status, model, mood, valence, "
+    "arousal, scores, outline, start"
+)
+_ENTRY = (
+    "number, key, kind, root, files, mount, home, stamp, content, sound_stamp, sound, model, "
+    "vectors, fresh, (SELECT count(*) FROM songs WHERE entry = entries.number)"
+)
+_SCORED = "status != 'error'"
+_WITHOUT_PAGE = (  # The page of a single song lies outside `pages/`.
+    "NOT EXISTS (SELECT 1 FROM pages WHERE song = number AND substr(name, 1, 3) != x'2e2e2f')"
+)
+_UNUSABLE = (  # Faults of the disk or of the permissions, after which the file is whole.
+    *(sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_NOMEM),
+    *(sqlite3.SQLITE_READONLY, sqlite3.SQLITE_PERM, sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED),
+)
 
 
 class Shard(NamedTuple):
@@ -74,6 +95,16 @@ class Shard(NamedTuple):
 
     def database(self, folder: Path) -> Path:
         return folder / f"catalogue{self.suffix}.sqlite"
+
+    def tables(self, folder: Path) -> dict[str, Path]:
+        return {name: folder / f"{name}{self.suffix}.csv" for name in ("songs", "lines")}
+
+    def arrays(self, folder: Path) -> dict[str, Path]:
+        """The arrays whose rows are those of the tables."""
+        return {name: path.with_suffix(".npy") for name, path in self.tables(folder).items()}
+
+    def outputs(self, folder: Path) -> list[Path]:
+        return [*self.tables(folder).values(), *self.arrays(folder).values()]
 
     def journal(self, folder: Path) -> Path:
         """What a catalogue of format 1 has in place of a database."""
@@ -137,8 +168,9 @@ class Source(NamedTuple):
         root: That folder, the named file's folder, or the table. Format 1 did not name its tables.
         files: Its files.
         mount: The nearest mount point or symbolic link above them, if any.
-        stamp: A digest of the files' sizes and times.
-        content: A digest of what is scored. It is empty for an entry that failed.
+        home: Where the catalogue was.
+        stamp: A digest of the files' sizes and times. If it is empty, they must be read again.
+        content: A checksum of what is scored. It is empty for an entry that failed.
         sound_stamp: A digest of the recording's inode, size and times.
         sound: The recording's fingerprint, which holds as long as `sound_stamp` does.
     """
@@ -148,6 +180,7 @@ class Source(NamedTuple):
     root: str
     files: tuple[str, ...]
     mount: str = ""
+    home: str = ""
     stamp: str = ""
     content: str = ""
     sound_stamp: str = ""
@@ -162,14 +195,16 @@ class Stored(NamedTuple):
         source: Where it is.
         model: The name of the model that scored it.
         vectors: 0 if it has none, 1 if its songs have them, 2 if their lines also do.
-        fresh: Whether it was added since the last run that ended and found the library.
+        provisional: Whether it was added since the last run that ended and found the library.
+        songs: How many songs it holds.
     """
 
     number: int
     source: Source
     model: str
     vectors: int
-    fresh: bool
+    provisional: bool
+    songs: int
 
 
 class Song(NamedTuple):
@@ -188,8 +223,9 @@ class Song(NamedTuple):
     mood: str | None
     valence: float | None
     arousal: float | None
-    scores: str  # The record's `song`, as JSON.
-    outline: str  # Its moods from start to end; see `_outline`.
+    scores: dict[str, Any]  # The record's `song`.
+    outline: list[Any]  # Its moods from start to end; see `_outline`.
+    offset: float | None
 
     @property
     def name(self) -> str:
@@ -198,57 +234,116 @@ class Song(NamedTuple):
 
     def result(self) -> dict[str, Any]:
         """The song as `similar` and `playlist` return it."""
-        fields = ("id", "path", "audio", "title", "artist", "album", "seconds")
+        fields = ("id", "path", "audio", "offset", "title", "artist", "album", "seconds")
         return {name: getattr(self, name) for name in (*fields, "mood", "valence", "arousal")}
 
 
-class Store(contextlib.AbstractContextManager["Store"]):
-    """An open database. As a context manager, it closes itself and words SQLite's errors.
+class Written(NamedTuple):
+    """A file has `size` bytes with this CRC-32, and then as much of `tail` as was written."""
+
+    size: int
+    checksum: int
+    tail: bytes = b""
+
+
+class _Database:
+    """A connection whose faults are `FileError`s. As a context manager, it closes itself."""
+
+    def __init__(self, path: Path | None) -> None:
+        self._name = path or "a temporary database"
+        with self._reporting():
+            self._db = sqlite3.connect(path or "", timeout=600)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._db.close()
+
+    @contextlib.contextmanager
+    def _reporting(self) -> Iterator[None]:
+        """SQLite has no checksums, so some damage shows only when a value is decoded."""
+        try:
+            yield
+        except (sqlite3.Error, zlib.error, ValueError, TypeError, LookupError) as error:
+            if getattr(error, "sqlite_errorcode", 0) & 0xFF in _UNUSABLE:
+                raise FileError(self._name, "catalogue cannot be used", str(error)) from error
+            detail = f"{error}; `jaxmer predict --overwrite` starts it again"
+            raise FileError(self._name, "damaged catalogue", detail) from error
+
+    def _run(self, query: str, *values: object) -> list[Any]:
+        with self._reporting():
+            return self._db.execute(query, values).fetchall()
+
+    def _scan(self, columns: str, table: str, where: str = "1") -> Iterator[list[Any]]:
+        """Yields a table's rows in order, in batches. `columns` must begin with `number`."""
+        query = f"SELECT {columns} FROM {table} WHERE number > ? AND ({where}) ORDER BY number"
+        last = -1
+        while rows := self._run(f"{query} LIMIT {_BATCH}", last):
+            last = rows[-1][0]
+            yield rows
+
+    def _rows(self, columns: str, table: str, where: str = "1") -> Iterator[Any]:
+        return itertools.chain.from_iterable(self._scan(columns, table, where))
+
+
+class Store(_Database):
+    """An open catalogue, or one of its shards.
 
     Attributes:
-        path: Its file.
-        db: The connection.
         state: Saved by `commit`.
+        format: That of its file. An older one can be read, and written after `upgrade`.
     """
 
-    def __init__(self, path: Path, db: sqlite3.Connection, state: State) -> None:
-        self.path, self.db, self.state = path, db, state
-        db.execute("PRAGMA foreign_keys = ON")
+    state: State
+    format: int
 
     @classmethod
     def create(cls, path: Path | None, model: Model) -> Self:
         """Starts an empty store. With no path, it is gone once it is closed."""
-        db = sqlite3.connect(path or "")
-        db.executescript(f"{_SCHEMA} INSERT INTO state VALUES ('');")
-        store = cls(path or Path(), db, State(model))
+        store = cls(path)
+        with store._reporting():
+            store._db.executescript(f"{_SCHEMA} {';'.join(_FORMAT_3)}; PRAGMA foreign_keys = ON")
+        store.state, store.format = State(model), FORMAT
         store.commit()
         return store
 
     @classmethod
     def open(cls, path: Path) -> Self:
         """Raises `FileError` if the file is damaged, another program's, or a newer jaxmer's."""
-        with _worded(path), contextlib.ExitStack() as cleanup:
-            db = sqlite3.connect(path, timeout=600)
-            cleanup.callback(db.close)
-            if db.execute("PRAGMA application_id").fetchone() != (_APPLICATION,):
+        with contextlib.ExitStack() as cleanup, (store := cls(path))._reporting():
+            cleanup.push(store)
+            if store._run("PRAGMA application_id") != [(_APPLICATION,)]:
                 raise FileError(path, "not a jaxmer catalogue")
-            if (version := db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
-                detail = f"its format is {version}, and this jaxmer reads up to {FORMAT}"
+            ((store.format,),) = store._run("PRAGMA user_version")
+            if store.format > FORMAT:
+                detail = f"its format is {store.format}, and this jaxmer reads up to {FORMAT}"
                 raise FileError(path, "catalogue from a newer jaxmer", detail)
-            state = json.loads(db.execute("SELECT json FROM state").fetchone()[0])
+            state = json.loads(store._run("SELECT json FROM state")[0][0])
+            store.state = State(**state | {"model": Model(**state["model"])})
+            store._run("PRAGMA foreign_keys = ON")
+            if store.format < 3:  # These views hide the tables, and leave the file as it is.
+                store._run("CREATE TEMP VIEW songs AS SELECT *, NULL AS start FROM main.songs")
+                store._run("CREATE TEMP VIEW entries AS SELECT *, '' AS home FROM main.entries")
             cleanup.pop_all()
-        return cls(path, db, State(**state | {"model": Model(**state["model"])}))
+        return store
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self.db.close()
-        if isinstance(error, sqlite3.DatabaseError):
-            with _worded(self.path):
-                raise error
+    def upgrade(self) -> None:
+        """Turns format 2 into format 3, in the transaction that the next `commit` ends."""
+        for query in ("BEGIN", "DROP VIEW temp.songs", "DROP VIEW temp.entries", *_FORMAT_3):
+            self._run(query)
+        self._run("UPDATE entries SET home = ?", os.fsencode(self.state.folder))
+        self.format = 3
+        self.mark_stale("tables", "index")
 
     def commit(self) -> None:
         state = json.dumps(dataclasses.asdict(self.state))
-        self.db.execute("UPDATE state SET json = ?1 WHERE json != ?1", [state])
-        self.db.commit()
+        self._run("UPDATE state SET json = ?1 WHERE json != ?1", state)
+        with self._reporting():
+            self._db.commit()
 
     def mark_stale(self, *outputs: str) -> None:
         self.state.stale = sorted({*self.state.stale, *outputs})
@@ -257,96 +352,49 @@ class Store(contextlib.AbstractContextManager["Store"]):
         self.state.stale = [name for name in self.state.stale if name != output]
         self.commit()
 
-    def scan(self, table: str, columns: str = "*", where: str = "1") -> Iterator[list[Any]]:
-        """Yields a table's rows in order, in batches. `columns` must begin with `number`."""
-        query = f"SELECT {columns} FROM {table} WHERE number > ? AND ({where}) ORDER BY number"
-        last = -1
-        while rows := self.db.execute(f"{query} LIMIT {_BATCH}", [last]).fetchall():
-            last = rows[-1][0]
-            yield rows
+    def use(self, model: Model) -> None:
+        """Makes this the store's model. Another model's vectors go, and its scores stay."""
+        if model.name != self.state.model.name:
+            self._run("DELETE FROM vectors")
+            self._run("DELETE FROM line_vectors")
+            self._run("UPDATE entries SET vectors = 0")
+            self.mark_stale("tables", "index", "arrays")
+        self.state.model = model
 
-    def count(self, table: str, where: str = "1", *values: object) -> int:
-        return int(
-            self.db.execute(f"SELECT count(*) FROM {table} WHERE {where}", values).fetchone()[0]
-        )
+    def hold(self) -> None:
+        """Takes one lock for many lookups, until the store is committed or closed."""
+        self._run("BEGIN")
 
     def entry(self, key: str) -> Stored | None:
-        row = self.db.execute("SELECT * FROM entries WHERE key = ?", [os.fsencode(key)]).fetchone()
-        return _stored(row) if row else None
+        rows = self._run(f"SELECT {_ENTRY} FROM entries WHERE key = ?", os.fsencode(key))
+        return self._stored(rows[0]) if rows else None
 
-    def entries(self, where: str = "1") -> Iterator[Stored]:
-        return (_stored(row) for rows in self.scan("entries", where=where) for row in rows)
+    def entries(self) -> Iterator[Stored]:
+        return map(self._stored, self._rows(_ENTRY, "entries"))
 
-    def twin(self, content: str, vectors: int) -> Stored | None:
-        """An entry with this content that the present model has scored."""
-        query = "SELECT * FROM entries WHERE content = ? AND model = ? AND vectors >= ?"
-        row = self.db.execute(query, [content, self.state.model.name, vectors]).fetchone()
-        return _stored(row) if row else None
+    def with_content(self, content: str) -> Iterator[Stored]:
+        """The entries with this checksum, those with the most vectors first."""
+        query = f"SELECT {_ENTRY} FROM entries WHERE content = ? ORDER BY vectors DESC LIMIT 100"
+        return map(self._stored, self._run(query, content))
 
     def sound(self, sound_stamp: str) -> str:
         """The fingerprint of a recording, if it was taken when the file had this stamp."""
-        query = "SELECT sound FROM entries WHERE sound_stamp = ? AND sound != ''"
-        row = self.db.execute(query, [sound_stamp]).fetchone()
-        return str(row[0]) if row else ""
-
-    def songs(self, where: str = "status != 'error'") -> Iterator[Song]:
-        columns = ", ".join(Song._fields)
-        return (_song(row) for rows in self.scan("songs", columns, where) for row in rows)
-
-    def song(self, number: int) -> Song:
-        return next(self.songs(f"number = {number:d}"))
-
-    def vectors(self, name: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yields batches of the songs that have a vector of one input: numbers, and vectors."""
-        for rows in self.scan("vectors", f"number, {name}", f"{name} IS NOT NULL"):
-            numbers, data = zip(*rows, strict=True)
-            matrix = np.frombuffer(b"".join(data), PRECISION).reshape(len(rows), -1)
-            yield np.array(numbers), matrix.astype(np.float32)
-
-    def record(self, song: int, *, vectors: bool = False) -> "Record":
-        (data,) = self.db.execute("SELECT json FROM records WHERE number = ?", [song]).fetchone()
-        record = dict(json.loads(zlib.decompress(data)))
-        if vectors:
-            self._attach("vectors", song, [record])
-            self._attach("line_vectors", song, record.get("timeline", ()))
-        return record
-
-    def all_records(self) -> Iterator["Record"]:
-        for rows in self.scan("records"):
-            yield from (json.loads(zlib.decompress(data)) for _, data in rows)
-
-    def records(self, entry: int, *, vectors: bool = False) -> list["Record"]:
-        """An entry's records as `put` took them, with their vectors if these are asked for."""
-        query = "SELECT number FROM songs WHERE entry = ? ORDER BY number"
-        songs = self.db.execute(query, [entry]).fetchall()
-        return [self.record(song, vectors=vectors) for (song,) in songs]
-
-    def _attach(self, table: str, song: int, rows: Sequence["Record"]) -> None:
-        query = f"SELECT audio, lyrics FROM {table} WHERE number = ?"
-        if found := self.db.execute(query, [song]).fetchone():
-            matrices = {
-                name: np.frombuffer(data, PRECISION).reshape(len(rows), -1).astype(np.float32)
-                for name, data in zip(INPUTS, found, strict=True)
-                if data
-            }
-            for at, row in enumerate(rows):
-                row["vectors"] = {name: m[at] for name, m in matrices.items() if m[at].any()}
+        query = "SELECT sound FROM entries WHERE sound_stamp = ? AND sound != '' LIMIT 1"
+        return next((sound for (sound,) in self._run(query, sound_stamp)), "")
 
     def locate(self, source: Source, model: str, vectors: int) -> int:
         """Adds an entry, or updates the one with its key. Returns its number."""
         values = {**source._asdict(), "files": "\0".join(source.files)}
-        values |= {name: os.fsencode(values[name]) for name in ("key", "root", "files", "mount")}
+        values |= {n: os.fsencode(values[n]) for n in ("key", "root", "files", "mount", "home")}
         values |= {"model": model, "vectors": vectors}
-        changes = [f"{name} = :{name}" for name in values if name not in ("key", "kind", "root")]
-        self.db.execute(
-            f"INSERT INTO entries ({', '.join(values)}, fresh) VALUES (:{', :'.join(values)}, 1) "
+        changes = [f"{n} = excluded.{n}" for n in values if n not in ("key", "kind", "root")]
+        self._run(
+            f"INSERT INTO entries ({', '.join(values)}, fresh) VALUES ({'?, ' * len(values)} 1) "
             f"ON CONFLICT (key) DO UPDATE SET {', '.join(changes)}, "
-            "root = iif(length(root), root, :root)",
-            values,
+            "root = CASE WHEN length(root) THEN root ELSE excluded.root END",
+            *values.values(),
         )
-        return int(
-            self.db.execute("SELECT number FROM entries WHERE key = :key", values).fetchone()[0]
-        )
+        return int(self._run("SELECT number FROM entries WHERE key = ?", values["key"])[0][0])
 
     def put(self, source: Source, records: Sequence["Record"], vectors: int, base: str = "") -> int:
         """Stores an entry's records in place of any that it had, and returns its number.
@@ -358,36 +406,210 @@ class Store(contextlib.AbstractContextManager["Store"]):
             base: The folder from which the records' paths start, if not the working folder.
         """
         entry = self.locate(source, records[0]["model"], vectors)
-        if self.db.execute("DELETE FROM songs WHERE entry = ?", [entry]).rowcount:
-            self.mark_stale("tables")
+        self._run("DELETE FROM songs WHERE entry = ?", entry)
         self.mark_stale("index", "arrays")
         for number, record in enumerate(records, entry << _SONG_BITS):
             row = (number, entry, *_columns(record, base))
-            self.db.execute(f"INSERT INTO songs VALUES ({', '.join('?' * len(row))})", row)
-            text = json.dumps(without_vectors(record))
-            self.db.execute(
-                "INSERT INTO records VALUES (?, ?)", [number, zlib.compress(text.encode())]
-            )
+            self._run(f"INSERT INTO songs VALUES ({', '.join('?' * len(row))})", *row)
+            data = zlib.compress(json.dumps(without_vectors(record)).encode())
+            self._run("INSERT INTO records VALUES (?, ?)", number, data)
             for table, rows in ("vectors", [record]), ("line_vectors", record.get("timeline")):
                 if rows and "vectors" in rows[0]:
                     blobs = [_packed(rows, name) for name in INPUTS]
-                    self.db.execute(f"INSERT INTO {table} VALUES (?, ?, ?)", [number, *blobs])
+                    self._run(f"INSERT INTO {table} VALUES (?, ?, ?)", number, *blobs)
         return entry
 
-    def drop(self, entry: int | None) -> None:
-        """Deletes an entry with its songs, or for None, every entry."""
-        which = "" if entry is None else f"WHERE number = {entry:d}"
-        self.db.execute(f"DELETE FROM entries {which}")
+    def drop(self, entry: int) -> None:
+        """Deletes an entry with its songs."""
+        self._run("DELETE FROM entries WHERE number = ?", entry)
         self.mark_stale("tables", "index", "arrays")
 
-    def use(self, model: Model) -> None:
-        """Makes this the store's model. Another model's vectors go, and its scores stay."""
-        if model.name != self.state.model.name:
-            self.db.execute("DELETE FROM vectors")
-            self.db.execute("DELETE FROM line_vectors")
-            self.db.execute("UPDATE entries SET vectors = 0")
-            self.mark_stale("tables", "index", "arrays")
-        self.state.model = model
+    def confirm(self, but_under: Sequence[str] = ()) -> None:
+        """Makes the provisional entries permanent, but for those under some folders."""
+        folders = tuple(os.fsencode(os.path.join(folder, "")) for folder in but_under)
+        for number, files in self._rows("number, files", "entries", "fresh"):
+            if not files.startswith(folders):
+                self._run("UPDATE entries SET fresh = 0 WHERE number = ?", number)
+
+    def songs(self, *, without_page: bool = False) -> Iterator[Song]:
+        """The songs that did not fail, in the order of the tables."""
+        where = f"{_SCORED} AND {_WITHOUT_PAGE}" if without_page else _SCORED
+        return map(self._song, self._rows(_SONG, "songs", where))
+
+    def song(self, number: int) -> Song:
+        return self._song(self._run(f"SELECT {_SONG} FROM songs WHERE number = ?", number)[0])
+
+    def songs_of(self, entry: int) -> list[int]:
+        """The numbers of an entry's songs."""
+        query = "SELECT number FROM songs WHERE entry = ? ORDER BY number"
+        return [number for (number,) in self._run(query, entry)]
+
+    def named(self, name: str) -> list[Song]:
+        """Up to two songs that have this id, or else this file."""
+        query = f"SELECT {_SONG} FROM songs WHERE {_SCORED} AND"
+        files = map(os.fsencode, (os.path.abspath(name), os.path.realpath(name)))
+        rows = self._run(f"{query} id = ? LIMIT 2", os.fsencode(name))
+        rows = rows or self._run(f"{query} (path IN (?1, ?2) OR audio IN (?1, ?2)) LIMIT 2", *files)
+        return list(map(self._song, rows))
+
+    def count(self, *, without_page: bool = False) -> int:
+        """How many songs there are, with those that failed; or how many need a page."""
+        where = f"{_SCORED} AND {_WITHOUT_PAGE}" if without_page else "1"
+        return int(self._run(f"SELECT count(*) FROM songs WHERE {where}")[0][0])
+
+    def counts(self, column: Literal["mood", "model"]) -> dict[Any, int]:
+        """How many of the songs that did not fail have each value, the commonest first."""
+        query = f"SELECT {column}, count(*) FROM songs WHERE {_SCORED} GROUP BY 1 ORDER BY 2 DESC"
+        return dict(self._run(query))
+
+    def has_audio(self) -> bool:
+        return bool(self._run("SELECT 1 FROM songs WHERE audio NOTNULL LIMIT 1"))
+
+    def places(self, *, audio_only: bool, group: str = "", mood: str = "") -> np.ndarray:
+        """Each song's number, valence, arousal and strength in a mood, `[songs, 4]`, or NaN.
+
+        Args:
+            audio_only: Whether to leave out the songs that have no recording.
+            group: "emotions", "quadrants" or "neutral". With none, no song has a strength.
+            mood: A name in that group. A song has a strength only in its likeliest.
+        """
+        neutral = "json_extract(scores, '$.neutral')"
+        shares = f"json_each(scores, '$.{group}')"
+        likeliest = f"(SELECT CASE key WHEN ? THEN max(value) END FROM {shares})"
+        strength = {
+            "neutral": f"CASE mood WHEN ? THEN {neutral} END",
+            "emotions": f"{likeliest} * (1 - ifnull({neutral}, 0))",
+            "quadrants": likeliest,
+            "": "nullif(?, '')",
+        }[group]
+        where = "audio NOTNULL" if audio_only else _SCORED
+        query = f"SELECT number, valence, arousal, {strength} FROM songs WHERE {where}"
+        with self._reporting():
+            return np.array(self._run(f"{query} ORDER BY number", mood), float).reshape(-1, 4)
+
+    def vectors(self, name: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yields batches of the songs that have a vector of one input: numbers, and vectors."""
+        for rows in self._scan(f"number, {name}", "vectors", f"{name} NOTNULL"):
+            numbers, data = zip(*rows, strict=True)
+            yield np.array(numbers), self._matrix(data, len(rows))
+
+    def vector_size(self, name: str) -> tuple[int, int]:
+        """How many songs have a vector of one input, and its width."""
+        ((count, size),) = self._run(f"SELECT count({name}), max(length({name})) FROM vectors")
+        return count, (size or 0) // PRECISION.itemsize
+
+    def record(self, song: int, *, vectors: bool = False) -> "Record":
+        with self._reporting():
+            ((data,),) = self._run("SELECT json FROM records WHERE number = ?", song)
+            record = dict(json.loads(zlib.decompress(data)))
+        if "error" not in record:
+            record.setdefault("offset", None)  # Formats 1 and 2 had no tracks.
+        if vectors:
+            self._attach("vectors", song, [record])
+            self._attach("line_vectors", song, record.get("timeline", ()))
+        return record
+
+    def records(self, entry: int | None = None, *, vectors: bool = False) -> Iterator["Record"]:
+        """The records of one entry, or of all, as `put` took them."""
+        every = (number for (number,) in self._rows("number", "songs"))
+        return (self.record(n, vectors=vectors) for n in (self.songs_of(entry) if entry else every))
+
+    def pages(self) -> Iterator[tuple[str, int | None]]:
+        """Each page's path from `pages/`, and its song, or None if that has changed or gone."""
+        rows = self._rows("rowid AS number, name, song", "pages")
+        return ((os.fsdecode(name), song) for _, name, song in rows)
+
+    def set_page(self, name: str, song: int | None) -> None:
+        self._run("REPLACE INTO pages VALUES (?, ?)", os.fsencode(name), song)
+
+    def forget_page(self, name: str) -> None:
+        self._run("DELETE FROM pages WHERE name = ?", os.fsencode(name))
+
+    def written(self, name: str) -> Written | None:
+        rows = self._run("SELECT size, checksum, tail FROM written WHERE name = ?", name)
+        return Written(*rows[0]) if rows else None
+
+    def set_written(self, name: str, written: Written) -> None:
+        self._run("REPLACE INTO written VALUES (?, ?, ?, ?)", name, *written)
+
+    def _attach(self, table: str, song: int, rows: Sequence["Record"]) -> None:
+        for blobs in self._run(f"SELECT audio, lyrics FROM {table} WHERE number = ?", song):
+            named = zip(INPUTS, blobs, strict=True)
+            matrices = {name: self._matrix([data], len(rows)) for name, data in named if data}
+            for at, row in enumerate(rows):
+                row["vectors"] = {name: m[at] for name, m in matrices.items() if m[at].any()}
+
+    def _matrix(self, data: Sequence[bytes], rows: int) -> np.ndarray:
+        with self._reporting():
+            return np.frombuffer(b"".join(data), PRECISION).reshape(rows, -1).astype(np.float32)
+
+    def _stored(self, row: Sequence[Any]) -> Stored:
+        number, key, kind, *places = row[:7]
+        with self._reporting():
+            key, root, files, mount, home = map(os.fsdecode, (key, *places))
+        source = Source(key, kind, root, tuple(files.split("\0")), mount, home, *row[7:11])
+        return Stored(number, source, *row[11:])
+
+    def _song(self, row: Sequence[Any]) -> Song:
+        with self._reporting():
+            names = [name and os.fsdecode(name) for name in row[1:4]]
+            return Song._make([row[0], *names, *row[4:13], *map(json.loads, row[13:15]), row[15]])
+
+
+class Ledger(_Database):
+    """The entries that one run has found. It is a temporary file, so that memory stays flat."""
+
+    def __init__(self) -> None:
+        super().__init__(None)
+        self._db.executescript(
+            """
+            CREATE TABLE found (
+                number INTEGER PRIMARY KEY, key BLOB UNIQUE, file BLOB, json TEXT,
+                content TEXT, folder BLOB, outcome TEXT, ids TEXT);
+            CREATE INDEX found_by_file ON found (file);
+            CREATE INDEX found_by_content ON found (content, outcome) WHERE content NOTNULL;
+            """
+        )
+
+    def add(self, key: str, file: str, value: Any) -> bool:
+        """Notes an entry, with a JSON value or None for `values`. Returns whether it is new."""
+        row = os.fsencode(key), os.fsencode(file), None if value is None else json.dumps(value)
+        before = self._db.total_changes
+        self._run("INSERT OR IGNORE INTO found (key, file, json) VALUES (?, ?, ?)", *row)
+        return self._db.total_changes > before
+
+    def values(self) -> Iterator[Any]:
+        return (json.loads(text) for _, text in self._rows("number, json", "found", "json NOTNULL"))
+
+    def has(self, column: Literal["key", "file"], value: str) -> bool:
+        query = f"SELECT 1 FROM found WHERE {column} = ? LIMIT 1"
+        return bool(self._run(query, os.fsencode(value)))
+
+    def add_arrival(self, key: str, content: str, folder: str) -> None:
+        query = "UPDATE found SET content = ?, folder = ? WHERE key = ?"
+        self._run(query, content, os.fsencode(folder), os.fsencode(key))
+
+    def has_arrival(self, content: str, ending: str) -> bool:
+        """Whether `add_arrival` has had this content, with a folder that ends so."""
+        query = "SELECT 1 FROM found WHERE content = ? AND (?2 = x'' OR substr(folder, -?3) = ?2)"
+        data = os.fsencode(ending)
+        return bool(self._run(f"{query} LIMIT 1", content, data, len(data)))
+
+    def set_outcome(self, key: str, outcome: str, ids: Sequence[str]) -> None:
+        query = "UPDATE found SET outcome = ?, ids = ? WHERE key = ?"
+        self._run(query, outcome, json.dumps(ids), os.fsencode(key))
+
+    def mark_moved(self, content: str) -> bool:
+        """Turns the outcome of one added entry with this content to "moved", if there is one."""
+        query = "SELECT number FROM found WHERE content = ? AND outcome = 'added' LIMIT 1"
+        for (number,) in (rows := self._run(query, content)):
+            self._run("UPDATE found SET outcome = 'moved' WHERE number = ?", number)
+        return bool(rows)
+
+    def outcomes(self) -> Iterator[tuple[str, str]]:
+        """Each song's outcome and id, in the order in which they were found."""
+        rows = self._rows("number, outcome, ids", "found", "outcome NOTNULL")
+        return ((outcome, song) for _, outcome, ids in rows for song in json.loads(ids))
 
 
 def without_vectors(record: "Record") -> "Record":
@@ -396,29 +618,6 @@ def without_vectors(record: "Record") -> "Record":
     if "timeline" in plain:
         plain["timeline"] = list(map(without_vectors, plain["timeline"]))
     return plain
-
-
-@contextlib.contextmanager
-def _worded(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except sqlite3.OperationalError as error:  # Locked, read-only, or on a full disk.
-        raise FileError(path, "catalogue cannot be used", str(error)) from error
-    except sqlite3.DatabaseError as error:
-        detail = f"{error}; `jaxmer predict --overwrite` starts it again"
-        raise FileError(path, "damaged catalogue", detail) from error
-
-
-def _stored(row: Sequence[Any]) -> Stored:
-    number, key, kind, root, files, mount, *digests, model, vectors, fresh = row
-    names = tuple(os.fsdecode(files).split("\0"))
-    source = Source(os.fsdecode(key), kind, os.fsdecode(root), names, os.fsdecode(mount), *digests)
-    return Stored(number, source, model, vectors, bool(fresh))
-
-
-def _song(row: Sequence[Any]) -> Song:
-    number, name, path, audio, *rest = row
-    return Song(number, os.fsdecode(name), os.fsdecode(path), audio and os.fsdecode(audio), *rest)
 
 
 def _columns(record: "Record", base: str) -> list[Any]:
@@ -434,6 +633,7 @@ def _columns(record: "Record", base: str) -> list[Any]:
         *map(scores.get, ("mood", "valence", "arousal")),
         json.dumps(scores, separators=(",", ":")),
         _outline(record.get("timeline", ())),
+        record.get("offset"),
     ]
 
 
@@ -461,14 +661,3 @@ def _packed(rows: Sequence["Record"], name: str) -> bytes | None:
     if some is None:
         return None
     return np.array([0 * some if v is None else v for v in vectors], PRECISION).tobytes()
-
-
-def page_name(song: str, path: str) -> str:
-    """The name of a song's page among others, from its id and its absolute path."""
-    return f"{page_stem(song)}-{storage.digest([song, path])[:8]}.html"
-
-
-def page_stem(song: str) -> str:
-    """A song's id as a file's name, well within the 255 bytes that file systems allow."""
-    name = re.sub(r"[^\w .-]", "_", Path(song).name)[:60]
-    return name.encode()[:150].decode(errors="ignore").strip(". ") or "song"

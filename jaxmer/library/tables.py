@@ -16,15 +16,11 @@ from jaxmer.reports.tables import inert
 _VIEWS = list(itertools.product(INPUTS, ("valence", "arousal")))
 
 
-def paths(folder: Path, shard: Shard) -> dict[str, Path]:
-    return {name: folder / f"{name}{shard.suffix}.csv" for name in ("songs", "lines")}
-
-
 class Tables:
     """The tables of one store."""
 
     def __init__(self, store: Store, folder: Path, shard: Shard) -> None:
-        self._store, self._paths = store, paths(folder, shard)
+        self._store, self._paths = store, shard.tables(folder)
         self.songs = self._paths["songs"]
         self._added: list[Record] = []
 
@@ -43,7 +39,7 @@ class Tables:
         store, labels = self._store, self._store.state.model.labels
         for name, path in self._paths.items():
             if "tables" in store.state.stale or not ownership.is_whole(store, path):
-                rows = (_csv(_rows(name, [record], labels)) for record in store.all_records())
+                rows = (_csv(_rows(name, [record], labels)) for record in store.records())
                 ownership.replace(
                     store, path, itertools.chain([_csv([_header(name, labels)])], rows)
                 )
@@ -58,7 +54,7 @@ def _header(table: str, labels: Sequence[str]) -> list[str]:
     if table == "lines":
         return ["id", "line", "start", "end", "text", "chords", *scores, *moods]
     names = ["id", "path", "title", "artist", "status", "model", "used"]
-    return [*names, *scores, "message", "audio", "album", "seconds", *moods]
+    return [*names, *scores, "message", "audio", "album", "seconds", *moods, "offset"]
 
 
 def _rows(table: str, records: Iterable[Record], labels: Sequence[str]) -> Iterator[list[Any]]:
@@ -76,6 +72,7 @@ def _rows(table: str, records: Iterable[Record], labels: Sequence[str]) -> Itera
                 record.get("error") or "; ".join(record["warnings"]),
                 *map(record.get, ("audio", "album", "seconds")),
                 *_moods(song),
+                record.get("offset"),
             ]
 
 
@@ -101,4 +98,4 @@ def _csv(rows: Iterable[Sequence[Any]]) -> bytes:
     csv.writer(text, lineterminator="\n").writerows(
         [inert(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
     )
-    return text.getvalue().encode(errors="replace")
+    return text.getvalue().encode(errors="backslashreplace")  # As JSON writes such a name.

@@ -1,31 +1,33 @@
-"""Brings a catalogue up to date with its library, scoring only what has changed."""
+"""Brings a catalogue up to date with its library: scans it, plans, and applies the plan."""
 
-import array
 import contextlib
 import dataclasses
 import itertools
 import os
 import time
-import zlib
-from collections.abc import Callable, Generator, Iterable, Iterator, MutableSequence, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from pathlib import Path
 
+from jaxmer.datasets import pieces
+from jaxmer.datasets.pieces import Piece
 from jaxmer.errors import FileError
+from jaxmer.inference import timelines
 from jaxmer.inference.timelines import Embed, Predictor, Record
-from jaxmer.library import absences, changes, embeddings, opening, pages, reading
+from jaxmer.library import embeddings, opening, pages, plans, scanning
 from jaxmer.library import store as stores
-from jaxmer.library.changes import Examined, Sources
-from jaxmer.library.store import Shard, Source, Store, Stored
+from jaxmer.library.plans import Scoring, Step
+from jaxmer.library.scanning import Scan
+from jaxmer.library.store import Ledger, Model, Shard, Source, Store, Stored
 from jaxmer.library.summary import Summary, progress
 from jaxmer.library.tables import Tables
 from jaxmer.overwriting import Outputs
-from jaxmer.readers import catalogue
+from jaxmer.readers import audio
 from jaxmer.readers.catalogue import Entry
 
-_BATCH = 64  # Entries that are examined together, and of which the changed ones are then scored.
-_REMEMBERED = 1_000  # Changed entries that the first walk holds, so as to spare a second.
+_BATCH = 64  # Steps that are planned before the first of them is applied.
 _COMMIT_SECONDS = 0.5
 _EMBED: tuple[Embed, ...] = (False, "song", "lines")
+_UNKNOWN = "unknown"  # The content of an entry whose files changed while they were read.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,12 +57,6 @@ class Request:
     prune: bool = False
 
 
-def in_shard(entry: Entry | FileError, shard: Shard) -> bool:
-    """Depends on the song's name alone, so that added songs move no other to another shard."""
-    name = Path(entry.id).name if isinstance(entry, Entry) else str(entry)
-    return zlib.crc32(name.encode(errors="replace")) % shard.parts == shard.part
-
-
 def update(
     request: Request,
     predictor: Predictor,
@@ -82,131 +78,73 @@ def update(
     Raises:
         FileError: If the catalogue does not fit the request, or one of its files is an input.
     """
-    folder, shard = request.folder, request.shard
-    model, sources = opening.describe(predictor, request.model), Sources(request.paths)
-    with opening.locked(folder, shard):
-        survey = _survey(request, sources, model)
-        entries: Iterable[Entry | FileError] = _walk_again(request)
-        if not survey.reached and not request.prune:
-            for _, (record,) in predictor.predict(entries):
+    folder, shard, model = request.folder, request.shard, _describe(predictor, request.model)
+    with opening.locked(folder, shard), Ledger() as ledger:
+        found = _scan(request, model, ledger, every=bool(on_record))
+        if not found.reached and not request.prune:
+            for _, (record,) in predictor.predict(found.entries()):
                 on_error(record)
                 if on_record:
                     on_record(record)
             return None
         with opening.open_store(folder, shard, model, overwrite=request.overwrite) as store:
-            run = _Run(request, predictor, store, sources)
-            if not on_record and survey.pending == len(survey.first_pending):
-                run.pass_over(survey.current)
-                entries = survey.first_pending
-            bar = progress(survey.pending, "song")
-            with bar, contextlib.closing(run.follow(entries, bar.update)) as done:
-                for number, failure in done:
+            found.store, run = store, _Update(request, predictor, store, found)
+            steps = plans.plan(store, found, prune=request.prune, elsewhere=_other_shards(request))
+            with (
+                progress(found.pending, "song") as bar,
+                contextlib.closing(run.apply(steps)) as done,
+            ):
+                for step, number, failure in done:
+                    bar.update(step.action != "keep")
                     if failure:
                         with bar.external_write_mode():
                             on_error(failure)
-                    if on_record and failure:
-                        on_record(failure)
-                    elif on_record:
-                        for record in store.records(number, vectors=bool(request.array_inputs)):
+                    if on_record:
+                        records = store.records(number, vectors=bool(request.array_inputs))
+                        for record in [failure] if failure else records:
                             on_record(record)
-            return run.finish(survey)
+            return run.finish()
 
 
-def _walk_again(request: Request) -> Iterator[Entry | FileError]:
-    found = catalogue.find(request.paths, ignore=request.folder, quiet=True)
-    return (entry for entry in found if in_shard(entry, request.shard))
+def _describe(predictor: Predictor, option: str | None) -> Model:
+    """The model that `--model=option` has loaded."""
+    option = os.path.abspath(option) if option and os.path.isdir(option) else option or "small"
+    spaces, terms = dict(predictor.spaces), predictor.model.research_only
+    return Model(predictor.name, option, predictor.labels, spaces, terms)
 
 
-@dataclasses.dataclass
-class _Survey:
-    """What a first walk through the library shows, before anything is written.
-
-    Attributes:
-        found: How many entries there are, in all shards.
-        reached: The roots that gave songs, for any shard.
-        unlisted: The folders that could not be listed.
-        current: The numbers of this shard's entries that are as the store has them.
-        pending: How many of this shard's entries must be read.
-        first_pending: The first of those. If they are all, no second walk is needed.
-    """
-
-    found: int = 0
-    reached: set[str] = dataclasses.field(default_factory=set)
-    unlisted: list[str] = dataclasses.field(default_factory=list)
-    current: MutableSequence[int] = dataclasses.field(default_factory=lambda: array.array("q"))
-    pending: int = 0
-    first_pending: list[Entry | FileError] = dataclasses.field(default_factory=list)
-
-
-def _survey(request: Request, sources: Sources, model: stores.Model) -> _Survey:
-    folder, survey = request.folder, _Survey()
-    every = {request.shard, *stores.shards_in(folder)}
-    written = [path for shard in every for path in opening.outputs(folder, shard)]
-    written += [path for shard in every for path in (shard.database(folder), shard.journal(folder))]
-    outputs = Outputs([*written, *folder.glob("*.html")])
-    outputs.refuse(request.paths)
+def _scan(request: Request, model: Model, ledger: Ledger, *, every: bool) -> Scan:
+    """Walks the library before anything is written."""
+    folder, found = request.folder, Scan(request.paths, request.folder, ledger)
+    written = list(folder.glob("*.html"))
+    for shard in {request.shard, *stores.shards_in(folder)}:
+        written += [*shard.outputs(folder), shard.database(folder), shard.journal(folder)]
     database = request.shard.database(folder)
-    known = database.exists() and not request.overwrite
-    with Store.open(database) if known else Store.create(None, model) as store:
-        store.db.execute("BEGIN")  # One lock for all the lookups.
-        vectors = _vectors(request, store.state, model)
-        for entry in catalogue.find(request.paths, ignore=folder):
-            survey.found += 1
-            source = sources.of(entry)
-            if isinstance(entry, Entry):
-                outputs.refuse(entry.files)
-                if source.stamp or source.kind == "table":
-                    survey.reached.add(source.root)
-            elif os.path.isdir(entry.path) and not os.access(entry.path, os.R_OK):
-                survey.unlisted.append(source.files[0])
-            if not in_shard(entry, request.shard):
-                continue
-            stored = store.entry(source.key)
-            if stored and changes.is_current(stored, source, model.name, vectors):
-                survey.current.append(stored.number)
-                continue
-            survey.pending += 1
-            if survey.pending <= _REMEMBERED:
-                survey.first_pending.append(entry)
-    return survey
+    is_known = database.exists() and not request.overwrite
+    with Store.open(database) if is_known else Store.create(None, model) as found.store:
+        found.store.hold()
+        lines = request.array_lines or found.store.state.array_lines
+        found.scoring = Scoring(model.name, 1 + lines if model.spaces else 0)
+        found.walk(request.shard, Outputs(written), every=every)
+    return found
 
 
-def _vectors(request: Request, state: stores.State, model: stores.Model) -> int:
-    """Which vectors the store is to hold; see `Stored`."""
-    if not model.spaces:
-        return 0
-    return 2 if request.array_lines or state.array_lines else 1
+def _other_shards(request: Request) -> Iterator[Stored]:
+    for shard in stores.shards_in(request.folder):
+        if shard != request.shard:
+            with opening.open_shard(request.folder, shard) as store:
+                yield from store.entries()
 
 
-@dataclasses.dataclass
-class _Item:
-    """An entry on its way through a run.
+class _Update:
+    """Applies a plan to a store, and writes what is made from the store."""
 
-    Attributes:
-        entry: The entry.
-        source: Where it is now.
-        stored: What the store has under its key.
-        examined: None if its files are as they were.
-    """
-
-    entry: Entry | FileError
-    source: Source
-    stored: Stored | None
-    examined: Examined | None
-
-
-class _Run:
-    """One pass through a library, with the store open."""
-
-    def __init__(
-        self, request: Request, predictor: Predictor, store: Store, sources: Sources
-    ) -> None:
-        self._request, self._predictor = request, predictor
-        self._store, self._sources = store, sources
+    def __init__(self, request: Request, predictor: Predictor, store: Store, found: Scan) -> None:
+        self._request, self._predictor, self._store, self._found = request, predictor, store, found
         self._tables = Tables(store, request.folder, request.shard)
-        self._vectors = _vectors(request, store.state, store.state.model)
         self._summary = Summary(store.state.model)
-        self._committed = time.monotonic()
+        self._away: set[str] = set()  # The run's folders in which the library seems to be missing.
+        self._stamps: dict[int, str] = {}  # Of the batch's entries, once the model had them.
         state = store.state
         if request.pages and not state.pages:
             state.pages = True
@@ -217,183 +155,171 @@ class _Run:
                 state.array_inputs, state.array_lines = wanted
                 store.mark_stale("arrays")
         self._tables.refresh()
-        store.db.executescript(
-            "CREATE TEMP TABLE seen (entry INTEGER PRIMARY KEY, outcome TEXT, content TEXT);"
-            "CREATE INDEX seen_by_outcome ON seen (outcome, content);"
-        )
 
-    def pass_over(self, numbers: Iterable[int]) -> None:
-        """Notes that these entries were found as the store has them."""
-        query = "INSERT OR IGNORE INTO seen VALUES (?, 'unchanged', '')"
-        self._store.db.executemany(query, zip(numbers))
-
-    def follow(
-        self, entries: Iterable[Entry | FileError], advance: Callable[[], object]
-    ) -> Generator[tuple[int, Record | None], None, None]:
-        """Yields each entry's number once it is up to date, and its record if it has failed."""
-        whole = True  # Whether every entry in the open transaction is whole.
+    def apply(
+        self, steps: Iterable[Step]
+    ) -> Generator[tuple[Step, int, Record | None], None, None]:
+        """Yields the step of each entry that was found, its number, and any record of failure."""
+        is_whole, committed = True, time.monotonic()  # Whether no step is half done.
         try:
-            for item, scored in self._scored(iter(entries)):
-                whole = False
-                result = self._keep(item, scored)
-                is_dear = scored and isinstance(item.entry, Entry) and item.entry.has_audio
-                if is_dear or time.monotonic() - self._committed > _COMMIT_SECONDS:
-                    self._commit()
-                whole = True
-                if item.examined:
-                    advance()
-                yield result
+            for step, entry, records in self._with_records(iter(steps)):
+                is_whole = False
+                result = self._write(step, entry, records) if entry else None
+                if not entry:
+                    self._remove(step)
+                is_dear = step.action == "score" and isinstance(entry, Entry) and entry.has_audio
+                if is_dear or time.monotonic() - committed > _COMMIT_SECONDS:
+                    self._tables.commit()
+                    committed = time.monotonic()
+                is_whole = True
+                if result:
+                    yield step, *result
         finally:
-            if whole:
-                self._commit()
+            if is_whole:
+                self._tables.commit()
 
-    def _commit(self) -> None:
-        self._tables.commit()
-        self._committed = time.monotonic()
+    def _with_records(
+        self, steps: Iterator[Step]
+    ) -> Iterator[tuple[Step, Entry | FileError | None, list[Record]]]:
+        """Adds to each step its entry, if that was found, and its new records, if it gets any."""
+        embed = _EMBED[self._found.scoring.vectors]
+        while batch := list(itertools.islice(steps, _BATCH)):
+            opened = [
+                self._found.open.pop(step.source.key, (None, list[Piece]())) for step in batch
+            ]
+            pairs = list(zip(batch, opened, strict=True))
+            # All are fetched before any is written, since two songs may have swapped names.
+            reused = [self._reused(s.origin, songs) if s.origin else [] for s, (_, songs) in pairs]
+            wanted = [entry for step, (entry, _) in pairs if entry and step.action == "score"]
+            self._stamps.clear()
+            scored = self._predictor.predict(wanted, embed, self._read)
+            for (step, (entry, songs)), known in zip(pairs, reused, strict=True):
+                records = next(scored)[1] if step.action == "score" else known
+                source = step.source
+                if isinstance(entry, Entry) and records:
+                    source = self._checked(source, entry, songs)
+                yield step._replace(source=source), entry, records
 
-    def _scored(
-        self, entries: Iterator[Entry | FileError]
-    ) -> Iterator[tuple[_Item, list[Record] | None]]:
-        """Yields each entry once, in order, with its records if it needed scoring."""
-        while batch := list(itertools.islice(entries, _BATCH)):
-            items = {item.source.key: item for item in map(self._item, batch) if item}
-            changed = {
-                key: item.entry
-                for key, item in items.items()
-                if item.examined and not item.examined.records
-            }
-            results = self._predictor.predict(changed.values(), _EMBED[self._vectors])
-            for key, item in items.items():
-                yield item, next(results)[1] if key in changed else None
+    def _read(self, entry: Entry) -> list[Piece]:
+        songs = pieces.read(entry)
+        self._stamps[id(entry)] = scanning.stamp(entry)
+        return songs
 
-    def _item(self, entry: Entry | FileError) -> _Item | None:
-        """None for an entry that this run has met already, under another of its paths."""
-        store, source = self._store, self._sources.of(entry)
-        stored = store.entry(source.key)
-        if stored and store.count("seen", "entry = ?", stored.number):
-            return None
-        if isinstance(entry, FileError):
-            return _Item(entry, source, stored, Examined(source))
-        if (whole := changes.with_known_files(entry, source, stored)) is not entry:
-            entry, source = whole, self._sources.of(whole)
-        if changes.is_current(stored, source, store.state.model.name, self._vectors):
-            return _Item(entry, source, stored, None)
-        return _Item(entry, source, stored, changes.examine(store, entry, source, self._vectors))
+    def _checked(self, source: Source, entry: Entry, songs: Sequence[Piece]) -> Source:
+        """Scores stand for a checksum only if the files were the same when each was made."""
+        stamps = {scanning.stamp(entry), self._stamps.get(id(entry), source.stamp)}
+        if stamps != {source.stamp} or not source.content:
+            return source._replace(stamp="", content=_UNKNOWN, sound_stamp="", sound="")
+        has_fault = any(song.warnings for song in songs)  # It may pass with no change of times.
+        return source._replace(stamp="") if has_fault else source
 
-    def _keep(self, item: _Item, scored: list[Record] | None) -> tuple[int, Record | None]:
-        """Stores an entry's result. Returns its number, and its record if it has failed."""
-        store, stored, examined = self._store, item.stored, item.examined
-        if scored and "error" in scored[0]:
-            return self._keep_failure(item, scored[0]), scored[0]
-        if not examined:
+    def _reused(self, origin: Stored, songs: Sequence[Piece]) -> list[Record]:
+        """The scores of `origin`, with the names, paths and reader's warnings of `songs`."""
+        names = [os.path.basename(file) for file in origin.source.files]
+        sound = next((f"{name} is " for name in names if audio.is_audio(Path(name))), None)
+        records = list(self._store.records(origin.number, vectors=True))
+        for record, song in zip(records, songs, strict=True):
+            warnings = list(song.warnings)
+            for warning in record["warnings"]:
+                if sound and sound in warning:  # The decoder's, such as "a.mp3 is damaged".
+                    warnings.append(f"{song.recording} is {warning.partition(sound)[2]}")
+                elif not any(name in warning for name in names):  # The model's.
+                    warnings.append(warning)
+            record |= timelines.names(song) | ({} if record["audio"] else {"audio": None})
+            record["warnings"] = list(dict.fromkeys(warnings))
+        return records
+
+    def _write(
+        self, step: Step, entry: Entry | FileError, records: list[Record]
+    ) -> tuple[int, Record | None]:
+        """Stores an entry that was found. Returns its number, and its record if it has failed."""
+        store, source, stored = self._store, step.source, step.stored
+        if step.action == "keep":
             assert stored
-            number, outcome, content = stored.number, "unchanged", stored.source.content
-        else:
-            records, content = scored or examined.records, examined.source.content
-            vectors = self._vectors if scored else examined.vectors
-            assert records
-            outcome = self._outcome(item, records)
-            if outcome == "unchanged" and not scored:
-                number = store.locate(examined.source, records[0]["model"], vectors)
-            else:
-                number = self._put(item, examined.source, records, vectors)
-            self._summary.scored += len(scored or ())
-        self._see(number, outcome, content)
-        return number, None
+            self._summary.counts["unchanged"] += stored.songs
+            if source != stored.source:
+                store.locate(source, stored.model, stored.vectors)
+            return stored.number, None
+        if "error" in records[0]:
+            self._write_failure(source, stored, records[0] | {"model": store.state.model.name})
+            return 0, records[0]
+        vectors = step.origin.vectors if step.origin else self._found.scoring.vectors
+        outcome = self._outcome(source, stored, records)
+        self._found.ledger.set_outcome(source.key, outcome, [record["id"] for record in records])
+        self._summary.scored += 0 if step.origin else len(records)
+        if outcome == "unchanged" and stored and step.origin and stored.vectors >= vectors:
+            if source != stored.source:
+                store.locate(source, stored.model, stored.vectors)
+            return stored.number, None
+        return self._put(source, stored, records, vectors), None
 
-    def _outcome(self, item: _Item, records: Sequence[Record]) -> str:
-        assert item.examined
-        stored = item.stored and self._store.entry(item.source.key)  # Examining may update it.
+    def _outcome(self, source: Source, stored: Stored | None, records: Sequence[Record]) -> str:
         if not stored or not stored.source.content:
             return "added"
-        if stored.model != records[0]["model"] or stored.vectors < self._vectors:
+        if not self._found.scoring.is_met_by(stored):
             return "scored again"
-        if stored.source.content != item.examined.source.content:
+        if stored.source.content != source.content or source.content == _UNKNOWN:
             return "changed"
-        is_same = self._store.records(stored.number) == list(map(stores.without_vectors, records))
-        return "unchanged" if is_same and stored.source.files == item.source.files else "retagged"
+        before, now = self._store.records(stored.number), map(stores.without_vectors, records)
+        is_same = list(before) == list(now) and stored.source.files == source.files
+        return "unchanged" if is_same else "retagged"
 
-    def _keep_failure(self, item: _Item, record: Record) -> int:
-        """A failure gets a row, unless it only says that a disk or a path of the run is missing."""
-        source, stored = item.source, item.stored
-        record = record | {"model": self._store.state.model.name}
+    def _write_failure(self, source: Source, stored: Stored | None, record: Record) -> None:
+        """A failure gets a row, unless it only says that a recording, disk or path is missing."""
         self._summary.failed += 1
-        if stored and stored.source.content and absences.is_out_of_reach(source.files):
-            self._see(stored.number, "failed", "")
-            return stored.number
-        if (
-            not stored
-            and source.files[0] in self._sources.paths
-            and not os.path.isfile(source.files[0])
-        ):
-            return -1
-        if stored and self._store.records(stored.number) == [record]:
-            number = stored.number
+        is_away = any(
+            audio.is_audio(Path(file)) or not scanning.is_there(os.path.dirname(file))
+            for file in itertools.filterfalse(os.path.exists, source.files)
+        )
+        if not stored:
+            is_needed = source.files[0] not in self._found.paths or os.path.isfile(source.files[0])
+        elif stored.source.content:
+            is_needed = self._request.prune or not is_away
         else:
-            number = self._put(item, source, [record], 0)
-        self._see(number, "failed", "")
-        return number
+            is_needed = list(self._store.records(stored.number)) != [record]
+        if is_needed:
+            self._put(source._replace(content=""), stored, [record], 0)
 
-    def _put(self, item: _Item, source: Source, records: Sequence[Record], vectors: int) -> int:
-        if not item.stored:
+    def _put(
+        self, source: Source, stored: Stored | None, records: Sequence[Record], vectors: int
+    ) -> int:
+        if stored:
+            self._store.mark_stale("tables")
+        else:
             self._tables.add(records)
         return self._store.put(source, records, vectors)
 
-    def _see(self, number: int, outcome: str, content: str) -> None:
-        self._store.db.execute("INSERT INTO seen VALUES (?, ?, ?)", [number, outcome, content])
+    def _remove(self, step: Step) -> None:
+        """Applies the step of an entry that was not found."""
+        stored, content = step.stored, step.source.content
+        assert stored
+        if step.action == "away":
+            self._away.add(self._found.within(step.source.files[0]))
+        if step.action != "drop":
+            self._summary.missing += stored.songs
+            return
+        if content and not self._found.ledger.mark_moved(content):
+            for record in self._store.records(stored.number):
+                self._summary.note("dropped", record["id"])
+        self._store.drop(stored.number)
 
-    def finish(self, survey: _Survey) -> Summary:
-        """Drops what is gone, and writes what is made from the store."""
-        request, store, summary = self._request, self._store, self._summary
-        self._drop_absent(survey)
+    def finish(self) -> Summary:
+        """Ends a run whose plan has been applied: writes the tables, the arrays and the pages."""
+        request, store, found, summary = self._request, self._store, self._found, self._summary
+        folder, overwrite = request.folder, request.overwrite
+        store.confirm(but_under=list(self._away))
         self._tables.refresh()
-        arrays = embeddings.refresh(store, request.folder, request.shard, self._predictor)
-        query = "SELECT outcome, id FROM seen JOIN songs USING (entry) WHERE outcome != 'failed'"
-        for outcome, name in store.db.execute(f"{query} ORDER BY number"):
-            summary.note(outcome, os.fsdecode(name))
-        query = (
-            "SELECT mood, count(*) FROM songs WHERE status != 'error' GROUP BY 1 ORDER BY 2 DESC"
-        )
-        summary.moods = dict(store.db.execute(query))
-        summary.files = [self._tables.songs, *arrays]
-        pages.refresh(store, request.folder)
-        first = store.db.execute("SELECT entry FROM seen WHERE outcome != 'failed'").fetchone()
-        if survey.found == 1 and first and len(records := store.records(first[0])) == 1:
-            summary.single = records[0]
-            is_alone = store.count("songs") == 1
-            options = {"embed": is_alone, "overwrite": request.overwrite}
-            summary.files.append(pages.write_single(records[0], request.folder, **options))
-        summary.files += pages.refresh_index(
-            store, request.folder, request.shard, request.overwrite
-        )
-        reading.warn_of_other_models(store)
+        arrays = embeddings.refresh(store, folder, request.shard, self._predictor)
+        summary.counts["unchanged"] += found.unchanged
+        for outcome, name in found.ledger.outcomes():
+            summary.note(outcome, name)
+        summary.moods, summary.files = store.counts("mood"), [self._tables.songs, *arrays]
+        pages.refresh(store, folder)
+        single = store.entry(found.first) if found.count == 1 and not summary.failed else None
+        if single and single.songs == 1:
+            song = store.song(store.songs_of(single.number)[0])
+            summary.single = store.record(song.number)
+            summary.files.append(pages.write_single(store, song, folder, overwrite=overwrite))
+        summary.files += pages.refresh_index(store, folder, request.shard, overwrite)
+        opening.warn_of_other_models(store)
         return summary
-
-    def _drop_absent(self, survey: _Survey) -> None:
-        store, summary = self._store, self._summary
-        judge = absences.Absences(
-            store, self._sources, survey.reached, survey.unlisted, self._others, self._request.prune
-        )
-        store.db.execute("CREATE TEMP TABLE gone (entry INTEGER PRIMARY KEY)")
-        for stored, is_gone in judge.judge():
-            if is_gone:
-                store.db.execute("INSERT INTO gone VALUES (?)", [stored.number])
-            else:
-                summary.missing += 1
-        arrival = "SELECT entry FROM seen WHERE outcome = 'added' AND content = ? LIMIT 1"
-        for stored in store.entries("number IN (SELECT entry FROM gone)"):
-            content = stored.source.content
-            query = f"UPDATE seen SET outcome = 'moved' WHERE entry = ({arrival})"
-            if content and not store.db.execute(query, [content]).rowcount:
-                for record in store.records(stored.number):
-                    summary.note("dropped", record["id"])
-            store.drop(stored.number)
-        judge.settle()
-        store.commit()
-
-    def _others(self) -> Iterator[Stored]:
-        """The entries of the other shards."""
-        for shard in stores.shards_in(self._request.folder):
-            if shard != self._request.shard:
-                with reading.open_shard(self._request.folder, shard) as store:
-                    yield from store.entries()

@@ -62,15 +62,11 @@ class Entry:
         return self.song.audio is not None if self.song else any(map(audio.is_audio, self.files))
 
 
-def find(
-    paths: Sequence[Path | memory.Song], *, ignore: Path | None = None, quiet: bool = False
-) -> Iterator[Entry | FileError]:
+def find(paths: Sequence[Path | memory.Song]) -> Iterator[Entry | FileError]:
     """Finds songs, one folder at a time, without decoding any recording.
 
     Args:
         paths: Files, folders, tables and songs in memory.
-        ignore: A folder not to look into, such as the one that results go to.
-        quiet: Whether to leave unsaid what was passed over in the folders.
 
     Returns:
         Each song, and an error in place of each table, row or folder that gives none.
@@ -80,11 +76,11 @@ def find(
         if not isinstance(song, memory.Song):
             given.append(song)
             continue
-        yield from _find(given, ignore, quiet)
+        yield from _find(given)
         given = []
         name, title = song.title or f"song {number}", song.title or ""
         yield Entry(name, (), artist=song.artist or "", source=name, title=title, song=song)
-    yield from _find(given, ignore, quiet)
+    yield from _find(given)
 
 
 def beside(recordings: Iterable[Path]) -> dict[Path, list[Path]]:
@@ -103,17 +99,17 @@ def beside(recordings: Iterable[Path]) -> dict[Path, list[Path]]:
     return found
 
 
-def _find(paths: Sequence[Path], ignore: Path | None, quiet: bool) -> Iterator[Entry | FileError]:
+def _find(paths: Sequence[Path]) -> Iterator[Entry | FileError]:
     paths = list({path.absolute(): path for path in paths}.values())
     yield from _named([path for path in paths if not path.is_dir()])
     for root in filter(Path.is_dir, paths):
         passed: collections.Counter[str] = collections.Counter()
         empty = True
-        for listing in files.listings(root, ignore=ignore):
+        for listing in files.listings(root):
             for entry in _listed(listing, passed):
                 empty = False
                 yield entry
-        if passed.total() and not quiet:
+        if passed.total():
             kinds = ", ".join(f"{count:,} {kind}" for kind, count in (+passed).most_common())
             logger.info("%s: passed over %s: %s.", root, f"{passed.total():,}", kinds)
         if empty:

@@ -52,11 +52,9 @@ class Listing(NamedTuple):
     error: OSError | None = None  # Why it cannot be listed.
 
 
-def listings(root: Path, *, ignore: Path | None = None) -> Iterator[Listing]:
-    """Each folder at or under `root`, once and in a fixed order, but none at or under `ignore`."""
+def listings(root: Path) -> Iterator[Listing]:
+    """Each folder at or under `root`, once and in a fixed order."""
     seen, waiting = set(), [root]
-    if ignore and ignore.is_dir() and not ignore.samefile(root):
-        seen.add(_identity(ignore))
     while waiting:
         folder = waiting.pop()
         try:

@@ -1,24 +1,29 @@
 """One song's emotion, for a terminal and as a page."""
 
 import base64
+import contextlib
 import dataclasses
+import io
 import itertools
-import mimetypes
 import os
 import urllib.parse
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import av
 import numpy as np
 
+from jaxmer.errors import FileError
 from jaxmer.inference.moods import EMOTIONS, QUADRANTS
 from jaxmer.inference.timelines import Record
 from jaxmer.music import chords
+from jaxmer.readers import audio
 from jaxmer.reports import pages
 from jaxmer.reports.tables import Table, printable
 
 _EMBEDDED_BYTES = 20_000_000
+_MP3_RATE, _MP3_BIT_RATE = 44_100, 128_000
 _WIDTH, _HEIGHT = 900, 150
 _BLUE, _GOLD, _PINK, _RED, _GREEN, _SKY, _GREY = _PALETTE = (  # After Okabe and Ito.
     "#1f83c4", "#eeb01f", "#cc79a7", "#d55e00", "#009e73", "#62c3dd", "#9aa3b0",
@@ -240,13 +245,37 @@ def _value_chart(axis: _Axis, name: str) -> _Chart | None:
     return _Chart(name.capitalize(), "polyline", shapes, (f"{high:g}", f"{low:g}"), bands)
 
 
+def _mp3(path: Path) -> bytes | None:
+    """A recording's sound alone, or None if that is too long.
+
+    It is encoded anew: tags and pictures, which may name the buyer, can lie anywhere in a file.
+    """
+    sound, data = audio.open_sound(path), io.BytesIO()
+    if sound.seconds * _MP3_BIT_RATE / 8 > _EMBEDDED_BYTES:
+        return None
+    layout = "stereo" if sound.channels == 2 else "mono"
+    with av.open(data, "w", format="mp3") as file:
+        stream = file.add_stream("mp3", _MP3_RATE, {"compression_level": "7"}, layout=layout)
+        stream.bit_rate = _MP3_BIT_RATE
+        for block in sound.blocks(_MP3_RATE, stream.layout.nb_channels, warn=lambda _: None):
+            if len(block):
+                frame = av.AudioFrame.from_ndarray(block.T.copy(), "fltp", layout)
+                frame.sample_rate = _MP3_RATE
+                file.mux(stream.encode(frame))
+        file.mux(stream.encode(None))
+    return data.getvalue()
+
+
 def _sound(sound: Path, page: Path, embed: bool) -> list[str]:
     """Addresses of the recording, to be tried in turn."""
-    if embed and sound.is_file() and sound.stat().st_size <= _EMBEDDED_BYTES:
-        kind = mimetypes.guess_type(sound)[0] or "audio/ogg"
-        return [f"data:{kind};base64,{base64.b64encode(sound.read_bytes()).decode()}"]
-    relative = os.path.relpath(sound, page.parent)
-    return [urllib.parse.quote(os.fsencode(relative)), Path(os.path.abspath(sound)).as_uri()]
+    with contextlib.suppress(FileError):  # The recording has gone since it was scored.
+        if embed and (data := _mp3(sound)):
+            return [f"data:audio/mpeg;base64,{base64.b64encode(data).decode()}"]
+    addresses = [Path(os.path.abspath(sound)).as_uri()]
+    with contextlib.suppress(ValueError):  # No relative path leads to another of Windows' drives.
+        relative = Path(os.path.relpath(sound, page.parent)).as_posix()
+        addresses.insert(0, urllib.parse.quote(os.fsencode(relative)))
+    return addresses
 
 
 def page(record: Record, path: Path, *, embed: bool, back: str = "") -> str:
@@ -255,7 +284,7 @@ def page(record: Record, path: Path, *, embed: bool, back: str = "") -> str:
     Args:
         record: The song.
         path: Where the page will lie.
-        embed: Whether the audio goes inside the page, if it is small. Otherwise it is linked.
+        embed: Whether the sound goes inside the page, if it is short. Otherwise it is linked.
         back: The address of the song on its catalogue's page.
     """
     axis, song = _Axis.of(record), record["song"]

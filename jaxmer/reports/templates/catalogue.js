@@ -7,9 +7,9 @@ const { labels, quadrants, colours, folder } = JSON.parse($("settings").textCont
 const likeliest = (names, shares) => shares && names[shares.indexOf(Math.max(...shares))];
 const songs = JSON.parse($("songs").textContent).slice(1).map((fields, row) => {
   const [key, hasPage, title, artist, album, seconds, audio, mood, valence, arousal, neutral,
-         emotions, shares, by, outline] = fields;
+         emotions, shares, by, outline, offset] = fields;
   return { row, key, hasPage, title, artist, album, seconds, audio, mood, valence, arousal, neutral,
-           emotions, shares, by, outline, quadrant: likeliest(quadrants, shares),
+           emotions, shares, by, outline, offset, quadrant: likeliest(quadrants, shares),
            emotion: emotions && mood, placed: valence !== null && arousal !== null };
 });
 const state = { quadrant: new Set(), emotion: new Set(), area: [null, null, null, null], ticked: new Set(),
@@ -180,8 +180,11 @@ function playlistEntry(song) {
   const unsafe = /[\p{Cc}\p{Cs}\u2028\u2029]/gu;
   let path = `file://${song.audio}`;
   try {
-    if (decodeURIComponent(song.audio).search(unsafe) < 0) path = decodeURIComponent(song.audio);
+    if (decodeURIComponent(song.audio).search(unsafe) < 0) path = decodeURIComponent(song.audio).replace(/^\/(?=[A-Z]:)/i, "");
   } catch { /* The name is not UTF-8, and stays a URL. */ }
+  if (song.offset !== null)
+    path = `#EXTVLCOPT:start-time=${song.offset.toFixed(2)}\n` +
+           `#EXTVLCOPT:stop-time=${(song.offset + song.seconds).toFixed(2)}\n${path}`;
   return `#EXTINF:${Math.round(song.seconds ?? -1)},${fullName(song).replace(unsafe, " ")}\n${path}\n`;
 }
 $("save").onclick = () => {
@@ -372,6 +375,7 @@ function relativeAddress(path) {
   while (from.length && from[0] === to[0]) { from.shift(); to.shift(); }
   return ["."].concat(from.map(() => ".."), to).join("/");
 }
+confine(player, () => state.chosen);
 player.onerror = () => {
   if (addresses.length) player.src = addresses.shift();
   else $("unplayable").hidden = false;

@@ -1,0 +1,269 @@
+"""Walks a library once, and tells a plan what the disk holds.
+
+Sizes and times say that files are as they were. Where these differ, the words, the chords and a
+fingerprint of the sound say whether anything that is scored has changed.
+"""
+
+import dataclasses
+import functools
+import os
+import re
+import zlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from jaxmer import storage
+from jaxmer.datasets import pieces
+from jaxmer.datasets.pieces import Piece
+from jaxmer.errors import FileError
+from jaxmer.library import migration, plans
+from jaxmer.library.plans import Absence, Scoring
+from jaxmer.library.store import Ledger, Shard, Source, Store
+from jaxmer.overwriting import Outputs
+from jaxmer.readers import audio, catalogue
+from jaxmer.readers.catalogue import Entry
+from jaxmer.version import __version__
+
+
+def in_shard(entry: Entry | FileError, shard: Shard) -> bool:
+    """Depends on the song's name alone, so that added songs move no other to another shard."""
+    name = Path(entry.id).name if isinstance(entry, Entry) else str(entry)
+    return zlib.crc32(name.encode(errors="replace")) % shard.parts == shard.part
+
+
+def stamp(entry: Entry) -> str:
+    """A digest of all that is known of an entry without opening it; empty if a file is missing.
+
+    Some taggers keep a file's size and time of modification. They cannot keep its `ctime`. The
+    version is part of it, since a new release may read the same file otherwise.
+    """
+    facts: list[Any] = [__version__, entry.title, entry.artist, entry.album, entry.text, entry.span]
+    if entry.lyrics:
+        facts += [entry.lyrics.title, [(x.text, x.start, x.end) for x in entry.lyrics.lines]]
+    try:
+        for file in entry.files[bool(entry.lyrics) :]:
+            status = os.stat(file)
+            facts += [file.name, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+    except (OSError, ValueError):
+        return ""
+    return storage.digest([*facts, len(entry.warnings)])
+
+
+class Scan:
+    """The entries that lie under a run's paths.
+
+    Attributes:
+        paths: The absolute paths that the run was given.
+        ledger: This shard's entries.
+        store: What is known of them from earlier runs. The caller sets it.
+        scoring: How they are to be scored. The caller sets it.
+        reached: The roots that gave songs, for any shard.
+        count: How many entries there are, in all shards.
+        first: The key of the first.
+        pending: How many of this shard's entries are not as the store has them.
+        unchanged: How many songs are in the entries that `sources` leaves out.
+        open: By key, each entry that `sources` has yielded and its songs, until the caller pops it.
+    """
+
+    store: Store
+    scoring: Scoring
+
+    def __init__(self, paths: Sequence[Path], folder: Path, ledger: Ledger) -> None:
+        self.paths, self.ledger = set(map(os.path.abspath, paths)), ledger
+        self.reached: set[str] = set()
+        self.count, self.first, self.pending, self.unchanged = 0, "", 0, 0
+        self.open: dict[str, tuple[Entry | FileError, list[Piece]]] = {}
+        self._given, self._home = paths, os.path.abspath(folder)
+        self._folders = set(filter(os.path.isdir, self.paths))
+        self._real = set(map(os.path.realpath, self.paths))
+        self._unlisted: set[str] = set()
+        self._held: list[Entry | FileError] = []  # Errors, and the lyrics of tables.
+        self._mount = functools.lru_cache(64)(self._find_mount)
+        self._outermost = functools.lru_cache(64)(self._find_outermost)
+        self._fingerprint = functools.lru_cache(1)(lambda path, _: audio.fingerprint(path))
+
+    def walk(self, shard: Shard, outputs: Outputs, *, every: bool) -> None:
+        """Lists the library. Unless `every`, `sources` will leave out the entries that are current.
+
+        Raises:
+            FileError: If a song's file is one of `outputs`.
+        """
+        outputs.refuse(self._given)
+        for entry in catalogue.find(self._given):
+            source = self._source(entry)
+            self.count, self.first = self.count + 1, self.first or source.key
+            if isinstance(entry, Entry):
+                outputs.refuse(entry.files)
+                if source.stamp or source.kind == "table":
+                    self.reached.add(source.root)
+            elif os.path.isdir(entry.path) and not os.access(entry.path, os.R_OK):
+                self._unlisted.add(source.files[0])
+            if not in_shard(entry, shard):
+                continue
+            stored = self.store.entry(source.key)
+            is_current = plans.is_current(stored, source, self.scoring)
+            is_settled = stored and is_current and not stored.provisional and not every
+            is_settled = is_settled and stored and stored.source.home == self._home
+            file = _main_file(source) if source.kind != "table" else ""
+            if self.ledger.add(source.key, file, None if is_settled else self._packed(entry)):
+                self.pending += not is_current
+                self.unchanged += stored.songs if stored and is_settled else 0
+
+    def entries(self) -> Iterator[Entry | FileError]:
+        """The entries that `walk` set aside for `sources`."""
+        for value in self.ledger.values():
+            if isinstance(value, int):
+                yield self._held[value]
+            else:
+                value |= {name: tuple(x) for name, x in value.items() if isinstance(x, list)}
+                yield Entry(**value | {"files": tuple(map(Path, value["files"]))})
+
+    def sources(self) -> Iterator[Source]:
+        """Yields those entries as they are now, with their content unless they cannot be read."""
+        for entry in self.entries():
+            source, songs = self._source(entry), list[Piece]()
+            stored = self.store.entry(source.key)
+            if stored and source.kind == "file" and isinstance(entry, Entry):
+                entry = _with_files(entry, stored.source.files)
+                source = self._source(entry)
+            if stored and plans.is_current(stored, source, self.scoring):
+                source = stored.source._replace(home=self._home)
+            elif isinstance(entry, Entry):
+                source, songs = self._read(entry, source)
+            if source.content and (not stored or stored.provisional or not stored.source.content):
+                folder = plans.subfolder(source, source.root)
+                self.ledger.add_arrival(source.key, source.content, folder)
+            self.open[source.key] = entry, songs
+            yield source
+
+    def has(self, key: str) -> bool:
+        """Whether the run found this entry, for this shard."""
+        return self.ledger.has("key", key)
+
+    def has_arrival(self, content: str, subfolder: str = "") -> bool:
+        """Whether an entry that is new to the catalogue has this content, in such a subfolder."""
+        return self.ledger.has_arrival(content, subfolder)
+
+    def within(self, file: str) -> str:
+        """The outermost of the run's folders that holds a file, if any does."""
+        return self._outermost(os.path.dirname(file))
+
+    def absence(self, source: Source) -> Absence:
+        """Looks for a stored entry that the run did not find."""
+        file, is_row = source.files[0], source.kind == "table"
+        if self._unlisted and not self._unlisted.isdisjoint(map(str, Path(file).parents)):
+            return Absence()
+        is_passed_over = source.kind == "folder" or self.ledger.has("file", _main_file(source))
+        place, others = source.root if is_row else file, []
+        if source.home and source.home != self._home:
+            others.append(os.path.normpath(os.path.join(self._home, _relative(place, source.home))))
+        is_copied = any(other in self.paths or self.within(other) for other in others)
+        is_linked = os.path.realpath(source.root) in self._real and source.root not in self.paths
+        return Absence(
+            missing=is_missing(file),
+            passed_over=is_passed_over and os.path.exists(file),
+            root_missing=bool(source.root) and is_missing(source.root),
+            folder_is_there=is_there(os.path.dirname(file)),
+            out_of_reach=_is_unmounted(source.mount),
+            superseded=bool(source.root) and (is_copied or is_linked),
+        )
+
+    def _packed(self, entry: Entry | FileError) -> Any:
+        """An entry as JSON; or if a table has put it in memory anyway, its place in `_held`."""
+        if isinstance(entry, Entry) and not entry.lyrics:
+            return vars(entry) | {"files": list(map(str, entry.files))}
+        self._held.append(entry)
+        return len(self._held) - 1
+
+    def _source(self, entry: Entry | FileError) -> Source:
+        """An entry's place and stamp. A bad row of a table is an entry too."""
+        if isinstance(entry, FileError):
+            file = os.path.abspath(entry.path)
+            root = self._outermost(file)
+            key = storage.digest([file, str(entry).removeprefix(entry.path)])
+            return Source(key, "folder" if root else "table", root or file, (file,))
+        files = tuple(map(os.path.abspath, entry.files))
+        folder = os.path.dirname(files[0])
+        facts = files, self._mount(folder), self._home, stamp(entry)
+        if entry.source != str(entry.files[0]):
+            table = os.path.abspath(re.sub(r":\d+$", "", entry.source))
+            return Source(storage.digest([entry.id, entry.artist, table]), "table", table, *facts)
+        key, root = os.path.abspath(entry.id), self._outermost(folder)
+        return Source(key, "folder" if root else "file", root or folder, *facts)
+
+    def _read(self, entry: Entry, source: Source) -> tuple[Source, list[Piece]]:
+        """Reads an entry without decoding it, for the checksum of all that the model would get."""
+        try:
+            songs = pieces.read(entry, decode=False)
+            if recording := songs[0].recording:
+                status = recording.stat()
+                times = status.st_mtime_ns, status.st_ctime_ns
+                key = storage.digest([status.st_ino, status.st_size, *times])
+                sound = self.store.sound(key) or self._fingerprint(recording, key)
+                source = source._replace(sound_stamp=key, sound=sound)
+            scored = [
+                (
+                    [(line.text, line.start, line.end) for line in song.lines],
+                    [list(map(str, cast)) for cast in (*song.casts, *song.chords)],
+                )
+                for song in songs
+            ]
+            content = storage.digest([len(source.files), source.sound, scored, *(entry.span or ())])
+            migration.recognise(self.store, entry, songs, content)
+        except (FileError, OSError):
+            return source, []  # Scoring it gives the error.
+        return source._replace(content=content), songs
+
+    def _find_outermost(self, folder: str) -> str:
+        above = map(str, [*reversed(Path(folder).parents), folder])
+        return next((place for place in above if place in self._folders), "")
+
+    def _find_mount(self, folder: str) -> str:
+        parent = os.path.dirname(folder)
+        if parent == folder:
+            return ""
+        return folder if os.path.ismount(folder) or os.path.islink(folder) else self._mount(parent)
+
+
+def is_there(folder: str) -> bool:
+    """Whether a folder can be read and holds anything. A mount point with no disk is empty."""
+    try:
+        with os.scandir(folder) as listing:
+            return any(listing)
+    except OSError:
+        return False
+
+
+def is_missing(file: str) -> bool:
+    """A file that cannot be looked at, for want of permission or a network, is not missing."""
+    try:
+        os.stat(file)
+    except (OSError, ValueError) as error:
+        return isinstance(error, FileNotFoundError | NotADirectoryError)
+    return False
+
+
+def _is_unmounted(mount: str) -> bool:
+    """Whether what was a mount point is one no longer, or a link to a folder leads nowhere."""
+    if os.path.islink(mount):
+        return not is_there(mount)
+    return bool(mount) and not os.path.ismount(mount)
+
+
+def _relative(path: str, start: str) -> str:
+    """No relative path leads to another of Windows' drives."""
+    return os.path.relpath(path, start) if Path(path).drive == Path(start).drive else path
+
+
+def _main_file(source: Source) -> str:
+    return next((file for file in source.files if audio.is_audio(Path(file))), source.files[0])
+
+
+def _with_files(entry: Entry, stored: Sequence[str]) -> Entry:
+    """Naming one file of a catalogued song does not take the song's other files from it."""
+    known = [entry.files[0].with_name(os.path.basename(f)) for f in stored if os.path.isfile(f)]
+    files = tuple(dict.fromkeys([*known, *entry.files]))
+    if files == entry.files:
+        return entry
+    return dataclasses.replace(entry, files=files, source=str(files[0]), warnings=())
