@@ -109,6 +109,7 @@ def test_all_that_is_passed_over_is_counted(tmp_path, caplog):
     [
         "Exact Audio Copy V1.6\n\nEAC extraction logfile\n\nNobody / Harbour\n\nUsed drive  : ACME\nRead mode : Secure\n",
         "Nobody - Harbour (2001)\n\n01. Lamps\n02. Every Boat\n03. Home\n04. Tide\n",
+        "1. Lamps Along the Harbour Wall\n2. Every Boat\n3. Home\n",
         "Lamps 3:45\nEvery Boat 4:01\nHome (2:58)\n",
         "Artist: Nobody\nAlbum: Harbour\nYear: 2001\nGenre: Folk\n",
         "Permission is hereby granted to copy these files.\nThey come with no warranty of any kind.\n",
@@ -126,6 +127,7 @@ def test_paperwork_is_known_by_its_content(tmp_path, text):
     "text",
     [
         f"{WORDS}\nCopyright 2001 Lee Music. All rights reserved\nhttps://www.lyrics.example\n",
+        "1. Lamps along the harbour wall\n2. Every boat has gone to sleep\n3. Carry me home\n",
         "Ann: lamps along the wall\nBo: carry me home\n" * 3,
         "1. Lamps along the wall\nEvery boat asleep\n2. Carry me home\nThe long way\n3. Tide\nOut\n",
         "Title: A\nArtist: B\nKey: G\nTempo: 90\nTime: 4/4\n\n[G]Lamps along\n[D]the wall\n",

@@ -51,7 +51,7 @@ def parse_lines(text: str, file: Path, names: Sequence[str] = ()) -> Sequence[So
         return sheets.parse_sheet(bare, str(file))
     if lines := unsung.sung_lines(text, [*names, file.stem]):
         return [Lyrics(file.stem, tuple(map(Passage, lines)), path=str(file))]
-    raise synced.NoWordsError(file, "no words or chords found")
+    raise synced.NoWordsError(file, "no words or chords found", "nothing in it is sung")
 
 
 def read_lyrics(file: Path) -> list[Lyrics]:

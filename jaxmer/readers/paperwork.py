@@ -39,7 +39,8 @@ _JARGON = re.compile(
 )
 _WORD = re.compile(r"[a-z]\w*")
 _FIELD = re.compile(r"([a-z][\w ./()-]{0,40})[ \t.]*[:=][ \t]+\S")
-_TRACK = re.compile(r"^(?:[a-d]|d\dt)?\d{1,3}(?:\s*[.):-]\s*|\s+)[^\W\d]|\d:\d\d[)\]]?$")
+_LENGTH = re.compile(r"\d:\d\d[)\]]?$")
+_TRACK = re.compile(rf"^(?:[a-d]|d\dt)?\d{{1,3}}(?:\s*[.):-]\s*|\s+)[^\W\d]|{_LENGTH.pattern}")
 _ADDRESS = re.compile(r"\.(?:mp3|flac|wav|m4a|ogg|opus)\b|www\.\w+\.|://|:[\da-f]{32}")
 
 
@@ -70,8 +71,26 @@ def is_paperwork(path: Path, *, by_name: bool = True, in_album: bool = False) ->
     text = files.plain_text(text)
     if synced.is_synced(text) or sheets.count_clips(text, 2) == 2:
         return False
-    sung = unsung.sung_lines(text)  # A lyric from a site has a few lines of paperwork around it.
-    return named or not sung or _reads_as_paperwork(sung)
+    # A lyric from a site has a few lines of paperwork around it.
+    lines = list(filter(None, unsung.without_credits(unsung.page_lines(text))))
+    if _are_verses(lines, beside_its_recording=not by_name):
+        return named
+    return named or not lines or _reads_as_paperwork(lines)
+
+
+def _are_verses(lines: list[str], *, beside_its_recording: bool) -> bool:
+    """Whether numbered lines are verses. Tracks have lengths, or short titles in capitals."""
+    numbered = [line for line in lines if _TRACK.search(line.lower())]
+    if not numbered or any(_LENGTH.search(line) or _ADDRESS.search(line) for line in numbered):
+        return False
+    # Under a recording's own name, short lines are verses too, unless they count 01, 02.
+    shortest = 1 if beside_its_recording and not numbered[0].startswith("0") else 4
+    sentences = sum(
+        len(words) >= shortest and any(len(word) > 3 and not word[0].isupper() for word in words)
+        for words in (line.lstrip("0123456789.):- ").split() for line in numbered)
+    )
+    others = [line for line in lines if line not in numbered]
+    return 2 * sentences > len(numbered) and not _reads_as_paperwork(others)
 
 
 def _reads_as_paperwork(lines: list[str]) -> bool:

@@ -1,13 +1,17 @@
 """Tells sung words from the rest of a lyric: markup, headings, credits and a site's furniture.
 
-A lost line does more harm than a stray one, so each rule matches a whole line in a form that nobody
+The rules here know text by its form, and the classifier in `notices` knows it by its wording. A
+lost line does more harm than a stray one, so each rule matches a whole line in a form that nobody
 sings. A form that might be sung, such as `Music: Ann Lee`, counts only at the start or the end.
 """
 
+import collections
 import html
 import itertools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+
+from jaxmer.readers import notices
 
 _MAX_NOTE = 400  # Characters. A longer line is a lyric whose line breaks were lost.
 
@@ -17,10 +21,16 @@ def _any(*patterns: str) -> re.Pattern[str]:
 
 
 _ENTITY = re.compile(r"&(?:amp;)?(#\d{1,7}|#[xX][\da-fA-F]{1,6}|[a-zA-Z]\w{1,9});")
-_BREAK = _any(r"</?\s*br\b[^<>]{0,40}>[ \t]*\n?", r"</?(?:p|div|pre|li|h\d)\b[^<>]{0,200}>")
-_HIDDEN = _any(r"<!--[^<>]{0,500}-->", r"<(r[tp])>[^<>]{0,200}</\1>")  # And ruby, a reading aid.
+_BREAK = _any(
+    r"</?\s*br\b[^<>]{0,40}>[ \t]*\n?", r"</?(?:p|div|pre|li|h[\dr]|title)\b[^<>]{0,200}>"
+)
+_HIDDEN = _any(
+    r"<!--[^<>]{0,500}-->|<(?:!doctype|meta|link)\s[^<>]{0,500}>",
+    r"<(r[tp]|script|style)\b[^<>]{0,200}>[^<]{0,20000}</\1>",  # The first is ruby, a reading aid.
+)
+_BACKING = re.compile(r"\[bg:[^\[\]\n]*\]", re.IGNORECASE)
 _TAG = _any(
-    r"</?(?:[abius]|em|strong|span|font|center|ruby|html|body)(?:\s+[\w-]+\s*=[^<>]{0,300})?\s*/?>",
+    r"</?(?:[abius]|em|strong|span|font|center|ruby|html|head|body)(?:\s+[\w-]+\s*=[^<>]{0,300})?\s*/?>",
     r"</?(?:[cv]|lang)(?:[. ][^<>]{0,200})?>",  # WebVTT's classes and voices.
 )
 
@@ -65,8 +75,19 @@ _MARKS = _any(
     r"[♪♫♬♩🎵🎶]",
     rf"\[\s*(?:(?:{_SECTION})(?::[^\[\]]*)?|(?:{_DIRECTION}):?|_+)\s*\]",
     rf"\((?:{_SECTION})\)",
-    # What starts a line: a change of speaker, a heading, or a duet's part.
-    rf"^\s*(?:>>|-(?= )|(?:{_SECTION})\s*:|(?-i:[MFD]|v\d|[男女合])\s*[:：])",
+    rf"^\s*(?:>>|-(?= )|(?:{_SECTION})\s*:)",  # A change of speaker, or a heading.
+)
+
+_VOICES = r"(?-i:[MFD])|(?:[vp]|voice ?|singer ?)\d{1,4}|(?:fe)?male|both|duet|choir|合唱|[男女合]"
+_VOICE = re.compile(
+    rf"^(?:(?:{_VOICES}) ?[:：]|[\[(（【](?:{_VOICES}):?[\])）】][:：]?) ?", re.IGNORECASE
+)
+_SINGER = re.compile(
+    r"(\[)?([^\W\d][\w.'&-]{0,20}(?: [\w.'&-]{1,20}){0,2})(?<![说說问問])(?(1):?\]|[:：]) ?(?=\S)"
+)
+_ROMAN = ("I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X", "XI", "XII")
+_VERSE_NUMBER = re.compile(
+    r"[(\[（]?(\d{1,2}|[IVX]{1,4}(?=[.)\]]))(?:(\.\)|\.-|[.)\]:、．）]| [-–](?= )) ?| |$)(?![\d.,])"
 )
 
 _WRITING = (
@@ -100,26 +121,25 @@ _CREDIT = _any(
     rf"\W*\w{{0,4}}(?:{_CJK_ROLE})[\w/ ]{{0,20}}[:：].*|[词詞曲鼓]\s*[a-z ]{{0,16}}[:：].*",
     r".*(?:https?://|\bwww\.\w+\.|(?<!\w)[©℗]|\w@\w+\.[a-z]{2}|\bqq\W*(?:group\W*)?\d{5}).*",
     r"\W*(?:copyright|\(c\)) .*\d{4}.*|(?:.*\. )?all rights reserved\W*",
-    r"thanks to .{1,80} for (?:\w+ )?these lyrics\W*|submit corrections|\d+ contributors?",
-    r".*\b(?:musixmatch|lyricfind|azlyrics|amara\.org|opensubtitles)\b.*|\(\d{13}\)",
-    r"\W*(?:this|these) lyrics (?:is|are|were) (?:not for|not available|found at|provided).*",
-    r"paroles de la chanson .* par .*|.* not (?:authorized|licensed) to display .*lyrics.*",
-    r"\W*(?:no lyrics(?: found| available)?|lyrics not (?:found|available))\W*",
-    r"\W*this (?:song|track) is (?:an )?instrumental\W*|.*纯音乐.*欣赏\W*|暂无歌词|.*著作权.*",
 )
+_FIELD = _any(rf"(?:{_WRITING}|{_PLAYING}|{_CJK_ROLE})[:：].*")
 _CREDIT_AT_AN_END = _any(
     rf"\W*{_ROLE.format(roles=f'{_WRITING}|{_PLAYING}')}(?:(?: by)?\s*[:：]\s*| by ){_NAME}",
     r"[\u3400-\u9fff/、 ]{1,8}[a-z ]{0,24}(?<![说說问問])[:：].{1,20}",
-    r"(?:\S+ ){0,3}[\w.-]+\.(?:com|net|org)\S*|\".*\" lyrics",
+    r"(?:\S+ ){0,3}[\w.-]+\.(?:com|net|org)\S*|\(\d{13}\)",
 )
 _DASH = re.compile(r"\s+[-–—]+\s+| by ")
 
 
-def sung_lines(text: str, names: Iterable[str] = ()) -> list[str]:
+def sung_lines(text: str, names: Sequence[str] = ()) -> list[str]:
     """The sung lines of a lyric that has no times. `names` are its title, artist or file name."""
+    return list(filter(None, sung(page_lines(text), names)))
+
+
+def page_lines(text: str) -> list[str]:
+    """The lines of a text, without markup or the furniture that is glued to its words."""
     text = _PAGE_TOP.sub("", without_markup(text).rstrip())
-    text = _PAGE_MIDDLE.sub("\n", text[:-60] + _PAGE_END.sub("", text[-60:]))
-    return list(filter(None, sung(text.split("\n"), names)))
+    return _PAGE_MIDDLE.sub("\n", text[:-60] + _PAGE_END.sub("", text[-60:])).split("\n")
 
 
 def without_markup(text: str) -> str:
@@ -128,17 +148,30 @@ def without_markup(text: str) -> str:
         text = _ENTITY.sub(lambda entity: html.unescape(f"&{entity[1]};"), text)
     if "<" in text:
         text = _TAG.sub("", _BREAK.sub("\n", _HIDDEN.sub("", text)))
+    text = _BACKING.sub("", text)
     # A lyric that was copied out of JSON has a backslash and an n for each break.
     return text if "\n" in text.strip() else re.sub(r"(?:\\r)?\\n", "\n", text)
 
 
-def sung(lines: Sequence[str], names: Iterable[str] = ()) -> list[str]:
+def sung(lines: Sequence[str], names: Sequence[str] = ()) -> list[str]:
     """What is sung of each of a song's lines, in order: an empty text if nothing is.
 
     Args:
         lines: All the lines, with no markup.
         names: The song's title, artist or file name, by which a line that names it is known.
     """
+    spaced = _without_voices([" ".join(line.split()) for line in lines])
+    kept = without_credits(_without_verse_numbers(spaced), names)
+    verdicts = notices.are_sung(list(filter(None, kept)))
+    if all(verdicts):
+        return kept
+    # Furniture may have stood between the credits and the end.
+    is_sung = iter(verdicts)
+    return without_credits([line if line and next(is_sung) else "" for line in kept], names)
+
+
+def without_credits(lines: Sequence[str], names: Sequence[str] = ()) -> list[str]:
+    """Each line without its marks, or an empty text for a heading, a credit or a caption."""
     spaced = [" ".join(line.split()) for line in lines]
     credits = {line for line in set(spaced) if _is(_CREDIT, line)}
     words = {line: "" if line in credits else _words(line) for line in set(spaced)}
@@ -156,6 +189,43 @@ def sung(lines: Sequence[str], names: Iterable[str] = ()) -> list[str]:
     return kept
 
 
+def _without_voices(lines: Sequence[str]) -> list[str]:
+    """Drops the marks of a duet's parts: `v1:` and `F:`, or names that take turns."""
+    lines = [_VOICE.sub("", line) for line in lines]
+    marks = {
+        line: mark
+        for line in set(lines)
+        if (mark := _SINGER.match(line))
+        and not any(word.islower() and word != "and" for word in mark[2].split())
+        and not any(_is(pattern, line) for pattern in (_CREDIT, _FIELD, _HEADING))
+    }
+    turns = collections.Counter(mark[2] for mark in marks.values())
+    singers = {name for name, count in turns.items() if count > 1}
+    throughout = len(turns) > 1 and 2 * len(marks) > len(set(filter(None, lines)))
+    if len(singers) < (1 if throughout else 2):
+        return lines
+    return [line[marks[line].end() :] if line in marks else line for line in lines]
+
+
+def _without_verse_numbers(lines: Sequence[str]) -> list[str]:
+    """Drops numbers that count the verses up from 1, or from 2 where the first has none."""
+    marks: dict[int, re.Match[str]] = {}
+    highest = 1
+    for row, line in enumerate(lines):
+        if mark := _VERSE_NUMBER.match(line):
+            number = _ROMAN.index(mark[1]) + 1 if mark[1] in _ROMAN else 0
+            number = int(mark[1]) if mark[1].isdecimal() else number
+            if 0 < number <= highest + 1 and (mark[2] or not line[mark.end() :][:1].islower()):
+                marks[row], highest = mark, max(highest, number)
+    # With no stop after them, the numbers of neighbouring lines are a count that is sung.
+    counted = {row for row, x in marks.items() if not x[2] and {row - 1, row + 1} & marks.keys()}
+    marks = {row: mark for row, mark in marks.items() if row not in counted}
+    numbers = {mark[1] for mark in marks.values()}
+    if len(numbers) < 2 and not (numbers == {"1"} and all(mark[2] for mark in marks.values())):
+        return list(lines)
+    return [line[marks[row].end() :] if row in marks else line for row, line in enumerate(lines)]
+
+
 def _is(pattern: re.Pattern[str], line: str) -> bool:
     return len(line) <= _MAX_NOTE and bool(pattern.fullmatch(line))
 
@@ -167,7 +237,7 @@ def _words(line: str) -> str:
     return line if any(map(str.isalnum, line)) and not _is(_HEADING, line) else ""
 
 
-def _names_the_song(line: str, names: Iterable[str], above_credits: bool) -> bool:
+def _names_the_song(line: str, names: Sequence[str], above_credits: bool) -> bool:
     """Whether a first line is a caption, such as `Title - Artist`. A title alone is often sung."""
     parts = [part.casefold() for part in _DASH.split(line)]
     known = {part.casefold() for name in names for part in _DASH.split(name)}
