@@ -1,6 +1,8 @@
 """The audio and fusion jobs, end to end."""
 
+import html
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -40,7 +42,9 @@ def test_both_forms_are_scored_and_compared(trained):
         *zip(*((r["label"], r["predicted"]) for r in rows), strict=True), average="macro"
     )
     assert metrics["results"]["vocals"]["macro_f1"] == pytest.approx(expected)
-    assert "That vocals help" in (folder / "w/report.html").read_text()
+    page = html.unescape((folder / "w/report.html").read_text())
+    assert re.search(r'separated vocals" (and|than for) "[^"]*, mixture"', page)
+    assert "Best on validation" in page
 
 
 def test_eval_on_other_data_leaves_the_runs_scores(trained, tmp_path, cli):

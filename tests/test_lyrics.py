@@ -275,7 +275,7 @@ def test_the_other_models_and_official_files(corpus, tiny_bert, tmp_path):
     )
     assert found["titles"]["elmo_lstm"] == "ELMo (lm_weights) + LSTM"
     assert "bilm" not in found["stages"]
-    assert "The lyrics step gains" in jaxmer.describe(found)
+    assert f'"{found["titles"]["no_lyrics_step"]}": ' in jaxmer.describe(found)
     assert "demonstration" in jaxmer.describe(found)
     jaxmer.export(tmp_path / "w", tmp_path / "e", stage="finetune")
     assert sum(

@@ -75,8 +75,8 @@ def compare(workdirs: Sequence[str | Path], against: str | None = None) -> table
         baselines = dict.fromkeys(entries, _find(entries, against))
     testing = bool(against) or len(first) < len(entries)
 
-    rows = []
-    for entry in _ranked(_without_repeated_baselines(entries)):
+    rows, ranked = [], _ranked(_without_repeated_baselines(entries))
+    for entry in ranked:
         name = f"{entry.name} (demonstration)" if entry.runs[0].demonstration else entry.name
         cells = [name, entry.model, str(len(entry.runs)), *_cells(entry.predictions, measured)]
         cells += _tests(entry, baselines[entry], measured) if testing else []
@@ -89,6 +89,9 @@ def compare(workdirs: Sequence[str | Path], against: str | None = None) -> table
     title = "Test scores in %, ranked by validation: mean and SD over seeds, interval over examples"
     if testing:
         title += f", gain over {against or 'the first run'}"
+    leaders = [same[0] for same in _by_examples(ranked) if same[0].validation is not None]
+    if leaders:
+        title += f". Best on validation: {', '.join(f'{e.name}:{e.model}' for e in leaders)}"
     return tables.Table(title, header, rows, names=2)
 
 
@@ -129,13 +132,18 @@ def _without_repeated_baselines(entries: Sequence[_Entry]) -> list[_Entry]:
 
 def _ranked(entries: Sequence[_Entry]) -> list[_Entry]:
     """Test scores play no part. A row with no validation score keeps its place, below the rest."""
-    datasets = list(dict.fromkeys(entry.runs[0].examples for entry in entries))
+    found = []
+    for same in _by_examples(entries):
+        ranked = scores.ranked({entry: entry.validation for entry in same})
+        found += [*ranked, *(entry for entry in same if entry.validation is None)]
+    return found
 
-    def place(entry: _Entry) -> tuple[int, float]:
-        score = -np.inf if entry.validation is None else entry.validation
-        return datasets.index(entry.runs[0].examples), -score
 
-    return sorted(entries, key=place)
+def _by_examples(entries: Sequence[_Entry]) -> list[list[_Entry]]:
+    datasets = collections.defaultdict(list)
+    for entry in entries:
+        datasets[entry.runs[0].examples].append(entry)
+    return list(datasets.values())
 
 
 def _find(entries: Sequence[_Entry], wanted: str) -> _Entry:

@@ -89,10 +89,10 @@ def measure(
     return {"score": -loss, "loss": loss, scores.selection_metric(objective.target): score}
 
 
-def validation_score(best: Best, target: Target) -> float | None:
-    """What `measure` logged for the weights that a stage kept."""
+def validation_score(best: Best, metric: str) -> float | None:
+    """The validation score that was logged for the weights that a stage kept."""
     entries = (entry for entry in best.history if entry["step"] == best.best_step)
-    return next(entries, {}).get(f"validation/{scores.selection_metric(target)}")
+    return next(entries, {}).get(f"validation/{metric}")
 
 
 class FoldOutputs:

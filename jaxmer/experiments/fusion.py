@@ -4,13 +4,14 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 from ml_collections import ConfigDict
 
 from jaxmer import settings, storage
 from jaxmer.datasets import fusion_data
 from jaxmer.datasets.fusion_data import MODALITIES, FusionData
 from jaxmer.errors import FileError, JaxmerError
-from jaxmer.experiments import audio_forms, audio_learners, folds, fusion_lyrics, runner
+from jaxmer.experiments import audio_forms, audio_learners, folds, fusion_lyrics, runner, scales
 from jaxmer.experiments.audio_learners import AudioInputs
 from jaxmer.experiments.fusion_lyrics import LyricsInputs
 from jaxmer.experiments.fusion_models import FORMS, FoldModels, Songs
@@ -80,7 +81,10 @@ def _load_other(run: Run, other: ConfigDict) -> Songs:
     learned, rate = run.data, run.data.audio.network.rate
     other = ConfigDict(other.to_dict() | {"forms": run.config.data.forms})
     clips = fusion_data.load(other, audio_forms.forms(other), learned.summary.labels, rate=rate)
-    clips = dataclasses.replace(clips, dataset=clips.dataset.with_leaks_from(learned.clips.dataset))
+    own = learned.clips.dataset
+    clips = dataclasses.replace(
+        clips, dataset=scales.ratings_for(own, clips.dataset.with_leaks_from(own))
+    )
     listens = clips.has_audio.any() and learned.audio.forms
     clips = clips if listens else dataclasses.replace(clips, forms={})
     audio = AudioInputs.of(run.config, clips.having("audio"), clips, learned.audio.window)
@@ -137,6 +141,16 @@ def _models(run: Run, fold: int, step: int | None = None) -> FoldModels:
     return FoldModels(run.data, fold, best, run.config.train.class_weights)
 
 
+def _tfidf(songs: Songs, fold: int, constant: np.ndarray) -> tuple[np.ndarray, float]:
+    """Its test outputs and validation score. A clip with no words gets the `constant`."""
+    dataset, with_words = songs.clips.dataset, songs.dataset("lyrics")
+    parts, outputs = ("validation", "test"), np.tile(constant, (len(dataset.examples), 1))
+    for part, each in zip(parts, fusion_lyrics.tfidf_baseline(with_words, fold), strict=True):
+        outputs[with_words.rows(part, fold)] = each
+    validation, test = (dataset.rows(part, fold) for part in parts)
+    return outputs[test], folds.selection_score(dataset, validation, outputs[validation])
+
+
 def _evaluate(run: Run, request: runner.Request) -> Results:
     """Scores each set of members, or one stage's. Other data meets the first fold's models."""
     if request.stage:
@@ -155,12 +169,11 @@ def _evaluate(run: Run, request: runner.Request) -> Results:
         logger.info("Evaluating fold %s.", fold + 1)
         models = _models(run, fold, request.step)
         test = dataset.rows("test", fold if tested is run.data else 0)
-        found.add(constant, test, models.baseline, None)
+        found.add(
+            constant, test, models.baseline, folds.baseline_score(run.data.clips.dataset, fold)
+        )
         if "tfidf" in baselines:
-            with_words = tested.dataset("lyrics")
-            found.add("tfidf", test, models.baseline, None)
-            outputs, score = fusion_lyrics.tfidf_baseline(with_words, fold)
-            found.add("tfidf", with_words.rows("test", fold), outputs, score)
+            found.add("tfidf", test, *_tfidf(tested, fold, models.baseline))
         opinions = {member: models.predict(member, tested, test)[test] for member in members}
         for names in pooling.subsets(members):
             pooled = models.pool({name: opinions[name] for name in names})

@@ -12,7 +12,7 @@ from jaxmer import storage
 from jaxmer.datasets import tokens
 from jaxmer.datasets.dataset import Dataset
 from jaxmer.errors import FileError
-from jaxmer.experiments import audio_learners, folds
+from jaxmer.experiments import audio_learners
 from jaxmer.experiments.heads import HeadOnVectors
 from jaxmer.experiments.learners import Learner, ProbeLearner
 from jaxmer.features import subwords
@@ -28,15 +28,14 @@ _START, _FEATURES = "lyrics_start", "lyrics.safetensors"
 _MAX_WORDS = 1_024
 
 
-def tfidf_baseline(dataset: Dataset, fold: int) -> tuple[np.ndarray, float]:
-    """Returns TF-IDF's outputs for a fold's test clips, and its score on the validation clips."""
+def tfidf_baseline(dataset: Dataset, fold: int) -> list[np.ndarray]:
+    """Returns TF-IDF's outputs for a fold's validation clips, and those for its test clips."""
     parts = [dataset.rows(part, fold) for part in ("train", "validation", "test")]
     texts = [[tokens.words(dataset.examples[row].text) for row in rows] for rows in parts]
     target = dataset.target
-    validation, test = linear.tfidf_baseline(
+    return linear.tfidf_baseline(
         texts, target.values[parts[0]], target.values[parts[1]], len(target.names), target.kind
     )
-    return test, folds.selection_score(dataset, parts[1], validation)
 
 
 def start_folder(config: ConfigDict) -> Path:

@@ -87,7 +87,7 @@ def evaluate(run: JointRun, request: runner.Request) -> Results:
         rows = protocols.cross_validate(protocol, used, data.examples, classes, options)
         if with_transfer and not boards:
             rows |= transfer.rows(run.workdir, data.examples, classes, protocol)
-        boards.append(board := protocols.scoreboard(protocol, rows))
+        boards.append(board := protocols.scoreboard(protocol, rows, headline=not boards))
         if protocol.name == "paper":
             for name in used:
                 p = significance.fold_t_test(rows[name].predictions, rows["majority"].predictions)
@@ -110,7 +110,7 @@ def evaluate(run: JointRun, request: runner.Request) -> Results:
         data=data.summary,
         boards=boards,
         stages=stages,
-        method=joint_report.method(data.summary, run.config) if boards else "",
+        method=joint_report.say("method", data.summary, options.select) if boards else "",
         findings=[*warnings, *joint_report.findings(data.summary, boards)],
         tables=joint_report.paper_tables(boards) if boards else [joint_report.losses(stages)],
         sections=[

@@ -20,6 +20,7 @@ from jaxmer.experiments.lyrics_pretraining import Pretraining
 from jaxmer.features import downloads
 from jaxmer.features.batches import Arrays
 from jaxmer.inference.text_models import TrainedTextModel
+from jaxmer.metrics import scores
 from jaxmer.models import registry
 from jaxmer.reports import lyrics as lyrics_report
 from jaxmer.training import hosts, loop, optimisers, supervised
@@ -128,9 +129,9 @@ def _stage(model: Candidate, pretraining: Pretraining) -> Stage:
 
 
 def export(run: LyricsRun, out: storage.Place, stage: str | None, *, small: bool = False) -> None:
-    """Writes one model: by default, the best on validation. `small` stores weights as bytes."""
+    """Writes one model: by default, the best of them on validation. `small` stores int8."""
     found = [(model, run.workdir.best(model.spec.name)) for model in trained_models(run, stage)]
-    model, best = max(found, key=lambda pair: pair[1].best_score)
+    model, best = found[scores.ranked({n: best.best_score for n, (_, best) in enumerate(found)})[0]]
     dataset, rows = run.data.dataset, run.data.dataset.rows("train")
     texts = dataset.column("text")[rows]
     languages = sorted(set(dataset.column("language")[rows].tolist()) - {""})

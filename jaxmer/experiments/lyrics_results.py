@@ -11,7 +11,7 @@ from jaxmer.datasets import lyrics_data, tokens
 from jaxmer.datasets.dataset import Dataset
 from jaxmer.datasets.lyrics_data import LyricsData
 from jaxmer.errors import JaxmerError
-from jaxmer.experiments import runner
+from jaxmer.experiments import runner, scales
 from jaxmer.experiments.lyrics_models import LyricsRun, trained_models
 from jaxmer.log import logger
 from jaxmer.metrics import scores
@@ -88,7 +88,7 @@ def evaluate(run: LyricsRun, request: runner.Request) -> Results:
         titles[name], stages[name] = model.title, best.summary()
         if "attention" in made["test"] and not model.spec.encoder:  # That has pieces, not words.
             attention[name] = made["test"]["attention"]
-    ranked = sorted(stages, key=lambda name: -stages[name]["best_score"])
+    ranked = scores.ranked({name: stage["best_score"] for name, stage in stages.items()})
     members = ranked[:ENSEMBLE_SIZE] if len(ranked) >= ENSEMBLE_SIZE else []
     if members:
         outputs["ensemble"] = {p: np.mean([outputs[n][p] for n in members], 0) for p in _SCORED}
@@ -108,6 +108,8 @@ def evaluate(run: LyricsRun, request: runner.Request) -> Results:
             f"{len(rows['majority']['test'][level].ids):,} test {level}s",
             {n: Row(titles[n], each["test"][level], validation[n]) for n, each in rows.items()},
             [*((name, "tfidf") for name in outputs), ("bilstm", "no_lyrics_step")],
+            baselines=("majority", "tfidf"),
+            highlights=[("bilstm", "no_lyrics_step")] if level == levels.names[0] else [],
         )
         for level in levels.names
     ]
@@ -119,12 +121,11 @@ def evaluate(run: LyricsRun, request: runner.Request) -> Results:
         data=dataset.summary,
         boards=boards,
         stages=stages,
-        method=lyrics_report.METHOD,
-        findings=lyrics_report.findings(dataset.summary, boards[0], ranked[0], members),
+        method=lyrics_report.say("method"),
+        findings=[lyrics_report.say("ensemble", members, titles)],
         sections=lyrics_report.sections(dataset.summary, titles.get(attending, ""), samples),
         extra={
             "levels": {board.name: board.to_json() for board in boards},
-            "best_on_validation": ranked[0],
             "ensemble": members,
         },
     )
@@ -132,7 +133,7 @@ def evaluate(run: LyricsRun, request: runner.Request) -> Results:
 
 def _testing_on(config: ConfigDict, own: Dataset) -> LyricsData:
     """The run's own segments to learn from, and the test segments of other data that are new."""
-    other = lyrics_data.load(config, own.target.names).dataset
+    other = scales.ratings_for(own, lyrics_data.load(config, own.target.names).dataset)
     known, tested = np.flatnonzero(own.folds[0] != "test"), other.rows("test")
     learned = {tokens.clean(text) for text in own.column("text")[known]}
     fresh = [row for row in tested if tokens.clean(other.examples[row].text) not in learned]

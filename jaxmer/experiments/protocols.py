@@ -14,6 +14,7 @@ from jaxmer.datasets.examples import Example
 from jaxmer.errors import JaxmerError
 from jaxmer.metrics.predictions import Predictions, Target
 from jaxmer.models import linear
+from jaxmer.reports import findings
 from jaxmer.reports.joint import TITLES
 from jaxmer.reports.results import Row, Scoreboard
 
@@ -22,6 +23,7 @@ Inner = list[tuple[np.ndarray, np.ndarray]]
 INNER_FOLDS = 3
 _PARALLEL_FROM = 300  # Examples. With fewer, starting the workers takes longer than the work.
 _MAX_WORKERS = 8
+_BASELINES = ("majority", "tfidf", "chord_ngrams", "lyric_ngrams")
 _COMPARISONS = (
     *(("joint", other) for other in ("chords", "lyrics", "tfidf")),
     ("chosen", "joint"),
@@ -98,11 +100,7 @@ def _given(
     if not (folds[0] or parts[0]):
         return None
     leaks = splits.straddling(songs.tolist(), (folds if folds[0] else parts).tolist())
-    warning = (
-        f"{leaks} songs lie on both sides of your split, which flatters these scores."
-        if leaks
-        else ""
-    )
+    warning = findings.say("leaks", leaks, "songs")
     if folds[0]:
         protocol = Protocol("fold", f"your {len(set(folds))} folds", folds, songs, warning=warning)
         trains = [folds != fold for fold in np.unique(folds)]
@@ -186,10 +184,13 @@ def inner_splits(train: np.ndarray, labels: np.ndarray, groups: np.ndarray, seed
     ]
 
 
-def scoreboard(protocol: Protocol, found: Mapping[str, Row]) -> Scoreboard:
+def scoreboard(protocol: Protocol, found: Mapping[str, Row], *, headline: bool) -> Scoreboard:
     """The paper's protocol has a table and a test of its own, so its board has neither."""
     title = protocol.title[0].upper() + protocol.title[1:]
     if protocol.name == "paper":
         return Scoreboard("paper", title, found, shown=False)
     pairs = [*((name, "majority") for name in found if name != "majority"), *_COMPARISONS]
-    return Scoreboard(protocol.name, title, found, pairs)
+    highlights = [("joint", "majority", "accuracy"), ("joint", "tfidf")] if headline else []
+    return Scoreboard(
+        protocol.name, title, found, pairs, baselines=_BASELINES, highlights=highlights
+    )

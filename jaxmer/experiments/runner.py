@@ -152,6 +152,12 @@ def export(workdir: Workdir, out: storage.Place, stage: str | None = None) -> No
     exports.begin(out)
     run = restore(workdir)
     _job(run.config.experiment).export(run, out, stage)
+    file = workdir.path / "metrics.json"
+    metrics = storage.read_json(file) if file.exists() else {}
+    if (best := metrics.get("best_on_validation")) in metrics.get("baselines", ()):
+        logger.warning(
+            "The baseline %s did best on validation. Only a trained model can be exported.", best
+        )
 
 
 def write(results: Results, title: str, config: ConfigDict, out: storage.Place) -> dict[str, Any]:

@@ -14,23 +14,20 @@ from jaxmer.datasets import corpora, fusion_data, lyrics_data, splits, tokens
 from jaxmer.datasets.dataset import Dataset
 from jaxmer.datasets.summary import Summary
 from jaxmer.errors import FileError, JaxmerError
-from jaxmer.experiments import runner, score_outputs
+from jaxmer.experiments import runner, scales, score_outputs
 from jaxmer.experiments.lyrics_results import Levels
 from jaxmer.experiments.score_outputs import FinishedModel
 from jaxmer.metrics import scores
 from jaxmer.metrics.predictions import Predictions, Target
 from jaxmer.models import linear
 from jaxmer.readers import catalogue, tables
-from jaxmer.reports import rendering
+from jaxmer.reports import pages
 from jaxmer.reports.results import Results, Row, Scoreboard
 from jaxmer.training.workdir import Workdir
 
 _TARGETS = {"classes": "emotion", "multi_label": "multi_label", "regression": "valence_arousal"}
 _FOLDS = 5
-_METHOD = (
-    "The model learned nothing here. Each baseline learned from your labels: it was tested on "
-    "one fifth of the groups at a time, after training on the other examples."
-)
+_BASELINES = ("majority", "tfidf")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,6 +84,11 @@ def _load(config: ConfigDict, _stored: runner.Record | None) -> Scored:
             songs = outputs.copy()
             songs[rows] = _whole_songs(model, dataset.column("song")[rows], texts[rows], target)
     notes = [*dataset.summary.notes]
+    if target.is_regression:
+        scale = scales.stated(model.export.get("data", ""), outputs) if model.export else (-1, 1)
+        songs = None if songs is None else scales.outputs_for(dataset, songs, scale)[0]
+        outputs, note = scales.outputs_for(dataset, outputs, scale)
+        notes += filter(None, [note])
     if model.export.get("data") == dataset.summary.name:
         notes.append("The model learned from data of this name. Any example it met flatters it.")
     if model.export.get("model") == "vectors" and isinstance(data, lyrics_data.LyricsData):
@@ -210,74 +212,73 @@ def _evaluate(run: runner.Run[Scored], request: runner.Request) -> Results:
         found["song"] = levels.predictions(rows, whole)["song"]
     boards = []
     for level, everything in found.items():
-        tested, checked = (everything.select(everything.folds == p) for p in ("test", "validation"))
         words: dict[str, list[str]] = {name: [] for name in everything.ids}
         for example in dataset.examples:
             words[example.song if level == "song" else example.id] += tokens.words(example.text)
         made = _baselines(everything, list(words.values()), run.config.seed)
-        validation = scores.selection_score(checked) if len(checked.ids) else None
-        made["model"] = Row(data.model, tested, validation)
+        made["model"] = _row(data.model, everything)
         unit = "clip" if dataset.summary.seconds and level == "segment" else level
-        pairs = [(a, b) for a in ("model", "rescaled") for b in ("majority", "tfidf")]
-        boards.append(Scoreboard(level, f"{len(tested.ids):,} test {unit}s", made, pairs))
+        pairs = [(a, b) for a in ("model", "rescaled") for b in _BASELINES]
+        judged = "rescaled" if "rescaled" in made else "model"
+        boards.append(
+            Scoreboard(
+                level,
+                f"{len(made['model'].predictions.ids):,} test {unit}s",
+                made,
+                pairs,
+                baselines=_BASELINES,
+                highlights=[] if boards else [(judged, name) for name in _BASELINES],
+            )
+        )
     return Results(
         data=dataset.summary,
         boards=boards,
-        method=_METHOD,
-        findings=_findings(boards[0], int(unanswered[dataset.rows("test")].sum())),
+        method=pages.say("score", "method"),
+        findings=pages.paragraphs(
+            "score", "findings", boards[0], int(unanswered[dataset.rows("test")].sum())
+        ),
         extra={"model": data.model, "levels": {board.name: board.to_json() for board in boards}},
     )
 
 
+def _row(title: str, found: Predictions, folds: np.ndarray | None = None) -> Row:
+    """The row of outputs for all parts. `folds` are the test rows', if each had its own fit."""
+    tested, checked = (found.select(found.folds == part) for part in ("test", "validation"))
+    tested = tested if folds is None else dataclasses.replace(tested, folds=folds.astype(str))
+    return Row(title, tested, scores.selection_score(checked) if len(checked.ids) else None)
+
+
 def _baselines(found: Predictions, words: Sequence[Sequence[str]], seed: int) -> dict[str, Row]:
-    """Rows that learn from these labels, each tested on the groups that it did not learn from."""
-    tested, (size, width) = found.folds == "test", found.outputs.shape
-    kind, labels = found.target.kind, found.labels
-    titles = {"majority": "Majority class" if kind == "classes" else "Mean label"}
-    outputs = {"majority": linear.constant_baseline(labels[tested], width, size)}
-    if len(set(found.groups[tested])) >= 2 * _FOLDS:
-        folds = np.full(size, -1)
-        folds[tested] = splits.grouped_folds(
-            np.zeros(tested.sum()), found.groups[tested], _FOLDS, seed
-        )
-        titles |= {"tfidf": "TF-IDF, cross-validated"} if any(words) else {}
-        titles |= {"rescaled": "The model, fitted to your scale"} if kind == "regression" else {}
-        outputs |= {name: np.zeros((size, width)) for name in titles if name != "majority"}
-        for fold in range(_FOLDS):
-            test, tuning = folds == fold, folds == (fold + 1) % _FOLDS
-            if "tfidf" in outputs:
-                parts = ~(test | tuning), tuning, test
-                texts = [list(itertools.compress(words, part)) for part in parts]
-                outputs["tfidf"][test] = linear.tfidf_baseline(
-                    texts, labels[parts[0]], labels[tuning], width, kind
-                )[1]
-            for column in range(width) if "rescaled" in outputs else ():
-                values, known = found.outputs[:, [column]], tested & ~test
-                line = linear_model.LinearRegression().fit(values[known], labels[known, column])
-                outputs["rescaled"][test, column] = line.predict(values[test])
-    return {
-        n: Row(titles[n], found.with_outputs(each).select(tested)) for n, each in outputs.items()
+    """Rows that learn from these labels, each scored on examples that it did not learn from."""
+    tested, checked = found.folds == "test", found.folds == "validation"
+    (size, width), kind, labels = found.outputs.shape, found.target.kind, found.labels
+    constant = found.with_outputs(linear.constant_baseline(labels[tested], width, size))
+    rows = {"majority": _row("Majority class" if kind == "classes" else "Mean label", constant)}
+    if len(set(found.groups[tested])) < 2 * _FOLDS:
+        return rows
+    folds = np.full(size, -1)
+    folds[tested] = splits.grouped_folds(np.zeros(tested.sum()), found.groups[tested], _FOLDS, seed)
+    # The examples that each fit scores, and those that it tunes on.
+    fits = [(folds == fold, folds == (fold + 1) % _FOLDS) for fold in range(_FOLDS)]
+    fits += [(checked, folds == 0)] if checked.any() else []
+    titles = {"tfidf": "TF-IDF, cross-validated"} if any(words) else {}
+    titles |= {"rescaled": "The model, fitted to your scale"} if kind == "regression" else {}
+    outputs = {name: np.zeros((size, width)) for name in titles}
+    for scored, tuning in fits:
+        if "tfidf" in outputs:
+            parts = ~(scored | tuning), tuning, scored
+            texts = [list(itertools.compress(words, part)) for part in parts]
+            outputs["tfidf"][scored] = linear.tfidf_baseline(
+                texts, labels[parts[0]], labels[tuning], width, kind
+            )[1]
+        for column in range(width) if "rescaled" in outputs else ():
+            values, known = found.outputs[:, [column]], tested & ~scored
+            line = linear_model.LinearRegression().fit(values[known], labels[known, column])
+            outputs["rescaled"][scored, column] = line.predict(values[scored])
+    return rows | {
+        name: _row(titles[name], found.with_outputs(each), folds[tested])
+        for name, each in outputs.items()
     }
-
-
-def _findings(board: Scoreboard, unanswered: int) -> list[str]:
-    row = "rescaled" if "rescaled" in board.rows else "model"
-    said = [
-        f"Against {title}, the model gains {rendering.gain(board, row, name)}."
-        for name, title in {"majority": "a constant answer", "tfidf": "TF-IDF"}.items()
-        if name in board.rows
-    ]
-    if board.target.is_regression:
-        said.append(
-            "The model's values may lie on another scale than your labels. Only Pearson's r, and "
-            "a row that is fitted to your scale, allow for that."
-        )
-    if unanswered:
-        said.append(
-            f"The model gave no answer for {unanswered:,} examples, such as those in a language "
-            "that it does not read. They are scored as if it gave the constant answer."
-        )
-    return said
 
 
 def _refuse_export(run: runner.Run[Scored], _out: storage.Place, _stage: str | None) -> None:

@@ -1,6 +1,7 @@
 """Trains a separator of the voice, then scores it on singers that it never heard."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -14,9 +15,10 @@ from jaxmer.datasets import remixes, stem_data, stored_audio
 from jaxmer.datasets.stem_data import StemData
 from jaxmer.datasets.summary import Summary
 from jaxmer.errors import JaxmerError
-from jaxmer.experiments import runner, separation_scores
+from jaxmer.experiments import folds, runner, separation_scores
 from jaxmer.features.batches import Arrays
 from jaxmer.inference import separators
+from jaxmer.metrics import scores
 from jaxmer.models import kernels, wave_u_net
 from jaxmer.reports import separation as separation_report
 from jaxmer.reports.results import Results
@@ -113,7 +115,10 @@ def _stage(run: Run, name: str, batch_size: int, learning_rate: float) -> Stage:
     train = remixes.Remixes(
         songs.audio, songs.rows("train"), config.data.rate, *shape, augmentation
     )
-    held_out, most = songs.rows("validation"), options.validation_windows
+    held_out = remixes.Windows(
+        songs.audio, songs.rows("validation"), *shape, options.validation_windows
+    )
+    filter_gain = functools.cache(lambda: separation_scores.filter_gain(held_out, run.data.gains))
 
     def start(key: Array) -> supervised.Variables:
         if name == STAGES[0]:
@@ -123,7 +128,7 @@ def _stage(run: Run, name: str, batch_size: int, learning_rate: float) -> Stage:
     def measure(errors: Arrays, _examples: np.ndarray) -> dict[str, float]:
         loss = float(errors[options.loss].mean())
         gain = 10 * math.log10((errors["unseparated"].sum() + 1e-12) / errors["squared"].sum())
-        return {"score": -loss, "loss": loss, "gain_db": gain}
+        return {"score": -loss, "loss": loss, "gain_db": gain, "filter_gain_db": filter_gain()}
 
     every = min(options.validate_every, options.steps)
     rate = ConfigDict(options.to_dict() | {"learning_rate": learning_rate})
@@ -133,7 +138,7 @@ def _stage(run: Run, name: str, batch_size: int, learning_rate: float) -> Stage:
         loss=lambda errors, _: errors[options.loss].mean(),
         measure=measure,
         train=train,
-        validation=remixes.Windows(songs.audio, held_out, *shape, most),
+        validation=held_out,
         optimiser=optimisers.from_config(rate, options.steps),
         validate_every=every,
         patience=options.patience,
@@ -144,29 +149,39 @@ def _stage(run: Run, name: str, batch_size: int, learning_rate: float) -> Stage:
     return Stage(name, trainer, loop.Schedule(steps, every, options.save_seconds, options.keep))
 
 
-def _best(run: Run, request: runner.Request) -> tuple[separators.Separator, dict[str, Any]]:
-    """The weights that did best on validation, and each stage's history."""
+def _best(
+    run: Run, request: runner.Request
+) -> tuple[separators.Separator, dict[str, Any], dict[str, float]]:
+    """The weights that did best on validation, each stage's history, and each row's gain there."""
     names = run.workdir.trained(STAGES, request.stage)
     stages = {name: run.workdir.best(name, request.step) for name in names}
-    params = max(stages.values(), key=lambda stage: stage.best_score).variables["params"]
+    best = stages[scores.ranked({name: stage.best_score for name, stage in stages.items()})[0]]
     about = run.about() | {"singers_heard": run.data.singers_heard}
-    separator = separators.Separator(_architecture(run.config), params["separator"], about)
-    return separator, {name: stage.summary() for name, stage in stages.items()}
+    params = best.variables["params"]["separator"]
+    logged = {"filter": "filter_gain_db", "model": "gain_db"}
+    gains = {row: folds.validation_score(best, key) for row, key in logged.items()}
+    return (
+        separators.Separator(_architecture(run.config), params, about),
+        {name: stage.summary() for name, stage in stages.items()},
+        {"mixture": 0.0} | {row: gain for row, gain in gains.items() if gain is not None},
+    )
 
 
 def _evaluate(run: Run, request: runner.Request) -> Results:
-    (separator, stages), songs = _best(run, request), run.data.songs
+    (separator, stages, validation), songs = _best(run, request), run.data.songs
     if request.other is not None:
         songs = stem_data.load(request.other, split=False).with_leaks_from(run.data.singers_heard)
     pieces, example = separation_scores.score(songs, separator, run.data.gains)
     out = run.workdir.results(request.stage, request.step, request.other)
     separation_report.write_pieces(out / "pieces.csv", pieces)
-    return separation_report.results(songs, separator.architecture, pieces, example, stages)
+    return separation_report.results(
+        songs, separator.architecture, pieces, example, stages, validation
+    )
 
 
 def _export(run: Run, out: storage.Place, stage: str | None) -> None:
     request, file = runner.Request(stage), run.workdir.path / "metrics.json"
-    separator, stages = _best(run, request)
+    separator, stages, _ = _best(run, request)
     metrics = storage.read_json(file) if file.exists() else {}
     if metrics.get("stages") != stages:  # BSS Eval is slow, so stored scores serve if they can.
         metrics = _evaluate(run, request).extra

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.signal
 import tqdm
 
-from jaxmer.datasets import stretches
+from jaxmer.datasets import remixes, stretches
 from jaxmer.datasets.stem_data import StemData
 from jaxmer.errors import JaxmerError
 from jaxmer.inference.separators import Separator
@@ -33,6 +33,23 @@ def fit_filter(stems: stretches.Audio, songs: np.ndarray) -> np.ndarray:
     return np.asarray(power[:, 0] / (power.sum(1) + 1e-30))
 
 
+def _filtered(mixture: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    taps = np.roll(np.fft.irfft(gains), _TAPS // 2)[1:, None]
+    return np.asarray(scipy.signal.oaconvolve(mixture, taps, "same", axes=0))
+
+
+def filter_gain(windows: remixes.Windows, gains: np.ndarray) -> float:
+    """By how many dB the filter lowers the voice's squared error, in what a separator predicts."""
+    before = after = 1e-12
+    middle = slice(windows.margin, windows.length - windows.margin)
+    for batch in windows:
+        for stems in batch["stems"][:, :][batch["real"]]:
+            voice, rest = np.hsplit(stems, 2)
+            before += np.mean(rest[middle] ** 2)
+            after += np.mean((_filtered(voice + rest, gains) - voice)[middle] ** 2)
+    return 10 * math.log10(before / after)
+
+
 def _pieces(data: StemData, song: int, separator: Separator) -> Iterator[tuple[np.ndarray, ...]]:
     """The true voice and accompaniment, and the voice that was found, in even pieces."""
     rate, length = separator.architecture.rate, data.audio.lengths[song]
@@ -48,14 +65,13 @@ def score(
     data: StemData, separator: Separator, gains: np.ndarray
 ) -> tuple[list[ScoredPiece], dict[str, np.ndarray]]:
     """Returns each piece's SDRs, and the sounds of the first piece. `gains` are `fit_filter`'s."""
-    taps = np.roll(np.fft.irfft(gains), _TAPS // 2)[1:, None]
     pieces, example = [], dict[str, np.ndarray]()
     for song in tqdm.tqdm(data.rows("test"), "Scoring", leave=False, disable=None):
         for voice, rest, found in _pieces(data, song, separator):
             if min(np.abs(stem.mean(1)).max() for stem in (voice, rest)) < audio.SILENCE:
                 continue  # BSS Eval is not defined for a silent source.
             mixture = voice + rest
-            filtered = scipy.signal.oaconvolve(mixture, taps, "same", axes=0)
+            filtered = _filtered(mixture, gains)
             estimates = {
                 "mixture": (mixture, mixture),
                 "filter": (filtered, mixture - filtered),

@@ -1,6 +1,6 @@
 """What the fusion job shows besides its scores, and its model's card."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,15 +9,8 @@ from ml_collections import ConfigDict
 from jaxmer.datasets.dataset import Dataset
 from jaxmer.inference.audio_models import AudioNetwork
 from jaxmer.models import pooling
-from jaxmer.reports import audio, pages, rendering
+from jaxmer.reports import audio, pages
 from jaxmer.reports.results import Results, Row, Scoreboard
-
-_METHOD = (
-    "Each input has a model of its own. Their log-probabilities, or their ratings, are added with "
-    "weights that are fitted on held-out clips outside the test part. A clip that has nothing for "
-    "a row gets the first row's answer. Parisi et al. (2019) found lyrics far ahead of audio on "
-    "the same segments, and vocals ahead of the mixture."
-)
 
 
 def titles(members: Sequence[str], models: Mapping[str, str]) -> dict[str, str]:
@@ -51,23 +44,30 @@ def results(
     baseline, *sets = rows
     pairs = [(member, baseline) for member in present] + [("lyrics", "tfidf")]
     pairs += [(name, member) for name in sets if "+" in name for member in name.split("+")]
-    pairs += [("lyrics", "audio"), ("vocals", "audio"), ("lyrics+audio+vocals", "lyrics+audio")]
+    pairs += [("lyrics", "audio"), ("lyrics+audio+vocals", "lyrics+audio")]
+    highlights = [(sets[-1], member) for member in present if len(present) > 1]
+    highlights.append(("vocals", "audio"))
     tested, counts = audio.count_clips(rows), {m: int(has.sum()) for m, has in present.items()}
     partial = ", ".join(f"{count:,} have {m}" for m, count in counts.items() if count < tested)
     title = f"{tested:,} test clips" + (f", of which {partial}" if partial else "")
-    boards = [Scoreboard("clips", title, rows, pairs)]
+    boards = [
+        Scoreboard(
+            "clips", title, rows, pairs, baselines=(baseline, "tfidf"), highlights=highlights
+        )
+    ]
     if worded:
         count = audio.count_clips(worded)
         title = f"The {count:,} test clips with both words and sound"
         boards.append(
-            Scoreboard("with_words", title, worded, [("lyrics", "audio")], count < tested)
+            Scoreboard(
+                "with_words", title, worded, shown=count < tested, highlights=[("lyrics", "audio")]
+            )
         )
     return Results(
         data=dataset.summary,
         boards=boards,
         stages=stages,
-        method=_METHOD,
-        findings=[*audio.leaks(dataset.summary), *_findings(boards, sets[-1])],
+        method=pages.say("fusion", "method"),
         sections=list(audio.details(dataset, [rows[sets[-1]]])),
         extra={
             "present": counts,
@@ -75,18 +75,6 @@ def results(
             "weights": weights,
         },
     )
-
-
-def _findings(boards: Sequence[Scoreboard], everything: str) -> Iterator[str]:
-    board = boards[0]
-    for member in everything.split("+") if "+" in everything else ():
-        points = rendering.gain(board, everything, member)
-        yield f"Against {member} alone, all together gain {points}."
-    for worded in boards[1:]:
-        points = rendering.gain(worded, "lyrics", "audio")
-        yield f"On the clips with both words and sound, lyrics gain {points} over audio."
-    if board.comparison("vocals", "audio"):
-        yield f"Vocals gain {rendering.gain(board, 'vocals', 'audio')} over the mixture."
 
 
 def model_card(

@@ -1,5 +1,6 @@
 """What the lyrics job adds to the report, beside the figures of Parisi et al. 2019."""
 
+import functools
 from collections.abc import Sequence
 
 from ml_collections import ConfigDict
@@ -7,16 +8,13 @@ from ml_collections import ConfigDict
 from jaxmer.datasets.summary import Summary
 from jaxmer.inference.text_models import TrainedTextModel
 from jaxmer.metrics import scores
-from jaxmer.reports import pages, rendering
-from jaxmer.reports.results import Scoreboard, Section, ShadedText
+from jaxmer.reports import pages
+from jaxmer.reports.results import Section, ShadedText
 from jaxmer.reports.tables import Table, percent
 from jaxmer.training.workdir import Best
 
-METHOD = (
-    "After Parisi, Francia, Olivastri and Tavella, 2019. Each model keeps the weights that did "
-    "best on the validation split, and is then scored on the test split. A song's prediction is "
-    "the mean of its segments'. The validation score is the mean over songs and segments."
-)
+say = functools.partial(pages.say, "lyrics")
+
 _PUBLISHED = Table(  # Their Table 4. The corpus is private.
     "As published",
     ["Model", "Accuracy", "F1"],
@@ -39,42 +37,13 @@ _STRETCHES = {
 }
 
 
-def findings(data: Summary, board: Scoreboard, best: str, ensemble: Sequence[str]) -> list[str]:
-    """The results in a few sentences. `best` is the model that did best on validation."""
-    said = []
-    if data.leaking_groups:
-        said.append(
-            f"{data.leaking_groups:,} artists or near-identical texts lie in more than one "
-            "part of the split, which flatters these scores."
-        )
-    said.append(
-        f"Best on validation: {board.titles[best]}. "
-        f"Against TF-IDF it gains {rendering.gain(board, best, 'tfidf')}."
-    )
-    if board.comparison("bilstm", "no_lyrics_step"):
-        gain = rendering.gain(board, "bilstm", "no_lyrics_step")
-        said.append(f"The lyrics step gains the BiLSTM {gain}.")
-    if ensemble:
-        said.append(f"The mean is of the three best on validation: {', '.join(ensemble)}.")
-    return said
-
-
 def sections(data: Summary, attending: str, samples: Sequence[ShadedText]) -> list[Section]:
     """The paper's table, the words that the model `attending` weighs, and the data."""
     found = []
     if data.target == "classes":
-        private = (
-            "The paper scored its own private corpus, from the published fastText and ELMo "
-            "weights. Its labels were sadness 43.9%, joy 40.2%, fear 7.7%, anger 6.0% and disgust "
-            "2.1%. Its figures cannot be rerun, and are not comparable with those above."
-        )
-        found.append(Section("The paper's table", [private, _PUBLISHED]))
+        found.append(Section("The paper's table", [say("published"), _PUBLISHED]))
     if samples:
-        shown = (
-            f"{attending}, on test segments taken at even steps. The darker a word, the more its "
-            "state weighs in the prediction. A state also carries the words around it."
-        )
-        found.append(Section("The words attended to", [shown, *samples]))
+        found.append(Section("The words attended to", [say("attention", attending), *samples]))
     sizes = [
         [part.capitalize(), f"{size.songs:,}", f"{size.examples:,}"]
         for part, size in data.split_sizes.items()
@@ -91,7 +60,7 @@ def sections(data: Summary, attending: str, samples: Sequence[ShadedText]) -> li
         header = ["Kind", "Count", "Min", "Max", "Mean", "SD", "70th percentile", "90th"]
         blocks += [
             Table("Durations in seconds, as the paper's Table 2", header, rows),
-            "The paper's lines last 4.72 s on average, its intros 17.62 s and its outros 22.68 s.",
+            say("durations"),
         ]
     return [*found, Section("Data", blocks)]
 

@@ -7,12 +7,10 @@ from ml_collections import ConfigDict
 
 from jaxmer import settings
 from jaxmer.metrics import scores
-from jaxmer.reports import pages, plots, tables
+from jaxmer.reports import findings, pages, plots, tables
 from jaxmer.reports.results import Figure, Results, Scoreboard, Section
 from jaxmer.reports.tables import Table
 from jaxmer.version import __version__
-
-_FEW_GROUPS = 8
 
 
 def score_tables(board: Scoreboard, *, every_metric: bool = False) -> list[Table]:
@@ -34,10 +32,7 @@ def score_tables(board: Scoreboard, *, every_metric: bool = False) -> list[Table
     else:
         found = [_table(board, board.title, shown)]
     if board.validation:
-        metric = metrics[scores.selection_metric(target)]
-        heading = (
-            f"Validation mean {metric.title}" if metric.per_name else f"Validation {metric.title}"
-        )
+        heading = f"Validation {board.ranking.metric}"
         cells = (board.validation.get(name) for name in board.rows)
         rows = [
             [*row, "" if score is None else tables.percent(score)]
@@ -84,29 +79,10 @@ def comparison_table(board: Scoreboard) -> Table:
     return Table("Paired differences, in points", header, rows, names=2)
 
 
-def gain(board: Scoreboard, model: str, baseline: str) -> str:
-    """A tested pair's difference in words: "+2.1 [-0.3, +4.4] points of Macro-F1 (p = 0.081)"."""
-    key = scores.tested(board.target)[0]
-    test = (board.comparison(model, baseline) or {})[key]
-    p = "< 0.001" if test["p"] < 0.001 else f"= {test['p']:.3f}"
-    return f"{tables.difference(test)} points of {scores.columns(board.target)[key].title} (p {p})"
-
-
-def _findings(results: Results) -> list[str]:
-    said = [*results.data.notes, *results.findings]
-    for board in results.boards[:1]:
-        if (groups := len(set(next(iter(board.predictions.values())).groups))) < _FEW_GROUPS:
-            said.append(
-                f"The test has few independent artists or songs ({groups}), "
-                "so its intervals are narrower than they should be."
-            )
-    return said
-
-
 def text(results: Results) -> str:
     """What the command line prints."""
     shown = [table for board in results.boards if board.shown for table in score_tables(board)]
-    said = _findings(results)
+    said = findings.of(results)
     if results.data.demonstration:
         said.append(pages.DEMONSTRATION)
     blocks = [
@@ -133,8 +109,13 @@ def metrics(results: Results, experiment: str) -> dict[str, Any]:
             "results": board.scores,
             "comparisons": board.comparisons,
             "titles": board.titles,
-            "validation": board.validation,
             "selection_metric": scores.selection_metric(board.target),
+        }
+    if ranking := results.headline_ranking:
+        record |= {
+            "validation": ranking.validation,
+            "best_on_validation": ranking.best,
+            "baselines": list(ranking.baselines),
         }
     return record | {"stages": dict(results.stages), **results.extra, "text": text(results)}
 
@@ -155,7 +136,7 @@ def page(results: Results, title: str, config: ConfigDict) -> str:
         "report.html",
         title=title,
         data=results.data,
-        findings=_findings(results),
+        findings=findings.of(results),
         sections=sections,
         settings=settings.flatten(config),
         version=__version__,
@@ -167,10 +148,8 @@ def _score_blocks(boards: Sequence[Scoreboard]) -> Iterator[str | Table | Figure
         return
     board, target = boards[0], boards[0].target
     titled = {board.titles[name]: found for name, found in board.scores.items()}
-    yield (
-        "Scores are given times 100, apart from RMSE. Their 95% intervals come from resampling "
-        "whole groups: artists where they are known, and otherwise songs."
-    )
+    folds = any(len(set(each.folds)) > 1 for each in board.predictions.values())
+    yield findings.say("intervals", folds)
     yield from score_tables(board, every_metric=True)
     panels = {key: scores.columns(target)[key].title for key in scores.tested(target)}
     yield Figure(
@@ -185,10 +164,7 @@ def _score_blocks(boards: Sequence[Scoreboard]) -> Iterator[str | Table | Figure
         )
     if board.comparisons:
         yield comparison_table(board)
-        yield (
-            "The test is a two-sided paired bootstrap over groups, with no correction for the "
-            "number of tests. It does not cover the luck of a seed; jaxmer compare shows that."
-        )
+        yield findings.say("paired_test")
     for other in boards[1:]:
         yield from score_tables(other, every_metric=True) if other.shown else ()
 

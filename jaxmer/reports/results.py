@@ -2,12 +2,12 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Protocol
 
 from jaxmer.metrics import scores, significance
 from jaxmer.metrics.predictions import Predictions, Target
-from jaxmer.reports.tables import Table
+from jaxmer.reports.tables import Table, percent
 
 
 class DataSummary(Protocol):
@@ -55,6 +55,47 @@ class Row:
 
 
 @dataclasses.dataclass(frozen=True)
+class Ranking:
+    """All the rows of a run, baselines too, in the order of their validation scores.
+
+    Attributes:
+        metric: The score's title.
+        titles: Each row's, by its name.
+        validation: The score of each row that has one, the plainest first.
+        baselines: The rows that are not the job's models.
+        format: Writes a score.
+    """
+
+    metric: str
+    titles: Mapping[str, str]
+    validation: Mapping[str, float]
+    baselines: Collection[str]
+    format: Callable[[float], str] = percent
+
+    @property
+    def best(self) -> str | None:
+        return next(iter(scores.ranked(self.validation)), None)
+
+    @property
+    def best_model(self) -> str | None:
+        return next((n for n in scores.ranked(self.validation) if n not in self.baselines), None)
+
+    @property
+    def contest(self) -> list[tuple[str, str]]:
+        """The best model with the best baseline, if there are both."""
+        ranked = [name for name in scores.ranked(self.validation) if name in self.baselines]
+        return [(self.best_model, ranked[0])] if self.best_model and ranked else []
+
+    @property
+    def unranked(self) -> list[str]:
+        """The titles of the rows that have no validation score."""
+        return [title for name, title in self.titles.items() if name not in self.validation]
+
+    def text(self, name: str) -> str:
+        return self.format(self.validation[name])
+
+
+@dataclasses.dataclass(frozen=True)
 class Scoreboard:
     """Rows that were tested on the same examples.
 
@@ -64,6 +105,9 @@ class Scoreboard:
         rows: By name, the plainest baseline first.
         pairs: The (model, baseline) pairs to test. A pair with a row that is absent is left out.
         shown: Whether the report has a table of it.
+        baselines: The rows that are not the job's models.
+        highlights: More pairs, whose tests the findings put in words. A third entry names the
+            score, if it is not the usual one. The `Ranking.contest` is always among them.
     """
 
     name: str
@@ -71,6 +115,8 @@ class Scoreboard:
     rows: Mapping[str, Row]
     pairs: Sequence[tuple[str, str]] = ()
     shown: bool = True
+    baselines: Collection[str] = ()
+    highlights: Sequence[tuple[str, ...]] = ()
 
     @property
     def predictions(self) -> dict[str, Predictions]:
@@ -88,6 +134,13 @@ class Scoreboard:
     def validation(self) -> dict[str, float]:
         return {n: row.validation for n, row in self.rows.items() if row.validation is not None}
 
+    @property
+    def ranking(self) -> Ranking:
+        metric = scores.METRICS[self.target.kind][scores.selection_metric(self.target)]
+        title = f"mean {metric.title}" if metric.per_name else metric.title
+        baselines = [name for name in self.rows if name in self.baselines]
+        return Ranking(title, self.titles, self.validation, baselines)
+
     @functools.cached_property
     def scores(self) -> dict[str, dict[str, Any]]:
         """Each row's `scores.summarise`."""
@@ -95,10 +148,11 @@ class Scoreboard:
 
     @functools.cached_property
     def comparisons(self) -> list[dict[str, Any]]:
-        return significance.compare_pairs(self.predictions, list(dict.fromkeys(self.pairs)))
+        pairs = [*self.pairs, *self.ranking.contest, *((a, b) for a, b, *_ in self.highlights)]
+        return significance.compare_pairs(self.predictions, list(dict.fromkeys(pairs)))
 
     def comparison(self, model: str, baseline: str) -> dict[str, Any] | None:
-        """The paired test of two rows, if it is among `pairs`."""
+        """The paired test of two rows, if they are a pair to test."""
         found = (t for t in self.comparisons if (t["model"], t["baseline"]) == (model, baseline))
         return next(found, None)
 
@@ -144,7 +198,8 @@ class Results:
         boards: The scored predictions, the headline first.
         stages: Each stage's `step` and `history`, as `Best.summary` gives them.
         method: A paragraph on how the scores were made.
-        findings: The results in a few sentences.
+        findings: The job's own sentences, which follow those of `reports.findings`.
+        ranking: That of a job with no boards.
         tables: The job's own tables for the terminal. The page has only those in `sections`.
         sections: The job's own parts of the page. One headed "Training" or "Data" joins the usual
             section of that name.
@@ -156,6 +211,11 @@ class Results:
     stages: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
     method: str = ""
     findings: Sequence[str] = ()
+    ranking: Ranking | None = None
     tables: Sequence[Table] = ()
     sections: Sequence[Section] = ()
     extra: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    @property
+    def headline_ranking(self) -> Ranking | None:
+        return self.boards[0].ranking if self.boards else self.ranking

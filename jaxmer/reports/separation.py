@@ -12,8 +12,8 @@ from jaxmer.datasets.stem_data import StemData
 from jaxmer.inference.separators import Architecture
 from jaxmer.inference.stem_files import STEMS
 from jaxmer.metrics import separation
-from jaxmer.reports import pages, plots, tables
-from jaxmer.reports.results import Figure, Results, Section
+from jaxmer.reports import findings, pages, plots, tables
+from jaxmer.reports.results import Figure, Ranking, Results, Section
 from jaxmer.reports.tables import Table
 
 Scores = Mapping[str, Any]
@@ -24,11 +24,6 @@ _SHOWN = {
     "accompaniment_gnsdr": "Accompaniment GNSDR",
     "vocals_sdr": "Vocals SDR",
 }
-_METHOD = (
-    "SDR is BSS Eval's source-to-distortion ratio, from mir_eval. GNSDR is its gain over the "
-    "unseparated mixture. Both are means over pieces of up to 8 seconds, weighted by length. The "
-    "fixed filter keeps the voice's share of each frequency in the training songs."
-)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,10 +70,24 @@ def _table(caption: str, first: str, rows: Mapping[str, Scores]) -> Table:
     return Table(caption, [first, *_SHOWN.values()], cells)
 
 
+def _titles(model: Architecture) -> dict[str, str]:
+    return {"mixture": "The mixture", "filter": "Best fixed filter", "model": _title(model)}
+
+
 def _score_table(model: Architecture, rows: Mapping[str, Scores]) -> Table:
-    titles = {"mixture": "The mixture", "filter": "Best fixed filter", "model": _title(model)}
     caption = "Test songs, in dB, with 95% intervals over songs"
-    return _table(caption, "Estimate", {titles[name]: row for name, row in rows.items()})
+    return _table(caption, "Estimate", {_titles(model)[name]: row for name, row in rows.items()})
+
+
+def _against_the_filter(
+    pieces: Sequence[ScoredPiece], rows: Mapping[str, Scores], titles: Mapping[str, str]
+) -> str:
+    pair, score = ("model", "filter"), "vocals_gnsdr"
+    ours, theirs = (np.array([p.sdrs[row, "vocals"] for p in pieces]) for row in pair)
+    seconds, songs = np.array([p.seconds for p in pieces]), [p.song for p in pieces]
+    test = separation.paired_test(ours - theirs, seconds, songs)
+    values = [*(f"{rows[row][score]:z.1f} dB" for row in pair), tables.difference(test, 1)]
+    return findings.comparison(_SHOWN[score], [titles[row] for row in pair], values, test)
 
 
 def _singers(data: StemData, part: str) -> int:
@@ -91,9 +100,11 @@ def results(
     pieces: Sequence[ScoredPiece],
     example: Mapping[str, np.ndarray],
     stages: Mapping[str, Any],
+    validation: Mapping[str, float],
 ) -> Results:
-    """The job's results. `example` has the sounds to picture, by their titles."""
-    rows = {name: _scores(pieces, name) for name in ("mixture", "filter", "model")}
+    """The job's results. `example` has the sounds to picture, and `validation` each row's gain."""
+    titles = _titles(model)
+    rows = {name: _scores(pieces, name) for name in titles}
     singers = {
         singer: _scores([piece for piece in pieces if piece.singer == singer], "model")
         for singer in sorted({piece.singer for piece in pieces})
@@ -105,13 +116,15 @@ def results(
         for part, s in data.summary.split_sizes.items()
     ]
     split = Table(f"Split {data.summary.split}", ["Part", "Singers", "Songs", "Minutes"], sizes)
-    leaks = data.summary.leaking_groups
-    leaked = f"{leaks:,} singers are heard in more than one part, which flatters these scores."
     return Results(
         data=data.summary,
         stages=stages,
-        method=_METHOD,
-        findings=[leaked] if leaks else [],
+        method=pages.say("separation", "method"),
+        findings=[
+            _against_the_filter(pieces, rows, titles),
+            findings.say("few_groups", len({piece.song for piece in pieces})),
+        ],
+        ranking=Ranking("gain", titles, validation, ("mixture", "filter"), "{:z.2f} dB".format),
         tables=[table],
         sections=[Section("Scores", [table, by_singer, picture]), Section("Data", [split])],
         extra={"results": rows, "singers": singers, "title": _title(model)},

@@ -93,10 +93,10 @@ def with_interval(result: Mapping[str, Any], score: str) -> str:
     return f"{percent(result[score])} [{percent(low)}, {percent(high)}]"
 
 
-def difference(test: Mapping[str, Any]) -> str:
-    """In points, with its interval. Only zero itself has no sign, however small a bound is."""
+def difference(test: Mapping[str, Any], times: float = 100) -> str:
+    """With its interval. Only zero itself has no sign, however small a bound is."""
     values = (test["difference"], *test["ci95"])
-    return "{} [{}, {}]".format(*(f"{100 * v:+.1f}" if abs(v) > 1e-12 else "0.0" for v in values))
+    return "{} [{}, {}]".format(*(f"{times * v:+.1f}" if abs(v) > 1e-12 else "0.0" for v in values))
 
 
 def p_value(p: float | None) -> str:

@@ -1,0 +1,86 @@
+"""Brings a model and ratings that it did not learn from onto one scale, or says that it cannot."""
+
+import dataclasses
+
+import numpy as np
+
+from jaxmer.datasets import corpora
+from jaxmer.datasets.dataset import Dataset
+from jaxmer.errors import JaxmerError
+from jaxmer.reports import findings
+
+Scale = tuple[float, float]
+"""The lowest and the highest rating."""
+
+_FAR = 3  # Standard deviations between two means, or the ratio of two deviations.
+_ENOUGH = 8  # Fewer ratings may lie close together by chance.
+
+
+def stated(corpus: str, values: np.ndarray) -> Scale | None:
+    """A public corpus's scale, if `values` are on it. `deam`'s ratings over time are not."""
+    scale = corpora.CORPORA[corpus].scale if corpus in corpora.CORPORA else None
+    return scale if scale and scale[0] <= np.nanmedian(values) <= scale[1] else None
+
+
+def of_dataset(dataset: Dataset) -> Scale | None:
+    """The scale that the dataset's source states. A user's own table states none."""
+    sources = [source["name"] for source in dataset.summary.sources]
+    name = dataset.summary.name
+    return stated(name, dataset.target.values) if name in sources else None
+
+
+def ratings_for(learned: Dataset, other: Dataset) -> Dataset:
+    """`other`, with any ratings on the scale of `learned`, and a note that says how.
+
+    Raises:
+        JaxmerError: If the scales are not both stated, and the ratings plainly differ in theirs.
+    """
+    if other.target.kind not in ("regression", "frame_regression"):
+        return other
+    source, target = of_dataset(other), of_dataset(learned)
+    values, known = other.target.values, learned.target.values
+    if source and target:
+        mapped = dataclasses.replace(other.target, values=_convert(values, source, target))
+        return _noted(dataclasses.replace(other, target=mapped), _mapped("ratings", source, target))
+    if _plainly_differ(known, values):
+        raise JaxmerError(findings.say("other_scale", _ends(known), _ends(values)))
+    whose = "The ratings that the run learned"
+    return _noted(other, findings.say("unmapped", whose, _ends(known), _ends(values)))
+
+
+def outputs_for(
+    dataset: Dataset, outputs: np.ndarray, scale: Scale | None
+) -> tuple[np.ndarray, str]:
+    """A finished model's `outputs`, taken from its `scale` to the dataset's, and a note of that."""
+    if scale and (target := of_dataset(dataset)):
+        return _convert(outputs, scale, target), _mapped("model's values", scale, target)
+    ends = _ends(outputs), _ends(dataset.target.values)
+    return outputs, findings.say("unmapped", "The model's values", *ends)
+
+
+def _convert(values: np.ndarray, source: Scale, target: Scale) -> np.ndarray:
+    if source == target:
+        return values
+    return np.asarray(target[0] + (values - source[0]) * np.ptp(target) / np.ptp(source))
+
+
+def _mapped(what: str, source: Scale, target: Scale) -> str:
+    return "" if source == target else findings.say("mapped", what, source, target)
+
+
+def _noted(dataset: Dataset, note: str) -> Dataset:
+    notes = [*dataset.summary.notes, *filter(None, [note])]
+    return dataclasses.replace(dataset, summary=dataclasses.replace(dataset.summary, notes=notes))
+
+
+def _ends(values: np.ndarray) -> Scale:
+    return float(np.nanmin(values)), float(np.nanmax(values))
+
+
+def _plainly_differ(known: np.ndarray, values: np.ndarray) -> bool:
+    """Whether any column lies far from the known ratings, or is far wider or narrower."""
+    axes = tuple(range(values.ndim - 1))
+    theirs, ours = np.nanstd(known, axes), np.nanstd(values, axes)
+    shift = np.abs(np.nanmean(values, axes) - np.nanmean(known, axes))
+    narrower = (len(values) >= _ENOUGH) & (ours > 0) & (_FAR * ours < theirs)
+    return bool(np.any((theirs > 0) & ((np.maximum(shift, ours) > _FAR * theirs) | narrower)))
