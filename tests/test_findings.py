@@ -63,7 +63,9 @@ def test_a_difference_is_worded_by_its_sign_and_significance(wrong, words):
     assert words in test
 
 
-@pytest.mark.parametrize("name", ["2/joint", "2/lyrics", "1/audio", "1/fusion"])
+@pytest.mark.parametrize(
+    "name", [pytest.param("2/joint", marks=pytest.mark.slow), "2/lyrics", "1/audio", "1/fusion"]
+)
 def test_each_job_ranks_all_its_rows_and_compare_agrees(tmp_path, name):
     found = jaxmer.evaluate(workdir := shutil.copytree(STORED / name, tmp_path / "w"))
     validation, best = found["validation"], found["best_on_validation"]

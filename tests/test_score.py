@@ -115,7 +115,7 @@ def test_a_changed_score_is_announced_and_the_earlier_one_kept(tmp_path):
     found = score(
         STORED / "2/lyrics-export", write_csv(tmp_path / "t.csv", rows[3:9]), tmp_path / "w"
     )
-    assert "differ" not in jaxmer.describe(found)
+    assert "These scores differ" not in jaxmer.describe(found)
     found["results"]["majority"]["accuracy"] = 0.399
     (tmp_path / "w/metrics.json").write_text(json.dumps(found))
     assert "accuracy of majority, from 0.3990 to 0.5000" in jaxmer.describe(

@@ -73,6 +73,10 @@ def test_the_job_learns_and_evaluates_from_a_moved_workdir(tmp_path, cli):
     assert len({(t["singer"], t["split"]) for t in tracks}) == len({t["singer"] for t in tracks})
     other = jaxmer.evaluate(tmp_path / "w", overrides={"data.path": stems})
     assert other["data"]["leaking_groups"] > 0
+    assert "lie on both sides of the split" in jaxmer.describe(other)
+    validation = other["validation"]
+    assert list(validation) == ["mixture", "filter", "model"]
+    assert other["best_on_validation"] == max(validation, key=validation.get)
     shutil.rmtree(stems)
     assert (
         jaxmer.evaluate((tmp_path / "w").rename(tmp_path / "moved"))["results"]

@@ -210,7 +210,7 @@ def _evaluate(run: runner.Run[Scored], request: runner.Request) -> Results:
     if data.songs is not None:
         whole = np.where(np.isnan(data.songs).any(1, keepdims=True), usual, data.songs)
         found["song"] = levels.predictions(rows, whole)["song"]
-    boards = []
+    boards: list[Scoreboard] = []
     for level, everything in found.items():
         words: dict[str, list[str]] = {name: [] for name in everything.ids}
         for example in dataset.examples:

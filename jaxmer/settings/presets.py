@@ -28,7 +28,9 @@ class Preset:
         config.update_from_flattened_dict(dict(self.changes))
 
 
-def preset(changes: Mapping[str, Any], refines: Collection[str] = ()) -> Preset:
+def preset(
+    changes: Mapping[str, Any], refines: Collection[str] = ()
+) -> Callable[[ConfigDict], None]:
     """A preset that sets names such as `train.epochs`.
 
     Args:

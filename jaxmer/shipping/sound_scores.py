@@ -1,5 +1,6 @@
 """The tables of the audio model's card, from outputs for artists that it never heard."""
 
+import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -95,15 +96,19 @@ def by_artist(clips: Clips, found: Outputs, apart: Outputs) -> Table:
 
 def by_corpus(clips: Clips, left_out: Outputs, by_fold: Outputs) -> Table:
     """The one valence and arousal that `predict` gives, with and without each corpus."""
+    one_fold = dataclasses.replace(clips, folds=np.zeros_like(clips.folds))
     rows = []
     for corpus, score, title in (
         ("panda4q", "auc", "AUC"),
         ("deam", "pearson", "r"),
         ("deam", "r2", "R²"),
     ):
-        for how, found in (("Its other artists", by_fold), ("None of it", left_out)):
+        for how, found, split in (
+            ("Its other artists", by_fold, clips),
+            ("None of it", left_out, one_fold),
+        ):
             values = np.asarray(found.valence_arousal)[clips.corpus == corpus]
-            cells = _cells(clips, corpus, values, *(f"{score}_{axis}" for axis in _AXES))
+            cells = _cells(split, corpus, values, *(f"{score}_{axis}" for axis in _AXES))
             rows.append([corpus, how, title, *cells])
     header = ["Corpus", "Trained on", "Score", "Valence", "Arousal"]
     return Table("The valence and arousal that `predict` gives", header, rows, names=3)
