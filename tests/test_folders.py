@@ -3,13 +3,16 @@
 import dataclasses
 import json
 import logging
+import shutil
 from pathlib import Path
 
 import pytest
 import sounds
+from mutagen import id3
 
 from jaxmer.datasets import pieces
-from jaxmer.readers import catalogue, files
+from jaxmer.errors import FileError
+from jaxmer.readers import catalogue, files, lyric_files, tags
 
 LIBRARY = Path(__file__).parent / "library"
 EXPECTED = json.loads((LIBRARY / "expected.json").read_text("utf-8"))
@@ -187,3 +190,61 @@ def test_a_manifest_may_have_one_title_by_two_artists(tmp_path):
         ("Home", "Bo", "", "b.mp3"),
     ]
     assert "m.csv:4: id occurs twice" in str(again)
+
+
+BROKEN = {
+    "a.lrc": (bytes(range(256)), "binary file"),
+    "a.txt": ("Я жду тебя у причала".encode("cp1251"), "unsupported text encoding"),
+    "a.srt": (b"1\n00:00:01,000 --> soon\nla\n\n2\n00:00:04,000 --> 00:00:05,000\nlo\n", "a.srt:2"),
+    "a.cho": (b"[G]la [D]lo\n{new_song}\n[C]li [F]lu\n", "several songs"),
+    "a.json": (b'[{"text": ' + b"[" * 100_000, "invalid JSON"),
+    "a.xlsx": (b"PK\x03\x04 and no more", "not a readable xlsx"),
+    "a.csv": (b"text,start,end\nla,soon,3\n", "unreadable start"),
+    "a.lyrics": (b"we sail\n" * 10_001, "too many lines"),
+}
+
+
+@pytest.mark.parametrize("name", BROKEN)
+def test_a_bad_text_costs_only_itself(tmp_path, name):
+    sounds.write(tmp_path / "a.wav", sounds.tone(440))
+    (tmp_path / name).write_bytes(BROKEN[name][0])
+    (tmp_path / "a.text").write_text(WORDS)
+    (piece,) = pieces.read(*catalogue.find([tmp_path]), recognise=False)
+    assert (piece.seconds, [line.text for line in piece.lines]) == (0.6, WORDS.splitlines())
+    (warning,) = piece.warnings
+    assert name in warning
+    assert BROKEN[name][1] in warning
+
+
+def test_a_bad_recording_costs_only_itself(tmp_path):
+    (tmp_path / "a.mp3").write_bytes(b"no sound")
+    with pytest.raises(FileError, match=r"a\.mp3"):
+        pieces.read(*catalogue.find([tmp_path]))
+    (tmp_path / "a.txt").write_text(WORDS)
+    (piece,) = pieces.read(*catalogue.find([tmp_path]))
+    assert (piece.recording, [line.text for line in piece.lines]) == (None, WORDS.splitlines())
+    assert [error.path for error in piece.unread] == [str(tmp_path / "a.mp3")]
+    sounds.write(tmp_path / "a.wav", sounds.tone(440))
+    (piece,) = pieces.read(*catalogue.find([tmp_path]), recognise=False)
+    assert (piece.recording.name, len(piece.warnings)) == ("a.wav", 1)
+
+
+def test_a_parser_that_crashes_costs_one_input(tmp_path, monkeypatch):
+    sounds.write(tmp_path / "a.wav", sounds.tone(440))
+    (tmp_path / "a.txt").write_text(WORDS)
+    monkeypatch.setattr(lyric_files, "read_lines", lambda *_: [][0])
+    monkeypatch.setattr(tags, "read_tags", lambda *_: 1 / 0)
+    (piece,) = pieces.read(*catalogue.find([tmp_path]), recognise=False)
+    assert (piece.seconds, [error.reason for error in piece.unread]) == (
+        0.6,
+        ["unreadable file"] * 2,
+    )
+
+
+def test_lyrics_in_a_tag_of_another_encoding_are_not_garbled(tmp_path):
+    path = Path(shutil.copy(LIBRARY / "gbk-lyrics/song.mp3", tmp_path))
+    frames = id3.ID3()
+    frames.add(id3.USLT(encoding=0, text="我站在港口等你回来".encode("gbk").decode("latin-1")))
+    frames.save(path)
+    (piece,) = pieces.read(*catalogue.find([path]), decode=False)
+    assert (piece.lines, piece.unread[0].reason) == ([], "unsupported text encoding")

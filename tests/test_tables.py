@@ -7,14 +7,31 @@ from hypothesis import given
 from hypothesis import strategies as st
 from test_labels import delimited, workbook
 
+from jaxmer.datasets import pieces
 from jaxmer.errors import FileError
-from jaxmer.readers import artists, label_tables, labelled_lyrics, lyric_tables, tables
+from jaxmer.readers import (
+    artists,
+    catalogue,
+    label_tables,
+    labelled_lyrics,
+    lyric_files,
+    lyric_tables,
+    tables,
+)
 from jaxmer.readers.spans import MULTI_LABEL, OTHER_LABELS, Wanted
 
 
 def saved(tmp_path, content, name="t.csv"):
     (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
     return tmp_path / name
+
+
+def songs_in(path):
+    return [piece for entry in catalogue.find([path]) for piece in pieces.read(entry)]
+
+
+def texts(piece):
+    return [line.text for line in piece.lines if line.text]
 
 
 def forms(rows):
@@ -45,15 +62,14 @@ WHOLE = forms([["Title", "Artist(s)", "Lyrics"], ["Home", "Ann", "\n".join(LINES
 
 @pytest.mark.parametrize("form", WHOLE)
 def test_a_cell_holds_lines_and_namesakes_stay_apart(tmp_path, form):
-    songs = lyric_tables.read_lyric_table(saved(tmp_path, WHOLE[form]))
+    songs = lyric_files.read_any(saved(tmp_path, WHOLE[form]))
     found = [(song.artist, [line.text for line in song.lines]) for song in songs]
     assert found == [("Ann", LINES), ("Bo", LINES[:2])]
 
 
 def test_a_lyric_may_be_one_long_line(tmp_path):
     path = saved(tmp_path, delimited([["text"], ["la, " * 50_000 + "la"], ["short"]]))
-    songs = lyric_tables.read_lyric_table(path, one_song=None)
-    assert [len(song.lines[0].text.split()) for song in songs] == [50_001, 1]
+    assert [len(" ".join(texts(piece)).split()) for piece in songs_in(path)] == [50_001, 1]
 
 
 cells = st.text('ab ,;\t|"\n', max_size=12).map(lambda text: f"{text}a".strip())
@@ -191,3 +207,94 @@ def test_an_artist_has_one_key_and_shares_it_with_nobody():
     assert [len(each) for each in keys] == [1] * len(keys)
     assert len(set().union(*keys)) == len(keys)
     assert keys[-1] == {""}
+
+
+SUNG = ["Lamps along the harbour wall", "Carry me the long way home"]
+PLAIN = "\n".join(SUNG)
+CELLS = {
+    "plain": (f"[Verse 1]\n{PLAIN}", [None, None]),
+    "html": ("<br>\n".join(SUNG), [None, None]),
+    "lrc": (f"[ti:Home]\n[00:01.00]{SUNG[0]}\n[00:04.00]{SUNG[1]}", [1, 4]),
+    "srt": (f"1\n00:00:01,000 --> 00:00:03,000\n{SUNG[0]}\n\n2\n00:00:04,000 --> 00:00:06,000\n{SUNG[1]}", [1, 4]),
+    "sheet": (f"G     D\n{SUNG[0]}\nAm    C\n{SUNG[1]}", [None, None]),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("kind", CELLS)
+@pytest.mark.parametrize("form", WHOLE)
+def test_a_cell_is_read_as_a_file_is(tmp_path, kind, form):
+    cell, starts = CELLS[kind]
+    path = saved(tmp_path, forms([["id", "lyrics", "mood"], ["a", cell, "calm"]])[form])
+    (piece,) = songs_in(path)
+    assert [(line.text, line.start) for line in piece.lines] == list(zip(SUNG, starts, strict=True))
+    assert (bool(piece.chords), piece.path) == (kind == "sheet", str(path))
+    (song,) = labelled_lyrics.read(path, None, Wanted())
+    assert " ".join(line.text for line in song.lines) == " ".join(SUNG)
+    assert {line.label for line in song.lines} == {"calm"}
+
+
+@pytest.mark.parametrize("labels", [("calm", "calm"), ("calm", "wild")])
+def test_rows_of_lrc_lose_their_stamps(tmp_path, labels):
+    rows = [["a", f"[00:0{n}.00]{SUNG[n]}", labels[n]] for n in range(2)]
+    path = saved(tmp_path, delimited([["id", "text", "mood"], *rows]))
+    for song in (*songs_in(path), *labelled_lyrics.read(path, None, Wanted())):
+        assert [(x.text, x.label) for x in song.lines] == list(zip(SUNG, labels, strict=True))
+
+
+@pytest.mark.parametrize("form", WHOLE)
+@pytest.mark.parametrize("words", [PLAIN, SUNG[0], "f.txt"])
+def test_a_table_loses_no_song(tmp_path, form, words):
+    """Whether most cells of lyrics hold whole lyrics, single lines or the names of files."""
+    for name in "abcdef":
+        sounds.write(tmp_path / f"{name}.wav", sounds.tone(440))
+    (tmp_path / "f.txt").write_text(PLAIN)
+    rows = [
+        ["title", "album", "audio", "lyrics"],
+        ["Both", "Tide", "a.wav", words],
+        ["Empty", "Tide", "b.wav", ""],
+        ["Notice", "Tide", "c.wav", "[Instrumental]"],
+        ["File", "Tide", "d.wav", "f.txt"],
+        ["Lost file", "Tide", "e.wav", "gone.lrc"],
+        ["Intro", "Tide", "", words],
+        ["Intro", "Ebb", "", words],
+        ["Away", "Tide", "gone.wav", words],
+        ["Mistyped", "Tide", "gone", words],
+        ["Nothing", "Tide", "", ""],
+    ]
+    found = []
+    for entry in catalogue.find([saved(tmp_path, forms(rows)[form])]):
+        try:
+            if isinstance(entry, FileError):
+                raise entry
+            (x,) = pieces.read(entry, recognise=False)
+            found.append((x.title, x.album, bool(x.waveform), texts(x)[:1], len(x.warnings)))
+        except FileError as error:
+            found.append(error.reason)
+    assert found[:-1] == [
+        ("Both", "Tide", True, SUNG[:1], 0),
+        ("Empty", "Tide", True, [], 0),
+        ("Notice", "Tide", True, [], 1),
+        ("File", "Tide", True, SUNG[:1], 0),
+        ("Lost file", "Tide", True, [], 1),
+        ("Intro", "Tide", False, SUNG[:1], 0),
+        ("Intro", "Ebb", False, SUNG[:1], 0),
+        *["no such file or directory"] * 2,
+    ]
+    assert found[-1] in ("no files", "no words or chords found")
+
+
+def test_albums_tell_songs_apart_and_a_line_need_not_repeat_its_album(tmp_path):
+    rows = "title,album,text,mood\nIntro,Tide,la,joy\nIntro,,lo,joy\nIntro,Ebb,li,fear\nEnd,Ebb,,joy\nX,Ebb,No lyrics found,joy"
+    *songs, empty, notice = labelled_lyrics.read(saved(tmp_path, rows), None, Wanted())
+    assert [(song.id, texts(song)) for song in songs] == [
+        ("Intro (Tide)", ["la", "lo"]),
+        ("Intro (Ebb)", ["li"]),
+    ]
+    assert [empty.path[-7:], notice.path[-7:]] == ["t.csv:5", "t.csv:6"]
+
+
+def test_half_an_emoji_is_dropped_from_every_cell(tmp_path):
+    row = {name: f"{name} \ud83d" for name in ("id", "title", "artist", "album", "text", "\udc00")}
+    (piece,) = songs_in(saved(tmp_path, json.dumps([row]), "t.json"))
+    found = (piece.entry.id, piece.title, piece.artist, piece.album, *texts(piece))
+    assert found == ("id", "title", "artist", "album", "text")

@@ -98,6 +98,7 @@ def load(
         try:
             for piece in pieces.read(entry, decode="chords" in modalities):
                 song = _rated(piece, ratings, wanted, data)
+                errors += piece.unread
                 read.append((dataclasses.replace(piece, waveform=None), song))
         except FileError as error:
             errors.append(error)
@@ -247,7 +248,7 @@ def _rated(piece: Piece, ratings: RatedSong | None, wanted: Wanted, data: Config
         spans = list(map(Span.of, Lyrics("", tuple(lines)).segments(data.segment_seconds)))
     elif song.spans[0].start is not None:
         spans = list(song.spans)
-    elif entry.lyrics and lines and lines[0].start is not None:
+    elif entry.lyrics and lines and entry.lyrics.lines[0].start is not None:
         spans = list(map(Span.of, lines))
     elif len({Span.of(line).rating for line in lines}) > 1:
         raise FileError(

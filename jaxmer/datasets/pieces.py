@@ -1,9 +1,11 @@
 """One song with all that it has: lines, chords and sound, read from its files or heard in them."""
 
+import contextlib
 import dataclasses
 import itertools
 import math
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,12 +16,13 @@ from jaxmer.features import chroma, transcription
 from jaxmer.music.chords import Chord
 from jaxmer.music.lyrics import Lyrics, Passage
 from jaxmer.music.songs import Song
-from jaxmer.readers import albums, audio, lyric_files, synced, tables, tags
+from jaxmer.readers import albums, audio, files, lyric_files, mojibake, synced, tags
 from jaxmer.readers.catalogue import Entry
 from jaxmer.readers.waveforms import Waveform
 
 MAX_LINES = 10_000
 _LINE_WORDS = 40  # A longer line with no times is a paragraph, and is cut up.
+_TEXT_SUFFIXES = (*files.LYRIC_SUFFIXES, *files.SHEET_SUFFIXES, *files.TABLE_SUFFIXES)
 _BAR = 8.0  # Seconds. Where nothing is sung, the timeline has rows about this long.
 
 
@@ -39,6 +42,7 @@ class Piece:
     warnings: Sequence[str] = ()
     album: str = ""
     language: str = ""  # Whisper's code for singing that was left untranscribed, if any was.
+    unread: Sequence[FileError] = ()  # Why inputs were left out. They are among `warnings` too.
 
     def samples_at(self, rate: int) -> np.ndarray | None:
         """The sound as one channel of float32, or None if the song has none. Do not write to it."""
@@ -63,70 +67,110 @@ def read(entry: Entry, *, recognise: bool = True, decode: bool = True) -> list[P
         decode: Whether to decode the recording. If not, only tags, words and sheets are read.
 
     Raises:
-        FileError: If a file of the song cannot be read.
+        FileError: If its recording is missing, or if none of its inputs can be read. Any other
+            fault costs only its own input, and is a warning.
     """
+    for file in entry.files[bool(entry.lyrics) :]:
+        # It may be on a disk that is away, so its lyrics alone must not stand for the song.
+        if not file.name.lower().endswith(_TEXT_SUFFIXES) and not os.path.exists(file):
+            raise FileError(file, "no such file or directory")
     sounds = [file for file in entry.files if audio.is_audio(file)]
-    tagged = tags.read_tags(sounds[0]) if sounds else tags.Tags()
-    found, unread = _texts(entry, [entry.title, entry.artist, tagged.title, tagged.artist])
+    unread: list[FileError] = []
+    tagged = tags.Tags()
+    if sounds:
+        with _costing_one_input(sounds[0], unread):
+            tagged = tags.read_tags(sounds[0])
+    names = [entry.title, entry.artist, tagged.title, tagged.artist]
+    found = _texts(entry, names, unread)
     if len(found) == 1 and len(found[0]) > 1 and not entry.has_audio:
         return [
-            _join(dataclasses.replace(entry, id=f"{entry.id} #{number}"), [song], [], tagged)
-            for number, song in enumerate(found[0], 1)
+            _join(dataclasses.replace(entry, id=f"{entry.id} #{n}"), [song], [], tagged, unread)
+            for n, song in enumerate(found[0], 1)
         ]
-    if several := next((songs for songs in found if len(songs) > 1), None):
-        detail = "it must hold one, to go with the other files of its song"
-        raise FileError(several[0].path, "several songs", detail)
-    texts = albums.cut([songs[0] for songs in found], entry.span, unread)
+    detail = "it must hold one, to go with the other files of its song"
+    unread += [FileError(songs[0].path, "several songs", detail) for songs in found if songs[1:]]
+    texts = albums.cut([songs[0] for songs in found if not songs[1:]], entry.span, unread)
     if not any(line.text for text in texts for line in text.lines):
-        embedded = _embedded(entry, tagged, sounds[0] if sounds else Path(entry.id), unread)
+        embedded = _embedded(entry, tagged, sounds[0] if sounds else Path(entry.id), names, unread)
         texts += albums.cut(embedded, entry.span, unread)
     if not texts and not entry.has_audio:
-        raise unread[0] if unread else FileError(entry.id, "no words or chords found")
-    piece = _join(entry, texts, sounds, tagged)
-    piece = dataclasses.replace(piece, warnings=[*piece.warnings, *map(str, unread)])
-    return [_with_sound(piece, recognise) if decode and entry.has_audio else piece]
+        raise next(iter(unread), FileError(entry.source or entry.id, "no words or chords found"))
+    if decode and entry.has_audio:
+        for first in range(len(sounds) or 1):  # A second recording stands in for a broken one.
+            with _costing_one_input(sounds[first] if sounds else entry.id, unread):
+                return [_with_sound(_join(entry, texts, sounds[first:], tagged, unread), recognise)]
+        if not texts:
+            raise unread[-1]
+        sounds = []
+    return [_join(entry, texts, sounds, tagged, unread)]
+
+
+@contextlib.contextmanager
+def _costing_one_input(name: Path | str, unread: list[FileError]) -> Iterator[None]:
+    """Adds a fault in reading an input to `unread`, and goes on without that input."""
+    try:
+        with files.reading(name):
+            yield
+    except FileError as error:
+        unread.append(error)
 
 
 def _texts(
-    entry: Entry, names: Sequence[str]
-) -> tuple[list[Sequence[Song | Lyrics]], list[FileError]]:
-    """The songs in each of the entry's texts, and an error for each that is whole but has none."""
-    found: list[Sequence[Song | Lyrics]] = [[entry.lyrics]] if entry.lyrics else []
-    sources: list[Path | str] = [f for f in entry.files[len(found) :] if not audio.is_audio(f)]
-    if entry.song:
-        sources += [text for text in (entry.song.lyrics, entry.song.sheet) if text and text.strip()]
-    unread: list[FileError] = []
-    for source in sources:
-        try:
-            if isinstance(source, Path):
-                found.append(lyric_files.read_lines(source, names))
-            else:
-                found.append(lyric_files.parse_lines(source, Path(entry.id), names))
-        except (synced.NoWordsError, tables.MissingColumn) as error:
-            unread.append(error)
-    return found, unread
+    entry: Entry, names: Sequence[str], unread: list[FileError]
+) -> list[Sequence[Song | Lyrics]]:
+    """The songs in each of the entry's texts that can be read."""
+    found: list[Sequence[Song | Lyrics]] = []
+    if (rows := entry.lyrics) and not entry.files:
+        found.append([rows])
+    elif rows and any(row.text for row in rows.lines):
+        with _costing_one_input(entry.source, unread):
+            found.append(_limited(lyric_files.parse_rows(rows, names)))
+    elif rows and rows.lines[0].start is not None:  # Segments of a recording, with no words.
+        found.append([rows])
+    for file in itertools.filterfalse(audio.is_audio, entry.files[bool(rows) :]):
+        with _costing_one_input(file, unread):
+            found.append(_limited(lyric_files.read_lines(file, names)))
+    for text in (entry.song.lyrics, entry.song.sheet) if entry.song else ():
+        if text and text.strip():
+            with _costing_one_input(entry.id, unread):
+                found.append(_limited(lyric_files.parse_lines(text, Path(entry.id), names)))
+    return found
 
 
 def _embedded(
-    entry: Entry, tagged: tags.Tags, path: Path, unread: list[FileError]
-) -> list[Song | Lyrics]:
-    """The caller's lyrics, or else those in the tags: timed ones, if there are both kinds.
-
-    A fault in them is added to `unread`, since the recording can be scored without them.
-    """
-    names = [entry.title, entry.artist, tagged.title, tagged.artist]
-    for text in (entry.text, *sorted(tagged.lyrics, key=synced.is_synced, reverse=True)):
-        try:
-            return list(lyric_files.parse_lines(text, path, names)[:1])
-        except synced.NoWordsError:
-            continue
-        except FileError as error:
-            unread.append(error)
+    entry: Entry, tagged: tags.Tags, path: Path, names: Sequence[str], unread: list[FileError]
+) -> Sequence[Song | Lyrics]:
+    """The caller's lyrics, or else those in the tags: timed ones, if there are both kinds."""
+    for text in filter(
+        None, (entry.text, *sorted(tagged.lyrics, key=synced.is_synced, reverse=True))
+    ):
+        with _costing_one_input(path, unread), contextlib.suppress(synced.NoWordsError):
+            # Old taggers put any encoding in a frame that is marked as Latin-1.
+            if max(text) <= "\xff" and mojibake.is_garbled(text):
+                raise FileError(path, "unsupported text encoding", "save its lyrics tag as Unicode")
+            return _limited(lyric_files.parse_lines(text, path, names)[:1])
     return []
 
 
+def _limited(songs: Sequence[Song | Lyrics]) -> Sequence[Song | Lyrics]:
+    for song in songs:
+        if len(_lines(song)) > MAX_LINES:
+            raise FileError(song.path, "too many lines", f"the limit is {MAX_LINES:,} a song")
+    return songs
+
+
+def _lines(text: Song | Lyrics) -> list[Passage]:
+    if isinstance(text, Song):
+        return [Passage(line.text) for line in text.lines]
+    return list(text.lines) if text.lines[0].start is not None else text.segments(words=_LINE_WORDS)
+
+
 def _join(
-    entry: Entry, texts: Sequence[Song | Lyrics], sounds: Sequence[Path], tagged: tags.Tags
+    entry: Entry,
+    texts: Sequence[Song | Lyrics],
+    sounds: Sequence[Path],
+    tagged: tags.Tags,
+    unread: Sequence[FileError],
 ) -> Piece:
     """Timed lyrics give the lines if there are any; else plain lyrics; else the sheet."""
     sheets = [text for text in texts if isinstance(text, Song)]
@@ -136,14 +180,7 @@ def _join(
     spare = [*(x.path for x in lyrics[1:]), *(x.path for x in sheets[1:]), *map(str, sounds[1:])]
     warnings = [f"{path} is not used: another file of this song is of its kind" for path in spare]
     used: list[Song | Lyrics] = [*lyrics[:1], *sheets[:1]]
-    lines: list[Passage] = []
-    if lyrics:
-        timed = lyrics[0].lines[0].start is not None
-        lines = list(lyrics[0].lines) if timed else lyrics[0].segments(words=_LINE_WORDS)
-    elif sheets:
-        lines = [Passage(line.text) for line in sheets[0].lines]
-    if len(lines) > MAX_LINES:
-        raise FileError(used[0].path, "too many lines", f"the limit is {MAX_LINES:,} a song")
+    lines = _lines(used[0]) if used else []
     casts: Sequence[Sequence[Chord]] = [()] * len(lines)
     if sheets:
         casts = (
@@ -156,11 +193,21 @@ def _join(
         casts,
         sheets[0].progression if sheets else (),
         recording=sounds[0] if sounds else None,
-        title=next((x.title for x in (entry, tagged, *used) if x.title), ""),
-        artist=next((x.artist for x in (entry, tagged, *used) if x.artist), ""),
-        album=entry.album or tagged.album,
-        warnings=[*entry.warnings, *warnings, *(sheets[0].warnings if sheets else ())],
+        title=_first(x.title for x in (entry, tagged, *used)),
+        artist=_first(x.artist for x in (entry, tagged, *used)),
+        album=_first([entry.album, tagged.album]),
+        warnings=[
+            *entry.warnings,
+            *warnings,
+            *(sheets[0].warnings if sheets else ()),
+            *map(str, unread),
+        ],
+        unread=tuple(unread),
     )
+
+
+def _first(names: Iterable[str | None]) -> str:
+    return files.without_surrogates(next(filter(None, names), ""))
 
 
 def _with_sound(piece: Piece, recognise: bool) -> Piece:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from jaxmer.errors import JaxmerError
+from jaxmer.readers import files
 from jaxmer.readers.memory import Song
 
 SongLike: TypeAlias = str | os.PathLike[str] | Song
@@ -48,7 +49,7 @@ def texts(given: str | Iterable[str]) -> list[str]:
     for number, text in enumerate(listed):
         if not isinstance(text, str):
             raise JaxmerError(f"text {number} is not a string: {text!r:.60}")
-    return list(map(str, listed))
+    return [files.without_surrogates(str(text)) for text in listed]
 
 
 def _song(given: object) -> Path | Song:

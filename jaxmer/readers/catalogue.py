@@ -9,13 +9,14 @@ from pathlib import Path
 
 from jaxmer.errors import FileError
 from jaxmer.log import logger
-from jaxmer.music.lyrics import Lyrics
+from jaxmer.music.lyrics import Lyrics, Passage
 from jaxmer.readers import (
     albums,
     audio,
     cues,
     files,
     folders,
+    label_tables,
     labels,
     lyric_tables,
     memory,
@@ -26,16 +27,25 @@ from jaxmer.readers import (
 
 _NO_SONG = "with no song in it"
 _FILES = ("audio", "sheet", "lyrics")
+_PATH = re.compile(r"[\w.:/\\-]{0,255}[/\\][\w.-]+")
+_COLUMNS = label_tables.COLUMNS
+_RECORDING = ("audio", "audio_path", "audio_file")
 _MANIFEST: tables.Columns = {
-    "id": ("id", "song_id", "track_id", "song", "track", "name", *lyric_tables.COLUMNS["title"]),
-    "audio": ("audio", "audio_path", "audio_file", "path", "file", "filename"),
+    "id": ("id", "song_id", "track_id", "song", "track", "name", *_COLUMNS["title"]),
+    "audio": (*_RECORDING, "path", "file", "filename"),
+    "recording": _RECORDING,  # The headings under which any cell is meant as a recording.
     "lyrics": ("lyrics", "lyrics_path", "lyrics_file", "lrc"),
     "sheet": ("sheet", "sheet_path", "sheet_file", "chord_sheet"),
     "text": ("text", "lyric_line", "lyrics_line", "line"),
-    **{name: lyric_tables.COLUMNS[name] for name in ("start", "label", "artist", "title", "split")},
-    "album": ("album", "album_name", "album_title"),
+    **{name: _COLUMNS[name] for name in ("start", "label", "artist", "title", "album", "split")},
 }
-_ROWS = {**lyric_tables.COLUMNS, "id": (*_MANIFEST["audio"], *lyric_tables.COLUMNS["id"])}
+_ROWS = {
+    **_COLUMNS,
+    "id": (*_MANIFEST["audio"], *_COLUMNS["id"]),
+    "name": _COLUMNS["id"],  # The id of a row that has no recording.
+    "audio": _MANIFEST["audio"],
+    "text": (*_COLUMNS["text"], "lrc"),
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,7 +54,7 @@ class Entry:
 
     id: str
     files: tuple[Path, ...]
-    lyrics: Lyrics | None = None  # From the table that is the first of `files`.
+    lyrics: Lyrics | None = None  # Its rows in the table that is the first of `files`.
     label: str = ""
     artist: str = ""
     split: str = ""
@@ -78,7 +88,8 @@ def find(paths: Sequence[Path | memory.Song]) -> Iterator[Entry | FileError]:
             continue
         yield from _find(given)
         given = []
-        name, title = song.title or f"song {number}", song.title or ""
+        title = files.without_surrogates(song.title or "")
+        name = title or f"song {number}"
         yield Entry(name, (), artist=song.artist or "", source=name, title=title, song=song)
     yield from _find(given)
 
@@ -139,7 +150,9 @@ def _named(paths: Sequence[Path]) -> Iterator[Entry | FileError]:
             yield from _tracks(entry, sheets[song[0].parent.absolute()])
         for table in alone:
             try:
-                yield from list(read_table(table))
+                with files.reading(table):
+                    songs = list(read_table(table))
+                yield from songs
             except FileError as error:
                 yield error
 
@@ -188,7 +201,8 @@ def _tracks(entry: Entry, sheets: albums.Albums) -> list[Entry]:
     """An entry for each track of an album in one file. A bad cue sheet costs only the split."""
     recording = next(filter(audio.is_audio, entry.files), None)
     try:
-        tracks = sheets.tracks(recording) if recording else []
+        with files.reading(entry.source):
+            tracks = sheets.tracks(recording) if recording else []
     except FileError as error:
         return [dataclasses.replace(entry, warnings=(*entry.warnings, str(error)))]
     split = cues.is_split(tracks)
@@ -206,41 +220,75 @@ def _tracks(entry: Entry, sheets: albums.Albums) -> list[Entry]:
 
 
 def read_table(path: Path) -> Iterator[Entry | FileError]:
-    """A manifest names files, relative to itself. Any other table has a row for each line."""
-    records = _manifest_rows(path)
-    if not records or any(cells["start"] for _, cells in records):
-        needed = ("id", "start") if records else ("text",)
-        for song in lyric_tables.read_lyric_table(
-            path, required=needed, one_song=None, headings=_ROWS
-        ):
-            sound = path.parent / song.id.replace("\\", "/")
-            given = (path, sound) if audio.is_audio(sound) and files.exists(sound) else (path,)
-            yield Entry(song.id, given, song, "", song.artist, song.split, song.lines[0].source)
+    """A manifest has a row for each song. Any other table may have a row for each line.
+
+    Both name files relative to themselves, and a cell of lyrics holds a file's name or the words.
+    """
+    records = _file_rows(path)
+    lyrics = [cells["lyrics"] for _, cells in records if cells["lyrics"]]
+    has_words = 2 * sum(_names_a_file(path, cell) for cell in lyrics) < len(lyrics)
+    has_words = has_words or not records or any(cells["text"] for _, cells in records)
+    if not (has_words or any(cells["start"] for _, cells in records)):
+        yield from _read_manifest(path, records)
         return
-    seen: dict[tuple[str, str], int] = {}
-    for number, cells in records:
-        names = [cells[kind].replace("\\", "/") for kind in _FILES if cells[kind]]
-        name, artist = " ".join(cells["id"].split()) or next(iter(names), ""), cells["artist"]
-        if not names:
+    rows = {f"{path}:{number}": cells for number, cells in records}
+    needed = ("text",) if has_words else ("id", "start")
+    for song in label_tables.read_songs(path, needed, columns=_ROWS, one_song=None, wordless=True):
+        first = song.spans[0]
+        cells = rows.get(first.source) or dict.fromkeys(_MANIFEST, "")
+        sound = cells["recording"] or cells["audio"] or song.id
+        sound = sound if cells["recording"] or audio.is_audio(Path(sound)) else ""
+        words = lyric_tables.rows_of(song, path)
+        if named := cells["lyrics"] if _names_a_file(path, cells["lyrics"]) else "":
+            blank = tuple(dataclasses.replace(row, text="") for row in words.lines)
+            words = words if cells["text"] else dataclasses.replace(words, lines=blank)
+        yield Entry(
+            song.id,
+            (path, *_beside_table(path, [sound, cells["sheet"], named])),
+            words,
+            label=first.label if len(song.spans) == 1 and first.start is None else "",
+            artist=song.artist,
+            split=song.split,
+            source=first.source,
+            title=song.title,
+            album=song.album,
+        )
+
+
+def _read_manifest(path: Path, records: Sequence[tables.Record]) -> Iterator[Entry | FileError]:
+    keys = []
+    for _, cells in records:
+        file = next((cells[kind].replace("\\", "/") for kind in _FILES if cells[kind]), "")
+        keys.append((" ".join(cells["id"].split()) or file, cells["artist"], cells["album"]))
+    ids = label_tables.distinct_ids(keys)
+    seen: dict[tuple[str, str, str], int] = {}
+    for key, (number, cells) in zip(keys, records, strict=True):
+        source, words = f"{path}:{number}", None
+        if cells["lyrics"] and not _names_a_file(path, cells["lyrics"]):
+            row = Passage(cells.pop("lyrics"), source=source)
+            words = Lyrics(ids[key], (row,), path=str(path))
+        named = _beside_table(path, [cells.get(kind, "") for kind in _FILES])
+        if not (named or words):
             yield FileError(path, "no files", "give audio, lyrics or a sheet", line=number)
-        elif seen.setdefault((name, artist), number) != number:
-            detail = f"{name!r} is also on line {seen[name, artist]}"
+        elif seen.setdefault(key, number) != number:
+            detail = f"{key[0]!r} is also on line {seen[key]}"
             yield FileError(path, "id occurs twice", detail, line=number)
         else:
             yield Entry(
-                name,
-                tuple(dict.fromkeys(path.parent / file for file in names)),
+                ids[key],
+                (path, *named) if words else named,
+                words,
                 label=labels.read_label(cells["label"]),
-                artist=artist,
+                artist=cells["artist"],
                 split=labels.read_split(cells["split"], path, number),
-                source=f"{path}:{number}",
+                source=source,
                 title=cells["title"],
                 album=cells["album"],
             )
 
 
-def _manifest_rows(path: Path) -> list[tables.Record]:
-    """Its rows, if the table is a manifest: a column named lyrics may also hold the words."""
+def _file_rows(path: Path) -> list[tables.Record]:
+    """The table's rows, if it has a column that may name files."""
     for required in [*(("id", kind) for kind in _FILES), *((kind,) for kind in _FILES)]:
         try:
             records = tables.read_table(path, _MANIFEST, required)
@@ -248,9 +296,17 @@ def _manifest_rows(path: Path) -> list[tables.Record]:
             continue
         if not records:
             raise FileError(path, "no rows below the header")
-        words = [cells["lyrics"] for _, cells in records if cells["lyrics"]]
-        suffixes = (*files.SONG_SUFFIXES, *files.TABLE_SUFFIXES)
-        named = sum(w.lower().endswith(suffixes) or files.exists(path.parent / w) for w in words)
-        holds_text = 2 * named < len(words) or any(cells["text"] for _, cells in records)
-        return [] if holds_text else records
+        return records
     return []
+
+
+def _names_a_file(table: Path, cell: str) -> bool:
+    """Whether a cell of lyrics is a path, though perhaps a mistyped one, and not the words."""
+    if "\n" in cell:
+        return False
+    known = cell.lower().endswith((*files.SONG_SUFFIXES, *files.TABLE_SUFFIXES))
+    return known or bool(_PATH.fullmatch(cell)) or files.exists(table.parent / cell)
+
+
+def _beside_table(table: Path, cells: Iterable[str]) -> tuple[Path, ...]:
+    return tuple(dict.fromkeys(table.parent / cell.replace("\\", "/") for cell in cells if cell))

@@ -1,5 +1,7 @@
 """Finding a user's files and reading them as text."""
 
+import codecs
+import contextlib
 import os
 import re
 import stat
@@ -8,9 +10,8 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-import charset_normalizer
-
-from jaxmer.errors import FileError
+from jaxmer.errors import FileError, JaxmerError
+from jaxmer.readers import mojibake
 
 MAX_BYTES = 10_000_000
 MAX_TABLE_BYTES = 64_000_000
@@ -105,11 +106,23 @@ def read_each(path: Path, read: Callable[[Path], Iterable[_T]]) -> Iterator[_T |
     for file in walk(path):
         empty = False
         try:
-            yield from read(file)
+            with reading(file):
+                yield from read(file)
         except FileError as error:
             yield error
     if empty:
         yield FileError(path, "empty folder", "it holds no files")
+
+
+@contextlib.contextmanager
+def reading(path: Path | str) -> Iterator[None]:
+    """Makes whatever a parser raises on a file that file's `FileError`, so that others go on."""
+    try:
+        yield
+    except JaxmerError:
+        raise
+    except Exception as error:
+        raise FileError(path, "unreadable file", f"{error!r:.200}") from error
 
 
 def exists(path: Path) -> bool:
@@ -136,18 +149,30 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path) -> str:
-    """Reads a UTF-8, UTF-16 or Windows-1252 file. Every line end becomes a line feed."""
-    matches = charset_normalizer.from_bytes(
-        read_bytes(path), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0
-    )
-    # The library ranks by how tidy a reading looks, but bytes that are valid UTF-8 are UTF-8.
-    match = next((each for each in matches if each.encoding == "utf_8"), matches.best())
-    if match is None or re.search("[\x00-\x08]", text := str(match)):
+    """Reads a UTF-8, UTF-16 or Windows-1252 file as `plain_text`, and refuses other encodings."""
+    data, western = read_bytes(path), False
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        text = data.decode("utf-16", "ignore")
+    else:
+        try:
+            text = data.decode("utf-8", "surrogatepass")
+        except UnicodeDecodeError:
+            text, western = data.decode("cp1252", "replace"), True
+    if re.search("[\x00-\x08]", text):
         raise FileError(path, "binary file", "expected text in UTF-8, UTF-16 or Windows-1252")
+    # ISO-2022 is all ASCII, with escapes.
+    if "\x1b$" in text or (western and ("\ufffd" in text or mojibake.is_garbled(text))):
+        detail = "it is not UTF-8, UTF-16 or Windows-1252; save it as UTF-8"
+        raise FileError(path, "unsupported text encoding", detail)
     return plain_text(text)
 
 
+def without_surrogates(text: str) -> str:
+    """Drops half of an emoji, which JSON can hold but no file or tokenizer takes."""
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "ignore")
+
+
 def plain_text(text: str) -> str:
-    """Composes accents, drops byte order marks, and makes every line end a line feed."""
-    text = unicodedata.normalize("NFC", text.replace("\ufeff", ""))
+    """Composes accents, drops byte order marks and lone surrogates, and ends lines with a feed."""
+    text = unicodedata.normalize("NFC", without_surrogates(text).replace("\ufeff", ""))
     return re.sub("\r+\n|[\r\x0b\x85\u2028\u2029]", "\n", text)

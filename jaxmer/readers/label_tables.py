@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from jaxmer.errors import FileError
@@ -31,11 +31,13 @@ COLUMNS: tables.Columns = {
     },
     "artist": labels.COLUMNS["artist"],
     "title": _TITLES,
+    "album": ("album", "album_name", "album_title"),
     "split": ("split",),
     "language": ("language", "lang"),
 }
+_NAMES = ("id", "artist", "title", "album")
 _LINE_WORDS = 40
-_LINE_BREAK = re.compile(r"\n|<br\s*/?>", re.IGNORECASE)
+_LINE_BREAK = re.compile(r"\n|<br\s*/?>[ \t]*\n?", re.IGNORECASE)
 
 
 def read_songs(
@@ -46,8 +48,11 @@ def read_songs(
     columns: tables.Columns = COLUMNS,
     split_by_name: bool = False,
     one_song: bool | None = False,
+    wordless: bool = False,
 ) -> list[RatedSong]:
-    """The songs of a table. Rows with one id and artist are one song; a row with no id is its own.
+    """The songs of a table. Rows with one id, artist and album are one song.
+
+    A row with no id is a song of its own.
 
     Args:
         path: The table.
@@ -58,6 +63,7 @@ def read_songs(
         split_by_name: Whether a file such as `test.csv` holds that split.
         one_song: Whether rows with no id belong together. With None they do, unless a cell that
             has no times holds a whole lyric.
+        wordless: Whether a song none of whose rows has text is kept, with its first row.
 
     Returns:
         Songs with a span for each row. A span's text keeps the line breaks of its cell.
@@ -69,18 +75,22 @@ def read_songs(
     table = _open(path, columns, required, needed)
     several = multi_label.read(path, table, wanted) if wanted and target == MULTI_LABEL else None
     for _, cells in table.records:
-        cells.update({name: " ".join(cells[name].split()) for name in ("id", "artist", "title")})
-    artists = {c["id"]: c["artist"] for _, c in reversed(table.records) if c["artist"] and c["id"]}
+        cells["id"] = cells["id"] or cells.get("name", "")
+        cells.update({name: " ".join(cells[name].split()) for name in _NAMES})
+    upwards = [cells for _, cells in reversed(table.records) if cells["id"]]
+    artists = {c["id"]: c["artist"] for c in upwards if c["artist"]}
+    # A row that is a line may leave the album to its song's first row. A whole lyric may not.
+    albums = {c["id"]: c["album"] for c in upwards if c["album"] and not _is_whole_lyric(c)}
     named_split = labels.SPLITS.get(path.stem.lower(), "") if split_by_name else ""
     if one_song is None:
-        one_song = not any(_is_whole_lyric(cells) for _, cells in table.records)
+        one_song = not any(_is_whole_lyric(c) or c.get("audio") for _, c in table.records)
 
     rows = collections.defaultdict(list)
-    firsts: dict[tuple[str, str, str], dict[str, str]] = {}
+    firsts: dict[tuple[str, str, str, str], dict[str, str]] = {}
     unnamed: dict[str, str] = {}
     for row, (number, cells) in enumerate(table.records):
         span = _read_span(path, number, cells, with_values=target == RATINGS)
-        if "text" in required and not span.text:
+        if "text" in required and not (span.text or wordless):
             continue
         name = cells["id"] or f"{path.stem} row {number}"
         if several:
@@ -90,24 +100,39 @@ def read_songs(
             name = path.stem
         # A song whose rows lie in two splits is kept as two, and reported as a leak later.
         split = labels.read_split(cells["split"], path, number) or named_split
-        key = (name, cells["artist"] or artists.get(cells["id"], ""), split)
+        album = cells["album"] or albums.get(cells["id"], "")
+        key = (name, cells["artist"] or artists.get(cells["id"], ""), album, split)
         rows[key].append(span)
         firsts.setdefault(key, cells)
     if not rows:
         raise FileError(path, "no rows below the header")
 
-    songs = []
-    for (name, artist, split), spans in rows.items():
+    songs, ids = [], distinct_ids(key[:3] for key in rows)
+    for (name, artist, album, split), spans in rows.items():
+        if "text" in required:
+            spans = [span for span in spans if span.text] or spans[:1]
         untimed = [span for span in spans if span.start is None]
         if 0 < len(untimed) < len(spans):
             detail = f"other rows of {name!r} have them"
             raise FileError(untimed[0].source, "no start and end", detail)
         ordered = sorted(_joined(spans) if several else spans, key=lambda span: span.start or 0)
-        cells = firsts[name, artist, split]
-        songs.append(
-            RatedSong(name, tuple(ordered), cells["title"], artist, split, cells["language"])
-        )
+        cells = firsts[name, artist, album, split]
+        name = ids[name, artist, album] if "text" in required else name  # Else it names a file.
+        about = (cells["title"], artist, split, cells["language"])
+        songs.append(RatedSong(name, tuple(ordered), *about, album=album))
     return songs
+
+
+def distinct_ids(songs: Iterable[tuple[str, str, str]]) -> dict[tuple[str, str, str], str]:
+    """The id for each id, artist and album: `Intro (Tide)` if the artist has another `Intro`."""
+    keys = set(songs)
+    namesakes = collections.Counter(key[:2] for key in keys)
+    return {
+        (name, artist, album): f"{name} ({album})"
+        if album and namesakes[name, artist] > 1
+        else name
+        for name, artist, album in keys
+    }
 
 
 def read_number(path: Path, line: int, name: str, cell: str) -> float:
@@ -159,13 +184,14 @@ def _read_span(path: Path, number: int, cells: dict[str, str], *, with_values: b
     values: tuple[float, ...] = ()
     if with_values:
         values = tuple(read_number(path, number, name, cells[name]) for name in DIMENSIONS)
-    lines = (" ".join(line.split()) for line in _LINE_BREAK.split(cells["text"]))
+    # Subtitles need their blank lines, and a sheet its spaces.
+    text = _LINE_BREAK.sub("\n", cells["text"]).strip()
     return Span(
         start,
         end,
         labels.read_label(cells["label"].replace("\n", ";")),
         values=() if any(map(math.isnan, values)) else values,
-        text="\n".join(filter(None, lines)),
+        text=text if "\n" in text else " ".join(text.split()),
         source=f"{path}:{number}",
     )
 

@@ -25,7 +25,7 @@ def read(path: Path, table: Path | None, wanted: Wanted) -> Iterator[Lyrics | Fi
     """The lyrics at `path`, with the labels that `table`, their own table or their folders give.
 
     A fault in a table is raised, since a table is the whole dataset. A fault in one file of a
-    folder is yielded.
+    folder, or in one song's words, is yielded.
     """
     if table:
         yield from _labelled_by_table(path, table, wanted)
@@ -49,9 +49,14 @@ def label_and_split(place: Path) -> tuple[str, str]:
     return label, next((labels.SPLITS[name] for name in folders if name in labels.SPLITS), "")
 
 
-def _read_table(file: Path, wanted: Wanted, *, split_by_name: bool) -> list[Lyrics]:
-    songs = label_tables.read_songs(file, ("text",), wanted, split_by_name=split_by_name)
-    return [lyric_tables.lyrics_of(song, file) for song in songs]
+def _read_table(file: Path, wanted: Wanted, *, split_by_name: bool) -> Iterator[Lyrics | FileError]:
+    for song in label_tables.read_songs(
+        file, ("text",), wanted, split_by_name=split_by_name, wordless=True
+    ):
+        try:
+            yield lyric_files.words_of_rows(lyric_tables.rows_of(song, file))
+        except FileError as error:
+            yield error
 
 
 def _read_files(path: Path, tables: list[Path]) -> Iterator[Lyrics | FileError]:

@@ -13,7 +13,7 @@ from jaxmer.readers import files, lyric_tables, sheets, synced, unsung
 def read_any(file: Path) -> Sequence[Song | Lyrics]:
     """The songs of a sheet, of synced lyrics or of a table. Plain lyrics are refused."""
     if files.is_table(file):
-        return lyric_tables.read_lyric_table(file)
+        return [song for rows in lyric_tables.read_lyric_table(file) for song in parse_rows(rows)]
     text = files.read_text(file)
     if synced.is_synced(text):
         return [synced.parse_synced(text, file)]
@@ -23,7 +23,8 @@ def read_any(file: Path) -> Sequence[Song | Lyrics]:
 def read_lines(file: Path, names: Sequence[str] = ()) -> Sequence[Song | Lyrics]:
     """The songs of synced lyrics, of a chord sheet, of a table, or of plain text, line by line."""
     if files.is_table(file):
-        return lyric_tables.read_lyric_table(file, one_song=True)
+        table = lyric_tables.read_lyric_table(file, one_song=True)
+        return [song for rows in table for song in parse_rows(rows, names)]
     return parse_lines(files.read_text(file), file, names)
 
 
@@ -57,7 +58,7 @@ def parse_lines(text: str, file: Path, names: Sequence[str] = ()) -> Sequence[So
 def read_lyrics(file: Path) -> list[Lyrics]:
     """The words of the same files. A sheet or a plain text is one passage."""
     if files.is_table(file):
-        return lyric_tables.read_lyric_table(file, by_line=False)
+        return list(map(words_of_rows, lyric_tables.read_lyric_table(file)))
     songs, found = read_lines(file), []
     for song in songs:
         if isinstance(song, Song):
@@ -67,6 +68,54 @@ def read_lyrics(file: Path) -> list[Lyrics]:
             song = dataclasses.replace(song, lines=(whole,))
         found.append(song)
     return found
+
+
+def parse_rows(rows: Lyrics, names: Sequence[str] = ()) -> Sequence[Song | Lyrics]:
+    """Reads one song's rows of a table as `parse_lines` reads a file. Lines keep their row's label.
+
+    Rows with times are lines already. Any other may hold a line, or a whole lyric in any form.
+    """
+    first, names = rows.lines[0], [*names, rows.title, rows.artist]
+    place = Path(first.source or rows.path)
+    if not (text := "\n".join(row.text for row in rows.lines)).strip():
+        raise synced.NoWordsError(place, "no words or chords found")
+    found = parse_lines(text, place, names)
+    # A cell of one line and no words, such as "Am" or "A", is likelier a word than a sheet.
+    is_word = "\n" not in text and not any(line.text for line in found[0].lines)
+    if first.start is not None or is_word:
+        return [rows]
+    if len({(row.label, row.labels, row.values) for row in rows.lines}) > 1:
+        lines = (dataclasses.replace(row, text=x) for row in rows.lines for x in _sung(row, names))
+        return [dataclasses.replace(rows, lines=tuple(lines) or rows.lines)]
+    if isinstance(song := found[0], Song):
+        return [dataclasses.replace(sheet, path=rows.path) for sheet in found]
+    lines = (dataclasses.replace(first, text=x.text, start=x.start, end=x.end) for x in song.lines)
+    about = {"title": rows.title or song.title, "artist": rows.artist or song.artist}
+    return [dataclasses.replace(rows, lines=tuple(lines), duration=song.duration, **about)]
+
+
+def words_of_rows(rows: Lyrics) -> Lyrics:
+    """The words of the same rows. Each row is one passage, unless it holds timed lyrics."""
+    song = parse_rows(rows)[0]
+    if isinstance(song, Lyrics) and song.lines[0].start is not None:
+        return song
+    if len(rows.lines) == 1:
+        texts = [" ".join(line.text for line in song.lines if line.text)]
+    else:
+        texts = [" ".join(_sung(row, [rows.title, rows.artist])) for row in rows.lines]
+    lines = (dataclasses.replace(row, text=x) for row, x in zip(rows.lines, texts, strict=True))
+    return dataclasses.replace(rows, lines=tuple(lines))
+
+
+def _sung(row: Passage, names: Sequence[str]) -> list[str]:
+    """The sung lines of a cell. One plain line of a song is not judged without the others."""
+    if "\n" not in row.text and not synced.is_synced(row.text):
+        return unsung.sung_lines(row.text) or [row.text]
+    try:
+        songs = parse_lines(row.text, Path(row.source), names)
+    except synced.NoWordsError:
+        return []
+    return [line.text for song in songs for line in song.lines if line.text]
 
 
 def words_of(song: Song, name: str) -> Lyrics:

@@ -6,37 +6,23 @@ from pathlib import Path
 
 from jaxmer.errors import FileError
 from jaxmer.music.lyrics import Lyrics, Passage
-from jaxmer.readers import label_tables, tables, unsung
-from jaxmer.readers.label_tables import COLUMNS
+from jaxmer.readers import label_tables
 from jaxmer.readers.spans import RatedSong, Span
 
 
-def read_lyric_table(
-    path: Path,
-    *,
-    required: Sequence[str] = ("text",),
-    one_song: bool | None = False,
-    by_line: bool = True,
-    headings: tables.Columns = COLUMNS,
-) -> list[Lyrics]:
-    """The songs of a table, as `label_tables.read_songs` finds them.
-
-    With `by_line`, each line of a cell that has no times is a passage. Otherwise each row is one.
-    """
-    songs = label_tables.read_songs(path, required, columns=headings, one_song=one_song)
-    return [lyrics_of(song, path, by_line=by_line) for song in songs]
+def read_lyric_table(path: Path, *, one_song: bool = False) -> list[Lyrics]:
+    """The songs of a table, as `label_tables.read_songs` finds them, each as `rows_of` it."""
+    songs = label_tables.read_songs(path, ("text",), one_song=one_song)
+    return [rows_of(song, path) for song in songs]
 
 
-def lyrics_of(song: RatedSong, path: Path, *, by_line: bool = False) -> Lyrics:
-    lines = []
-    for span in song.spans:
-        sung = unsung.sung_lines(span.text) if span.start is None else []
-        texts = sung or span.text.split("\n")
-        if not by_line or span.start is not None:
-            texts = [" ".join(texts)]
-        lines += [dataclasses.replace(span.passage(), text=text) for text in texts]
+def rows_of(song: RatedSong, path: Path) -> Lyrics:
+    """A passage for each row. One with no times is its cell, for `lyric_files.parse_rows`."""
+    rows = [span.passage() for span in song.spans]
+    if rows[0].start is not None:
+        rows = [dataclasses.replace(row, text=" ".join(row.text.split())) for row in rows]
     return Lyrics(
-        song.id, tuple(lines), song.title, song.artist, None, song.split, str(path), song.language
+        song.id, tuple(rows), song.title, song.artist, None, song.split, str(path), song.language
     )
 
 

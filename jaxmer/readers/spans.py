@@ -108,6 +108,7 @@ class RatedSong:
     lyrics: Path | None = None
     curve: Curve | None = None
     columns: dict[str, str] = dataclasses.field(default_factory=dict)
+    album: str = ""
 
     def has(self, target: str) -> bool:
         """Whether it has ratings for this one of `TARGETS`."""

@@ -211,7 +211,7 @@ def _json_rows(path: Path, text: str) -> list[_Row]:
     for number, value in objects:
         if not isinstance(value, dict):
             raise FileError(path, "invalid JSON", "expected an object", line=number)
-    titles = {heading_key(name): name for _, value in objects for name in value}
+    titles = {heading_key(name): _cell(name) for _, value in objects for name in value}
     if len(titles) > MAX_JSON_COLUMNS:
         raise FileError(path, "too many columns", f"the limit is {MAX_JSON_COLUMNS:,}")
     rows = [(1, list(titles.values()))]
@@ -242,7 +242,9 @@ def read_workbook(path: Path) -> list[list[_Row]]:
                     for stored in (True, False)
                 )
             )
-    except (zipfile.BadZipFile, KeyError, OSError, SyntaxError, ValueError) as error:
+    except FileError:
+        raise
+    except Exception as error:  # openpyxl passes on whatever zipfile, zlib or its parsers raise.
         raise FileError(path, "not a readable xlsx workbook", str(error)) from error
     sheets = []
     for stored, typed in zip(values, formulas, strict=True):
@@ -267,8 +269,8 @@ def _sheet_cells(sheet: Any) -> list[tuple[Any, ...]]:
 
 def _cell(value: object) -> str:
     if isinstance(value, list):
-        return "\n".join(map(str, value)) or "[]"
+        return files.plain_text("\n".join(map(str, value))) or "[]"
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     # A workbook may hold a carriage return as the text _x000D_.
-    return "" if value is None else re.sub(r"(?:\r|_x000D_)\n?", "\n", str(value)).strip()
+    return "" if value is None else files.plain_text(str(value).replace("_x000D_", "\r")).strip()
