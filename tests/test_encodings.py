@@ -82,7 +82,7 @@ def test_western_text_is_read(tmp_path, encoding):
 def test_another_encoding_is_refused_as_one(tmp_path, encoding, lyric):
     for text in forms(lyric)[:2]:
         assert read(tmp_path, text.encode()) == read(tmp_path, text.encode("utf-16")) == text
-        with pytest.raises(FileError, match="a: unsupported text encoding: .* save it as UTF-8"):
+        with pytest.raises(FileError, match=r"a: unsupported text encoding: .* save it as UTF-8"):
             read(tmp_path, text.encode(encoding))
 
 
@@ -93,7 +93,7 @@ def test_few_single_lines_are_garbled(tmp_path):
         for line in forms(lyric)[2:]:
             with contextlib.suppress(FileError):
                 garbled += read(tmp_path, line.encode(encoding)) != line
-    assert garbled <= 99
+    assert garbled <= 6
 
 
 @pytest.mark.parametrize("text", ["I don’t go 😢", "Déjà vu 😢", "Home 😢"])

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import sounds
 from hypothesis import given
 from hypothesis import strategies as st
 from test_labels import delimited, workbook
@@ -294,7 +295,7 @@ def test_albums_tell_songs_apart_and_a_line_need_not_repeat_its_album(tmp_path):
 
 
 def test_half_an_emoji_is_dropped_from_every_cell(tmp_path):
-    row = {name: f"{name} \ud83d" for name in ("id", "title", "artist", "album", "text", "\udc00")}
+    row = {name: f"{name}s \ud83d" for name in ("id", "title", "artist", "album", "text", "\udc00")}
     (piece,) = songs_in(saved(tmp_path, json.dumps([row]), "t.json"))
     found = (piece.entry.id, piece.title, piece.artist, piece.album, *texts(piece))
-    assert found == ("id", "title", "artist", "album", "text")
+    assert found == ("ids", "titles", "artists", "albums", "texts")

@@ -18,7 +18,7 @@ _UTF_8 = re.compile(
 )  # Its quotes, accents and emoji, in a damaged file.
 # The letters beyond ASCII of each language, by the encodings in which it is saved.
 _WESTERN = (
-    *("àâçéèêëîïôùûüœ", "äöüßé", "áéíóúüñ", "áàâãçéêíóôõúü", "àèéìíòóù", "åäöéü", "æøåéèóòô"),
+    *("àâçéèêëîïôùûüœ", "äöüßé", "áéíóúüñ¿¡", "áàâãçéêíóôõúü", "àèéìíòóù", "åäöéü", "æøåéèóòô"),
     *("áðéíóúýþæöø", "àçèéíïòóúü", "äöõüšž", "áäéèëíïóöúü"),
 )
 _EASTERN = {
@@ -37,7 +37,7 @@ def is_garbled(text: str) -> bool:
     if _UTF_8.search(text):
         return True
     words = _WORD.findall(text)
-    accented = [word for word in words if not word.isascii()]
+    accented = [word for word in words if len(word) > 1 and not word.isascii()]
     if 2 * sum(len(w) for w in accented if _GARBLED.search(w)) > sum(map(len, accented)):
         return True
     letters = re.sub("[a-zA-Z]", "", "".join(accented))
