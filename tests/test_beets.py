@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
 
@@ -14,6 +15,7 @@ import jaxmer
 pytest.importorskip("beets")
 import mediafile
 import mutagen
+from mutagen import id3
 
 SAD = "I miss you and I cry, my heart is broken\nalone in the cold and lonely rain"
 GLAD = "I am so happy, I love this wonderful day\nwe laugh and dance in the sun"
@@ -27,15 +29,15 @@ def beet(tmp_path):
     source = os.path.join(os.path.dirname(jaxmer.__file__), "library/beets_plugin.py")
     shutil.copy(source, tmp_path / "plugins/jaxmer.py")
 
-    def run(*args, write=False, auto=False, status=0):
+    def run(*args, write=False, auto=False, status=0, copy=False, **settings):
         config = {
             "directory": str(tmp_path / "music"),
             "pluginpath": [str(tmp_path / "plugins")],
             "plugins": ["jaxmer"],
-            "import": {"autotag": False, "copy": False, "write": write, "quiet": True},
+            "import": {"autotag": False, "copy": copy, "write": write, "quiet": True},
             "jaxmer": {"auto": auto},
         }
-        (tmp_path / "config.yaml").write_text(json.dumps(config))
+        (tmp_path / "config.yaml").write_text(json.dumps(config | settings))
         command = [sys.executable, "-m", "beets", *map(str, args)]
         env = os.environ | {"BEETSDIR": str(tmp_path)}
         done = subprocess.run(command, env=env, capture_output=True, text=True)
@@ -92,3 +94,91 @@ def test_an_import_is_scored_and_tagged(tmp_path, beet):
     beet("import", tmp_path / "music", auto=True, write=True)
     assert beet("ls", "-f", "$mood") == ["sadness"]
     assert tag(path) == ["sadness"]
+
+
+def edit(path, **tags):
+    """As a tagger would, a while after the import."""
+    (file := mutagen.File(path)).update(tags)
+    file.save()
+    os.utime(path, (later := path.stat().st_mtime + 10, later))
+
+
+def test_edits_from_outside_and_the_users_values_survive_and_corrections_arrive(tmp_path, beet):
+    edited, two, plain = (
+        track(tmp_path / f"music/{n}.flac", SAD) for n in ("edited", "two", "plain")
+    )
+    for path in (edited, two, plain):
+        os.utime(path, (1e9, 1e9))
+    typed = {"plugins": ["types", "jaxmer"], "types": {"valence": "float"}}
+    beet("import", "-s", "--set", "arousal=0", tmp_path / "music", **typed)
+    outside = {"genre": ["Fado"], "artist": ["New"], "replaygain_track_gain": ["-3.10 dB"]}
+    edit(edited, **outside)
+    expected = dict(mutagen.File(edited)) | {"mood": ["sadness"]}
+    beet("jaxmer", write=True, **typed)
+    assert dict(mutagen.File(edited)) == expected
+    with sqlite3.connect(tmp_path / "library.db") as database:
+        times = dict(database.execute("SELECT title, mtime FROM items"))
+    assert times == {"edited": 1e9} | {p.stem: int(p.stat().st_mtime) for p in (two, plain)}
+    assert any("Fado" in line for line in beet("update", "-M"))
+
+    edit(two, mood=["sadness", "Warm"])
+    beet("modify", "-yM", "title:two", "mood=calm", "valence=0.123456", "quadrant=x", write=True)
+    assert tag(two) == ["calm", "Warm"]
+    beet("modify", "-yMW", "title:plain", "mood=bleak")
+    beet("write")
+    assert tag(plain) == ["bleak"]
+
+    before = {path: path.stat().st_mtime_ns for path in (edited, two, plain)}
+    beet("jaxmer", "-f", write=True)
+    assert before == {path: path.stat().st_mtime_ns for path in before}
+    shown = "$mood $valence $arousal $quadrant $jaxmer_mood $jaxmer_used"
+    assert beet("ls", "-f", shown, "title:two") == [
+        "calm 0.12 0.00 x sadness chords, lyrics, audio"
+    ]
+
+
+def test_id3v23_holds_a_mood_and_beets_own_write_loses_none(tmp_path, beet):
+    ours, theirs = (track(tmp_path / f"music/{n}.mp3", SAD) for n in ("ours", "theirs"))
+    mediafile.MediaFile(ours, id3v23=True).save()
+    edit(theirs, TMOO=id3.TMOO(3, text=["Wistful", "Warm"]))
+    beet("import", "-s", tmp_path / "music", auto=True, write=True, id3v23=True)
+    before = {path: path.stat().st_mtime_ns for path in (ours, theirs)}
+    beet("jaxmer", write=True, id3v23=True)
+    assert before == {path: path.stat().st_mtime_ns for path in before}
+    beet("modify", "-yM", "album=Other", write=True, id3v23=True)
+    assert [(t.version, t["TXXX:mood"].text) for t in map(id3.ID3, before)] == [
+        ((2, 3, 0), ["sadness"]),
+        ((2, 3, 0), ["Wistful", "Warm"]),
+    ]
+
+
+def test_a_lyric_file_that_a_copying_import_leaves_behind_is_used(tmp_path, beet):
+    source = track(tmp_path / "new/song.flac")
+    source.with_suffix(".lrc").write_text(f"[00:00.10]{SAD.splitlines()[0]}", "utf-16")
+    original = source.read_bytes()
+    beet("import", source.parent, copy=True, write=True)
+    assert source.read_bytes() == original
+    shutil.rmtree(source.parent)
+    beet("jaxmer", write=True)
+    (copy,) = (tmp_path / "music").rglob("*.flac")
+    assert tag(copy) == ["sadness"]
+    assert not mediafile.MediaFile(copy).lyrics
+    assert "0 of 1" in beet("jaxmer")[0]
+
+    copy.with_suffix(".txt").write_text(GLAD)
+    beet("jaxmer", write=True)
+    assert tag(copy) == ["joy"]
+    copy.with_suffix(".txt").unlink()
+    beet("jaxmer")
+    assert beet("ls", "-f", "$jaxmer_used") == ["chords, audio"]
+
+
+def test_a_library_scored_by_release_030_is_scored_again(tmp_path, beet):
+    edit(path := track(tmp_path / "music/glad.flac", GLAD), mood="sadness")
+    fields = dict.fromkeys(("mood", "jaxmer_mood", "jaxmer_tag"), "sadness")
+    fields |= {"quadrant": "x", "valence": -0.612345, "arousal": 0.25}  # The user typed the last.
+    fields |= {"jaxmer_model": "small-0", "jaxmer_lyrics": "0"}
+    beet("import", "-s", *(f"--set={name}={value}" for name, value in fields.items()), path)
+    beet("jaxmer", write=True)
+    assert tag(path) == ["joy"]
+    assert beet("ls", "-f", "$mood $arousal", "valence:0..", "^quadrant:=x") == ["joy 0.25"]

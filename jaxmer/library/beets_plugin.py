@@ -4,53 +4,60 @@ The wheel holds this file as `beetsplug/jaxmer.py`. Every `beet` command imports
 models are imported only when there is a track to score.
 """
 
-import contextlib
 import functools
 import hashlib
+import json
 import optparse
 import os
 import re
-from collections.abc import Mapping, Sequence
+import tempfile
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
-import mediafile
+import beets
 from beets import plugins, ui
 from beets.dbcore import types
 from beets.library import Item, Library
+from beets.ui.commands import default_commands
 
-from jaxmer.errors import JaxmerError
+from jaxmer.errors import FileError, JaxmerError
+from jaxmer.library import mood_tags
 
 if TYPE_CHECKING:
     from jaxmer.inference.timelines import Predictor, Record
+    from jaxmer.readers.catalogue import Entry
 
-_MOOD_TAG = mediafile.MediaField(
-    mediafile.MP3StorageStyle("TMOO"),
-    mediafile.MP4StorageStyle("----:com.apple.iTunes:MOOD"),
-    mediafile.StorageStyle("MOOD"),
-    mediafile.ASFStorageStyle("WM/Mood"),
-)
+_NUMBERS = ("valence", "arousal")
+_MAX_LYRIC_BYTES = 2**20
+
+_LyricFiles = dict[str, str]
+"""The content of each file by its name, as UTF-8 with other bytes escaped."""
 
 
 class JaxmerPlugin(plugins.BeetsPlugin):
-    """Adds `beet jaxmer`, and with `auto: yes`, scores each import."""
+    """Adds `beet jaxmer`, and with `auto: yes`, scores each import.
 
-    item_types: ClassVar[dict[str, Any]] = {
-        "mood": types.STRING,
-        "quadrant": types.STRING,
-        "valence": types.Float(2),
-        "arousal": types.Float(2),
-    }
+    `mood` is no media field, as beets would then replace the user's mood tags at every write.
+    """
 
     def __init__(self) -> None:
         super().__init__()
         self.config.add({"auto": False, "model": "small", "transcribe": False})
-        # Not `add_media_field`, with which every write would replace the user's own mood tags.
-        if "mood" not in mediafile.MediaFile.fields():
-            mediafile.MediaFile.add_field("mood", _MOOD_TAG)
-        if self.config["auto"].get(bool):
-            self.import_stages = [self._on_import]
-            self.register_listener("import_task_files", self._after_import)
+        self._moods_before_write: dict[bytes, mood_tags.Moods] = {}
+        self._beside = functools.cache(_beside)
+        self.import_stages = [self._on_import]
+        self.register_listener("import_task_files", self._after_import)
+        self.register_listener("write", self._before_write)
+        self.register_listener("after_write", self._after_write)
+
+    @property
+    def item_types(self) -> dict[str, Any]:
+        """Leaves out the fields that have a type already, as beets stops at a second one."""
+        others = (getattr(p, "item_types", {}) for p in plugins.find_plugins() if p is not self)
+        typed = set(Item._fields).union(*others)
+        names = (prefix + name for prefix in ("", "jaxmer_") for name in _NUMBERS)
+        return {name: types.Float(2) for name in names if name not in typed}
 
     def commands(self) -> list[ui.Subcommand]:
         command = ui.Subcommand("jaxmer", help="estimate the mood, valence and arousal of tracks")
@@ -60,6 +67,9 @@ class JaxmerPlugin(plugins.BeetsPlugin):
         add("-w", "--write", help="write the mood tag (default: as import.write says)")
         add("-W", "--nowrite", action="store_false", dest="write", help="do not write it")
         command.func = self._run
+        # `beet write` passes over a track whose media fields are unchanged, and sends no event.
+        write = next(each for each in default_commands if each.name == "write")
+        write.func = functools.partial(self._run_write, write.func)
         return [command]
 
     @functools.cached_property
@@ -81,54 +91,152 @@ class JaxmerPlugin(plugins.BeetsPlugin):
         self._log.info("{} of {} tracks to score", len(due), len(items))
         failures = self._score(due, store=not options.pretend)
         if ui.should_write(options.write) and not options.pretend:
-            _write_tags(items)
+            self._tag_all(items)
         if failures:
             raise ui.UserError(f"jaxmer could not read {failures} of {len(due)} tracks")
 
+    def _run_write(
+        self, run: Callable[..., None], library: Library, options: optparse.Values, query: list[str]
+    ) -> None:
+        run(library, options, query)
+        if not options.pretend:
+            self._tag_all(list(library.items(query)))
+
+    def _tag_all(self, items: Sequence[Item]) -> None:
+        if failures := sum(not self._tag(item) for item in items if _path(item).exists()):
+            raise ui.UserError(f"jaxmer could not tag {failures} of {len(items)} tracks")
+
     def _on_import(self, session: object, task: Any) -> None:
         """Comes before files are moved, so that paths can hold `$mood`. A failure stops nothing."""
-        try:
-            self._score([item for item in task.imported_items() if self._is_due(item)], store=True)
-        except ui.UserError as error:
-            self._log.error("{}", error)
+        items = task.imported_items()
+        for item in items:
+            self._keep_lyric_files(item)
+            item.store()
+        if self.config["auto"].get(bool):
+            try:
+                self._score(list(filter(self._is_due, items)), store=True)
+            except ui.UserError as error:
+                self._log.error("{}", error)
 
     def _after_import(self, session: object, task: Any) -> None:
         """Comes after files are copied, so that no original is tagged."""
         if ui.should_write():
-            _write_tags(task.imported_items())
+            for item in task.imported_items():
+                self._tag(item)
+
+    def _before_write(self, item: Item, path: bytes, tags: object) -> None:
+        """Notes the file's moods, as beets deletes `TMOO` when it saves ID3v2.3."""
+        try:
+            self._moods_before_write[path] = mood_tags.read(Path(os.fsdecode(path)))
+        except FileError as error:  # Beets is about to report it.
+            self._log.debug("{}", error)
+
+    def _after_write(self, item: Item, path: bytes) -> None:
+        self._tag(item, path, self._moods_before_write.pop(path, None))
+
+    def _tag(
+        self, item: Item, path: bytes | None = None, before: mood_tags.Moods | None = None
+    ) -> bool:
+        """Brings a scored track's mood to its file, or to a copy at `path`. Returns success."""
+        scored = _own(item, "jaxmer_model")
+        if not (scored or before):
+            return True
+        file = Path(os.fsdecode(path or item.path))
+        new = item.formatted().get("mood", "") if scored else ""
+        old, modelled = _own(item, "jaxmer_tag"), _own(item, "jaxmer_mood")
+        if not old and new != modelled:  # A correction also replaces the same mood from elsewhere.
+            old = modelled
+        is_own_file = file == _path(item)
+        was_current = is_own_file and item.current_mtime() <= item.mtime
+        id3v23 = beets.config["id3v23"].get(bool)
+        try:
+            placed = mood_tags.replace(file, old, new, id3v23=id3v23, before=before)
+        except FileError as error:
+            self._log.error("{}", error)
+            return False
+        fields: dict[str, Any] = {}
+        if is_own_file and (tag := new if placed else "") != _own(item, "jaxmer_tag"):
+            fields["jaxmer_tag"] = tag
+        # After an edit from outside, the old time stays, so that `beet update` still reads it.
+        if was_current and item.current_mtime() > item.mtime:
+            fields["mtime"] = item.current_mtime()
+        _store_only(item, fields)
+        return True
+
+    def _lyric_files(self, item: Item) -> _LyricFiles:
+        """The files beside the track, or else those that lay beside it before beets moved it."""
+        path, found = _path(item), {}
+        for file in self._beside(path.parent).get(path, ()):
+            try:
+                if file.stat().st_size > _MAX_LYRIC_BYTES:
+                    raise OSError("too large for a lyric file")
+                found[file.name] = file.read_bytes().decode(errors="surrogateescape")
+            except OSError as error:
+                self._log.warning("{} is not used: {}", file, error.strerror or error)
+        kept = json.loads(_own(item, "jaxmer_files") or "{}")
+        return found if found or kept.get("track") == str(path) else kept.get("files", {})
+
+    def _keep_lyric_files(self, item: Item) -> None:
+        """Copies them into the database, as beets leaves them behind when it moves a track."""
+        path, files = _path(item), self._lyric_files(item)
+        if not files:
+            _set(item, "jaxmer_files", None)
+        elif self._beside(path.parent).get(path):
+            item["jaxmer_files"] = json.dumps({"track": str(path), "files": files})
+
+    def _checksum(self, item: Item) -> str:
+        words = _words(item) or "".join(self._lyric_files(item).values())
+        return hashlib.sha256(words.encode(errors="backslashreplace")).hexdigest()[:16]
 
     def _is_due(self, item: Item) -> bool:
         scored = _own(item, "jaxmer_model"), _own(item, "jaxmer_lyrics")
-        return scored != (self._predictor.name, _checksum(item))
+        return scored != (self._predictor.name, self._checksum(item))
+
+    def _entry(self, item: Item, scratch: Path) -> "Entry":
+        """Lyric files that only the database holds are written under `scratch`, to be read."""
+        from jaxmer.readers.catalogue import Entry
+
+        path, words = _path(item), _words(item)
+        files = {} if words else self._lyric_files(item)
+        folder = path.parent
+        if files and not self._beside(folder).get(path):
+            (folder := scratch / str(item.id)).mkdir()
+            for name, text in files.items():
+                (folder / Path(name).name).write_bytes(text.encode(errors="surrogateescape"))
+        texts = (folder / Path(name).name for name in files)
+        return Entry(str(path), (path, *texts), source=str(path), text=words)
 
     def _score(self, items: Sequence[Item], *, store: bool) -> int:
         """Sets the items' fields, and returns how many could not be read."""
-        from jaxmer.readers import catalogue
-
-        paths = [Path(os.fsdecode(item.path)) for item in items]
-        beside = catalogue.beside(
-            [p for item, p in zip(items, paths, strict=True) if not _words(item)]
-        )
-        entries = (
-            catalogue.Entry(
-                str(path), (path, *beside.get(path, ())), source=str(path), text=_words(item)
-            )
-            for item, path in zip(items, paths, strict=True)
-        )
         failures = 0
         try:
-            for item, (_, records) in zip(items, self._predictor.predict(entries), strict=True):
-                if "error" in (record := records[0]):
-                    failures += 1
-                    self._log.error("{}", record["error"])
-                    continue
-                self._log.info("{}: {}", item, _describe(record))
-                if store:
-                    _set_fields(item, record)
-                    item.store()
+            with tempfile.TemporaryDirectory() as scratch:
+                results = self._predictor.predict(self._entry(i, Path(scratch)) for i in items)
+                for item, (_, records) in zip(items, results, strict=True):
+                    if "error" in (record := records[0]):
+                        failures += 1
+                        self._log.error("{}", record["error"])
+                        continue
+                    self._log.info("{}: {}", item, _describe(record))
+                    if store:
+                        _set_scores(item, record)
+                        item["jaxmer_lyrics"] = self._checksum(item)
+                        self._keep_lyric_files(item)
+                        item.store()
         except JaxmerError as error:  # A model that is loaded late, or downloaded, may fail.
             raise ui.UserError(f"jaxmer: {error}") from error
         return failures
+
+
+def _path(item: Item) -> Path:
+    return Path(os.fsdecode(item.path))
+
+
+def _beside(folder: Path) -> dict[Path, list[Path]]:
+    """The lyric files and sheets of each recording in a folder."""
+    from jaxmer.readers import audio, catalogue
+
+    return catalogue.beside(filter(audio.is_audio, folder.glob("*")))
 
 
 def _own(item: Item, field: str) -> str:
@@ -144,49 +252,50 @@ def _words(item: Item) -> str:
     return "" if text.strip() == "[Instrumental]" else text
 
 
-def _checksum(item: Item) -> str:
-    return hashlib.sha256(_words(item).encode(errors="replace")).hexdigest()[:16]
-
-
 def _describe(record: "Record") -> str:
     song = record["song"]
-    values = [f"{n} {song[n]:+.2f}" for n in ("valence", "arousal") if song[n] is not None]
+    values = [f"{n} {song[n]:+.2f}" for n in _NUMBERS if song[n] is not None]
     return "; ".join([", ".join([song["mood"] or "no mood", *values]), *record["warnings"]])
 
 
-def _set_fields(item: Item, record: "Record") -> None:
-    """A `mood` that the user has set stays. What the track cannot support is left unset."""
-    song: Mapping[str, Any] = record["song"]
+def _set_scores(item: Item, record: "Record") -> None:
+    """Each score goes to `jaxmer_NAME`, and to `NAME` unless that holds someone else's value."""
+    song = record["song"]
     quadrants = song["quadrants"] or {}
-    fields = {
-        "quadrant": max(quadrants, key=quadrants.__getitem__, default=None),
-        "valence": song["valence"],
-        "arousal": song["arousal"],
-        "jaxmer_mood": song["mood"],
-        "jaxmer_model": record["model"],
-        "jaxmer_lyrics": _checksum(item),
-    }
-    if _own(item, "mood") in ("", _own(item, "jaxmer_mood")):
-        fields["mood"] = song["mood"]
-    for name, value in fields.items():
-        if value is not None:
-            item[name] = value
-        elif name in item.keys(with_album=False):
-            del item[name]
+    scores = {name: song[name] for name in ("mood", *_NUMBERS)}
+    scores["quadrant"] = max(quadrants, key=quadrants.__getitem__, default=None)
+    for name, value in scores.items():
+        if _is_ours(item, name):
+            _set(item, name, value)
+        _set(item, f"jaxmer_{name}", value)
+    item["jaxmer_model"] = record["model"]
+    item["jaxmer_used"] = ", ".join(record["used"]) or "none"
 
 
-def _write_tags(items: Sequence[Item]) -> None:
-    for item in items:
-        mood = _own(item, "mood")
-        if _may_tag(item) and item.try_write(tags={"mood": mood or None}):
-            item["jaxmer_tag"] = mood
-            item.store()
+def _is_ours(item: Item, field: str) -> bool:
+    """Whether a field is unset, on the track and on its album, or holds the plugin's last value."""
+    if field not in item.keys() or item[field] in ("", [], None):  # noqa: SIM118
+        return True
+    if f"jaxmer_{field}" in item.keys(with_album=False):
+        return item[field] in (last := item[f"jaxmer_{field}"], [last])
+    if field == "mood" or not _own(item, "jaxmer_model") or _own(item, "jaxmer_used"):
+        return False
+    # Release 0.3.0 kept no copy of these. Its numbers have more decimals than people type.
+    value = item[field]
+    return field == "quadrant" or (isinstance(value, float) and round(value, 2) != value)
 
 
-def _may_tag(item: Item) -> bool:
-    """Whether a scored track's file lacks its mood, and has no mood tag from anyone else."""
-    if _own(item, "jaxmer_model"):
-        with contextlib.suppress(mediafile.UnreadableFileError):
-            present = mediafile.MediaFile(item.path).mood or ""
-            return present in ("", _own(item, "jaxmer_tag")) and present != _own(item, "mood")
-    return False
+def _set(item: Item, field: str, value: str | float | None) -> None:
+    """Sets a field as the type that it has, or with None, unsets it."""
+    if value is not None:
+        item.set_parse(field, str(value))
+    elif field in item.keys(with_album=False):
+        del item[field]
+
+
+def _store_only(item: Item, fields: dict[str, Any]) -> None:
+    """Sets and stores some fields. The item's other changes are for its caller to store or drop."""
+    item.update(fields)
+    if fields and item._db and item.id and (stored := item._db.get_item(item.id)):
+        stored.update(fields)
+        stored.store()
