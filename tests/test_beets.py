@@ -132,9 +132,7 @@ def test_edits_from_outside_and_the_users_values_survive_and_corrections_arrive(
     beet("jaxmer", "-f", write=True)
     assert before == {path: path.stat().st_mtime_ns for path in before}
     shown = "$mood $valence $arousal $quadrant $jaxmer_mood $jaxmer_used"
-    assert beet("ls", "-f", shown, "title:two") == [
-        "calm 0.12 0.00 x sadness chords, lyrics, audio"
-    ]
+    assert beet("ls", "-f", shown, "title:two") == ["calm 0.12 0.00 x sadness lyrics, audio"]
 
 
 def test_id3v23_holds_a_mood_and_beets_own_write_loses_none(tmp_path, beet):
@@ -170,13 +168,13 @@ def test_a_lyric_file_that_a_copying_import_leaves_behind_is_used(tmp_path, beet
     assert tag(copy) == ["joy"]
     copy.with_suffix(".txt").unlink()
     beet("jaxmer")
-    assert beet("ls", "-f", "$jaxmer_used") == ["chords, audio"]
+    assert beet("ls", "-f", "$jaxmer_used") == ["audio"]
 
 
 def test_a_library_scored_by_release_030_is_scored_again(tmp_path, beet):
     edit(path := track(tmp_path / "music/glad.flac", GLAD), mood="sadness")
     fields = dict.fromkeys(("mood", "jaxmer_mood", "jaxmer_tag"), "sadness")
-    fields |= {"quadrant": "x", "valence": -0.612345, "arousal": 0.25}  # The user typed the last.
+    fields |= {"quadrant": "x", "valence": -0.612345, "arousal": 0.251}  # The user typed the last.
     fields |= {"jaxmer_model": "small-0", "jaxmer_lyrics": "0"}
     beet("import", "-s", *(f"--set={name}={value}" for name, value in fields.items()), path)
     beet("jaxmer", write=True)

@@ -124,8 +124,10 @@ class JaxmerPlugin(plugins.BeetsPlugin):
             for item in task.imported_items():
                 self._tag(item)
 
-    def _before_write(self, item: Item, path: bytes, tags: object) -> None:
+    def _before_write(self, item: Item, path: bytes, tags: dict[str, Any]) -> None:
         """Notes the file's moods, as beets deletes `TMOO` when it saves ID3v2.3."""
+        if "mood" in tags:  # Another plugin has made it a media field, and means to change it.
+            return
         try:
             self._moods_before_write[path] = mood_tags.read(Path(os.fsdecode(path)))
         except FileError as error:  # Beets is about to report it.
@@ -282,7 +284,7 @@ def _is_ours(item: Item, field: str) -> bool:
         return False
     # Release 0.3.0 kept no copy of these. Its numbers have more decimals than people type.
     value = item[field]
-    return field == "quadrant" or (isinstance(value, float) and round(value, 2) != value)
+    return field == "quadrant" or (isinstance(value, float) and round(value, 3) != value)
 
 
 def _set(item: Item, field: str, value: str | float | None) -> None:

@@ -39,7 +39,8 @@ def replace(path: Path, old: str, new: str, *, id3v23: bool, before: Moods | Non
         old: The mood to replace, or "".
         new: The mood to write, or "" to remove `old`.
         id3v23: Whether a new mood must suit ID3v2.3, even in a file of a later version.
-        before: The moods to start from, if a save has since dropped or joined some of them.
+        before: The moods to start from, if the file has since been saved as ID3v2.3, which
+            drops or joins some.
 
     Returns:
         Whether `new` now stands where `old`, or no mood, stood.
@@ -49,7 +50,8 @@ def replace(path: Path, old: str, new: str, *, id3v23: bool, before: Moods | Non
     """
     file = _open(path)
     found = _moods(file.tags)
-    moods = {key: list(values) for key, values in (before or found).items()}
+    start = before if before and _is_id3v23(file.tags) else found
+    moods = {key: list(values) for key, values in start.items()}
     if "TMOO" in moods.keys() - found.keys():  # Saving as ID3v2.3 deletes it.
         key = next((key for key in moods if key != "TMOO"), _V23_KEY)
         moods[key] = list(dict.fromkeys(moods.pop("TMOO") + moods.get(key, [])))
@@ -99,9 +101,13 @@ def _others(file: Any) -> list[str]:
     return sorted(repr(pair) for pair in file.tags.items() if not _KEY.fullmatch(pair[0]))
 
 
+def _is_id3v23(tags: Any) -> bool:
+    return isinstance(tags, id3.ID3) and tags.version[:2] == (2, 3)
+
+
 def _new_key(tags: Any, id3v23: bool) -> str:
     if isinstance(tags, id3.ID3):
-        return _V23_KEY if id3v23 or tags.version[:2] == (2, 3) else "TMOO"
+        return _V23_KEY if id3v23 or _is_id3v23(tags) else "TMOO"
     return next((key for kind, key in _KEYS.items() if isinstance(tags, kind)), "mood")
 
 
