@@ -81,6 +81,17 @@ def test_each_track_is_a_song(tmp_path, form):
     assert not any(song.warnings for song in songs)
 
 
+@pytest.mark.parametrize(
+    ("encoding", "title"), [("cp1251", "Прилив"), ("gbk", "涨潮"), ("shift_jis", "満ち潮")]
+)
+def test_an_unknown_encoding_costs_only_the_names_that_it_hides(tmp_path, encoding, title):
+    cue = CUE.replace('Marée "haute"', title).replace("album", title)
+    album(tmp_path, cue, f"{title}.flac", encoding=encoding)
+    songs = read(tmp_path)
+    assert described(songs) == [TRACKS[0], ("Track 02", *TRACKS[1][1:]), TRACKS[2]]
+    assert all("encoding" in song.warnings[0] for song in songs)
+
+
 @pytest.mark.parametrize("names", [["album.cue"], ["album.flac"], ["album.cue", "album.flac"]])
 def test_either_file_may_be_named(tmp_path, names):
     album(tmp_path)

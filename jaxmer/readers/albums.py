@@ -45,7 +45,7 @@ class Albums:
         own = self._recording(sheet.stem) or (self._sounds[0] if self._alone else None)
         by_file = collections.defaultdict(list)
         try:
-            for track in cues.parse(files.read_text(sheet), sheet):
+            for track in cues.read(sheet):
                 by_file[track.file].append(track)
         except FileError as error:
             self.errors[sheet.name] = error

@@ -213,6 +213,7 @@ def _tracks(entry: Entry, sheets: albums.Albums) -> list[Entry]:
             title=track.title or (f"Track {track.number:02}" if split else ""),
             artist=track.artist,
             album=track.album,
+            warnings=(*entry.warnings, *track.warnings),
             span=(track.start, track.end) if split else None,
         )
         for track in tracks

@@ -36,10 +36,25 @@ class Track:
     start: float = math.nan
     end: float | None = None  # None is the end of the file.
     is_audio: bool = True
+    warnings: tuple[str, ...] = ()
 
 
 def is_sheet(name: str | Path) -> bool:
     return str(name).lower().endswith(".cue")
+
+
+def read(path: Path) -> list[Track]:
+    """A `.cue` file's tracks. Its times are ASCII, so an unknown encoding costs only names."""
+    try:
+        return parse(files.read_text(path), path)
+    except FileError as error:
+        if error.reason != "unsupported text encoding":
+            raise
+        rows = files.read_bytes(path).decode("ascii", "replace").split("\n")
+        kept = (row for row in rows if not re.match(r"(?i)\s*(?:TITLE|PERFORMER).*[^\t\r -~]", row))
+        return [
+            dataclasses.replace(t, warnings=(str(error),)) for t in parse("\n".join(kept), path)
+        ]
 
 
 def parse(text: str, path: Path) -> list[Track]:
