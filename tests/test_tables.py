@@ -299,3 +299,12 @@ def test_half_an_emoji_is_dropped_from_every_cell(tmp_path):
     (piece,) = songs_in(saved(tmp_path, json.dumps([row]), "t.json"))
     found = (piece.entry.id, piece.title, piece.artist, piece.album, *texts(piece))
     assert found == ("ids", "titles", "artists", "albums", "texts")
+
+
+@pytest.mark.parametrize("read", [lyric_files.read_any, lyric_files.read_lyrics])
+def test_a_notice_costs_only_its_row(tmp_path, read, caplog):
+    path = saved(tmp_path, f"id,text\na,No lyrics found\nb,{SUNG[0]}\nc,Am")
+    assert [(song.id, texts(song)) for song in read(path)] == [("b", SUNG[:1]), ("c", ["Am"])]
+    assert "t.csv:2" in caplog.text
+    with pytest.raises(FileError, match=r"t\.csv:2: no words"):
+        read(saved(tmp_path, "id,text\na,No lyrics found"))

@@ -2,18 +2,23 @@
 
 import dataclasses
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TypeVar
 
+from jaxmer.errors import FileError
+from jaxmer.log import logger
 from jaxmer.music.lyrics import Lyrics, Passage
 from jaxmer.music.songs import Song
 from jaxmer.readers import files, lyric_tables, sheets, synced, unsung
+
+_T = TypeVar("_T")
 
 
 def read_any(file: Path) -> Sequence[Song | Lyrics]:
     """The songs of a sheet, of synced lyrics or of a table. Plain lyrics are refused."""
     if files.is_table(file):
-        return [song for rows in lyric_tables.read_lyric_table(file) for song in parse_rows(rows)]
+        return _read_table(file, parse_rows)
     text = files.read_text(file)
     if synced.is_synced(text):
         return [synced.parse_synced(text, file)]
@@ -23,8 +28,7 @@ def read_any(file: Path) -> Sequence[Song | Lyrics]:
 def read_lines(file: Path, names: Sequence[str] = ()) -> Sequence[Song | Lyrics]:
     """The songs of synced lyrics, of a chord sheet, of a table, or of plain text, line by line."""
     if files.is_table(file):
-        table = lyric_tables.read_lyric_table(file, one_song=True)
-        return [song for rows in table for song in parse_rows(rows, names)]
+        return _read_table(file, lambda rows: parse_rows(rows, names), one_song=True)
     return parse_lines(files.read_text(file), file, names)
 
 
@@ -58,7 +62,7 @@ def parse_lines(text: str, file: Path, names: Sequence[str] = ()) -> Sequence[So
 def read_lyrics(file: Path) -> list[Lyrics]:
     """The words of the same files. A sheet or a plain text is one passage."""
     if files.is_table(file):
-        return list(map(words_of_rows, lyric_tables.read_lyric_table(file)))
+        return _read_table(file, lambda rows: [words_of_rows(rows)])
     songs, found = read_lines(file), []
     for song in songs:
         if isinstance(song, Song):
@@ -68,6 +72,24 @@ def read_lyrics(file: Path) -> list[Lyrics]:
             song = dataclasses.replace(song, lines=(whole,))
         found.append(song)
     return found
+
+
+def _read_table(
+    file: Path, parse: Callable[[Lyrics], Sequence[_T]], *, one_song: bool = False
+) -> list[_T]:
+    """The songs of a table whose words can be read. One warning tells of the others."""
+    songs: list[_T] = []
+    faults = []
+    for rows in lyric_tables.read_lyric_table(file, one_song=one_song):
+        try:
+            songs += parse(rows)
+        except FileError as error:
+            faults.append(error)
+    if not songs:
+        raise faults[0]
+    if faults:
+        logger.warning("Songs left out: %s. The first is %s", len(faults), faults[0])
+    return songs
 
 
 def parse_rows(rows: Lyrics, names: Sequence[str] = ()) -> Sequence[Song | Lyrics]:
