@@ -15,6 +15,7 @@ from jaxmer.features.batches import Arrays, pad
 from jaxmer.features.encoders import Encoder, PieceInputs
 from jaxmer.log import logger
 from jaxmer.models import bert
+from jaxmer.models.precision import full_precision
 
 _CACHE_FORMAT = 1
 _ROW, _CPU_BATCH, _BATCH = 32, 512, 16_384  # In pieces.
@@ -72,7 +73,8 @@ def states(
     starts = range(0, len(rows), count)
     for first in tqdm.tqdm(starts, desc="Encoding", leave=False, disable=None, delay=5):
         batch, places = packed(windows, rows[first : first + count], (count, length))
-        outputs = bert.hidden_states(options, params, batch | {"vectors": table})
+        with full_precision():
+            outputs = bert.hidden_states(options, params, batch | {"vectors": table})
         found = np.concatenate([outputs[n - 1] for n in layers or [options.layers]], axis=-1)
         yield from ((item, found[place]) for item, place in places.items())
 

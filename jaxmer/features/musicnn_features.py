@@ -13,6 +13,7 @@ import numpy as np
 from jaxmer import storage
 from jaxmer.features import caches
 from jaxmer.models import musicnn
+from jaxmer.models.precision import full_precision
 
 PATCH_SECONDS = musicnn.PATCH_SAMPLES / musicnn.RATE
 LEVEL = 0.1
@@ -138,5 +139,6 @@ def cached_arrays(
 
 
 @functools.partial(jax.jit, static_argnums=0)
+@full_precision()
 def _apply(weights: str, variables: Mapping[str, Any], audio: jax.Array) -> Any:
     return musicnn.Musicnn(weights).apply(variables, audio)

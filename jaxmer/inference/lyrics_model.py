@@ -35,6 +35,7 @@ from jaxmer.inference.moods import Mood, Source
 from jaxmer.log import logger
 from jaxmer.models import bert, lyrics_heads
 from jaxmer.models.lyrics_heads import Array, Scores
+from jaxmer.models.precision import full_precision
 from jaxmer.readers import arguments
 
 if TYPE_CHECKING:
@@ -217,6 +218,7 @@ class LyricsModel:
         song = np.array([text.song for text in read], np.float32)
         return Inputs(pieces, masks, song, np.array([text.english for text in read]))
 
+    @full_precision()
     def apply(self, variables: Mapping[str, Any], inputs: Inputs) -> Scores:
         """The model as a pure function, which `jax.jit`, `jax.grad` and `jax.vmap` take.
 

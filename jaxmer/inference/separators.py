@@ -14,6 +14,7 @@ from jaxmer import storage
 from jaxmer.errors import FileError
 from jaxmer.inference import exports, stem_files
 from jaxmer.models import wave_u_net
+from jaxmer.models.precision import full_precision
 from jaxmer.readers import audio
 from jaxmer.readers.memory import Song
 
@@ -41,6 +42,7 @@ class Architecture:
 
 
 @functools.partial(jax.jit, static_argnums=0)
+@full_precision()
 def _voice(architecture: Architecture, params: Any, window: jax.Array) -> jax.Array:
     """With another number of channels than it learned on, the model hears each channel alone."""
     apply = functools.partial(architecture.module().apply, {"params": params})

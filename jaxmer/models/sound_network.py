@@ -16,6 +16,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxmer.models import descriptors, musicnn
+from jaxmer.models.precision import full_precision
 
 KINDS = ("music", "speech", "noise", "tone")
 CORNERS = np.array([(1, 1), (-1, 1), (-1, -1), (1, -1)])
@@ -51,6 +52,7 @@ class Outputs(NamedTuple):
         return self.valence_arousal[:, 1]
 
 
+@full_precision()
 def features(variables: Variables, audio: Float[Array, "patches samples"]) -> list[Array]:
     """The frozen features of patches that `musicnn_features.cut` has made, part by part."""
     parts = []
@@ -60,6 +62,7 @@ def features(variables: Variables, audio: Float[Array, "patches samples"]) -> li
     return [*parts, descriptors.harmony(audio), descriptors.pulse(audio)]
 
 
+@full_precision()
 def project(variables: Variables, audio: Float[Array, "patches samples"]) -> tuple[Array, Array]:
     """Returns each patch's projection, and its probabilities of the `KINDS`."""
     x = jnp.concatenate(features(variables, audio), 1)
@@ -78,6 +81,7 @@ def pool(overlaps: AnyArray, projections: AnyArray, kinds: AnyArray) -> AnyArray
     return weights @ projections / weights.sum(1, keepdims=True)
 
 
+@full_precision()
 def judge(variables: Variables, x: Float[Array, "passages projection"]) -> Outputs:
     """Applies the heads to the mean projection of each passage's patches."""
     anchors = variables["anchors"]
@@ -91,6 +95,7 @@ def judge(variables: Variables, x: Float[Array, "passages projection"]) -> Outpu
     return Outputs(quadrants, position, ratings, clusters, embedding)
 
 
+@full_precision()
 def apply(variables: Variables, inputs: Float[Array, "clips patches samples"]) -> Outputs:
     """Scores clips of equally many patches. It is pure, so JAX can compile and differentiate it."""
     projections, kinds = project(variables, inputs.reshape(-1, inputs.shape[2]))

@@ -17,6 +17,7 @@ from jaxtyping import Array
 
 from jaxmer.errors import JaxmerError
 from jaxmer.features.batches import Arrays, Feed, LazyRows, Sweep
+from jaxmer.models.precision import full_precision
 from jaxmer.training import devices, optimiser_state
 from jaxmer.training.objectives import Loss, Measure
 
@@ -37,6 +38,7 @@ def _look_up(variables: Variables, batch: Mapping[str, Array]) -> tuple[Variable
     return variables, inputs
 
 
+@full_precision()
 def infer(model: nn.Module, variables: Variables, batch: Mapping[str, Array]) -> Any:
     """The module's outputs for one batch, without dropout. It is a pure function."""
     return model.apply(*_look_up(variables, batch), train=False)
