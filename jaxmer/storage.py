@@ -1,7 +1,6 @@
 """Files on a disk or in a bucket: written so that a crash leaves the old one or the new one."""
 
 import contextlib
-import fcntl
 import functools
 import hashlib
 import io
@@ -12,6 +11,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any, Self, TypeAlias
 
+import filelock
 import platformdirs
 from etils import epath
 from etils.epath import gpath
@@ -105,6 +105,11 @@ def is_remote(path: str | Place) -> bool:
     return "://" in str(path)
 
 
+def native_name(path: Path) -> str | bytes:
+    """A path as a C library takes it without loss: Unicode on Windows, and bytes elsewhere."""
+    return str(path) if os.name == "nt" else bytes(path)
+
+
 def cache_folder() -> Path:
     """Holds downloads, prepared datasets, features and compiled code. All can be deleted."""
     named = os.environ.get("JAXMER_CACHE")
@@ -191,8 +196,12 @@ def replacing(path: Place) -> Iterator[IO[str]]:
 def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
     """Holds a lock that ends with the process. Without `wait`, raises `BlockingIOError` if held."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("w") as file:
-        fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+    lock = filelock.FileLock(path, thread_local=False)
+    try:
+        held = lock.acquire(blocking=wait)
+    except filelock.Timeout as error:
+        raise BlockingIOError(f"{path} is locked") from error
+    with held:
         yield
 
 

@@ -62,8 +62,10 @@ def test_class_folders_keep_artists_whole_and_skip_bad_files(tmp_path):
     np.testing.assert_allclose(data.forms["mixture"].read(3, 100, 7_000)[:, 0], expected, atol=1e-4)
     assert Dataset.from_json(json.loads(json.dumps(found.to_json()))).to_json() == found.to_json()
 
-    for file in (storage.cache_folder() / "tfds").rglob("*array_record*"):
-        file.write_bytes(file.read_bytes()[:-9] + b"damaged!!")
+    stored = list((storage.cache_folder() / "recordings").rglob("samples.pcm"))
+    assert stored
+    for file in stored:
+        file.write_bytes(bytes(file.stat().st_size))
     again = load(tmp_path, folds=5).forms["mixture"].read(3, 100, 7_000)[:, 0]
     np.testing.assert_allclose(again, expected, atol=1e-4)
 

@@ -1,24 +1,28 @@
-"""Audio decoded once into TFDS records of about a second, and read back a stretch at a time."""
+"""Audio decoded once into the cache, and read back a stretch at a time.
+
+`samples.pcm` holds the recordings end to end, as 16-bit samples. Each block of about a second is
+scaled to its own peak. `index.json` gives each recording's place in that file, and those peaks.
+"""
 
 import dataclasses
 import functools
-import threading
-from collections.abc import Callable, Iterator, Sequence
+import json
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
-import tensorflow_datasets as tfds
 import tqdm
 
 from jaxmer import storage
-from jaxmer.datasets import records
 from jaxmer.errors import FileError
+from jaxmer.features import caches
 from jaxmer.readers import audio
 
 MAX_SECONDS = 4 * 3600
-_BLOCK = 1 << 14  # Samples of each channel in a record.
-_SHARD = 1 << 24  # TFDS holds a shard in memory while it writes it.
+_BLOCK = 1 << 14  # Samples of each channel that share a peak.
+_PCM, _FULL_SCALE = np.dtype("<i2"), 32_767
+_SAMPLES, _INDEX = "samples.pcm", "index.json"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,7 +30,6 @@ class Source:
     """How to make one recording."""
 
     key: str  # Stands for its content.
-    samples: float  # About how many it has, over all channels.
     blocks: Callable[[], audio.Blocks]
 
 
@@ -37,86 +40,55 @@ def open_limited(path: Path) -> audio.Sound:
     return sound
 
 
-class _Builder(
-    records.CachedBuilder, tfds.core.dataset_builder.ShardBasedBuilder, skip_registration=True
-):  # type: ignore[call-arg]
-    """A record is 16-bit samples as shares of their peak. The metadata indexes the records."""
-
-    name = "recordings"
-
-    def __init__(self, sources: Sequence[Source], doing: str) -> None:
-        self._sources, self._doing, self._written = sources, doing, 0
-        super().__init__(storage.digest([source.key for source in sources]))
-
-    def _info(self) -> tfds.core.DatasetInfo:
-        return tfds.core.DatasetInfo(
-            builder=self,
-            features=tfds.features.FeaturesDict({"samples": np.bytes_, "peak": np.float32}),
-            metadata=tfds.core.MetadataDict(),
-            disable_shuffling=True,
-        )
-
-    def _shard_iterators_per_split(self, dl_manager: Any) -> dict[str, list[Callable[[], Any]]]:
-        self.info.metadata["index"] = []
-        bar = tqdm.tqdm(desc=self._doing, total=len(self._sources), leave=False, disable=None)
-        shards = np.cumsum([source.samples for source in self._sources]) // _SHARD
-        return {
-            "train": [
-                functools.partial(self._shard, np.flatnonzero(shards == shard), bar)
-                for shard in np.unique(shards)
-            ]
-        }
-
-    def _shard(self, numbers: np.ndarray, bar: tqdm.tqdm) -> Iterator[tuple[int, dict[str, Any]]]:
-        def record(block: np.ndarray) -> tuple[int, dict[str, Any]]:
-            self._written += 1
-            peak = max(float(np.abs(block).max()), 1e-12)
-            samples = np.rint(block * (32_767 / peak)).astype("<i2")
-            return self._written, {"samples": samples.tobytes(), "peak": peak}
-
-        yield record(np.zeros(1))  # A shard of unreadable files alone must not be empty.
-        for number in numbers:
-            entry: dict[str, Any] = {"first": self._written, "length": 0, "peak": 0.0}
-            energy = np.zeros(1)
-            try:
-                for block in audio.windows(self._sources[number].blocks(), _BLOCK):
-                    yield (made := record(block))
-                    entry["length"] += len(block)
-                    energy = energy + np.einsum("tc,tc->c", block, block, dtype=np.float64)
-                    entry["peak"] = max(entry["peak"], made[1]["peak"])
-            except FileError as error:
-                entry |= {"length": 0, "fault": error.reason}
-            entry["power"] = (energy / max(entry["length"], 1)).tolist()
-            self.info.metadata["index"].append(entry)
-            bar.update()
-
-
 class Recordings:
     """The sources' audio. One that could not be decoded has no samples, and a fault."""
 
     def __init__(self, sources: Sequence[Source], doing: str = "Decoding") -> None:
-        builder = _Builder(sources, doing)
-        builder.download_and_prepare()
-        self._index = builder.info.metadata["index"]
-        self._records, self._lock = builder.as_data_source("train"), threading.Lock()
+        name = storage.digest([source.key for source in sources])
+        self._folder = caches.ensure(
+            storage.cache_folder() / "recordings" / name, functools.partial(_decode, sources, doing)
+        )
+        self._index = storage.read_json(self._folder / _INDEX)
         self.lengths = np.array([entry["length"] for entry in self._index])
 
     def fault(self, number: int) -> str | None:
         entry = self._index[number]
-        return entry.get("fault") or ("silent audio" if entry["peak"] < audio.SILENCE else None)
+        silent = max(entry["peaks"], default=0) < audio.SILENCE
+        return entry.get("fault") or ("silent audio" if silent else None)
 
     def power(self, number: int) -> np.ndarray:
         """Each channel's mean square."""
         return np.array(self._index[number]["power"])
 
     def read(self, number: int, start: int, stop: int) -> np.ndarray:
+        """float32 `[stop - start, channels]`, for bounds within the recording."""
         entry = self._index[number]
-        with self._lock:
-            blocks = [
-                self._records[entry["first"] + block]
-                for block in range(start // _BLOCK, (stop - 1) // _BLOCK + 1)
-            ]
-        samples = np.concatenate(
-            [np.frombuffer(r["samples"], "<i2") * np.float32(r["peak"] / 32_767) for r in blocks]
-        )
-        return samples.reshape(-1, len(entry["power"]))[start % _BLOCK :][: stop - start]
+        channels = len(entry["power"])
+        offset = entry["offset"] + start * channels * _PCM.itemsize
+        pcm = np.fromfile(self._folder / _SAMPLES, _PCM, (stop - start) * channels, offset=offset)
+        peaks = np.array(entry["peaks"][start // _BLOCK : (stop - 1) // _BLOCK + 1], np.float32)
+        gains = (peaks / _FULL_SCALE).repeat(_BLOCK)[start % _BLOCK :][: stop - start]
+        return pcm.reshape(-1, channels) * gains[:, None]
+
+
+def _decode(sources: Sequence[Source], doing: str, folder: Path) -> None:
+    folder.mkdir()
+    with (folder / _SAMPLES).open("wb") as file:
+        index = [_append(s, file) for s in tqdm.tqdm(sources, doing, leave=False, disable=None)]
+    storage.write_bytes(folder / _INDEX, json.dumps(index).encode())
+
+
+def _append(source: Source, file: BinaryIO) -> dict[str, Any]:
+    """Writes one recording's samples, and returns its entry in the index."""
+    entry: dict[str, Any] = {"offset": file.tell(), "length": 0, "peaks": []}
+    energy = np.zeros(1)
+    try:
+        for block in audio.windows(source.blocks(), _BLOCK):
+            peak = max(float(np.abs(block).max()), 1e-12)
+            file.write(np.rint(block * (_FULL_SCALE / peak)).astype(_PCM).tobytes())
+            entry["peaks"].append(peak)
+            entry["length"] += len(block)
+            energy = energy + np.einsum("tc,tc->c", block, block, dtype=np.float64)
+    except FileError as error:
+        entry |= {"length": 0, "fault": error.reason}
+    return entry | {"power": (energy / max(entry["length"], 1)).tolist()}

@@ -21,17 +21,16 @@ class Signal:
 
     path: Path
     key: str
-    seconds: float
     blocks: Callable[[int], audio.Blocks]
 
     @classmethod
     def of(cls, sound: audio.Sound) -> "Signal":
         blocks = functools.partial(sound.blocks, channels=1)
-        return cls(sound.path, storage.file_digest(sound.path), sound.seconds, blocks)
+        return cls(sound.path, storage.file_digest(sound.path), blocks)
 
     def source(self, rate: int) -> recordings.Source:
         blocks = functools.partial(self.blocks, rate)
-        return recordings.Source(f"{rate} {self.key}", rate * self.seconds, blocks)
+        return recordings.Source(f"{rate} {self.key}", blocks)
 
 
 Form = Callable[[Signal], Signal]

@@ -199,7 +199,6 @@ def _source(track: stems.Track, rate: int, channels: int) -> recordings.Source:
         raise FileError(track.voice, "not stereo", "MIR-1K has the voice on the right")
     return recordings.Source(
         f"stems {rate} {channels} {[storage.file_digest(sound.path) for sound in opened]}",
-        2 * channels * rate * opened[0].seconds,
         functools.partial(_blocks, opened, rate, channels),
     )
 

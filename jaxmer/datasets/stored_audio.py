@@ -42,7 +42,8 @@ class StoredAudio:
     def read(self, number: int, start: int, stop: int) -> np.ndarray:
         path = self._folder / f"{number}.flac"
         try:
-            samples, _ = soundfile.read(bytes(path), stop - start, start, None, "float32", True)
+            name = storage.native_name(path)
+            samples, _ = soundfile.read(name, stop - start, start, None, "float32", True)
         except soundfile.SoundFileError as error:
             raise FileError(path, "missing or damaged") from error
         return np.asarray(samples * np.float32(self._peaks[number]))

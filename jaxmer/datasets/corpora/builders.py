@@ -1,38 +1,70 @@
 """The TFDS builder of a corpus. `features` has the records of each kind."""
 
 import collections
+import contextlib
 import hashlib
+import importlib.util
 import inspect
+import io
 import os
 from collections.abc import Iterator
 from importlib import resources
 from pathlib import Path
 from typing import Any, ClassVar
 
+import jax
 import tensorflow_datasets as tfds
 import tqdm
 
-from jaxmer.datasets import records, skipping
+from jaxmer import storage
+from jaxmer.datasets import skipping
 from jaxmer.datasets.corpora import features
 from jaxmer.datasets.corpora.corpus import Corpus, locate
-from jaxmer.errors import FileError
+from jaxmer.errors import FileError, JaxmerError
+from jaxmer.features import caches
 from jaxmer.music.songs import Song
 from jaxmer.readers import audio, files, sheets
 
 PREFIX = "jaxmer_"
+# Neither needs TensorFlow. array-record has no build for Windows or Intel Macs.
+FILE_FORMAT = "array_record" if importlib.util.find_spec("array_record") else "parquet"
 
 
-class CorpusBuilder(records.CachedBuilder, tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
+class CorpusBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     """A corpus in its own splits, or with none, all in "train".
 
-    `path` is its folder, if that is neither in `$JAXMER_CORPORA` nor to be downloaded.
+    `path` is its folder, if that is neither in `$JAXMER_CORPORA` nor to be downloaded. TFDS keys
+    its cache by name and version alone, so the config is named for all that the records depend on.
+    Damaged records are made again.
     """
 
+    VERSION = tfds.core.Version("2.0.0")
     corpus: ClassVar[Corpus]
 
-    def __init__(self, *, path: str | Path = "", **options: Any) -> None:
+    def __init__(
+        self, *, path: str | Path = "", data_dir: str | Path | None = None, **options: Any
+    ) -> None:
         self._folder = locate(self.corpus, str(path))
-        super().__init__(_fingerprint(self._folder, self.corpus), **options)
+        config = tfds.core.BuilderConfig(name=_fingerprint(self._folder, self.corpus))
+        root = Path(data_dir or storage.cache_folder() / "tfds").expanduser()
+        self._entry = root / self.name / config.name
+        caches.discard_if_damaged(self._entry)
+        super().__init__(data_dir=root, **options | {"config": config, "file_format": FILE_FORMAT})
+
+    def download_and_prepare(self, **_: Any) -> None:
+        """Writes the records, unless the cache has them. No bucket is asked for a ready copy."""
+        prepare = super().download_and_prepare
+        offline = tfds.download.DownloadConfig(try_download_gcs=False)
+        tfds.disable_progress_bar()
+        with contextlib.redirect_stdout(io.StringIO()):  # Standard output is for results.
+            caches.ensure(self._entry, lambda _: prepare(download_config=offline))
+        self.info.read_from_directory(self.data_dir)  # Another job may have prepared it.
+
+    def as_data_source(self, split: Any = None, **options: Any) -> Any:
+        """Refuses a slice such as `train[:80%]` of Parquet files, for which TFDS would give all."""
+        if FILE_FORMAT == "parquet" and any("[" in str(s) for s in jax.tree.leaves(split)):
+            raise JaxmerError(f"the slice {split} needs array-record; open the whole split")
+        return super().as_data_source(split, **options)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A data loader's workers are sent the builder, whose class no module holds."""
@@ -110,7 +142,8 @@ def _fingerprint(folder: Path, corpus: Corpus) -> str:
     ]
     checksums = corpus.checksums()
     verified = checksums and all(checksums.values())
-    digest = hashlib.sha256(os.fsencode(f"{folder} {checksums} {corpus.classes} {corpus.labels}"))
+    about = f"{folder} {checksums} {corpus.classes} {corpus.labels} {FILE_FORMAT}"
+    digest = hashlib.sha256(os.fsencode(about))
     for path in (
         *code,
         Path(inspect.getfile(corpus.read)),
