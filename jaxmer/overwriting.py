@@ -15,17 +15,18 @@ class Outputs:
     """
 
     def __init__(self, paths: Iterable[str | Path]) -> None:
-        self._existing = {identity for path in paths if (identity := _identity(path))}
+        self._existing = set(filter(None, map(identity, paths)))
 
     def refuse(self, inputs: Iterable[str | Path]) -> None:
         """Raises `FileError` if one of `inputs` is also an output."""
         for path in inputs if self._existing else ():
-            if _identity(path) in self._existing:
+            if identity(path) in self._existing:
                 detail = "this command would write over it; give --out another place"
                 raise FileError(path, "an input is also an output", detail)
 
 
-def _identity(path: str | Path) -> tuple[int, int] | None:
+def identity(path: str | Path) -> tuple[int, int] | None:
+    """What all the names of one file or folder share, or None if there is no such file."""
     try:
         status = os.stat(path)
     except (OSError, ValueError):

@@ -31,7 +31,9 @@ def set_up() -> None:
     for library in ("jax", "matplotlib"):
         logging.getLogger(library).setLevel(logging.ERROR)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")
+        # Windows would write a file or a pipe in its legacy code page, which lacks most scripts.
+        chosen = sys.stdout.isatty() or os.environ.get("PYTHONIOENCODING")
+        sys.stdout.reconfigure(encoding=None if chosen else "utf-8", errors="replace")
 
 
 @contextlib.contextmanager

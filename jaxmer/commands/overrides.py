@@ -5,8 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from absl import flags
-from ml_collections import ConfigDict, config_flags
+from ml_collections import ConfigDict
 
 from jaxmer.settings import files, reference
 
@@ -26,13 +25,7 @@ def split(args: Sequence[str]) -> tuple[list[str], list[str]]:
 
 def parse(config: ConfigDict, overrides: Sequence[str]) -> dict[str, Any]:
     """Returns each flag's value, in the type of its setting in `config`, which stays as it is."""
-    names = files.flag_names(config, overrides)
-    values = flags.FlagValues()
-    holder = config_flags.DEFINE_config_dict(
-        "config", ConfigDict(config.to_dict()), flag_values=values, sys_argv=["jaxmer", *overrides]
-    )
-    files.parse_flags(values, overrides)
-    return {name: holder.value[name] for name in names}
+    return files.apply_flags(ConfigDict(config.to_dict()), overrides)
 
 
 def listing(name: str, overrides: Sequence[str] = ()) -> str:

@@ -45,8 +45,9 @@ def _stopping_cleanly() -> Iterator[None]:
     def stop(number: int, _: object) -> None:
         raise Stopped("Stopped.", number)
 
-    # Under nohup a signal is ignored, and must stay so.
-    fatal = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) == signal.SIG_DFL]
+    # Windows has no SIGHUP, and only it has SIGBREAK. Under nohup a signal must stay ignored.
+    known = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP", "SIGBREAK")]
+    fatal = [number for number in known if signal.getsignal(number) == signal.SIG_DFL]
     for number in fatal:
         signal.signal(number, stop)
     try:

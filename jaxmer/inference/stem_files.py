@@ -11,12 +11,14 @@ import soundfile
 
 from jaxmer import storage
 from jaxmer.errors import FileError
-from jaxmer.overwriting import Outputs
+from jaxmer.overwriting import Outputs, identity
 from jaxmer.readers import audio, decoding, files
 from jaxmer.readers.memory import Song
 
 STEMS = ("vocals", "accompaniment")
 _WAV_LIMIT = 0.9 * 2**32  # Bytes. A longer file is written as RF64.
+# What Windows forbids in a name: these characters, and a device's name such as AUX.
+_UNPORTABLE = re.compile(r'[\0-\x1f<>:"/\\|?*]|^(?=(?i:con|prn|aux|nul|com\d|lpt\d) *(?:\.|$))')
 
 Separate = Callable[[audio.Blocks, int], Iterator[tuple[np.ndarray, np.ndarray]]]
 """From blocks of a mixture and their rate, to blocks of each stem."""
@@ -42,27 +44,27 @@ def write_stems(
     tasks = [task for task in planned if isinstance(task, _Task)]
     outputs = Outputs(stem for task in tasks for stem in task.stems)
     outputs.refuse(task.source for task in tasks if isinstance(task.source, Path))
-    written: dict[Path, str] = {}
+    written: dict[object, str] = {}  # By identity, as a file system may ignore case.
     for task in planned:
         if isinstance(task, FileError):
             yield task
-        elif task.folder in written:
+        elif other := written.get(identity(task.folder)):
             detail = "give it another --out"
-            yield FileError(task.name, f"same name as {written[task.folder]}", detail)
+            yield FileError(task.name, f"same name as {other}", detail)
         else:
             try:
                 _write(task, separate, overwrite)
             except FileError as error:
                 yield error
             else:
-                written[task.folder] = task.name
+                written[identity(task.folder)] = task.name
                 yield task.folder
 
 
 def _plan(song: Path | Song, number: int, out: Path) -> list[_Task] | list[FileError]:
     """A folder's subfolders are kept."""
     if isinstance(song, Song):
-        name = re.sub(r"[/\\\0]", "_", song.title or "")[:60].strip(". ") or f"song {number}"
+        name = _UNPORTABLE.sub("_", (song.title or "")[:60].strip(". ")) or f"song {number}"
         if song.audio is None:
             return [FileError(name, "no audio to separate")]
         return [_Task(song, name, out / name)]
@@ -100,9 +102,9 @@ def _write(task: _Task, separate: Separate, overwrite: bool) -> None:
             partials = [stack.enter_context(storage.staging(stem)) for stem in task.stems]
             vocals, accompaniment = (
                 stack.enter_context(
-                    soundfile.SoundFile(bytes(partial), "w", rate, channels, "FLOAT", format=form)
+                    soundfile.SoundFile(name, "w", rate, channels, "FLOAT", format=form)
                 )
-                for partial in partials
+                for name in map(storage.native_name, partials)
             )
             for voice, rest in separate(blocks, rate):
                 vocals.write(voice)

@@ -81,5 +81,5 @@ def estimate(progression: keys.Progression, weights: np.ndarray | None = None) -
 
 @functools.cache
 def shipped_weights() -> np.ndarray:
-    stored = json.loads(resources.files(__package__).joinpath("tonic_weights.json").read_text())
+    stored = json.loads(resources.files(__package__).joinpath("tonic_weights.json").read_bytes())
     return np.array([stored[mode] for mode in keys.MODES]).T

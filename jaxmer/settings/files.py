@@ -1,10 +1,8 @@
-"""Loads a config file with its presets, through `ml_collections.config_flags`."""
+"""Loads a config file with its presets, and changes it by flags or overrides."""
 
-import contextlib
 import re
-import sys
-import warnings
-from collections.abc import Iterator, Mapping, Sequence
+import runpy
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -38,53 +36,36 @@ def load_config(
         The config, locked against new settings.
     """
     path, presets = locate(name)
-    if flags:
-        flag_names(load_config(name), flags)
-    argv = ["jaxmer", f"--config={path}:{presets}" if presets else f"--config={path}", *flags]
-    values = absl_flags.FlagValues()
-    holder = config_flags.DEFINE_config_file("config", flag_values=values, sys_argv=argv)
-    try:
-        with _own_namespace():
-            values(argv[:2])
-        holder.value.keys()  # config_flags holds an OSError back until the config is used.
+    try:  # Not by `DEFINE_config_file`, which would cut the path at a drive letter's colon.
+        get_config = runpy.run_path(str(path))["get_config"]
+        config = (get_config(presets) if presets else get_config()).lock()
     except JaxmerError:
         raise
     except Exception as error:  # A config is the user's own code.
-        while isinstance(error, absl_flags.Error | TypeError | ValueError) and error.__context__:
-            error = error.__context__  # type: ignore[assignment]
         raise FileError(path, "not a config", f"its get_config failed with {error!r}") from error
-    parse_flags(values, flags)
-    return override(holder.value, overrides or {})
+    apply_flags(config, flags)
+    return override(config, overrides or {})
 
 
-@contextlib.contextmanager
-def _own_namespace() -> Iterator[None]:
-    """config_flags runs every file in one module, so that a config would overwrite its base."""
-    outer = sys.modules.pop("config_config", None)
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "the load_module", DeprecationWarning)
-            yield
-    finally:
-        sys.modules.pop("config_config", None)
-        if outer:
-            sys.modules["config_config"] = outer
+def apply_flags(config: ConfigDict, flags: Sequence[str]) -> dict[str, Any]:
+    """Changes `config` in place by flags such as `--config.seed=1`.
 
+    Returns:
+        Each flag's value, in the type of its setting, by the setting's name.
 
-def flag_names(config: ConfigDict, flags: Sequence[str]) -> list[str]:
-    """The settings that flags such as `--config.seed=1` name. An unknown one is an error."""
+    Raises:
+        JaxmerError: A flag names no setting, or its value is of another type.
+    """
     names = [flag.partition("=")[0].partition(".")[2] for flag in flags]
     for name in names:
         require_setting(config, name)
-    return names
-
-
-def parse_flags(values: absl_flags.FlagValues, flags: Sequence[str]) -> None:
-    """Parses flags into `values`. A wrong one raises `JaxmerError`."""
+    values, argv = absl_flags.FlagValues(), ["jaxmer", *flags]
+    config_flags.DEFINE_config_dict("config", config, flag_values=values, sys_argv=argv)
     try:
-        values(["jaxmer", *flags])
+        values(argv)
     except absl_flags.Error as error:
         raise JaxmerError(str(error)) from error
+    return {name: config[name] for name in names}
 
 
 def override(config: ConfigDict, overrides: Mapping[str, Any]) -> ConfigDict:
