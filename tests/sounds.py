@@ -36,7 +36,7 @@ def encode(path, samples, rate=16_000, tags=None):
         box.metadata.update(tags or {})
         track = box.add_stream(codecs[path.suffix], rate, layout=layout)
         if path.suffix == ".wma":
-            track.bit_rate = 32_000
+            track.codec_context.bit_rate = 32_000
         frame = av.AudioFrame.from_ndarray(planes, "fltp", layout)
         frame.rate, frame.pts = rate, 0
         box.mux([*track.encode(frame), *track.encode(None)])

@@ -51,9 +51,12 @@ def read(*paths):
 
 
 def described(songs):
-    """Each song's names, its length, and the pitch of its first second."""
+    """Each song's names, its length but for an encoder's padding, and the pitch of its first second."""
     pitches = (np.abs(np.fft.rfft(song.samples_at(RATE)[:RATE])).argmax() for song in songs)
-    return [(s.title, s.artist, s.album, s.seconds, p) for s, p in zip(songs, pitches, strict=True)]
+    return [
+        (s.title, s.artist, s.album, round(s.seconds, 1), p)
+        for s, p in zip(songs, pitches, strict=True)
+    ]
 
 
 @pytest.mark.parametrize(

@@ -126,7 +126,8 @@ def fingerprint(path: Path) -> str:
     The file is read but not decoded. The same recording in another codec has another hash.
     """
     with decoding.opened(path) as decoder:
-        digest = hashlib.sha256(f"{decoder.track.rate} {decoder.track.channels}".encode())
+        codec = decoder.track.codec_context
+        digest = hashlib.sha256(f"{codec.rate} {codec.channels}".encode())
     for link in decoding.links(path):
         with _skipping(link), decoding.opened(path, link) as decoder:
             for data in decoder.coded_sound():

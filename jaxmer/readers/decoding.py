@@ -105,8 +105,8 @@ def opened(path: Path, link: slice | None = None) -> Iterator["Decoder"]:
         ):
             if not container.streams.audio or not container.streams.audio[0].codec_context:
                 raise FileError(path, "corrupt audio", "it has no sound track that can be decoded")
-            if not container.streams.audio[0].channels:  # Only its suffix suggested a format.
-                raise _not_audio(path)
+            if not container.streams.audio[0].codec_context.channels:
+                raise _not_audio(path)  # Only its suffix suggested a format.
             yield Decoder(path, file, container)
     except (av.FFmpegError, OSError) as error:
         if isinstance(error, PermissionError):
@@ -276,7 +276,8 @@ class Decoder:
 
     def _promised_seconds(self) -> float:
         """The length that the header vouches for, or 0. An estimate is no promise."""
-        size, bytes_a_second = self._path.stat().st_size, (self.track.bit_rate or 0) / 8
+        size = self._path.stat().st_size
+        bytes_a_second = (self.track.codec_context.bit_rate or 0) / 8
         if self.format == "mp3":  # Only a Xing header can state more than the file holds.
             return self.stated_seconds if self.stated_seconds * bytes_a_second > 1.01 * size else 0
         if self.format in ("wav", "w64") and bytes_a_second:  # FFmpeg states what is left of it.
