@@ -275,3 +275,17 @@ def test_real_originals_meet_their_copies_and_singers_of_one_tune_do_not(corpus)
     found = twins.find(stretches.InMemory(heard), 12_000, range(len(heard)))
     assert found == [(n, n + len(copies)) for n in range(len(copies))]
     assert len(tunes) > 40
+
+
+def test_fusion_keeps_a_row_with_no_lyrics_and_counts_a_missing_recording(tmp_path):
+    cells = ["", "No lyrics found", "[00:00.50]we sail {}", "we row {}"] * 3
+    rows = ["audio,lyrics,mood", "gone.wav,we wait,calm"]
+    for n, cell in enumerate(cells):
+        sounds.write(tmp_path / f"{n}.wav", sung(n), synthesiser.RATE)
+        rows.append(f"{n}.wav,{cell.format(n)},{'calm' if n < 6 else 'wild'}")
+    (tmp_path / "t.csv").write_text("\n".join(rows))
+    found = fuse(tmp_path / "t.csv").dataset
+    words = ["", "", "we sail {}", "we row {}"] * 3
+    assert [x.text for x in found.examples] == [text.format(n) for n, text in enumerate(words)]
+    assert found.target.plain() == ["calm"] * 6 + ["wild"] * 6
+    assert found.summary.skipped["no such file or directory"] == 1
