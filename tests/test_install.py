@@ -86,13 +86,14 @@ def test_the_newest_tokenizers_and_pyav_pass_their_tests(programs, tmp_path):
     ("platform", "extras"),
     [
         ("x86_64-pc-windows-msvc", "beets transcribe"),
-        ("aarch64-apple-darwin", "beets"),
-        ("x86_64-manylinux_2_28", "cuda tpu"),
+        ("aarch64-apple-darwin", "beets transcribe"),
+        ("x86_64-manylinux_2_28", "cuda"),
         ("x86_64-manylinux_2_28", "cuda12"),
     ],
 )
 @pytest.mark.parametrize("pins", [[], [ROOT / "requirements.txt"]], ids=["newest", "pinned"])
-def test_the_dependencies_resolve(pins, platform, extras, python):
+def test_the_dependencies_resolve(pins, platform, extras, python, monkeypatch):
+    monkeypatch.setenv("MACOSX_DEPLOYMENT_TARGET", "14.0")  # PyAV's wheels need it.
     target = [f"--python-platform={platform}", f"--python-version={python}"]
     wheels = ["--only-binary=:all:", "--no-binary=promise"]  # It is pure Python.
     wanted = [ROOT / "pyproject.toml", *pins, *(f"--extra={name}" for name in extras.split())]
