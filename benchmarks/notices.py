@@ -13,7 +13,7 @@ from pathlib import Path
 from jaxmer.datasets import corpora
 from jaxmer.readers import artists, files, lyric_files, synced
 
-WRITTEN = Path(__file__).parents[1] / "jaxmer/shipping/notices/test.toml"
+WRITTEN = Path(__file__).parents[1] / "jaxmer/shipping/notices"
 LYRIC = ["Lamps along the harbour wall", "Every boat has gone to sleep", "Carry me home"]
 
 
@@ -43,12 +43,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--part", choices=["validation", "test"], default="test")
     part = parser.parse_args().part
-    if part == "test":
-        written = tomllib.loads(WRITTEN.read_text("utf-8"))
-        show("Notices refused", [not sung(text) for text in written["notices"]])
-        footed = [sung("\n".join([*LYRIC, line])) for line in written["furniture"]]
-        show("Furniture dropped", [lines == LYRIC for lines in footed])
-        show("Short lyrics that lose a line", [sung(x) != x.split("\n") for x in written["sung"]])
+    written = tomllib.loads((WRITTEN / f"{part}.toml").read_text("utf-8"))
+    show("Notices refused", [not sung(text) for text in written["notices"]])
+    footed = [sung("\n".join([*LYRIC, line])) for line in written["furniture"]]
+    show("Furniture dropped", [lines == LYRIC for lines in footed])
+    show("Short lyrics that lose a line", [sung(x) != x.split("\n") for x in written["sung"]])
     real = list(songs(part))
     show("Songs with words", list(map(bool, real)))
     print(f"Their lines: {sum(map(len, real)):,}")
