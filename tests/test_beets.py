@@ -171,6 +171,14 @@ def test_a_lyric_file_that_a_copying_import_leaves_behind_is_used(tmp_path, beet
     assert beet("ls", "-f", "$jaxmer_used") == ["audio"]
 
 
+def test_a_notice_in_the_lyrics_field_hides_no_lyric_file(tmp_path, beet):
+    source = track(tmp_path / "new/song.flac", "Sorry, no lyrics found.")
+    source.with_suffix(".txt").write_text(GLAD)
+    beet("import", source.parent)
+    beet("jaxmer")
+    assert beet("ls", "-f", "$mood") == ["joy"]
+
+
 def test_a_library_scored_by_release_030_is_scored_again(tmp_path, beet):
     edit(path := track(tmp_path / "music/glad.flac", GLAD), mood="sadness")
     fields = dict.fromkeys(("mood", "jaxmer_mood", "jaxmer_tag"), "sadness")

@@ -295,10 +295,11 @@ def test_albums_tell_songs_apart_and_a_line_need_not_repeat_its_album(tmp_path):
 
 
 def test_half_an_emoji_is_dropped_from_every_cell(tmp_path):
-    row = {name: f"{name}s \ud83d" for name in ("id", "title", "artist", "album", "text", "\udc00")}
+    row = {name: f"{name}s \ud83d" for name in ("id", "title", "artist", "album", "\udc00")}
+    row["text"] = "Carry me home \ud83d"
     (piece,) = songs_in(saved(tmp_path, json.dumps([row]), "t.json"))
     found = (piece.entry.id, piece.title, piece.artist, piece.album, *texts(piece))
-    assert found == ("ids", "titles", "artists", "albums", "texts")
+    assert found == ("ids", "titles", "artists", "albums", "Carry me home")
 
 
 @pytest.mark.parametrize("read", [lyric_files.read_any, lyric_files.read_lyrics])

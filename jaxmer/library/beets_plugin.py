@@ -248,10 +248,16 @@ def _own(item: Item, field: str) -> str:
 
 def _words(item: Item) -> str:
     """The lyrics, without the source and the translations that beets' lyrics plugin adds."""
+    from jaxmer.readers import lyric_files, synced
+
     text = str(item.lyrics or "").partition("\n\nSource: ")[0]
     if _own(item, "lyrics_translation_language"):
         text = re.sub(" / .*", "", text)
-    return "" if text.strip() == "[Instrumental]" else text
+    try:
+        lyric_files.parse_lines(text, _path(item))
+    except JaxmerError as error:  # A notice must not hide a lyric file. Scoring reports any fault.
+        return "" if isinstance(error, synced.NoWordsError) else text
+    return text
 
 
 def _describe(record: "Record") -> str:
