@@ -162,6 +162,23 @@ def test_by_keyboard_a_song_leads_to_its_player_neighbours_and_timeline(browser,
 
 
 @pytest.mark.slow
+def test_the_players_keep_to_a_track_of_a_longer_recording(browser, tmp_path):
+    records = list(catalogues.records(tmp_path, 2))
+    records[0]["offset"] = 10.0  # It lasts 8 s.
+    sounds.write(tmp_path / "music/0.wav", sounds.tone(440, 30))
+    catalogues.write(tmp_path, records, song_pages=True)
+    browser.open(tmp_path / "index.html")
+    assert browser.save() == playlists.m3u8(sorted(records, key=lambda record: record["title"]))
+    browser.run("choose(songs[0])")
+    browser.wait(lambda: browser.run("player.currentTime") == 10)
+    browser.open(next(tmp_path.glob("pages/0-*")))
+    browser.wait(lambda: browser.run("player.currentTime") == 10)
+    browser.one("#lines tr:nth-child(4) button").click()
+    browser.wait(lambda: browser.texts("[aria-current] button") == ["0:06"])
+    browser.wait(lambda: browser.run("player.paused && player.currentTime == 10"))
+
+
+@pytest.mark.slow
 def test_a_phone_shows_every_score(browser, catalogue):
     folder, _ = catalogue
     for path, cells in (

@@ -1,5 +1,6 @@
 """Reads a catalogue of format 1, which release 0.2.0 wrote: a journal with a line an entry."""
 
+import contextlib
 import json
 import os
 from collections.abc import Iterator, Sequence
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from jaxmer import storage
 from jaxmer.errors import FileError
-from jaxmer.library.store import Model, Shard, Source, Store
+from jaxmer.library.store import UNKNOWN, Model, Shard, Source, Store
 
 if TYPE_CHECKING:
     from jaxmer.datasets.pieces import Piece
@@ -54,21 +55,24 @@ def read(folder: Path, shard: Shard, database: Path | None) -> Store:
     return store
 
 
-def recognise(store: Store, entry: "Entry", songs: Sequence["Piece"], content: str) -> None:
-    """Gives migrated entries the digest of their content, once their files are met again.
+def recognise(store: Store, entry: "Entry", songs: Sequence["Piece"], source: Source) -> None:
+    """Corrects the checksums of entries from earlier releases, once their files are read again.
 
-    Format 1 knew files by their names, sizes and times. It also missed some words, such as those
-    in tags; an entry whose words are now read otherwise is left to be scored again.
+    Format 1 knew files by their names, sizes and times. Format 2 gave a song another's scores if
+    its file changed during a run. Either keeps its scores only if it has the words that are read.
     """
-    rows: list[Any] = []
-    if entry.lyrics:
-        rows = [(line.text, line.start, line.end) for line in entry.lyrics.lines]
-    for file in entry.files[bool(entry.lyrics) :]:
-        status = file.stat()
-        rows.append((file.name, status.st_size, status.st_mtime_ns))
+    rows: list[Any] = [(x.text, x.start, x.end) for x in entry.lyrics.lines] if entry.lyrics else []
+    with contextlib.suppress(OSError):
+        for file in entry.files[bool(entry.lyrics) :]:
+            status = file.stat()
+            rows.append((file.name, status.st_size, status.st_mtime_ns))
     texts = [[line.text for line in song.lines if line.text] for song in songs]
-    for stored in store.with_content(_marked(storage.digest(rows))):
-        if texts == list(map(_read_lines, store.records(stored.number))) and not entry.span:
+    unchecked = [] if entry.span else list(store.with_content(_marked(storage.digest(rows))))
+    if (own := store.entry(source.key)) and own.source.content == source.content:
+        unchecked.append(own)
+    for stored in unchecked:
+        is_right = texts == list(map(_read_lines, store.records(stored.number)))
+        if (content := source.content if is_right else UNKNOWN) != stored.source.content:
             store.locate(stored.source._replace(content=content), stored.model, stored.vectors)
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxmer import storage
-from jaxmer.datasets import pieces
+from jaxmer.datasets import pieces, spelling
 from jaxmer.datasets.pieces import Piece
 from jaxmer.errors import FileError
 from jaxmer.library import migration, plans
@@ -47,7 +47,7 @@ def stamp(entry: Entry) -> str:
             facts += [file.name, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
     except (OSError, ValueError):
         return ""
-    return storage.digest([*facts, len(entry.warnings)])
+    return storage.digest([*facts, entry.warnings])
 
 
 class Scan:
@@ -103,8 +103,8 @@ class Scan:
                 continue
             stored = self.store.entry(source.key)
             is_current = plans.is_current(stored, source, self.scoring)
-            is_settled = stored and is_current and not stored.provisional and not every
-            is_settled = is_settled and stored and stored.source.home == self._home
+            is_here = stored and not stored.provisional and stored.source.home == self._home
+            is_settled = is_current and is_here and not every
             file = _main_file(source) if source.kind != "table" else ""
             if self.ledger.add(source.key, file, None if is_settled else self._packed(entry)):
                 self.pending += not is_current
@@ -155,10 +155,10 @@ class Scan:
         if self._unlisted and not self._unlisted.isdisjoint(map(str, Path(file).parents)):
             return Absence()
         is_passed_over = source.kind == "folder" or self.ledger.has("file", _main_file(source))
-        place, others = source.root if is_row else file, []
+        place, is_copied = source.root if is_row else file, False
         if source.home and source.home != self._home:
-            others.append(os.path.normpath(os.path.join(self._home, _relative(place, source.home))))
-        is_copied = any(other in self.paths or self.within(other) for other in others)
+            copy = os.path.normpath(os.path.join(self._home, _relative(place, source.home)))
+            is_copied = copy in self.paths or bool(self.within(copy))
         is_linked = os.path.realpath(source.root) in self._real and source.root not in self.paths
         return Absence(
             missing=is_missing(file),
@@ -193,7 +193,7 @@ class Scan:
         return Source(key, "folder" if root else "file", root or folder, *facts)
 
     def _read(self, entry: Entry, source: Source) -> tuple[Source, list[Piece]]:
-        """Reads an entry without decoding it, for the checksum of all that the model would get."""
+        """Reads an entry without decoding it, and adds its checksums to `source`."""
         try:
             songs = pieces.read(entry, decode=False)
             if recording := songs[0].recording:
@@ -202,18 +202,11 @@ class Scan:
                 key = storage.digest([status.st_ino, status.st_size, *times])
                 sound = self.store.sound(key) or self._fingerprint(recording, key)
                 source = source._replace(sound_stamp=key, sound=sound)
-            scored = [
-                (
-                    [(line.text, line.start, line.end) for line in song.lines],
-                    [list(map(str, cast)) for cast in (*song.casts, *song.chords)],
-                )
-                for song in songs
-            ]
-            content = storage.digest([len(source.files), source.sound, scored, *(entry.span or ())])
-            migration.recognise(self.store, entry, songs, content)
         except (FileError, OSError):
             return source, []  # Scoring it gives the error.
-        return source._replace(content=content), songs
+        source = source._replace(content=_checksum(source, songs))
+        migration.recognise(self.store, entry, songs, source)
+        return source, songs
 
     def _find_outermost(self, folder: str) -> str:
         above = map(str, [*reversed(Path(folder).parents), folder])
@@ -224,6 +217,21 @@ class Scan:
         if parent == folder:
             return ""
         return folder if os.path.ismount(folder) or os.path.islink(folder) else self._mount(parent)
+
+
+def _checksum(source: Source, songs: Sequence[Piece]) -> str:
+    """Of all that the model gets. What most songs lack comes last, so theirs is as in 0.3.0."""
+    scored = [
+        (
+            [(line.text, line.start, line.end) for line in song.lines],
+            [list(map(str, cast)) for cast in (*song.casts, *song.chords)],
+        )
+        for song in songs
+    ]
+    texts = [line.text for song in songs for line in song.lines]
+    respelled = [new for text in texts if (new := spelling.restored(text)) != text]
+    span = songs[0].entry.span or ()
+    return storage.digest([len(source.files), source.sound, scored, *span, *respelled])
 
 
 def is_there(folder: str) -> bool:

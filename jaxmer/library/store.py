@@ -28,6 +28,9 @@ FORMAT = 3
 INPUTS = ("audio", "lyrics")
 """The inputs that have vectors."""
 
+UNKNOWN = "unknown"
+"""The content of an entry whose scores may not be those of its files, so that none matches it."""
+
 PRECISION = np.dtype("<f2")
 _APPLICATION = int.from_bytes(b"jxmr")
 _BATCH = 1_000  # Rows that are read at once. Between batches, another job can write.

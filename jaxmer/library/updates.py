@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import itertools
 import os
 import time
@@ -27,7 +28,7 @@ from jaxmer.readers.catalogue import Entry
 _BATCH = 64  # Steps that are planned before the first of them is applied.
 _COMMIT_SECONDS = 0.5
 _EMBED: tuple[Embed, ...] = (False, "song", "lines")
-_UNKNOWN = "unknown"  # The content of an entry whose files changed while they were read.
+_Read = tuple[str, list[str]]  # An entry's stamp, and why any of its inputs were left out.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -136,6 +137,29 @@ def _other_shards(request: Request) -> Iterator[Stored]:
                 yield from store.entries()
 
 
+def _read(reads: dict[int, _Read], entry: Entry) -> list[Piece]:
+    """Reads an entry for the model, and notes in `reads` what state it was in."""
+    songs = pieces.read(entry)
+    reads[id(entry)] = scanning.stamp(entry), list(map(str, songs[0].unread))
+    return songs
+
+
+def _checked(source: Source, entry: Entry, songs: Sequence[Piece], again: _Read | None) -> Source:
+    """The checksum stands for the scores only if both were made from the same files.
+
+    Args:
+        source: The entry, with its checksum.
+        entry: The entry, which has just been scored or has reused another's scores.
+        songs: What the checksum was made of.
+        again: The entry's state when it was read for the model, if it was.
+    """
+    first = source.stamp, list(map(str, songs[0].unread if songs else ()))
+    if not source.content or scanning.stamp(entry) != source.stamp or again not in (None, first):
+        return source._replace(stamp="", content=stores.UNKNOWN, sound_stamp="", sound="")
+    # A file that could not be read may be mended with no change to its times.
+    return source._replace(stamp="") if songs[0].unread else source
+
+
 class _Update:
     """Applies a plan to a store, and writes what is made from the store."""
 
@@ -144,7 +168,6 @@ class _Update:
         self._tables = Tables(store, request.folder, request.shard)
         self._summary = Summary(store.state.model)
         self._away: set[str] = set()  # The run's folders in which the library seems to be missing.
-        self._stamps: dict[int, str] = {}  # Of the batch's entries, once the model had them.
         state = store.state
         if request.pages and not state.pages:
             state.pages = True
@@ -184,34 +207,19 @@ class _Update:
         """Adds to each step its entry, if that was found, and its new records, if it gets any."""
         embed = _EMBED[self._found.scoring.vectors]
         while batch := list(itertools.islice(steps, _BATCH)):
-            opened = [
-                self._found.open.pop(step.source.key, (None, list[Piece]())) for step in batch
-            ]
-            pairs = list(zip(batch, opened, strict=True))
-            # All are fetched before any is written, since two songs may have swapped names.
-            reused = [self._reused(s.origin, songs) if s.origin else [] for s, (_, songs) in pairs]
-            wanted = [entry for step, (entry, _) in pairs if entry and step.action == "score"]
-            self._stamps.clear()
-            scored = self._predictor.predict(wanted, embed, self._read)
-            for (step, (entry, songs)), known in zip(pairs, reused, strict=True):
-                records = next(scored)[1] if step.action == "score" else known
+            ready = []
+            for step in batch:  # Before any is written, since two songs may have swapped names.
+                entry, songs = self._found.open.pop(step.source.key, (None, list[Piece]()))
+                ready.append((step, entry, songs, step.origin and self._reused(step.origin, songs)))
+            wanted = [entry for step, entry, *_ in ready if entry and step.action == "score"]
+            reads: dict[int, _Read] = {}
+            scored = self._predictor.predict(wanted, embed, functools.partial(_read, reads))
+            for step, entry, songs, reused in ready:
+                records = next(scored)[1] if step.action == "score" else reused or []
                 source = step.source
                 if isinstance(entry, Entry) and records:
-                    source = self._checked(source, entry, songs)
+                    source = _checked(source, entry, songs, reads.get(id(entry)))
                 yield step._replace(source=source), entry, records
-
-    def _read(self, entry: Entry) -> list[Piece]:
-        songs = pieces.read(entry)
-        self._stamps[id(entry)] = scanning.stamp(entry)
-        return songs
-
-    def _checked(self, source: Source, entry: Entry, songs: Sequence[Piece]) -> Source:
-        """Scores stand for a checksum only if the files were the same when each was made."""
-        stamps = {scanning.stamp(entry), self._stamps.get(id(entry), source.stamp)}
-        if stamps != {source.stamp} or not source.content:
-            return source._replace(stamp="", content=_UNKNOWN, sound_stamp="", sound="")
-        has_fault = any(song.warnings for song in songs)  # It may pass with no change of times.
-        return source._replace(stamp="") if has_fault else source
 
     def _reused(self, origin: Stored, songs: Sequence[Piece]) -> list[Record]:
         """The scores of `origin`, with the names, paths and reader's warnings of `songs`."""
@@ -234,35 +242,34 @@ class _Update:
     ) -> tuple[int, Record | None]:
         """Stores an entry that was found. Returns its number, and its record if it has failed."""
         store, source, stored = self._store, step.source, step.stored
-        if step.action == "keep":
-            assert stored
-            self._summary.counts["unchanged"] += stored.songs
-            if source != stored.source:
-                store.locate(source, stored.model, stored.vectors)
-            return stored.number, None
-        if "error" in records[0]:
+        if records and "error" in records[0]:
             self._write_failure(source, stored, records[0] | {"model": store.state.model.name})
             return 0, records[0]
-        vectors = step.origin.vectors if step.origin else self._found.scoring.vectors
-        outcome = self._outcome(source, stored, records)
-        self._found.ledger.set_outcome(source.key, outcome, [record["id"] for record in records])
-        self._summary.scored += 0 if step.origin else len(records)
-        if outcome == "unchanged" and stored and step.origin and stored.vectors >= vectors:
+        outcome = self._outcome(step, records)
+        self._summary.scored += len(records) if step.action == "score" else 0
+        if stored and outcome == "unchanged":
+            self._summary.counts[outcome] += stored.songs
             if source != stored.source:
                 store.locate(source, stored.model, stored.vectors)
             return stored.number, None
-        return self._put(source, stored, records, vectors), None
+        self._found.ledger.set_outcome(source.key, outcome, [record["id"] for record in records])
+        return self._put(
+            source, stored, records, (step.origin or self._found.scoring).vectors
+        ), None
 
-    def _outcome(self, source: Source, stored: Stored | None, records: Sequence[Record]) -> str:
-        if not stored or not stored.source.content:
+    def _outcome(self, step: Step, records: Sequence[Record]) -> str:
+        if not (stored := step.stored) or not stored.source.content:
             return "added"
         if not self._found.scoring.is_met_by(stored):
             return "scored again"
-        if stored.source.content != source.content or source.content == _UNKNOWN:
+        if stored.source.content != step.source.content:
             return "changed"
-        before, now = self._store.records(stored.number), map(stores.without_vectors, records)
-        is_same = list(before) == list(now) and stored.source.files == source.files
-        return "unchanged" if is_same else "retagged"
+        if not records or (
+            list(self._store.records(stored.number)) == list(map(stores.without_vectors, records))
+            and stored.source.files == step.source.files
+        ):
+            return "unchanged"
+        return "retagged" if step.origin else "changed"
 
     def _write_failure(self, source: Source, stored: Stored | None, record: Record) -> None:
         """A failure gets a row, unless it only says that a recording, disk or path is missing."""
