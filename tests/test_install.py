@@ -50,7 +50,7 @@ def programs(request, wheel, tmp_path_factory):
     """The programs of a new environment, with the newest dependencies that the wheel allows."""
     folder = tmp_path_factory.mktemp("venv")
     uv("venv", "--no-project", "--python", request.param, folder)
-    uv("pip", "install", "--python", folder, "--upgrade", wheel, "pytest", "hypothesis")
+    uv("pip", "install", "--python", folder, "--upgrade", wheel)
     yield folder / ("Scripts" if os.name == "nt" else "bin")
     shutil.rmtree(folder)
 
@@ -73,6 +73,8 @@ def test_the_wheel_runs_the_main_job(programs, tmp_path):
 
 
 def test_the_newest_tokenizers_and_pyav_pass_their_tests(programs, tmp_path):
+    """It runs last, so that what it installs cannot hide an undeclared dependency."""
+    uv("pip", "install", "--python", programs.parent, "pytest", "hypothesis", "mutagen")
     tests = [ROOT / "tests" / name for name in ("test_tokenization.py", "test_audio_files.py")]
     options = ["-q", "-p", "no:cacheprovider", "-o", "pythonpath=", "-k", "tokeniz or tag"]
     done = subprocess.run(
