@@ -1,6 +1,9 @@
 """A catalogue of format 2, which release 0.3.0 made, opens whole and keeps its scores."""
 
+import json
 import shutil
+import sqlite3
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -50,3 +53,17 @@ def test_the_next_run_keeps_its_scores(cli, name, runs):
     assert scores(Path(name)) == scores(STORED / "catalogues/2" / name)
     for array in (STORED / "catalogues/2" / name).glob("*.npy"):
         np.testing.assert_array_equal(np.load(Path(name, array.name)), np.load(array))
+
+
+def test_a_recording_that_its_decoder_took_for_damaged_is_scored_again(cli):
+    with sqlite3.connect("bundled/catalogue.sqlite") as db:
+        query = "SELECT number, json FROM records JOIN songs USING (number) WHERE audio NOTNULL"
+        ((number, data),) = db.execute(query).fetchall()
+        record = json.loads(zlib.decompress(data))
+        record["warnings"] = [f"{record['audio']} is damaged: about 1.0 s of its 4.0 s are lost"]
+        data = zlib.compress(json.dumps(record).encode())
+        db.execute("UPDATE records SET json = ? WHERE number = ?", [data, number])
+    assert (
+        "This run scored 1 song " in cli("predict", "music", "--out=bundled", "--notranscribe")[1]
+    )
+    assert "damaged" not in Path("bundled/songs.csv").read_text()

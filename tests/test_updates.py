@@ -1,6 +1,7 @@
 """Whatever happens to a library, even during a run, the next run equals a fresh one."""
 
 import base64
+import contextlib
 import gc
 import os
 import re
@@ -141,7 +142,10 @@ CHANGES = st.lists(
     phases=[hypothesis.Phase.generate],  # Shrinking takes minutes.
     suppress_health_check=[hypothesis.HealthCheck.function_scoped_fixture],
 )
-@hypothesis.given(rounds=st.lists(st.tuples(CHANGES, CHANGES), min_size=1, max_size=3))
+@hypothesis.example(rounds=[([], [("swap", NAMES[2], NAMES[5], 0)], True)])
+@hypothesis.given(
+    rounds=st.lists(st.tuples(CHANGES, CHANGES, st.booleans()), min_size=1, max_size=3)
+)
 def test_after_any_changes_the_next_run_equals_a_fresh_one(model, monkeypatch, rounds):
     def update(folder):
         options = {"pages": True, "array_inputs": ["lyrics"], "array_lines": True}
@@ -158,18 +162,18 @@ def test_after_any_changes_the_next_run_equals_a_fresh_one(model, monkeypatch, r
     for text, name in enumerate(NAMES):
         name.parent.mkdir(exist_ok=True)
         change("write", name, name, text)
-    for before, during in rounds:
+    for before, during, undo in rounds:
         waiting = list(during)
         for step in before:
             if step[0] != "interrupt":
                 change(*step)
         model.meanwhile = lambda waiting=waiting: waiting and change(*waiting.pop(0))
-        try:
+        with contextlib.suppress(KeyboardInterrupt):
             update("out")
-        except KeyboardInterrupt:
-            continue
-        finally:
-            model.meanwhile = lambda: None
+        model.meanwhile = lambda: None
+        for step in reversed(during[: len(during) - len(waiting)] if undo else ()):
+            if step[0].startswith("swap"):
+                change(*step)
     update("out")
     update("fresh")
     assert contents("out") == contents("fresh")
@@ -177,16 +181,17 @@ def test_after_any_changes_the_next_run_equals_a_fresh_one(model, monkeypatch, r
     assert all("corrupt audio" in songs()[name]["message"] for name in model.scored)
 
 
+@pytest.mark.parametrize("suffix", [".txt", ".wav"])
 @pytest.mark.parametrize("how", ["swap", "swap and back", "edit and restore", "folders and back"])
-def test_files_that_change_during_a_run_keep_no_wrong_scores(run, model, monkeypatch, how):
+def test_files_that_change_during_a_run_keep_no_wrong_scores(run, model, monkeypatch, how, suffix):
+    first, second = (Path(f"music/{folder}/b{suffix}") for folder in "xy")
+    versions = [5, 1]
+
     def disturb():
-        if how.startswith("swap"):
-            swap("music/x/b.txt", "music/y/b.txt")
-        elif how.startswith("folders"):
-            swap("music/x", "music/y")
+        if how.startswith("edit"):
+            change("write", first, None, versions.pop(0))
         else:
-            path = Path("music/x/b.txt")
-            path.write_text(WORDS[1] if path.read_text() == WORDS[5] else WORDS[5])
+            swap(*((first, second) if how.startswith("swap") else ("music/x", "music/y")))
 
     def disturbed(entry, **options):
         """The files differ just while the song is read for the model."""
@@ -196,12 +201,13 @@ def test_files_that_change_during_a_run_keep_no_wrong_scores(run, model, monkeyp
         model.meanwhile = lambda: None if how == "swap" else (disturb(), model.__init__())
         return read(entry)
 
-    write("music/x/b.txt", WORDS[1])
-    write("music/y/b.txt", WORDS[2])
+    for text, path in enumerate([first, second], 1):
+        path.parent.mkdir(parents=True)
+        change("write", path, None, text)
     with monkeypatch.context() as patch:
         read = pieces.read
         patch.setattr(pieces, "read", disturbed)
-        run("music")
+        run("music", status=None)  # Another thread may find a file gone.
     if how == "swap":
         disturb()
     run("music")

@@ -1,4 +1,4 @@
-"""Reads a catalogue of format 1, which release 0.2.0 wrote: a journal with a line an entry."""
+"""Reads the catalogues of earlier releases. Format 1, of 0.2.0, is a journal of JSON lines."""
 
 import contextlib
 import json
@@ -53,6 +53,15 @@ def read(folder: Path, shard: Shard, database: Path | None) -> Store:
     store.state.model = Model(model.name, model.option, labels, research_only=model.research_only)
     store.commit()
     return store
+
+
+def upgrade(store: Store) -> None:
+    """Brings a store of format 2 up to date. Its decoder took some whole files for damaged."""
+    store.upgrade()
+    for entry in store.entries():
+        warnings = (w for record in store.records(entry.number) for w in record.get("warnings", ()))
+        if any(" is damaged: " in warning for warning in warnings):
+            store.locate(entry.source._replace(content=UNKNOWN), entry.model, entry.vectors)
 
 
 def recognise(store: Store, entry: "Entry", songs: Sequence["Piece"], source: Source) -> None:

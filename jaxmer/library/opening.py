@@ -97,7 +97,7 @@ def open_store(folder: Path, shard: Shard, model: Model, *, overwrite: bool) -> 
             _start(folder, shard, model)
     with Store.open(shard.database(folder)) as store:
         if store.format < FORMAT:
-            store.upgrade()
+            migration.upgrade(store)
             _adopt_pages(store, folder)
         if store.state.model.name != model.name:
             message = "The catalogue was scored by %s. %s scores its songs again as they are found."
