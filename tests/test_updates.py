@@ -69,11 +69,18 @@ def model(monkeypatch, tmp_path):
 
 
 @pytest.fixture
+def _one_at_a_time(monkeypatch):
+    """Each song is read just before it is scored, and no thread reads ahead."""
+    monkeypatch.setattr(timelines, "_GROUP", 1)
+    monkeypatch.setattr(timelines, "_read_ahead", lambda e, r: (timelines._read(x, r) for x in e))
+
+
+@pytest.fixture
 def run(cli, model):
     def run(*args, command="predict", out="out", status=0):
         model.scored.clear()
         found, *said = cli(command, *args, f"--out={out}", "--notranscribe")
-        assert status is None or found == status, said
+        assert found == status, said
         return "".join(said)
 
     return run
@@ -137,24 +144,23 @@ CHANGES = st.lists(
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("_one_at_a_time")
 @hypothesis.settings(
     max_examples=25,
-    phases=[hypothesis.Phase.generate],  # Shrinking takes minutes.
+    phases=[hypothesis.Phase.explicit, hypothesis.Phase.generate],  # Shrinking takes minutes.
     suppress_health_check=[hypothesis.HealthCheck.function_scoped_fixture],
 )
 @hypothesis.example(rounds=[([], [("swap", NAMES[2], NAMES[5], 0)], True)])
 @hypothesis.given(
     rounds=st.lists(st.tuples(CHANGES, CHANGES, st.booleans()), min_size=1, max_size=3)
 )
-def test_after_any_changes_the_next_run_equals_a_fresh_one(model, monkeypatch, rounds):
+def test_after_any_changes_the_next_run_equals_a_fresh_one(model, rounds):
     def update(folder):
         options = {"pages": True, "array_inputs": ["lyrics"], "array_lines": True}
         request = updates.Request([Path("music")], Path(folder), **options)
         model.scored.clear()
         updates.update(request, timelines.Predictor(model), None, lambda record: None)
 
-    monkeypatch.setattr(timelines, "_GROUP", 1)  # Each song is read just before it is scored.
-    monkeypatch.setattr(timelines, "_read_ahead", lambda e, r: (timelines._read(x, r) for x in e))
     for folder in Path().iterdir():
         shutil.rmtree(folder)
     library(names="z")  # A library of which no song is left counts as away.
@@ -181,6 +187,7 @@ def test_after_any_changes_the_next_run_equals_a_fresh_one(model, monkeypatch, r
     assert all("corrupt audio" in songs()[name]["message"] for name in model.scored)
 
 
+@pytest.mark.usefixtures("_one_at_a_time")
 @pytest.mark.parametrize("suffix", [".txt", ".wav"])
 @pytest.mark.parametrize("how", ["swap", "swap and back", "edit and restore", "folders and back"])
 def test_files_that_change_during_a_run_keep_no_wrong_scores(run, model, monkeypatch, how, suffix):
@@ -207,7 +214,7 @@ def test_files_that_change_during_a_run_keep_no_wrong_scores(run, model, monkeyp
     with monkeypatch.context() as patch:
         read = pieces.read
         patch.setattr(pieces, "read", disturbed)
-        run("music", status=None)  # Another thread may find a file gone.
+        run("music")
     if how == "swap":
         disturb()
     run("music")

@@ -28,7 +28,7 @@ from jaxmer.readers.catalogue import Entry
 _BATCH = 64  # Steps that are planned before the first of them is applied.
 _COMMIT_SECONDS = 0.5
 _EMBED: tuple[Embed, ...] = (False, "song", "lines")
-_Read = tuple[str, list[str]]  # An entry's stamp, and why any of its inputs were left out.
+_Read = tuple[set[str], list[str]]  # An entry's stamps, and why any of its inputs were left out.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -139,8 +139,8 @@ def _other_shards(request: Request) -> Iterator[Stored]:
 
 def _read(reads: dict[int, _Read], entry: Entry) -> list[Piece]:
     """Reads an entry for the model, and notes in `reads` what state it was in."""
-    songs = pieces.read(entry)
-    reads[id(entry)] = scanning.stamp(entry), list(map(str, songs[0].unread))
+    before, songs = scanning.stamp(entry), pieces.read(entry)
+    reads[id(entry)] = {before, scanning.stamp(entry)}, list(map(str, songs[0].unread))
     return songs
 
 
@@ -153,7 +153,7 @@ def _checked(source: Source, entry: Entry, songs: Sequence[Piece], again: _Read 
         songs: What the checksum was made of.
         again: The entry's state when it was read for the model, if it was.
     """
-    first = source.stamp, list(map(str, songs[0].unread if songs else ()))
+    first = {source.stamp}, list(map(str, songs[0].unread if songs else ()))
     if not source.content or scanning.stamp(entry) != source.stamp or again not in (None, first):
         return source._replace(stamp="", content=stores.UNKNOWN, sound_stamp="", sound="")
     # A file that could not be read may be mended with no change to its times.
