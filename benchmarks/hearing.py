@@ -22,7 +22,8 @@ from jaxmer.datasets import corpora, tokens
 from jaxmer.features import chroma, transcription
 from jaxmer.metrics import scores
 from jaxmer.music import chords, synthesiser
-from jaxmer.readers import audio, files, lyric_tables
+from jaxmer.readers import audio, files
+from jaxmer.readers.tables import lyric_tables
 from jaxmer.reports.tables import Table, percent
 
 _SONGS = flags.DEFINE_integer("songs", 100, "How many progressions to render.", lower_bound=2)

@@ -39,7 +39,7 @@ from jaxmer.features.batches import Batches, Feed
 from jaxmer.models import mel, pairs
 from jaxmer.models import musicnn as musicnn_model
 from jaxmer.readers import audio
-from jaxmer.readers.waveforms import Waveform
+from jaxmer.readers.audio.waveforms import Waveform
 from jaxmer.training import supervised
 
 _ON_CPU = {"segments": 640, "clips": 8, "windows": 2, "lines": 250, "steps": 2}

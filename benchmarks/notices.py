@@ -11,7 +11,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from jaxmer.datasets import corpora
-from jaxmer.readers import artists, files, lyric_files, synced
+from jaxmer.readers import artists, files
+from jaxmer.readers.lyrics import lyric_files, synced
 
 WRITTEN = Path(__file__).parents[1] / "jaxmer/shipping/notices"
 LYRIC = ["Lamps along the harbour wall", "Every boat has gone to sleep", "Carry me home"]

@@ -21,7 +21,7 @@ from jaxmer.datasets import matching
 from jaxmer.features import chroma
 from jaxmer.music.lyrics import Passage
 from jaxmer.readers import audio, catalogue, sheets
-from jaxmer.readers.waveforms import Waveform
+from jaxmer.readers.audio.waveforms import Waveform
 
 _SONGS = flags.DEFINE_integer("songs", 10_000, "The size of the library.", lower_bound=1)
 _MINUTES = flags.DEFINE_integer("minutes", 4, "The length of the recording.", lower_bound=1)

@@ -197,7 +197,8 @@ def product_rates(on_gpu: bool) -> dict[str, float]:
 def read_sheets() -> float:
     """The files of tuesday_ukes that one core reads in a second."""
     from jaxmer.datasets import corpora
-    from jaxmer.readers import files, lyric_files
+    from jaxmer.readers import files
+    from jaxmer.readers.lyrics import lyric_files
 
     folder = corpora.locate(corpora.get("tuesday_ukes"))
     times = [

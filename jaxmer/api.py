@@ -49,7 +49,8 @@ def read(path: SongLike) -> "list[Sheet | Lyrics]":
         A record for each song, with `title`, `artist` and `lines`. A line has `text`; a sheet's
         also has `chords` as written and `cast`, and a timed one `start` and `end`.
     """
-    from jaxmer.readers import files, lyric_files
+    from jaxmer.readers import files
+    from jaxmer.readers.lyrics import lyric_files
 
     found: list[Sheet | Lyrics] = []
     for song in arguments.songs(path):

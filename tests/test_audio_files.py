@@ -20,7 +20,8 @@ import jaxmer
 from jaxmer.datasets import pieces
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.inference import stem_files
-from jaxmer.readers import artists, audio, catalogue, decoding, tags, waveforms
+from jaxmer.readers import artists, audio, catalogue
+from jaxmer.readers.audio import decoding, tags, waveforms
 from jaxmer.readers.catalogue import Entry
 
 TONE = sounds.tone(440, 4)

@@ -13,7 +13,8 @@ from jaxmer.errors import FileError, JaxmerError
 from jaxmer.music import keys
 from jaxmer.music.lyrics import Lyrics, Passage
 from jaxmer.music.songs import Song
-from jaxmer.readers import greer, sheets
+from jaxmer.readers import sheets
+from jaxmer.readers.sheets import greer
 
 
 @pytest.fixture

@@ -12,7 +12,8 @@ import sounds
 
 from jaxmer.datasets import fusion_data, pieces
 from jaxmer.errors import FileError
-from jaxmer.readers import audio, catalogue, cues, decoding, tags, waveforms
+from jaxmer.readers import audio, catalogue
+from jaxmer.readers.audio import cues, decoding, tags, waveforms
 
 RATE = 16_000
 ALBUM = np.concatenate([sounds.tone(hertz, 3) for hertz in (300, 500, 700)])

@@ -12,7 +12,9 @@ from mutagen import id3
 
 from jaxmer.datasets import pieces
 from jaxmer.errors import FileError
-from jaxmer.readers import catalogue, files, lyric_files, tags
+from jaxmer.readers import catalogue, files
+from jaxmer.readers.audio import tags
+from jaxmer.readers.lyrics import lyric_files
 
 LIBRARY = Path(__file__).parent / "library"
 EXPECTED = json.loads((LIBRARY / "expected.json").read_text("utf-8"))

@@ -122,7 +122,8 @@ def test_word_errors_are_the_edit_distance(a, b):
 def test_whisper_hears_a_song_and_invents_nothing_for_an_instrumental(tmp_path, corpus):
     pytest.importorskip("transformers")
     from jaxmer.datasets import tokens
-    from jaxmer.readers import audio, lyric_tables
+    from jaxmer.readers import audio
+    from jaxmer.readers.tables import lyric_tables
 
     song = corpus("jamendo") / "Fantasma_-_Los_Rombos.opus"
     sounds.write(tmp_path / "a.wav", audio.open_sound(song).mono(16_000)[25 * 16_000 : 52 * 16_000])

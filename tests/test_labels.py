@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxmer.errors import FileError
-from jaxmer.readers import labels, tables
+from jaxmer.readers import tables
+from jaxmer.readers.tables import labels
 
 CLASSES = ("negative", "neutral", "positive")
 HEADER = ["text", "chords", "label", "song", "fold"]

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from jaxmer.datasets import matching, pieces
 from jaxmer.errors import FileError
 from jaxmer.music.lyrics import Passage
-from jaxmer.readers import catalogue, lyric_files, notices, sheets, synced, unsung
+from jaxmer.readers import catalogue, sheets
+from jaxmer.readers.lyrics import lyric_files, notices, synced, unsung
 from jaxmer.readers.memory import Song
 
 LINES = ["Lamps along the wall", "Every boat & I'm asleep", "Carry me home"]

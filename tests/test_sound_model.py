@@ -19,7 +19,8 @@ from jaxmer.inference import sound_model
 from jaxmer.models import descriptors, musicnn, sound_network
 from jaxmer.music import synthesiser
 from jaxmer.music.lyrics import Passage
-from jaxmer.readers import audio, memory, waveforms
+from jaxmer.readers import audio, memory
+from jaxmer.readers.audio import waveforms
 from jaxmer.readers.catalogue import Entry
 from jaxmer.shipping import sound, sound_copies, sound_examples, sound_features, sound_fit
 

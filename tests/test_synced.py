@@ -13,7 +13,7 @@ import jaxmer
 from jaxmer.errors import FileError
 from jaxmer.music.lyrics import Lyrics, Passage
 from jaxmer.music.songs import Song
-from jaxmer.readers import synced
+from jaxmer.readers.lyrics import synced
 
 CASES = Path(__file__).parent / "cases"
 EXPECTED = json.loads((CASES / "expected.json").read_text("utf-8"))

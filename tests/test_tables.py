@@ -10,16 +10,10 @@ from test_labels import delimited, workbook
 
 from jaxmer.datasets import pieces
 from jaxmer.errors import FileError
-from jaxmer.readers import (
-    artists,
-    catalogue,
-    label_tables,
-    labelled_lyrics,
-    lyric_files,
-    lyric_tables,
-    tables,
-)
+from jaxmer.readers import artists, catalogue, labelled_lyrics, tables
+from jaxmer.readers.lyrics import lyric_files
 from jaxmer.readers.spans import MULTI_LABEL, OTHER_LABELS, Wanted
+from jaxmer.readers.tables import label_tables, lyric_tables
 
 
 def saved(tmp_path, content, name="t.csv"):

@@ -5,7 +5,8 @@ import sounds
 
 from jaxmer.datasets import pieces
 from jaxmer.errors import FileError
-from jaxmer.readers import catalogue, lyric_files
+from jaxmer.readers import catalogue
+from jaxmer.readers.lyrics import lyric_files
 
 HEADER = "#TITLE:Harbour\n#ARTIST:Ann Lee\n#MP3:audio.mp3\n#BPM:150\n#GAP:1000\n"
 FIRST = ": 0 2 5 Lamps\n* 2 2 5  a\nF 4 2 -5 long\n"

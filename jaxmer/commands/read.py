@@ -17,8 +17,10 @@ from jaxmer.errors import FileError
 from jaxmer.music import keys, tonic
 from jaxmer.music.lyrics import Lyrics, Passage
 from jaxmer.music.songs import Song
-from jaxmer.readers import audio, catalogue, cues, files, lyric_files
+from jaxmer.readers import audio, catalogue, files
+from jaxmer.readers.audio import cues
 from jaxmer.readers.catalogue import Entry
+from jaxmer.readers.lyrics import lyric_files
 from jaxmer.reports.tables import Table, printable
 
 if TYPE_CHECKING:

@@ -31,8 +31,10 @@ from jaxmer.datasets.summary import Summary
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.log import logger
 from jaxmer.music.lyrics import Lyrics
-from jaxmer.readers import artists, files, labelled_audio, labels, lyric_tables, synced
+from jaxmer.readers import artists, files, labelled_audio
+from jaxmer.readers.lyrics import synced
 from jaxmer.readers.spans import CLASSES, CURVES, RatedSong, Span, Wanted
+from jaxmer.readers.tables import labels, lyric_tables
 
 RATE = 12_000  # Unless a model asks for another. Fingerprints count samples at this rate.
 SHORTEST = 0.1  # Seconds.

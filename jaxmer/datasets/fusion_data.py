@@ -32,9 +32,10 @@ from jaxmer.features import harmony, transcription
 from jaxmer.log import logger
 from jaxmer.music.chords import Chord
 from jaxmer.music.lyrics import Lyrics, Passage
-from jaxmer.readers import catalogue, labelled_audio, labelled_lyrics, lyric_tables, tables
+from jaxmer.readers import catalogue, labelled_audio, labelled_lyrics, tables
 from jaxmer.readers.catalogue import Entry
 from jaxmer.readers.spans import CLASSES, CURVES, RatedSong, Span, Wanted
+from jaxmer.readers.tables import lyric_tables
 
 MODALITIES = ("chords", "lyrics", "audio")
 

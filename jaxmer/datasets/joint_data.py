@@ -17,8 +17,8 @@ from jaxmer.datasets.parallel import Collector, CorpusSummary, ParallelCorpus
 from jaxmer.datasets.starter import SONGBOOK
 from jaxmer.metrics import scores
 from jaxmer.music.songs import LabelledClip, Song
-from jaxmer.readers import labels
 from jaxmer.readers.artists import artist_key
+from jaxmer.readers.tables import labels
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

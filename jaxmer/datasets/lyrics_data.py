@@ -19,9 +19,11 @@ from jaxmer.datasets.summary import Summary
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.log import logger
 from jaxmer.music.lyrics import Lyrics, Passage
-from jaxmer.readers import files, labelled_lyrics, labels, lyric_files, lyric_tables
+from jaxmer.readers import files, labelled_lyrics
 from jaxmer.readers.artists import artist_key
+from jaxmer.readers.lyrics import lyric_files
 from jaxmer.readers.spans import CLASSES, CURVES, MULTI_LABEL, RATINGS, RatedSong, Span, Wanted
+from jaxmer.readers.tables import labels, lyric_tables
 
 _LACKING = {
     CLASSES: "a label; give --config.data.labels, or a folder for each class",

@@ -16,9 +16,11 @@ from jaxmer.features import chroma, transcription
 from jaxmer.music.chords import Chord
 from jaxmer.music.lyrics import Lyrics, Passage
 from jaxmer.music.songs import Song
-from jaxmer.readers import albums, audio, files, lyric_files, mojibake, synced, tags
+from jaxmer.readers import audio, files, mojibake
+from jaxmer.readers.audio import albums, tags
+from jaxmer.readers.audio.waveforms import Waveform
 from jaxmer.readers.catalogue import Entry
-from jaxmer.readers.waveforms import Waveform
+from jaxmer.readers.lyrics import lyric_files, synced
 
 MAX_LINES = 10_000
 _LINE_WORDS = 40  # A longer line with no times is a paragraph, and is cut up.

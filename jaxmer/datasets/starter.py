@@ -13,7 +13,7 @@ from jaxmer import storage
 from jaxmer.features import caches
 from jaxmer.music import synthesiser
 from jaxmer.music.synthesiser import RATE, Manner
-from jaxmer.readers import labels, lyric_tables
+from jaxmer.readers.tables import labels, lyric_tables
 
 SONGBOOK = Path(__file__).parent / "songbook"
 TABLE = "lines.csv"

@@ -26,7 +26,8 @@ from jaxmer.datasets import (
 from jaxmer.datasets.duplicates import name_key
 from jaxmer.datasets.summary import Size, Summary
 from jaxmer.errors import FileError, JaxmerError
-from jaxmer.readers import artists, audio, stems
+from jaxmer.readers import artists, audio
+from jaxmer.readers.audio import stems
 
 _STARTER_SONGS = 12  # BSS Eval is slow, and a demonstration should not be.
 LEVEL = 0.05  # The RMS of each stem of an equalised song.

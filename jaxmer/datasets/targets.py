@@ -9,7 +9,6 @@ from ml_collections import ConfigDict
 from jaxmer import settings
 from jaxmer.datasets.dataset import Target
 from jaxmer.errors import FileError, JaxmerError
-from jaxmer.readers import labels, multi_label
 from jaxmer.readers.spans import (
     CLASSES,
     CURVES,
@@ -22,6 +21,7 @@ from jaxmer.readers.spans import (
     Span,
     Wanted,
 )
+from jaxmer.readers.tables import labels, multi_label
 
 
 def wanted(data: ConfigDict) -> Wanted:

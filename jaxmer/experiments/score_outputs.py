@@ -18,9 +18,9 @@ from jaxmer.inference.moods import QUADRANTS
 from jaxmer.inference.timelines import Predictor, Record
 from jaxmer.metrics.predictions import Target
 from jaxmer.music.lyrics import Lyrics, Passage
+from jaxmer.readers.audio.waveforms import Waveform
 from jaxmer.readers.catalogue import Entry
 from jaxmer.readers.memory import Song
-from jaxmer.readers.waveforms import Waveform
 
 RATE = 16_000  # Of the clips. Each model resamples them to its own rate.
 _POLARITIES = ("negative", "positive")

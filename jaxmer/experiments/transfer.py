@@ -28,7 +28,7 @@ from jaxmer.metrics.predictions import Target
 from jaxmer.models import linear, text
 from jaxmer.models.linear import FoldResult
 from jaxmer.music import chords
-from jaxmer.readers import greer
+from jaxmer.readers.sheets import greer
 from jaxmer.reports.results import Row
 from jaxmer.training import hosts, objectives
 from jaxmer.training.workdir import Stage, Workdir

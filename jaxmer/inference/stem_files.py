@@ -12,7 +12,8 @@ import soundfile
 from jaxmer import storage
 from jaxmer.errors import FileError
 from jaxmer.overwriting import Outputs, identity
-from jaxmer.readers import audio, decoding, files
+from jaxmer.readers import audio, files
+from jaxmer.readers.audio import decoding
 from jaxmer.readers.memory import Song
 
 STEMS = ("vocals", "accompaniment")

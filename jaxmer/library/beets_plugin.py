@@ -248,7 +248,7 @@ def _own(item: Item, field: str) -> str:
 
 def _words(item: Item) -> str:
     """The lyrics, without the source and the translations that beets' lyrics plugin adds."""
-    from jaxmer.readers import lyric_files, synced
+    from jaxmer.readers.lyrics import lyric_files, synced
 
     text = str(item.lyrics or "").partition("\n\nSource: ")[0]
     if _own(item, "lyrics_translation_language"):

@@ -10,20 +10,10 @@ from pathlib import Path
 from jaxmer.errors import FileError
 from jaxmer.log import logger
 from jaxmer.music.lyrics import Lyrics, Passage
-from jaxmer.readers import (
-    albums,
-    audio,
-    cues,
-    files,
-    folders,
-    label_tables,
-    labels,
-    lyric_tables,
-    memory,
-    paperwork,
-    tables,
-    ultrastar,
-)
+from jaxmer.readers import audio, files, folders, memory, paperwork, tables
+from jaxmer.readers.audio import albums, cues
+from jaxmer.readers.lyrics import ultrastar
+from jaxmer.readers.tables import label_tables, labels, lyric_tables
 
 _NO_SONG = "with no song in it"
 _FILES = ("audio", "sheet", "lyrics")

@@ -9,18 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from jaxmer.errors import FileError
-from jaxmer.readers import (
-    audio,
-    catalogue,
-    curves,
-    files,
-    label_tables,
-    labelled_lyrics,
-    labels,
-    lyric_files,
-    tables,
-)
+from jaxmer.readers import audio, catalogue, files, labelled_lyrics, tables
+from jaxmer.readers.lyrics import lyric_files
 from jaxmer.readers.spans import CLASSES, CURVES, RATINGS, RatedSong, Span, Wanted
+from jaxmer.readers.tables import curves, label_tables, labels
 
 COLUMNS: tables.Columns = {
     **label_tables.COLUMNS,

@@ -7,18 +7,11 @@ from pathlib import Path
 
 from jaxmer.errors import FileError
 from jaxmer.music.lyrics import Lyrics
-from jaxmer.readers import (
-    artists,
-    files,
-    label_tables,
-    labels,
-    lyric_files,
-    lyric_tables,
-    paperwork,
-    synced,
-)
-from jaxmer.readers.lyric_files import plain_name
+from jaxmer.readers import artists, files, paperwork
+from jaxmer.readers.lyrics import lyric_files, synced
+from jaxmer.readers.lyrics.lyric_files import plain_name
 from jaxmer.readers.spans import RatedSong, Wanted
+from jaxmer.readers.tables import label_tables, labels, lyric_tables
 
 
 def read(path: Path, table: Path | None, wanted: Wanted) -> Iterator[Lyrics | FileError]:

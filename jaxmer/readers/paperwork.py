@@ -8,7 +8,8 @@ import os
 import re
 from pathlib import Path
 
-from jaxmer.readers import files, sheets, synced, unsung
+from jaxmer.readers import files, sheets
+from jaxmer.readers.lyrics import synced, unsung
 
 SUFFIXES = (".txt", ".text", "")
 """Those of files that may or may not be songs."""

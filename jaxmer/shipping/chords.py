@@ -10,7 +10,7 @@ from jaxmer.datasets import corpora, splits
 from jaxmer.features import harmony
 from jaxmer.inference import exports
 from jaxmer.metrics import scores
-from jaxmer.readers import greer
+from jaxmer.readers.sheets import greer
 from jaxmer.reports import pages
 from jaxmer.reports.tables import with_interval
 

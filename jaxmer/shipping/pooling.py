@@ -15,7 +15,8 @@ from jaxmer.datasets import corpora, splits
 from jaxmer.inference import exports, lyrics_model
 from jaxmer.metrics import scores, significance
 from jaxmer.metrics.predictions import Predictions, Target
-from jaxmer.readers import artists, lyric_files, synced
+from jaxmer.readers import artists
+from jaxmer.readers.lyrics import lyric_files, synced
 from jaxmer.reports import pages, tables
 from jaxmer.shipping import chords, lyrics_features
 from jaxmer.shipping.sound_data import ADJECTIVES

@@ -20,7 +20,7 @@ from jaxmer.errors import JaxmerError
 from jaxmer.models.musicnn import PATCH_SAMPLES, RATE
 from jaxmer.music import synthesiser
 from jaxmer.music.chords import ALL_CHORDS
-from jaxmer.readers import decoding
+from jaxmer.readers.audio import decoding
 from jaxmer.shipping import sound_copies
 
 VOICES = {

@@ -6,8 +6,10 @@ from pathlib import Path
 
 from jaxmer.datasets.corpora.registry import register
 from jaxmer.errors import FileError
-from jaxmer.readers import audio, files, labelled_audio, labels, stems, tables
+from jaxmer.readers import audio, files, labelled_audio, tables
+from jaxmer.readers.audio import stems
 from jaxmer.readers.spans import RatedSong, Span
+from jaxmer.readers.tables import labels
 
 QUADRANTS = ("happy", "angry", "sad", "relaxed")
 _RAVDESS = {"03": "joy", "04": "sadness", "05": "anger", "06": "fear"}

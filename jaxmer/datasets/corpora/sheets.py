@@ -9,9 +9,9 @@ from jaxmer.datasets.corpora.corpus import NO_TERMS, github, listed_files
 from jaxmer.datasets.corpora.registry import register
 from jaxmer.errors import FileError
 from jaxmer.music.songs import LabelledClip, Song
-from jaxmer.readers import billboard as billboard_files
-from jaxmer.readers import greer as greer_files
 from jaxmer.readers import sheets
+from jaxmer.readers.sheets import billboard as billboard_files
+from jaxmer.readers.sheets import greer as greer_files
 
 _GREER: dict[str, Any] = {
     **github("timothydgreer/chord_lyric_reps", "b4a36e08ba61903cb62b01944ea5ce7704aafb56"),

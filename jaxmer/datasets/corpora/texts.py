@@ -10,8 +10,10 @@ from jaxmer.datasets.corpora.corpus import NO_TERMS, github
 from jaxmer.datasets.corpora.registry import register
 from jaxmer.errors import FileError
 from jaxmer.music.lyrics import Lyrics, Passage
-from jaxmer.readers import files, label_tables, labels, lyric_files, times
+from jaxmer.readers import files, times
+from jaxmer.readers.lyrics import lyric_files
 from jaxmer.readers.spans import MULTI_LABEL, Wanted
+from jaxmer.readers.tables import label_tables, labels
 
 _QUADRANTS = ("angry", "happy", "relaxed", "sad")
 _FIVE = ("anger", "disgust", "fear", "joy", "sadness")  # Those of Parisi et al. 2019.

@@ -19,7 +19,8 @@ from sklearn import linear_model
 
 from jaxmer.datasets import corpora
 from jaxmer.music.lyrics import Lyrics
-from jaxmer.readers import artists, notices, unsung
+from jaxmer.readers import artists
+from jaxmer.readers.lyrics import notices, unsung
 
 _CHOICE = re.compile(r"\{([^{}]*)\}")
 _DRAWS = 6  # Of a template, for each choice in it.

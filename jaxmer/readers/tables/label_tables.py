@@ -8,8 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from jaxmer.errors import FileError
-from jaxmer.readers import labels, multi_label, tables, times
+from jaxmer.readers import tables, times
 from jaxmer.readers.spans import CLASSES, DIMENSIONS, MULTI_LABEL, RATINGS, RatedSong, Span, Wanted
+from jaxmer.readers.tables import labels, multi_label
 
 _TITLES = ("title", "song_title", "track_title", "song_name", "track_name")
 COLUMNS: tables.Columns = {

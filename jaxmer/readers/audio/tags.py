@@ -11,7 +11,7 @@ from pathlib import Path
 import tinytag
 
 from jaxmer.errors import FileError
-from jaxmer.readers import decoding
+from jaxmer.readers.audio import decoding
 
 # Taggers name the field in many ways: `lyrics-eng`, `UNSYNCED LYRICS`, or `USLT` as a custom one.
 _LYRICS = re.compile(r"(?:(?:un)?synced[ _]?)?lyrics(?:[-_: ].*-)?(?:[-_: ]?\w{2,3})?|uslt")

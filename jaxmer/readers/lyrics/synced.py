@@ -8,7 +8,8 @@ from pathlib import Path
 
 from jaxmer.errors import FileError
 from jaxmer.music.lyrics import Lyrics, Passage
-from jaxmer.readers import subtitles, times, translations, ultrastar, unsung
+from jaxmer.readers import times
+from jaxmer.readers.lyrics import subtitles, translations, ultrastar, unsung
 
 _LAST_LINE_SECONDS = 5.0
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from jaxmer.errors import FileError
 from jaxmer.music.lyrics import Lyrics, Passage
-from jaxmer.readers import label_tables
 from jaxmer.readers.spans import RatedSong, Span
+from jaxmer.readers.tables import label_tables
 
 
 def read_lyric_table(path: Path, *, one_song: bool = False) -> list[Lyrics]:

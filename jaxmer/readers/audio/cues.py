@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from jaxmer.errors import FileError
-from jaxmer.readers import files, tags
+from jaxmer.readers import files
+from jaxmer.readers.audio import tags
 
 _COMMAND = re.compile(r"\s*(FILE|TRACK|INDEX|TITLE|PERFORMER)\s+(.*)", re.IGNORECASE)
 _TRACK = re.compile(r"(\d{1,4})(?:\s+(\S+))?")

@@ -12,8 +12,9 @@ from pathlib import Path
 from jaxmer.errors import FileError
 from jaxmer.music.lyrics import Lyrics
 from jaxmer.music.songs import Song
-from jaxmer.readers import audio, cues, files, folders, tags
-from jaxmer.readers.cues import Track
+from jaxmer.readers import audio, files, folders
+from jaxmer.readers.audio import cues, tags
+from jaxmer.readers.audio.cues import Track
 
 _ROUNDING = 0.05  # Seconds. Lyrics and cue sheets round their times in different ways.
 

@@ -7,7 +7,8 @@ from pathlib import Path
 from jaxmer.errors import FileError
 from jaxmer.music import chords, keys
 from jaxmer.music.songs import LabelledClip, Line
-from jaxmer.readers import chord_lines, tables
+from jaxmer.readers import tables
+from jaxmer.readers.sheets import chord_lines
 
 COLUMNS: tables.Columns = {
     "text": ("text", "lyrics", "lyric", "lyric_line", "lyrics_line", "words", "line"),

@@ -14,7 +14,8 @@ import soxr
 
 from jaxmer.errors import FileError
 from jaxmer.log import logger
-from jaxmer.readers import decoding, files, tags
+from jaxmer.readers import files
+from jaxmer.readers.audio import decoding, tags
 from jaxmer.readers.memory import RATES
 
 SILENCE = 1e-4  # Audio whose peak is lower, -80 dB, is silent.

@@ -10,7 +10,7 @@ import unicodedata
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from jaxmer.readers import chord_lines
+from jaxmer.readers.sheets import chord_lines
 
 
 class Kind(enum.Enum):

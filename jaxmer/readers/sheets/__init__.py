@@ -8,8 +8,9 @@ from pathlib import Path
 from jaxmer.errors import FileError
 from jaxmer.music import chords, keys
 from jaxmer.music.songs import Line, Song
-from jaxmer.readers import files, form
-from jaxmer.readers.rows import Kind, Row, read_rows
+from jaxmer.readers import files
+from jaxmer.readers.sheets import form
+from jaxmer.readers.sheets.rows import Kind, Row, read_rows
 
 MAX_LINE_LENGTH = 2_000
 MAX_LINES = 500_000

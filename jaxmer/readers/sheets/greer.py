@@ -7,7 +7,8 @@ from pathlib import Path
 from jaxmer.music import chords, keys
 from jaxmer.music.chords import Chord
 from jaxmer.music.songs import LabelledClip, Line, Song
-from jaxmer.readers import files, labels, tables
+from jaxmer.readers import files, tables
+from jaxmer.readers.tables import labels
 
 GENRES = ("pop", "rock", "country", "hip_hop", "latin")
 NUMERALS_FILE = "rns_uku_english_only_songmarkers_empty_lines_removed.txt"

@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxmer.errors import FileError
 from jaxmer.readers import audio, memory
-from jaxmer.readers.decoding import BLOCK
+from jaxmer.readers.audio.decoding import BLOCK
 
 MAX_SECONDS = 3_600
 _HELD_RATE = 16_000  # No model that comes with jaxmer needs more. An hour takes 230 MB.

@@ -11,7 +11,7 @@ import itertools
 import re
 from collections.abc import Sequence
 
-from jaxmer.readers import notices
+from jaxmer.readers.lyrics import notices
 
 _MAX_NOTE = 400  # Characters. A longer line is a lyric whose line breaks were lost.
 

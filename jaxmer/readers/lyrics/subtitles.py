@@ -14,7 +14,8 @@ from typing import NamedTuple
 import pysubs2
 
 from jaxmer.errors import FileError
-from jaxmer.readers import times, unsung
+from jaxmer.readers import times
+from jaxmer.readers.lyrics import unsung
 
 MAX_CUE_LENGTH = 20_000
 

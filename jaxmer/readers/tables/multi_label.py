@@ -5,8 +5,9 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from jaxmer.errors import FileError
-from jaxmer.readers import labels, tables
+from jaxmer.readers import tables
 from jaxmer.readers.spans import OTHER_LABELS, Wanted
+from jaxmer.readers.tables import labels
 
 Labels = dict[str, bool]
 

@@ -10,7 +10,9 @@ from jaxmer.errors import FileError
 from jaxmer.log import logger
 from jaxmer.music.lyrics import Lyrics, Passage
 from jaxmer.music.songs import Song
-from jaxmer.readers import files, lyric_tables, sheets, synced, unsung
+from jaxmer.readers import files, sheets
+from jaxmer.readers.lyrics import synced, unsung
+from jaxmer.readers.tables import lyric_tables
 
 _T = TypeVar("_T")
 

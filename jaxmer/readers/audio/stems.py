@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from jaxmer.errors import FileError
-from jaxmer.readers import audio, files, labels
+from jaxmer.readers import audio, files
+from jaxmer.readers.tables import labels
 
 VOICE = ("vocals", "vocal", "voice")
 _ACCOMPANIMENT = ("accompaniment", "no_vocals", "instrumental")

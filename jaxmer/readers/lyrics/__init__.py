@@ -1,0 +1,1 @@
+"""Lyrics, plain and synchronized, and the text around them that nobody sings."""
