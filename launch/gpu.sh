@@ -11,6 +11,6 @@ cd "$root"
 
 # The tests compare values to more digits than a GPU's default precision has.
 JAX_PLATFORMS=cuda,cpu JAX_DEFAULT_MATMUL_PRECISION=highest XLA_PYTHON_CLIENT_PREALLOCATE=false \
-  "$venv/bin/python" -m pytest tests/test_{skipgram,text_models,encoders,lyrics_model,predict}.py \
-  tests/test_{audio_models,musicnn,sound_model,audio,separation}.py
+  "$venv/bin/python" -m pytest tests/{models,inference} tests/features/test_encoders.py \
+  tests/experiments/test_{audio,separation}.py
 exec "$venv/bin/python" -m benchmarks.run "$@"

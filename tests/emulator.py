@@ -6,7 +6,8 @@ import subprocess
 import sys
 
 import pytest
-from namespaces import Machine, wait_for
+
+from tests.namespaces import Machine, wait_for
 
 BUCKET = "bucket"
 VARIABLES = {

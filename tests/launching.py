@@ -4,9 +4,9 @@ import os
 import shlex
 import subprocess
 import sys
-from pathlib import Path
 
-ROOT = Path(__file__).parents[1]
+from tests import ROOT
+
 AWKWARD = '--config.data.path=it\'s a "b" $HOME `x` \\ ; &'
 THIS_PYTHON = f'exec {shlex.quote(sys.executable)} "$@"'
 

@@ -12,13 +12,13 @@ import sys
 from pathlib import Path
 
 import pytest
-from conftest import QUICK_FLAGS
 
 import jaxmer
+from tests import ROOT
+from tests.conftest import QUICK_FLAGS
 
 pytestmark = pytest.mark.slow
 
-ROOT = Path(__file__).parents[1]
 PYTHONS = os.environ.get("JAXMER_TEST_PYTHONS", sys.executable).split(os.pathsep)
 SONG = [ROOT / "examples" / name for name in ("open-water.opus", "open-water.lrc")]
 
@@ -75,7 +75,10 @@ def test_the_wheel_runs_the_main_job(programs, tmp_path):
 def test_the_newest_tokenizers_and_pyav_pass_their_tests(programs, tmp_path):
     """It runs last, so that what it installs cannot hide an undeclared dependency."""
     uv("pip", "install", "--python", programs.parent, "pytest", "hypothesis", "mutagen")
-    tests = [ROOT / "tests" / name for name in ("test_tokenization.py", "test_audio_files.py")]
+    tests = [
+        ROOT / "tests" / name
+        for name in ("features/test_tokenization.py", "readers/test_audio_files.py")
+    ]
     options = ["-q", "-p", "no:cacheprovider", "-o", "pythonpath=", "-k", "tokeniz or tag"]
     done = subprocess.run(
         [programs / "pytest", *options, *tests], cwd=tmp_path, capture_output=True, text=True

@@ -8,13 +8,12 @@ import shutil
 from pathlib import Path
 
 import pytest
-import sounds
 
 from jaxmer import main
 from jaxmer.datasets import corpora
 from jaxmer.datasets.starter import SONGBOOK
+from tests import ROOT, sounds
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^(<!-- not run -->\n)?```(sh|python)\n(.*?)^```$", re.M | re.S)
 LYRICS = {

@@ -20,9 +20,7 @@ from jaxmer.datasets.starter import SONGBOOK
 from jaxmer.errors import JaxmerError
 from jaxmer.inference import stem_files
 from jaxmer.readers import sheets
-from tests import sounds, without_posix
-
-ROOT = Path(__file__).parents[1]
+from tests import ROOT, sounds, without_posix
 
 
 def posix_only(source):

@@ -7,19 +7,17 @@ meant to move them, run this file with JAXMER_RECORD=1, and read the difference.
 import json
 import os
 import re
-from pathlib import Path
 
 import flax.traverse_util
 import numpy as np
 import pytest
-import sounds
-from conftest import read_csv, write_csv
 
 import jaxmer
 from benchmarks import tiny_jobs
 from jaxmer.datasets.starter import SONGBOOK
+from tests import TESTS, sounds
+from tests.conftest import read_csv, write_csv
 
-TESTS = Path(__file__).parent
 RECORDED, SONG = TESTS / "recorded", TESTS / "stored/2/song"
 EXAMPLE = [TESTS.parent / "examples" / f"open-water.{suffix}" for suffix in ("opus", "lrc")]
 WORDS = "sun rain night road fire water heart stone light dance cry home gone star wind".split()

@@ -1,0 +1,196 @@
+"""`embed`, `similar` and `playlist`, against plain NumPy and real players."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import jaxmer
+from jaxmer.inference import timelines
+from jaxmer.library import embeddings, playlists, search
+from jaxmer.readers.memory import Song
+from tests import sounds
+from tests.catalogues import made_up
+
+WORDS = {
+    "glad": "I am so happy, I love this wonderful day\nwe laugh and dance in the sun",
+    "gladder": "what a wonderful happy day, I love you\nwe dance and we laugh all night",
+    "sad": "I miss you and I cry, my heart is broken\nalone in the cold and lonely rain",
+}
+
+
+@pytest.fixture(scope="module")
+def large(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("large")
+    return folder, made_up(folder, 300, shards=2)
+
+
+@pytest.mark.parametrize("by", ["audio", "lyrics", "both"])
+def test_similar_ranks_by_the_mean_cosine(large, by):
+    folder, records = large
+    query = next(r for r in records if len(r["vectors"]) == 2)
+    inputs = embeddings.inputs_of(by)
+    cosines = np.array(
+        [
+            [r["vectors"][n] @ query["vectors"][n] if n in r["vectors"] else np.nan for n in inputs]
+            for r in records
+        ]
+    )
+    scores = np.where(np.isnan(cosines), np.nanmean(cosines, 0), cosines).mean(1)
+    expected = {
+        r["id"]: s
+        for r, s, c in zip(records, scores, cosines, strict=True)
+        if r is not query and not np.isnan(c).all()
+    }
+    found = search.similar(query["audio"], folder, count=1_000, by=by)
+    assert {song["id"]: song["similarity"] for song in found} == pytest.approx(expected, abs=1e-3)
+    assert [s["similarity"] for s in found] == sorted(
+        (s["similarity"] for s in found), reverse=True
+    )
+
+
+@pytest.mark.parametrize(("mood", "group"), [("fear", "emotions"), ("Relaxed", "quadrants")])
+def test_a_playlist_has_the_strongest_recordings_of_a_mood(large, mood, group):
+    folder, records = large
+    strengths = {
+        r["id"]: max(shares.values()) * (1 - r["song"]["neutral"] if group == "emotions" else 1)
+        for r in records
+        if r["audio"]
+        and (shares := r["song"][group])
+        and max(shares, key=shares.get) == mood.lower()
+    }
+    found = [song["id"] for song in playlists.playlist(folder, mood=mood, count=1_000)]
+    assert found == sorted(strengths, key=strengths.get, reverse=True)
+    assert found
+
+
+def test_a_playlist_near_a_point(large, cli):
+    folder, records = large
+    distances = {
+        r["id"]: np.hypot(r["song"]["valence"] + 0.3, r["song"]["arousal"] - 0.2)
+        for r in records
+        if r["audio"]
+    }
+    out = cli("playlist", folder, "--near=-0.3,0.2", "--count=7", "--json")[1]
+    assert [json.loads(line)["id"] for line in out.splitlines()] == sorted(
+        distances, key=distances.get
+    )[:7]
+
+
+def test_a_path_leads_from_one_mood_to_another_by_small_steps(large):
+    songs = playlists.playlist(large[0], mood="sad", to="happy", count=12)
+    places = np.array([(song["valence"], song["arousal"]) for song in songs])
+    assert len({song["id"] for song in songs}) == 12
+    assert places[0].max() < -0.3 < 0.3 < places[-1].min()
+    assert (
+        np.linalg.norm(np.diff(places, axis=0), axis=1).max()
+        < np.linalg.norm(places[-1] - places[0]) / 4
+    )
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        (["--mood=groovy"], "unknown mood 'groovy'; known: sadness"),
+        (["--near=1"], "a valence and an arousal"),
+        (["--near=nan,0"], "a valence and an arousal"),
+        (["--near=sad"], "a valence and an arousal"),
+        (["--from=sad"], "give one of"),
+        (["--mood=sad", "--count=0"], "at least 1"),
+        (
+            ["--mood=sad", "--out=CATALOGUE/catalogue-0-of-2.sqlite", "--overwrite"],
+            "must end in .m3u8",
+        ),
+    ],
+)
+def test_a_bad_request_gets_one_error(large, cli, args, message):
+    status, out, err = cli(
+        "playlist", large[0], *(a.replace("CATALOGUE", str(large[0])) for a in args)
+    )
+    assert (status, out, err.count("\n"), message in err) == (1, "", 1, True)
+
+
+def test_searches_import_no_jax(large):
+    folder, records = large
+    program = (
+        "import sys; from jaxmer.main import main\n"
+        f"assert not main(['similar', {records[0]['id']!r}, '--in={folder}'])\n"
+        f"assert not main(['playlist', '{folder}', '--from=sad', '--to=joy'])\n"
+        "assert not {'jax', 'scipy', 'av'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True, stdout=subprocess.DEVNULL)
+
+
+@pytest.mark.skipif(not shutil.which("sox"), reason="needs sox, which reads playlists")
+def test_a_player_opens_the_playlist_and_titles_stay_titles(tmp_path):
+    names = ["100% hit.wav", "café 夜.wav"]
+    songs = [
+        {"id": name, "path": name, "audio": str(sounds.write(tmp_path / name, sounds.tone(440, 1)))}
+        | {"title": "a\n/elsewhere.wav\r#EXTINF:1,b", "artist": "c\u2028d", "seconds": 1.0}
+        for name in names
+    ]
+    playlists.write(songs, tmp_path / "list.m3u", overwrite=False)
+    assert len((tmp_path / "list.m3u").read_text().splitlines()) == 5
+    subprocess.run(["sox", tmp_path / "list.m3u", tmp_path / "all.wav"], check=True)
+    assert sounds.soundfile.info(tmp_path / "all.wav").duration == 2
+    with pytest.raises(jaxmer.JaxmerError, match="exists already"):
+        playlists.write(songs, tmp_path / "list.m3u", overwrite=False)
+
+
+def test_a_path_that_would_break_its_line_is_a_url():
+    song = {
+        "id": "a",
+        "audio": os.fsdecode(b"/a\nb\xe9.mp3"),
+        "title": None,
+        "artist": None,
+        "seconds": None,
+    }
+    assert playlists.m3u8([song]) == "#EXTM3U\n#EXTINF:-1,a\nfile:///a%0Ab%E9.mp3\n"
+
+
+@pytest.fixture
+def small(tmp_path, cli):
+    (tmp_path / "music").mkdir()
+    for name, text in WORDS.items():
+        (tmp_path / f"music/{name}.txt").write_text(text)
+    cli("predict", tmp_path / "music", f"--out={tmp_path / 'out'}")
+    return tmp_path
+
+
+def test_a_song_from_outside_finds_what_it_would_from_inside(small, monkeypatch):
+    outside = search.similar(Song(lyrics=WORDS["glad"]), small / "out")
+    vectors = [song["embedding"] for song in embeddings.embed(small / "music")]
+    monkeypatch.setattr(timelines.Predictor, "load", None)
+    (small / "music").rename(small / "away")
+    inside = search.similar(small / "music/glad.txt", small / "out")
+    assert [os.path.basename(song["id"]) for song in outside] == list(WORDS)
+    expected = np.array(vectors) @ vectors[0]
+    assert [song["similarity"] for song in outside] == pytest.approx(expected, abs=1e-3)
+    assert [song["similarity"] for song in inside] == pytest.approx(expected[1:], abs=1e-3)
+
+
+def test_vectors_of_different_models_or_inputs_are_never_compared(small, monkeypatch):
+    with pytest.raises(jaxmer.JaxmerError, match="no audio"):
+        search.similar(small / "music/glad.txt", small / "out", by="audio")
+    monkeypatch.setattr(timelines.Predictor, "spaces", {"lyrics": "another (00000000)"})
+    with pytest.raises(jaxmer.JaxmerError, match="the catalogue's vectors are of small"):
+        search.similar(Song(lyrics=WORDS["glad"]), small / "out")
+
+
+def test_embed_gives_unit_vectors_with_zeros_for_an_absent_input():
+    song = Song(lyrics=WORDS["sad"])
+    (both,), (words,), (sound,) = (
+        embeddings.embed(song, by=by, lines=True) for by in ("both", "lyrics", "audio")
+    )
+    size = len(words["embedding"])
+    assert (sound["embedding"], both["used"], both["embedding"][:-size].any()) == (
+        None,
+        ["lyrics"],
+        False,
+    )
+    np.testing.assert_allclose(both["embedding"][-size:], words["embedding"], atol=1e-6)
+    assert [np.linalg.norm(line["embedding"]) for line in both["lines"]] == pytest.approx([1, 1])

@@ -1,0 +1,69 @@
+"""A catalogue of format 2, which release 0.3.0 made, opens whole and keeps its scores."""
+
+import json
+import shutil
+import sqlite3
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import jaxmer
+from tests import STORED
+from tests.conftest import read_csv
+
+SCORES = ("status", "used", "valence", "arousal", "quadrant", "p_joy", "p_positive")
+
+
+@pytest.fixture(autouse=True)
+def _copy(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(STORED / "catalogues/2", tmp_path / "copy"))
+
+
+def scores(folder):
+    rows = [row for table in sorted(folder.glob("songs*.csv")) for row in read_csv(table)]
+    return {row["id"]: [row.get(name) for name in SCORES] for row in rows}
+
+
+@pytest.mark.parametrize("name", ["bundled", "sharded"])
+def test_it_is_searched_as_it_is(name):
+    before = {path: path.read_bytes() for path in Path(name).glob("*.*")}
+    (song,) = jaxmer.playlist(name, mood="joy")
+    assert song["id"] == "music/harbour"
+    assert song["valence"] == float(scores(Path(name))["music/harbour"][2])
+    found = jaxmer.similar("music/rain", name, by="lyrics")
+    assert {song["id"] for song in found} == {"music/harbour", "music/live/liar"}
+    assert {path: path.read_bytes() for path in before} == before
+
+
+@pytest.mark.parametrize(
+    ("name", "runs"),
+    [
+        ("bundled", [["music"]]),
+        ("sharded", [["music", "--shard=0/2"], ["music", "--shard=1/2"]]),
+        ("exported", [["list.csv", "words.csv", "--model=model"]]),
+    ],
+)
+def test_the_next_run_keeps_its_scores(cli, name, runs):
+    shutil.copytree(STORED / "2/lyrics-export", "model")
+    for flags in runs:
+        _, out, errors = cli("predict", *flags, f"--out={name}", "--notranscribe")
+        assert "This run scored 0 songs" in out + errors
+    assert scores(Path(name)) == scores(STORED / "catalogues/2" / name)
+    for array in (STORED / "catalogues/2" / name).glob("*.npy"):
+        np.testing.assert_array_equal(np.load(Path(name, array.name)), np.load(array))
+
+
+def test_a_recording_that_its_decoder_took_for_damaged_is_scored_again(cli):
+    with sqlite3.connect("bundled/catalogue.sqlite") as db:
+        query = "SELECT number, json FROM records JOIN songs USING (number) WHERE audio NOTNULL"
+        ((number, data),) = db.execute(query).fetchall()
+        record = json.loads(zlib.decompress(data))
+        record["warnings"] = [f"{record['audio']} is damaged: about 1.0 s of its 4.0 s are lost"]
+        data = zlib.compress(json.dumps(record).encode())
+        db.execute("UPDATE records SET json = ? WHERE number = ?", [data, number])
+    assert (
+        "This run scored 1 song " in cli("predict", "music", "--out=bundled", "--notranscribe")[1]
+    )
+    assert "damaged" not in Path("bundled/songs.csv").read_text()
