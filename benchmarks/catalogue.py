@@ -43,8 +43,8 @@ def write_library(folder: Path, songs: int) -> None:
 def build() -> None:
     """Runs `predict music --out=results` with the stand-in."""
     from jaxmer.inference import answers, timelines
-    from jaxmer.inference.moods import EMOTIONS, QUADRANTS
     from jaxmer.library import updates
+    from jaxmer.music.emotions import EMOTIONS, QUADRANTS
 
     real, rng = timelines.load_model(None), np.random.default_rng(0)
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from jaxmer.inference import answers
-from jaxmer.inference.moods import EMOTIONS, QUADRANTS
 from jaxmer.library import pages
 from jaxmer.library.store import Model, Shard, Source, Store
+from jaxmer.music.emotions import EMOTIONS, QUADRANTS
 
 MODEL = Model("made up (0)", "small", EMOTIONS, {"audio": "a (0)", "lyrics": "b (0)"})
 WORDS = "river night café paper summer engine ghost window honey north letter fire".split()

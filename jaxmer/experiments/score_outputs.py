@@ -14,9 +14,9 @@ from jaxmer.datasets.dataset import Example
 from jaxmer.datasets.pieces import Piece
 from jaxmer.errors import JaxmerError
 from jaxmer.inference import ensemble, exports, text_models
-from jaxmer.inference.moods import QUADRANTS
 from jaxmer.inference.timelines import Predictor, Record
 from jaxmer.metrics.predictions import Target
+from jaxmer.music.emotions import QUADRANTS
 from jaxmer.music.lyrics import Lyrics, Passage
 from jaxmer.readers.audio.waveforms import Waveform
 from jaxmer.readers.catalogue import Entry

@@ -10,7 +10,8 @@ import scipy.special
 from jaxmer.datasets.pieces import Piece
 from jaxmer.inference import answers, checksums, exports, networks
 from jaxmer.inference.answers import Answer
-from jaxmer.inference.moods import EMOTIONS, QUADRANTS, Mood, MoodModel
+from jaxmer.inference.moods import Mood, MoodModel
+from jaxmer.music.emotions import EMOTIONS, QUADRANTS
 
 SIZES = {
     "small": ("small", "audio", "chords"),

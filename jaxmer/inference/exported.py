@@ -8,8 +8,8 @@ import numpy as np
 from jaxmer.datasets.pieces import Piece
 from jaxmer.inference import answers, checksums, exports, scorers
 from jaxmer.inference.answers import Answer, Row
-from jaxmer.inference.moods import EMOTIONS, QUADRANTS
 from jaxmer.inference.scorers.scores import Scores
+from jaxmer.music.emotions import EMOTIONS, QUADRANTS
 
 FOREIGN = "the lyrics are not in English, the model's language, and are not scored"
 

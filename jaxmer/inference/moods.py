@@ -9,10 +9,6 @@ import numpy as np
 if TYPE_CHECKING:  # Searching a catalogue needs the names below, and must not wait for JAX.
     from jaxmer.datasets.pieces import Piece
 
-EMOTIONS = ("sadness", "joy", "fear", "anger", "disgust")
-QUADRANTS = {"happy": (1, 1), "angry": (-1, 1), "sad": (-1, -1), "relaxed": (1, -1)}
-"""The sign of each quadrant's valence and arousal."""
-
 Source = Literal["lyrics", "audio", "chords"]
 
 

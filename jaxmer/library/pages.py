@@ -15,10 +15,10 @@ import numpy as np
 
 from jaxmer import storage
 from jaxmer.errors import FileError
-from jaxmer.inference.moods import QUADRANTS
 from jaxmer.library import opening, ownership, summary
 from jaxmer.library.store import INPUTS, Shard, Song, Store, shards_in
 from jaxmer.log import logger
+from jaxmer.music.emotions import QUADRANTS
 from jaxmer.reports import pages, timeline
 
 VECTOR_BYTES = 16_000_000

@@ -12,10 +12,10 @@ import numpy as np
 
 from jaxmer import storage
 from jaxmer.errors import FileError, JaxmerError
-from jaxmer.inference.moods import QUADRANTS
 from jaxmer.library import opening
 from jaxmer.library.store import Store
 from jaxmer.log import logger
+from jaxmer.music.emotions import QUADRANTS
 from jaxmer.overwriting import Outputs
 
 Mood = str | Sequence[float]

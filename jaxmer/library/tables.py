@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from jaxmer.inference.moods import QUADRANTS
 from jaxmer.inference.timelines import Record
 from jaxmer.library import ownership
 from jaxmer.library.store import INPUTS, Shard, Store
+from jaxmer.music.emotions import QUADRANTS
 from jaxmer.reports.tables import inert
 
 _VIEWS = list(itertools.product(INPUTS, ("valence", "arousal")))

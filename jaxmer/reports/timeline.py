@@ -15,9 +15,9 @@ import av
 import numpy as np
 
 from jaxmer.errors import FileError
-from jaxmer.inference.moods import EMOTIONS, QUADRANTS
 from jaxmer.inference.timelines import Record
 from jaxmer.music import chords
+from jaxmer.music.emotions import EMOTIONS, QUADRANTS
 from jaxmer.readers import audio
 from jaxmer.reports import pages
 from jaxmer.reports.tables import Table, printable

@@ -10,11 +10,11 @@ from sklearn import feature_extraction, linear_model
 from jaxmer.datasets import corpora
 from jaxmer.inference.lyrics_model import LyricsModel
 from jaxmer.inference.lyrics_model_encoders import BUILT_IN
-from jaxmer.inference.moods import EMOTIONS, QUADRANTS
 from jaxmer.metrics import scores
 from jaxmer.metrics.predictions import Predictions, Target
 from jaxmer.models import lyrics_heads
 from jaxmer.models.lyrics_heads import Scores
+from jaxmer.music.emotions import EMOTIONS, QUADRANTS
 from jaxmer.reports import pages
 from jaxmer.reports.tables import Table, with_interval
 from jaxmer.shipping import lyrics_examples

@@ -12,7 +12,7 @@ import numpy as np
 from jaxmer.datasets import corpora, grouping, tokens
 from jaxmer.datasets.starter import SONGBOOK
 from jaxmer.inference.lyrics_model import Text
-from jaxmer.inference.moods import EMOTIONS, QUADRANTS
+from jaxmer.music.emotions import EMOTIONS, QUADRANTS
 from jaxmer.music.lyrics import Passage
 from jaxmer.readers import files
 from jaxmer.shipping import lyrics_labels, lyrics_sentences

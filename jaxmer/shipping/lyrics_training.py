@@ -13,9 +13,9 @@ import scipy.linalg
 import scipy.optimize
 
 from jaxmer.features.batches import Arrays
-from jaxmer.inference.moods import EMOTIONS
 from jaxmer.models import lyrics_heads
 from jaxmer.models.lyrics_heads import LOGITS, Array
+from jaxmer.music.emotions import EMOTIONS
 from jaxmer.shipping.lyrics_examples import LYRICS, Example
 from jaxmer.training import optimisers, supervised
 

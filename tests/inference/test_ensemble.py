@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from jaxmer.inference import answers, ensemble
-from jaxmer.inference.moods import QUADRANTS, Mood
+from jaxmer.inference.moods import Mood
+from jaxmer.music.emotions import QUADRANTS
 from jaxmer.shipping import pooling
 
 NAN = np.nan

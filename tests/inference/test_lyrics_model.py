@@ -13,8 +13,8 @@ from jaxmer.datasets import tokens
 from jaxmer.errors import JaxmerError
 from jaxmer.inference import exports, lyrics_model
 from jaxmer.inference.lyrics_model_encoders import TRUNK, BuiltIn, FromHub
-from jaxmer.inference.moods import EMOTIONS, QUADRANTS
 from jaxmer.models import bert, lyrics_heads
+from jaxmer.music.emotions import EMOTIONS, QUADRANTS
 from jaxmer.music.lyrics import Passage
 
 VERSE = """The kettle's cold, your chair is bare, the post lies on the mat

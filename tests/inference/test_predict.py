@@ -9,8 +9,8 @@ import soundfile
 
 import jaxmer
 from jaxmer.inference import exports, timelines
-from jaxmer.inference.moods import EMOTIONS
 from jaxmer.models import pooling
+from jaxmer.music.emotions import EMOTIONS
 from jaxmer.readers import catalogue
 from tests import ROOT, sounds
 

@@ -22,10 +22,10 @@ from hypothesis import strategies as st
 
 from jaxmer.datasets import pieces
 from jaxmer.inference import answers, timelines
-from jaxmer.inference.moods import EMOTIONS
 from jaxmer.library import plans, playlists, scanning, search, store, updates
 from jaxmer.library.plans import Absence, Scoring
 from jaxmer.library.store import Source, Stored
+from jaxmer.music.emotions import EMOTIONS
 from jaxmer.readers import audio, catalogue, files
 from tests import sounds
 from tests.conftest import read_csv

@@ -17,7 +17,7 @@ from importlib import resources
 import numpy as np
 
 from jaxmer.datasets import tokens
-from jaxmer.inference.moods import EMOTIONS
+from jaxmer.music.emotions import EMOTIONS
 
 
 def key(text: str) -> str:
