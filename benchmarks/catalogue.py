@@ -42,11 +42,11 @@ def write_library(folder: Path, songs: int) -> None:
 
 def build() -> None:
     """Runs `predict music --out=results` with the stand-in."""
-    from jaxmer.inference import answers, timelines
+    from jaxmer.inference import answers, predictor
     from jaxmer.library import updates
     from jaxmer.music.emotions import EMOTIONS, QUADRANTS
 
-    real, rng = timelines.load_model(None), np.random.default_rng(0)
+    real, rng = predictor.load_model(None), np.random.default_rng(0)
 
     def row() -> answers.Row:
         place = np.tanh(rng.normal(0, 0.4, 2))
@@ -74,7 +74,7 @@ def build() -> None:
 
     model: Any = StandIn()
     request = updates.Request([Path("music")], Path("results"))
-    updates.update(request, timelines.Predictor(model), None, lambda bad: sys.exit(bad["error"]))
+    updates.update(request, predictor.Predictor(model), None, lambda bad: sys.exit(bad["error"]))
 
 
 def measure(folder: Path, songs: int) -> Iterator[list[str]]:

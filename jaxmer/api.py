@@ -228,7 +228,7 @@ def predict(
         read gives one with the status `error`.
     """
     from jaxmer.features import transcription
-    from jaxmer.inference.timelines import Predictor
+    from jaxmer.inference.predictor import Predictor
     from jaxmer.readers import catalogue
 
     songs = arguments.songs(paths)

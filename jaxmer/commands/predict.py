@@ -11,7 +11,7 @@ import json
 from absl import flags
 
 from jaxmer.commands import console, scoring
-from jaxmer.inference.timelines import Record
+from jaxmer.inference.predictor import Record
 from jaxmer.reports import timeline
 
 

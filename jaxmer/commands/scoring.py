@@ -8,7 +8,7 @@ from absl import flags
 
 from jaxmer.commands import console, hearing, imports
 from jaxmer.errors import JaxmerError
-from jaxmer.inference.timelines import Embed, Predictor, Record
+from jaxmer.inference.predictor import Embed, Predictor, Record
 from jaxmer.library import scanning, updates
 from jaxmer.library.store import Shard
 from jaxmer.readers import catalogue

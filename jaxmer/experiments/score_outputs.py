@@ -14,7 +14,7 @@ from jaxmer.datasets.dataset import Example
 from jaxmer.datasets.pieces import Piece
 from jaxmer.errors import JaxmerError
 from jaxmer.inference import ensemble, exports, text_models
-from jaxmer.inference.timelines import Predictor, Record
+from jaxmer.inference.predictor import Predictor, Record
 from jaxmer.metrics.predictions import Target
 from jaxmer.music.emotions import QUADRANTS
 from jaxmer.music.lyrics import Lyrics, Passage

@@ -25,7 +25,7 @@ from jaxmer.errors import FileError, JaxmerError
 from jaxmer.library import mood_tags
 
 if TYPE_CHECKING:
-    from jaxmer.inference.timelines import Predictor, Record
+    from jaxmer.inference.predictor import Predictor, Record
     from jaxmer.readers.catalogue import Entry
 
 _NUMBERS = ("valence", "arousal")
@@ -75,7 +75,7 @@ class JaxmerPlugin(plugins.BeetsPlugin):
     @functools.cached_property
     def _predictor(self) -> "Predictor":
         from jaxmer.features import transcription
-        from jaxmer.inference.timelines import Predictor
+        from jaxmer.inference.predictor import Predictor
         from jaxmer.training import devices
 
         devices.cache_compiled_code()

@@ -13,7 +13,7 @@ from jaxmer.library import ownership
 from jaxmer.library.store import INPUTS, Shard, Store
 
 if TYPE_CHECKING:
-    from jaxmer.inference.timelines import Predictor, Record
+    from jaxmer.inference.predictor import Predictor, Record
     from jaxmer.readers.arguments import Songs
 
 
@@ -93,7 +93,7 @@ def embed(
         `text` and `embedding`. A file that cannot be read gives `error`.
     """
     from jaxmer.features import transcription  # These import JAX, which searches do not need.
-    from jaxmer.inference.timelines import Predictor
+    from jaxmer.inference.predictor import Predictor
     from jaxmer.readers import arguments, catalogue
 
     inputs, entries = inputs_of(by), catalogue.find(arguments.songs(songs))

@@ -13,7 +13,7 @@ from jaxmer.library.store import UNKNOWN, Model, Shard, Source, Store
 
 if TYPE_CHECKING:
     from jaxmer.datasets.pieces import Piece
-    from jaxmer.inference.timelines import Record
+    from jaxmer.inference.predictor import Record
     from jaxmer.readers.catalogue import Entry
 
 _DAMAGED = "`jaxmer predict --overwrite` starts the catalogue again"

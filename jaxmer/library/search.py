@@ -85,7 +85,7 @@ def _find(stores: Sequence[Store], name: str) -> tuple[int, int] | None:
 
 def _score(song: "Songs", model: Model) -> tuple[Mapping[str, np.ndarray], str]:
     """The vectors and the id of a song from outside the catalogue."""
-    from jaxmer.inference.timelines import Predictor  # Only this case waits for JAX.
+    from jaxmer.inference.predictor import Predictor  # Only this case waits for JAX.
     from jaxmer.readers import arguments, catalogue
 
     entries = catalogue.find(arguments.songs(song))

@@ -22,7 +22,7 @@ import numpy as np
 from jaxmer.errors import FileError
 
 if TYPE_CHECKING:
-    from jaxmer.inference.timelines import Record
+    from jaxmer.inference.predictor import Record
 
 FORMAT = 3
 INPUTS = ("audio", "lyrics")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import tqdm
 
-from jaxmer.inference.timelines import Record
+from jaxmer.inference.predictor import Record
 from jaxmer.library.store import Model
 from jaxmer.reports import timeline
 from jaxmer.reports.tables import printable

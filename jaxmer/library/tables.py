@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from jaxmer.inference.timelines import Record
+from jaxmer.inference.predictor import Record
 from jaxmer.library import ownership
 from jaxmer.library.store import INPUTS, Shard, Store
 from jaxmer.music.emotions import QUADRANTS

@@ -12,8 +12,7 @@ from pathlib import Path
 from jaxmer.datasets import pieces
 from jaxmer.datasets.pieces import Piece
 from jaxmer.errors import FileError
-from jaxmer.inference import timelines
-from jaxmer.inference.timelines import Embed, Predictor, Record
+from jaxmer.inference.predictor import Embed, Predictor, Record
 from jaxmer.library import embeddings, opening, pages, plans, scanning
 from jaxmer.library import store as stores
 from jaxmer.library.plans import Scoring, Step
@@ -233,7 +232,7 @@ class _Update:
                     warnings.append(f"{song.recording} is {warning.partition(sound)[2]}")
                 elif not any(name in warning for name in names):  # The model's.
                     warnings.append(warning)
-            record |= timelines.names(song) | ({} if record["audio"] else {"audio": None})
+            record |= names(song) | ({} if record["audio"] else {"audio": None})
             record["warnings"] = list(dict.fromkeys(warnings))
         return records
 

@@ -15,7 +15,7 @@ import av
 import numpy as np
 
 from jaxmer.errors import FileError
-from jaxmer.inference.timelines import Record
+from jaxmer.inference.predictor import Record
 from jaxmer.music import chords
 from jaxmer.music.emotions import EMOTIONS, QUADRANTS
 from jaxmer.readers import audio

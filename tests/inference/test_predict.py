@@ -8,7 +8,7 @@ import pytest
 import soundfile
 
 import jaxmer
-from jaxmer.inference import exports, timelines
+from jaxmer.inference import exports, predictor
 from jaxmer.models import pooling
 from jaxmer.music.emotions import EMOTIONS
 from jaxmer.readers import catalogue
@@ -102,8 +102,8 @@ def test_what_is_no_music_is_not_transcribed():
             pytest.fail("what is no music was transcribed")
 
     noise = np.random.default_rng(0).normal(0, 0.1, 160_000)
-    predictor = timelines.Predictor(timelines.load_model("small"), Unwanted())
-    ((_, (record,)),) = predictor.predict(catalogue.find([jaxmer.Song(audio=noise, rate=16_000)]))
+    loaded = predictor.Predictor(predictor.load_model("small"), Unwanted())
+    ((_, (record,)),) = loaded.predict(catalogue.find([jaxmer.Song(audio=noise, rate=16_000)]))
     assert record["status"] == "not scored"
 
 

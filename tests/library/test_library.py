@@ -12,7 +12,7 @@ import mediafile
 import numpy as np
 import pytest
 
-from jaxmer.inference import timelines
+from jaxmer.inference import predictor
 from jaxmer.library import opening, ownership, playlists, search, tables, updates
 from tests import STORED, sounds
 from tests.conftest import read_csv
@@ -26,12 +26,12 @@ WORDS = {
 }
 
 
-load_once = functools.cache(timelines.load_model)
+load_once = functools.cache(predictor.load_model)
 
 
 @pytest.fixture(autouse=True)
 def _models_are_loaded_once(monkeypatch):
-    monkeypatch.setattr(timelines, "load_model", load_once)
+    monkeypatch.setattr(predictor, "load_model", load_once)
 
 
 @pytest.fixture
@@ -50,13 +50,13 @@ def write(path, text):
 @pytest.fixture
 def scored(monkeypatch):
     """The ids of the songs that have reached the model."""
-    ids, score = [], timelines.Predictor.score
+    ids, score = [], predictor.Predictor.score
 
     def counting(self, songs, *args):
         ids.extend(song.entry.id for song in songs)
         return score(self, songs, *args)
 
-    monkeypatch.setattr(timelines.Predictor, "score", counting)
+    monkeypatch.setattr(predictor.Predictor, "score", counting)
     return ids
 
 
@@ -298,7 +298,7 @@ def test_an_interrupted_run_goes_on(music, update, scored, cli, monkeypatch, whe
     def stop(*args):
         raise KeyboardInterrupt
 
-    score, append = timelines.Predictor.score, ownership.append
+    score, append = predictor.Predictor.score, ownership.append
 
     def half(database, additions):
         append(database, additions)
@@ -311,8 +311,8 @@ def test_an_interrupted_run_goes_on(music, update, scored, cli, monkeypatch, whe
         (music / "joy.txt").unlink()
     with monkeypatch.context() as patch:
         if where == "model":
-            patch.setattr(timelines, "_GROUP", 2)
-            patch.setattr(timelines.Predictor, "score", lambda *a: stop() if scored else score(*a))
+            patch.setattr(predictor, "_GROUP", 2)
+            patch.setattr(predictor.Predictor, "score", lambda *a: stop() if scored else score(*a))
         elif where == "append":
             patch.setattr(updates, "_COMMIT_SECONDS", float("inf"))
             patch.setattr(ownership, "append", half)

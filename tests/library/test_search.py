@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import jaxmer
-from jaxmer.inference import timelines
+from jaxmer.inference import predictor
 from jaxmer.library import embeddings, playlists, search
 from jaxmer.readers.memory import Song
 from tests import sounds
@@ -164,7 +164,7 @@ def small(tmp_path, cli):
 def test_a_song_from_outside_finds_what_it_would_from_inside(small, monkeypatch):
     outside = search.similar(Song(lyrics=WORDS["glad"]), small / "out")
     vectors = [song["embedding"] for song in embeddings.embed(small / "music")]
-    monkeypatch.setattr(timelines.Predictor, "load", None)
+    monkeypatch.setattr(predictor.Predictor, "load", None)
     (small / "music").rename(small / "away")
     inside = search.similar(small / "music/glad.txt", small / "out")
     assert [os.path.basename(song["id"]) for song in outside] == list(WORDS)
@@ -176,7 +176,7 @@ def test_a_song_from_outside_finds_what_it_would_from_inside(small, monkeypatch)
 def test_vectors_of_different_models_or_inputs_are_never_compared(small, monkeypatch):
     with pytest.raises(jaxmer.JaxmerError, match="no audio"):
         search.similar(small / "music/glad.txt", small / "out", by="audio")
-    monkeypatch.setattr(timelines.Predictor, "spaces", {"lyrics": "another (00000000)"})
+    monkeypatch.setattr(predictor.Predictor, "spaces", {"lyrics": "another (00000000)"})
     with pytest.raises(jaxmer.JaxmerError, match="the catalogue's vectors are of small"):
         search.similar(Song(lyrics=WORDS["glad"]), small / "out")
 

@@ -21,7 +21,7 @@ import pytest
 from hypothesis import strategies as st
 
 from jaxmer.datasets import pieces
-from jaxmer.inference import answers, timelines
+from jaxmer.inference import answers, predictor
 from jaxmer.library import plans, playlists, scanning, search, store, updates
 from jaxmer.library.plans import Absence, Scoring
 from jaxmer.library.store import Source, Stored
@@ -64,15 +64,15 @@ def model(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(pieces.chroma, "recognise", lambda samples: [])
     stand_in = StandIn()
-    monkeypatch.setattr(timelines, "load_model", lambda name: stand_in)
+    monkeypatch.setattr(predictor, "load_model", lambda name: stand_in)
     return stand_in
 
 
 @pytest.fixture
 def _one_at_a_time(monkeypatch):
     """Each song is read just before it is scored, and no thread reads ahead."""
-    monkeypatch.setattr(timelines, "_GROUP", 1)
-    monkeypatch.setattr(timelines, "_read_ahead", lambda e, r: (timelines._read(x, r) for x in e))
+    monkeypatch.setattr(predictor, "_GROUP", 1)
+    monkeypatch.setattr(predictor, "_read_ahead", lambda e, r: (predictor._read(x, r) for x in e))
 
 
 @pytest.fixture
@@ -159,7 +159,7 @@ def test_after_any_changes_the_next_run_equals_a_fresh_one(model, rounds):
         options = {"pages": True, "array_inputs": ["lyrics"], "array_lines": True}
         request = updates.Request([Path("music")], Path(folder), **options)
         model.scored.clear()
-        updates.update(request, timelines.Predictor(model), None, lambda record: None)
+        updates.update(request, predictor.Predictor(model), None, lambda record: None)
 
     for folder in Path().iterdir():
         shutil.rmtree(folder)
