@@ -20,8 +20,8 @@
 `jaxmer COMMAND --help` lists a command's flags. The forms with --config are the command `train`.
 """
 
-import importlib
 import os
+import pkgutil
 import sys
 from collections.abc import Sequence
 
@@ -29,10 +29,16 @@ from jaxmer.commands import console
 from jaxmer.errors import JaxmerError, Stopped
 from jaxmer.version import __version__
 
-COMMANDS = (
-    *("predict", "similar", "playlist", "embed", "read", "separate"),
-    *("train", "eval", "sweep", "compare", "export", "keys", "rebuild"),
-)
+COMMANDS = {
+    **{name: f"scoring:{name}" for name in ("predict", "embed", "separate")},
+    **{name: f"search:{name}" for name in ("similar", "playlist")},
+    **{name: f"runs:{name}" for name in ("train", "sweep", "compare", "export")},
+    "eval": "runs:evaluate",
+    "read": "read:read",
+    "rebuild": "rebuild:rebuild",
+    "keys": "rebuild:score_keys",
+}
+"""Each command's module in `jaxmer.commands`, which is imported only to run it, and function."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -46,9 +52,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         if command not in COMMANDS:
             raise JaxmerError(f"unknown command {command!r}; known: {', '.join(COMMANDS)}")
         with console.exiting_on_interrupt():
-            module = importlib.import_module(f"jaxmer.commands.{command}")
+            run = pkgutil.resolve_name(f"jaxmer.commands.{COMMANDS[command]}")
         with console.interruptible():
-            status: int = module.run(args)
+            status: int = run(args)
         sys.stdout.flush()
         return status
     except BrokenPipeError:  # The reader, `head` say, has seen enough.

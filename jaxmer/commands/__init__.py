@@ -1,1 +1,1 @@
-"""One module a command, each with its own flags and a `run` function."""
+"""The command line: thin functions over `api`, grouped by what they must import."""

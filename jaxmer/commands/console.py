@@ -1,19 +1,16 @@
-"""What the commands share: parsing flags, and keeping standard error readable."""
+"""The terminal: readable messages on standard error, and signals that stop a command."""
 
 import _thread
 import contextlib
 import io
 import logging
 import os
-import re
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 
-from absl import flags
-
-from jaxmer.errors import JaxmerError
+from jaxmer.errors import Stopped
 from jaxmer.log import logger
 from jaxmer.reports.tables import printable
 
@@ -73,60 +70,25 @@ def exiting_on_interrupt() -> Iterator[None]:
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-def report(error: Exception) -> None:
+def report(error: Exception | str) -> None:
+    """Prints an error as one line, with no traceback."""
     print(f"error: {printable(str(error))}", file=sys.stderr)
 
 
-def parse(
-    values: flags.FlagValues,
-    args: Sequence[str],
-    usage: str | None,
-    *,
-    required: Sequence[str] = (),
-    paths: bool = False,
-    more_help: Callable[[], str] | None = None,
-) -> list[str]:
-    """Parses a command's flags, or prints its help and exits.
+@contextlib.contextmanager
+def stopping_cleanly() -> Iterator[None]:
+    """Makes `kill` and a closed terminal raise, as Ctrl-C does, so that unfinished files go."""
 
-    Args:
-        values: The command's flags.
-        args: Its arguments.
-        usage: The top of its help.
-        required: The flags that must be given.
-        paths: Whether it takes paths, and then at least one.
-        more_help: Gives the end of its help, once the other flags are parsed.
+    def stop(number: int, _: object) -> None:
+        raise Stopped("Stopped.", number)
 
-    Returns:
-        The paths.
-    """
-    others = [arg for arg in args if arg not in ("--help", "-h")]
+    # Windows has no SIGHUP, and only it has SIGBREAK. Under nohup a signal must stay ignored.
+    known = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP", "SIGBREAK")]
+    fatal = [number for number in known if signal.getsignal(number) == signal.SIG_DFL]
+    for number in fatal:
+        signal.signal(number, stop)
     try:
-        rest = values(["jaxmer", *others])[1:]
-    except flags.Error as error:
-        raise JaxmerError(str(error)) from error
-    if len(others) < len(args):
-        ending = more_help() if more_help else ""
-        print(usage)
-        for name in values:
-            default = f" (default: {values[name].default})" if values[name].default else ""
-            print(f"  --{name}: {values[name].help}{default}")
-        print(ending)
-        raise SystemExit(0)
-    if rest and not paths:
-        raise JaxmerError(f"unexpected argument {rest[0]!r}; see --help")
-    if paths and not rest:
-        raise JaxmerError("give at least one path; see --help")
-    for name in required:
-        if not values[name].value:
-            raise JaxmerError(f"--{name} is required; see --help")
-    return rest
-
-
-def shard(text: str | None) -> tuple[int, int]:
-    """Reads `--shard=I/N`. Part N is part 0, so that an array may count from 0 or from 1."""
-    match = re.fullmatch(r"(\d{1,9})/([1-9]\d{0,8})", text or "0/1")
-    if not match or int(match[1]) > int(match[2]):
-        raise JaxmerError(
-            f"--shard must be I/N, with I from 0 to N - 1 or from 1 to N, not {text!r}"
-        )
-    return int(match[1]) % int(match[2]), int(match[2])
+        yield
+    finally:
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)

@@ -1,8 +1,4 @@
-"""jaxmer read PATH... [--json]
-
-Shows each song in the given files or folders as it is understood: a sheet's lines, chords, casts
-and key, or the times and segments of synchronized lyrics, or a recording's tags, chords and words.
-"""
+"""The command `read`, which shows how files are understood."""
 
 import dataclasses
 import functools
@@ -10,9 +6,8 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from absl import flags
-
-from jaxmer.commands import console, hearing
+from jaxmer.commands import console, flags
+from jaxmer.commands.flags import Values, command
 from jaxmer.errors import FileError
 from jaxmer.music import keys, tonic
 from jaxmer.music.lyrics import Lyrics, Passage
@@ -31,13 +26,22 @@ Record = dict[str, Any]
 """One song, as `--json` prints it."""
 
 
-def run(args: list[str]) -> int:
-    values = flags.FlagValues()
-    flags.DEFINE_bool("json", False, "Print one JSON object for each song.", flag_values=values)
-    hearing.define(values)
-    transcriber = functools.cache(lambda: hearing.transcriber(values))
+@command(flags.JSON | flags.TRANSCRIPTION, paths=True)
+def read(values: Values, paths: list[str]) -> int:
+    """jaxmer read PATH... [--json]
 
-    def read(file: Path) -> list[Record]:
+    Shows each song in the given files or folders as it is understood: a sheet's lines, chords,
+    casts and key, or the times and segments of synchronized lyrics, or a recording's tags, chords
+    and words.
+    """
+
+    @functools.cache
+    def transcriber() -> "Transcriber | None":
+        from jaxmer.features import transcription  # Reading text alone must start quickly.
+
+        return transcription.choose(values.transcribe, values.whisper)
+
+    def records(file: Path) -> list[Record]:
         if audio.is_audio(file):
             return [_audio_record(_read_audio(Entry(file.stem, (file,)), transcriber()))]
         if cues.is_sheet(file):
@@ -47,8 +51,8 @@ def run(args: list[str]) -> int:
 
     as_text = {"audio": _audio_text, "sheet": _sheet_text, "synced": _synced_text}
     status = 0
-    for path in console.parse(values, args, __doc__, paths=True):
-        for record in files.read_each(Path(path), read):
+    for path in paths:
+        for record in files.read_each(Path(path), records):
             if isinstance(record, FileError):
                 status = 1
                 console.report(record)

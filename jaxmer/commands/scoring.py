@@ -1,54 +1,126 @@
-"""What `predict` and `embed` share: their flags, and a run with or without a catalogue."""
+"""The commands that run a trained model on songs."""
 
+import json
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from absl import flags
-
-from jaxmer.commands import console, hearing, imports
-from jaxmer.errors import JaxmerError
+from jaxmer.commands import console, flags
+from jaxmer.commands.flags import Flag, Values, command, switch
+from jaxmer.errors import FileError, JaxmerError
+from jaxmer.features import transcription
 from jaxmer.inference.predictor import Embed, Predictor, Record
-from jaxmer.library import scanning, updates
+from jaxmer.library import embeddings, scanning, updates
 from jaxmer.library.store import Shard
 from jaxmer.readers import catalogue
 from jaxmer.reports import timeline
+from jaxmer.reports.tables import printable
 from jaxmer.training import devices
 
-
-def define(values: flags.FlagValues) -> None:
-    switches = {
-        "json": "Print one JSON object for each song.",
-        "html": "With --out, also write a page for every song.",
-        "overwrite": "Start the catalogue in --out again.",
-        "prune": "With --out, drop every song whose files are missing, even on an absent disk.",
-    }
-    texts = {
-        "out": "The folder of a catalogue, with songs.csv, lines.csv and index.html.",
-        "model": "small (the default), large, open, or the folder of an export.",
-        "shard": "Do only part I of N, as in 3/8.",
-    }
-    for name, text in texts.items():
-        flags.DEFINE_string(name, None, text, flag_values=values)
-    for name, text in switches.items():
-        flags.DEFINE_bool(name, False, text, flag_values=values)
-    imports.define(values)
-    hearing.define(values)
+_SCORING = {
+    "out": Flag("The folder of a catalogue, with songs.csv, lines.csv and index.html."),
+    "model": Flag("small (the default), large, open, or the folder of an export."),
+    "html": switch("With --out, also write a page for every song."),
+    "overwrite": switch("Start the catalogue in --out again."),
+    "prune": switch("With --out, drop every song whose files are missing, even on an absent disk."),
+    **(flags.JSON | flags.SHARD | flags.IMPORT | flags.TRANSCRIPTION),
+}
 
 
-def load(values: flags.FlagValues) -> Predictor:
+@command(_SCORING, paths=True)
+def predict(values: Values, paths: list[str]) -> int:
+    """jaxmer predict PATH... [--json] [--out=DIR [--html]] [--model=NAME_OR_DIR] [--shard=I/N]
+
+    Shows the emotion of songs, line by line. A PATH is a sheet, lyrics, audio, a folder of those,
+    or a table of (id, audio, lyrics, sheet). Files with one stem in one folder are one song.
+
+    With --out, the results are kept as a catalogue, and the same command brings it up to date.
+    """
+
+    def show(record: Record) -> None:
+        if values.json:
+            print(json.dumps(record), flush=True)
+        elif "error" not in record:
+            print(timeline.text(record), flush=True)
+
+    return _score(values, paths, _load(values), show)
+
+
+@command(
+    {
+        "by": Flag("The inputs: audio, lyrics or both.", "both"),
+        "lines": switch("Also give a vector for each line."),
+        **_SCORING,
+    },
+    paths=True,
+)
+def embed(values: Values, paths: list[str]) -> int:
+    """jaxmer embed PATH... [--json] [--out=DIR] [--by=audio|lyrics|both] [--lines]
+
+    Gives a unit vector for each song. The dot product of two says how alike the songs feel.
+
+    --out keeps a catalogue, as `predict --out` does, and adds songs.npy, which has the rows of
+    songs.csv. Without --out, the vectors are printed as JSON, and only --transcribe transcribes.
+    """
+    inputs = embeddings.inputs_of(values.by)
+    if not values.out and not values.whisper:
+        values.set_default("transcribe", False)
+    predictor = _load(values)
+    space = embeddings.Space(predictor, inputs)
+
+    def show(record: Record) -> None:
+        result = space.result(record, lines=values.lines)
+        print(json.dumps(result, default=lambda v: v.astype(float).round(6).tolist()), flush=True)
+
+    return _score(values, paths, predictor, show, "lines" if values.lines else "song", inputs)
+
+
+@command(
+    {
+        "out": Flag("The folder to write into.", required=True),
+        "model": Flag("An export of configs/separation.py."),
+        "overwrite": switch("Replace stems that exist."),
+    },
+    paths=True,
+)
+def separate(values: Values, paths: list[str]) -> int:
+    """jaxmer separate AUDIO... --out=DIR [--model=DIR]
+
+    Writes DIR/<name>/vocals.wav and accompaniment.wav for each audio file, or each under a folder.
+    They have the input's rate, channels and length, and add up to it.
+    """
+    from jaxmer.inference import separators  # `predict` does not wait for it.
+
+    devices.cache_compiled_code()
+    devices.warn_of_idle_gpu()
+    status = 0
+    separator, out = separators.load(values.model), Path(values.out)
+    with console.stopping_cleanly():
+        for done in separator.separate_files(map(Path, paths), out, overwrite=values.overwrite):
+            if isinstance(done, FileError):
+                status = 1
+                console.report(done)
+            else:
+                print(printable(str(done)), flush=True)
+    return status
+
+
+def _load(values: Values) -> Predictor:
     """Checks the flags, and loads the model that they name."""
     for name in ("html", "prune"):
         if values[name].value and not values.out:
             raise JaxmerError(f"--{name} needs --out, the folder to write into")
-    console.shard(values.shard)
-    imports.run(values)
+    flags.shard(values.shard)
+    for name in getattr(values, "import"):
+        from jaxmer.experiments import own_models  # It imports the training code.
+
+        own_models.import_module(name)
     devices.cache_compiled_code()
-    return Predictor.load(values.model, hearing.transcriber(values))
+    return Predictor.load(values.model, transcription.choose(values.transcribe, values.whisper))
 
 
-def run(
-    values: flags.FlagValues,
+def _score(
+    values: Values,
     paths: Sequence[str],
     predictor: Predictor,
     show: Callable[[Record], None],
@@ -65,13 +137,13 @@ def run(
         embed: The vectors that the records are to have.
         inputs: The inputs of those vectors.
     """
-    songs, shard = list(map(Path, paths)), Shard(*console.shard(values.shard))
+    songs, shard = list(map(Path, paths)), Shard(*flags.shard(values.shard))
     status = 0
 
     def report(record: Record) -> None:
         nonlocal status
         status = 1
-        console.report(JaxmerError(record["error"]))
+        console.report(record["error"])
 
     if not values.out:
         entries = (entry for entry in catalogue.find(songs) if scanning.in_shard(entry, shard))

@@ -87,8 +87,8 @@ def locate(name: str) -> tuple[Path, str]:
     """Splits `file[:presets]`. `configs/...` is jaxmer's own, unless the working folder has it."""
     file, *presets = re.split(r":(?=[^/\\]*$)", str(name), maxsplit=1)
     path = Path(file)
-    if not path.is_file() and path.parent == Path("configs"):
-        path = CONFIGS / path.name
+    if not path.is_file() and path.parts[:1] == ("configs",):
+        path = CONFIGS.joinpath(*path.parts[1:])
     if not path.is_file():
         known = ", ".join(f"configs/{job}.py" for job in sorted(EXPERIMENTS))
         raise FileError(file, "no such config", f"jaxmer has {known}")

@@ -1,0 +1,110 @@
+"""The commands that search a catalogue. They do not import JAX."""
+
+import json
+import os
+from pathlib import Path
+
+from jaxmer.commands import flags
+from jaxmer.commands.flags import Flag, Values, command, switch
+from jaxmer.errors import JaxmerError
+from jaxmer.library import playlists, search
+from jaxmer.log import logger
+from jaxmer.reports.tables import Table
+
+
+@command(
+    {
+        "in": Flag("The folder that `predict --out` wrote.", required=True),
+        "count": Flag("How many songs to list.", 10, int),
+        "by": Flag("Compare audio, lyrics or both.", "both"),
+        "out": Flag("Also write them to this .m3u8 file."),
+        "overwrite": switch("Replace that file if it exists."),
+        **flags.JSON,
+    },
+    paths=True,
+)
+def similar(values: Values, files: list[str]) -> None:
+    """jaxmer similar SONG --in=CATALOGUE [--count=N] [--by=INPUT] [--json] [--out=FILE]
+
+    Lists the songs of a catalogue that feel like one song. SONG is the id or a file of a catalogued
+    song, which is then not read again, or the files of any other song.
+    """
+    songs = search.similar(files, str(values["in"].value), count=values.count, by=values.by)
+    if values.out:
+        playable = [song for song in songs if song["audio"]] or songs
+        playlists.write(playable, Path(values.out), overwrite=values.overwrite)
+    if values.json:
+        print("\n".join(map(json.dumps, songs)))
+        return
+    rows = [
+        [
+            song["title"] or os.path.basename(song["id"]),
+            song["artist"] or "",
+            song["mood"] or "",
+            _shortest(song["audio"] or song["path"]),
+            f"{song['similarity']:.3f}",
+        ]
+        for song in songs
+    ]
+    header = ["Song", "Artist", "Mood", "File", "Similarity"]
+    print(Table("", header, rows, names=4).text().lstrip("\n"))
+
+
+@command(
+    {
+        "mood": Flag("The songs of this mood, the strongest first."),
+        "near": Flag("The songs nearest to this valence and arousal, as in 0.5,-0.2."),
+        "from": Flag("The mood or point at which a path starts."),
+        "to": Flag("The mood or point at which it ends."),
+        "count": Flag("How many songs, at most.", 25, int),
+        "out": Flag("The .m3u8 file to write. By default, the playlist is printed."),
+        "overwrite": switch("Replace the file if it exists."),
+        **flags.JSON,
+    },
+    paths=True,
+)
+def playlist(values: Values, paths: list[str]) -> None:
+    """jaxmer playlist CATALOGUE (--mood=MOOD | --near=V,A | --from=MOOD --to=MOOD) [--out=FILE]
+
+    Makes an M3U8 playlist of a catalogue's songs: the strongest of a mood, those near a valence and
+    an arousal, or a path from one mood or point to another. A MOOD is sadness, joy, fear, anger,
+    disgust or neutral, which come from the words, or happy, angry, sad or relaxed, which come from
+    all inputs.
+    """
+    catalogue, *more = paths
+    if more:
+        raise JaxmerError(f"unexpected argument {more[0]!r}; give one catalogue")
+    starts = [str(values[name].value) for name in ("mood", "near", "from") if values[name].value]
+    if len(starts) != 1 or (values["from"].value and not values.to):
+        raise JaxmerError("give one of --mood=MOOD, --near=V,A, or --from=MOOD with --to=MOOD")
+    if values.near and isinstance(_mood(values.near), str):
+        raise JaxmerError(
+            f"--near takes a valence and an arousal, as in 0.5,-0.2, not {values.near!r}"
+        )
+    songs = playlists.playlist(
+        catalogue,
+        mood=_mood(starts[0]),
+        to=_mood(values.to) if values.to else None,
+        count=values.count,
+        out=values.out,
+        overwrite=values.overwrite,
+    )
+    if values.json:
+        print("\n".join(map(json.dumps, songs)))
+    elif values.out:
+        logger.info("Wrote %s, with %d of the catalogue's songs.", values.out, len(songs))
+    else:
+        print(playlists.m3u8(songs), end="")
+
+
+def _shortest(path: str) -> str:
+    is_on_this_drive = Path(path).drive == Path.cwd().drive
+    return min(path, os.path.relpath(path), key=len) if is_on_this_drive else path
+
+
+def _mood(text: str) -> playlists.Mood:
+    """A point if the text is numbers, or else a name."""
+    try:
+        return tuple(map(float, text.split(",")))
+    except ValueError:
+        return text
