@@ -44,10 +44,8 @@ class Recordings:
     """The sources' audio. One that could not be decoded has no samples, and a fault."""
 
     def __init__(self, sources: Sequence[Source], doing: str = "Decoding") -> None:
-        name = storage.digest([source.key for source in sources])
-        self._folder = caches.ensure(
-            storage.cache_folder() / "recordings" / name, functools.partial(_decode, sources, doing)
-        )
+        entry = caches.entry(["recordings", *(source.key for source in sources)])
+        self._folder = caches.ensure(entry, functools.partial(_decode, sources, doing))
         self._index = storage.read_json(self._folder / _INDEX)
         self.lengths = np.array([entry["length"] for entry in self._index])
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import json
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -117,8 +116,6 @@ def originals(sound: stretches.Audio, rate: int, keys: Sequence[str]) -> np.ndar
     """For each stretch, the number of the first that has its key or sounds the same."""
     firsts: dict[str, int] = {}
     links = [(number, firsts.setdefault(key, number)) for number, key in enumerate(keys)]
-    path = storage.cache_folder() / "twins" / storage.digest([twins.VERSION, rate, list(keys)])
-    if (found := caches.read(path)) is None:
-        found = json.dumps(twins.find(sound, rate, list(firsts.values()))).encode()
-        caches.write(path, found)
-    return grouping.leaders(len(keys), [*links, *json.loads(found)])
+    key = ["duplicates", twins.VERSION, rate, list(keys)]
+    found = caches.cached(key, lambda: twins.find(sound, rate, list(firsts.values())))
+    return grouping.leaders(len(keys), [*links, *found])

@@ -1,13 +1,12 @@
 """The classic baseline for audio: statistics of MFCCs, under an SVM or a linear probe."""
 
-import io
+import functools
 from collections.abc import Iterator
 
 import numpy as np
 import threadpoolctl
 import tqdm
 
-from jaxmer import storage
 from jaxmer.datasets import crops, stretches
 from jaxmer.datasets.audio_data import AudioData
 from jaxmer.datasets.dataset import Dataset
@@ -33,17 +32,19 @@ def title(dataset: Dataset) -> str:
 
 def features(data: AudioData, rate: int) -> dict[str, np.ndarray]:
     """By form, `mfcc.summarise` of each clip, or around each of its frames. They are cached."""
-    target, found = data.dataset.target, {}
+    target = data.dataset.target
     grid = (target.frame_seconds, target.values.shape[1]) if target.frame_seconds else ()
-    for form, sound in data.forms.items():
-        key = storage.digest([_VERSION, rate, grid, list(data.keys[form])])
-        path = storage.cache_folder() / "features" / f"mfcc-{key}"
-        if (stored := caches.read(path)) is None:
-            with threadpoolctl.threadpool_limits(1):  # The products are small.
-                np.save(file := io.BytesIO(), list(_summaries(data.dataset, sound, rate)))
-            caches.write(path, stored := file.getvalue())
-        found[form] = np.load(io.BytesIO(stored))
-    return found
+
+    def compute(form: str) -> np.ndarray:
+        with threadpoolctl.threadpool_limits(1):  # The products are small.
+            return np.array(list(_summaries(data.dataset, data.forms[form], rate)))
+
+    return {
+        form: caches.cached(
+            ["mfcc", _VERSION, rate, grid, list(data.keys[form])], functools.partial(compute, form)
+        )
+        for form in data.forms
+    }
 
 
 def _summaries(dataset: Dataset, sound: stretches.Audio, rate: int) -> Iterator[np.ndarray]:

@@ -1,7 +1,5 @@
 """What a frozen encoder computes: features of texts, and vectors of single words."""
 
-import hashlib
-import json
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
@@ -9,7 +7,6 @@ import jax
 import numpy as np
 import tqdm
 
-from jaxmer import storage
 from jaxmer.features import caches
 from jaxmer.features.batches import Arrays, pad
 from jaxmer.features.encoders import Encoder, PieceInputs
@@ -113,12 +110,7 @@ class FrozenInputs:
             self.features: np.ndarray = np.zeros(shape, dtype)
             self._fill(encoder, options, pieces, pooled)
             return
-        key = json.dumps([_CACHE_FORMAT, encoder.fingerprint, repr(options), pooled, list(texts)])
-        path = (
-            storage.cache_folder()
-            / "features"
-            / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.npy"
-        )
+        key = ["text", _CACHE_FORMAT, encoder.fingerprint, repr(options), pooled, list(texts)]
 
         def build(path: Path) -> None:
             logger.info("Encoding %s texts; their features are cached.", f"{len(texts):,}")
@@ -126,8 +118,7 @@ class FrozenInputs:
             self._fill(encoder, options, pieces, pooled)
             mapped.flush()
 
-        path.parent.mkdir(parents=True, exist_ok=True)
-        self.features = np.load(caches.ensure(path, build), mmap_mode="r")
+        self.features = np.load(caches.ensure(caches.entry(key), build), mmap_mode="r")
 
     def _fill(
         self, encoder: Encoder, options: bert.Options, pieces: PieceInputs, pooled: bool

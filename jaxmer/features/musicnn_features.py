@@ -2,15 +2,13 @@
 
 import dataclasses
 import functools
-import io
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
 import numpy as np
 
-from jaxmer import storage
 from jaxmer.features import caches
 from jaxmer.models import musicnn
 from jaxmer.models.precision import full_precision
@@ -122,20 +120,8 @@ class Encoder:
             read: Returns the samples. It is called only if the cache lacks the features.
             hop: Seconds between patches.
         """
-        stored = cached_arrays([self.weights, key, hop], lambda: vars(self.encode(read(), hop)))
-        return Features(**stored)
-
-
-def cached_arrays(
-    key: Sequence[str | float], compute: Callable[[], Mapping[str, Any]]
-) -> dict[str, np.ndarray]:
-    """Returns the arrays that `compute` makes from a recording's patches, and caches them."""
-    path = storage.cache_folder() / "musicnn" / f"{storage.digest([_VERSION, *key])}.npz"
-    if (data := caches.read(path)) is None:
-        np.savez(file := io.BytesIO(), **compute())
-        caches.write(path, data := file.getvalue())
-    with np.load(io.BytesIO(data)) as stored:
-        return dict(stored)
+        entry = ["musicnn", _VERSION, self.weights, key, hop]
+        return Features(**caches.cached(entry, lambda: vars(self.encode(read(), hop))))
 
 
 @functools.partial(jax.jit, static_argnums=0)

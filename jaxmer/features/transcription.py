@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxmer import storage
-from jaxmer.errors import FileError, JaxmerError
-from jaxmer.features import whisper
+from jaxmer.errors import JaxmerError
+from jaxmer.features import caches, whisper
 from jaxmer.features.whisper import RATE, Window
 from jaxmer.log import logger
 from jaxmer.music.lyrics import Passage
@@ -110,40 +110,25 @@ class Transcriber:
 
     def transcribe_files(self, paths: Sequence[Path]) -> Iterator[list[Passage]]:
         """The lines of many short files, several at a time. Whisper's output is cached."""
-        for first in range(0, len(paths), _BATCH):
-            places = {path: self._place(path) for path in paths[first : first + _BATCH]}
-            songs = {path: _cached(place) for path, place in places.items()}
-            new = [path for path, windows in songs.items() if windows is None]
-            found = self._transcribe_clips([audio.open_sound(path).mono(RATE) for path in new])
-            for path, windows in zip(new, found, strict=True):
-                storage.write_json(places[path], [(time, vars(each)) for time, each in windows])
-                songs[path] = windows
-            yield from (_passages(songs[path] or ()) for path in paths[first : first + _BATCH])
-
-    def _place(self, path: Path) -> Path:
         languages = None if self.languages is None else sorted(self.languages)
-        key = storage.digest([_CACHE_FORMAT, self.model, languages, storage.file_digest(path)])
-        return storage.cache_folder() / "transcripts" / f"{key}.json"
+        key = ["transcripts", _CACHE_FORMAT, self.model, languages]
+        for windows in caches.cached_each(
+            key, paths, self._transcribe_clips, batch_size=_BATCH, identify=storage.file_digest
+        ):
+            yield _passages((time, Window(**fields)) for time, fields in windows)
 
-    def _transcribe_clips(self, clips: Sequence[np.ndarray]) -> list[list[tuple[float, Window]]]:
-        """For each clip, the start of each window that is not silent, and Whisper's output."""
-        found: list[list[tuple[float, Window]]] = [[] for _ in clips]
+    def _transcribe_clips(self, paths: Sequence[Path]) -> list[list[tuple[float, dict]]]:
+        """For each file, the start of each window that is not silent, and its `Window`'s fields."""
+        clips = [audio.open_sound(path).mono(RATE) for path in paths]
+        found: list[list[tuple[float, dict]]] = [[] for _ in clips]
         spans = ((n, *span) for n, clip in enumerate(clips) for span in _audible_spans(clip))
         while batch := list(itertools.islice(spans, _BATCH)):
             assert self._whisper
             encoded = [self._whisper.encode(clips[number][a:b]) for number, a, b in batch]
             windows = self._whisper.transcribe(encoded, [span[0] for span in batch], self.languages)
             for (number, start, _), window in zip(batch, windows, strict=True):
-                found[number].append((start / RATE, window))
+                found[number].append((start / RATE, vars(window)))
         return found
-
-
-def _cached(place: Path) -> list[tuple[float, Window]] | None:
-    """What is stored there, or None if it is absent or damaged."""
-    try:
-        return [(time, Window(**window)) for time, window in storage.read_json(place)]
-    except (FileError, TypeError, ValueError):
-        return None
 
 
 def choose(wanted: bool | None, model: str | None) -> Transcriber | None:

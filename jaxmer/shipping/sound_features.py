@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxmer import storage
 from jaxmer.datasets import corpora
-from jaxmer.features import mfcc, musicnn_checkpoints, musicnn_features
+from jaxmer.features import caches, mfcc, musicnn_checkpoints, musicnn_features
 from jaxmer.models import descriptors, musicnn, sound_network
 from jaxmer.readers import audio
 
@@ -25,10 +25,8 @@ def decode(path: Path) -> np.ndarray:
 
 def mfccs(path: Path) -> np.ndarray:
     """The baseline's features."""
-    return musicnn_features.cached_arrays(
-        ["mfcc", storage.file_digest(path)],
-        lambda: {"summary": mfcc.summarise([decode(path)[:, None]], musicnn.RATE)},
-    )["summary"]
+    key = ["mfcc", storage.file_digest(path)]
+    return caches.cached(key, lambda: mfcc.summarise([decode(path)[:, None]], musicnn.RATE))
 
 
 class Extractor:
@@ -59,7 +57,7 @@ class Extractor:
 
     def _cached(self, key: str, read: Callable[[], np.ndarray]) -> np.ndarray:
         found = [encoder.cached(key, read) for encoder in self._encoders]
-        described = musicnn_features.cached_arrays(
+        described = caches.cached(
             ["descriptors", key],
             lambda: musicnn_features.map_patches(_describe, musicnn_features.cut(read())),
         )

@@ -19,7 +19,7 @@ from gensim.test.utils import datapath
 from jaxmer import storage
 from jaxmer.datasets import corpora
 from jaxmer.errors import FileError, JaxmerError
-from jaxmer.features import caches, downloads, fasttext_files
+from jaxmer.features import downloads, fasttext_files
 
 FILES = {"a b/Who? #1.txt": b"G\nla\n", "c.txt": b"C\nlo\n"}
 
@@ -113,25 +113,6 @@ def test_half_an_archive_or_half_its_file_never_counts(server):
     for file in storage.cache_folder().rglob("*wiki*"):
         file.write_text("damaged")
     assert downloads.locate(address).read_text() == "weights"
-
-
-def test_an_entry_that_was_interrupted_or_damaged_is_absent(tmp_path):
-    def interrupted(folder):
-        storage.write_bytes(folder / "half", b"x")
-        raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        caches.ensure(tmp_path / "entry", interrupted)
-    caches.ensure(tmp_path / "entry", lambda folder: storage.write_bytes(folder / "whole", b"x"))
-    caches.ensure(tmp_path / "entry", interrupted)
-    assert [file.name for file in (tmp_path / "entry").iterdir()] == ["whole"]
-
-    caches.write(tmp_path / "small", b"features")
-    whole = (tmp_path / "small").read_bytes()
-    assert caches.read(tmp_path / "small") == b"features"
-    for damaged in (b"", whole[:-1], b"F" + whole[1:], bytes(4), bytes(len(whole))):
-        (tmp_path / "small").write_bytes(damaged)
-        assert caches.read(tmp_path / "small") is None
 
 
 @pytest.mark.parametrize("name", ["lee_fasttext_new.bin", "crime-and-punishment.vec"])
