@@ -19,7 +19,7 @@ from absl import app, flags
 
 from jaxmer.datasets import matching
 from jaxmer.features import chroma
-from jaxmer.music.lyrics import Passage
+from jaxmer.music.songs import Segment
 from jaxmer.readers import audio, catalogue, sheets
 from jaxmer.readers.audio.waveforms import Waveform
 
@@ -73,7 +73,7 @@ def study_matching(_: Path) -> None:
     """No line of the lyric is quite as the sheet has it."""
     texts = lines_of_words(_LINES.value)
     (sheet,) = sheets.parse_sheet("\n".join(f"[G]{text}" for text in texts))
-    lines = [Passage(f"oh {text}") for text in texts]
+    lines = [Segment(f"oh {text}") for text in texts]
     report("Matching", lambda: print(sum(map(bool, matching.chords_of(lines, sheet))), "matched"))
 
 

@@ -10,8 +10,8 @@ from jaxmer.commands import console, flags
 from jaxmer.commands.flags import Values, command
 from jaxmer.errors import FileError
 from jaxmer.music import keys, tonic
-from jaxmer.music.lyrics import Lyrics, Passage
-from jaxmer.music.songs import Song
+from jaxmer.music.lyrics import Lyrics
+from jaxmer.music.songs import Segment, Song
 from jaxmer.readers import audio, catalogue, files
 from jaxmer.readers.audio import cues
 from jaxmer.readers.catalogue import Entry
@@ -143,7 +143,7 @@ def _sheet_text(record: Record) -> str:
 
 
 def _synced_record(song: Lyrics) -> Record:
-    def fields(span: Passage) -> Record:
+    def fields(span: Segment) -> Record:
         return {"start": span.start, "end": span.end, "text": span.text} | (
             {"label": span.label} if span.label else {}
         )

@@ -31,9 +31,10 @@ from jaxmer.datasets.summary import Summary
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.log import logger
 from jaxmer.music.lyrics import Lyrics
+from jaxmer.music.songs import CLASSES, CURVES, Segment
 from jaxmer.readers import artists, files, labelled_audio
 from jaxmer.readers.lyrics import synced
-from jaxmer.readers.spans import CLASSES, CURVES, RatedSong, Span, Wanted
+from jaxmer.readers.spans import RatedSong, Wanted
 from jaxmer.readers.tables import labels, lyric_tables
 
 RATE = 12_000  # Unless a model asks for another. Fingerprints count samples at this rate.
@@ -134,7 +135,7 @@ def no_label(place: str | Path, wanted: Wanted, data: ConfigDict) -> FileError:
     return FileError(place, "no label", detail)
 
 
-def _audible(span: Span, song: RatedSong, sounds: Sounds, number: int) -> Span | FileError:
+def _audible(span: Segment, song: RatedSong, sounds: Sounds, number: int) -> Segment | FileError:
     """The span with its times, if the recording has sound there."""
     seconds = float(sounds.seconds[number])
     start, end = (0.0, seconds) if span.start is None else (span.start, span.end or 0.0)
@@ -231,7 +232,7 @@ def _with_spans(
     if wanted.target == CURVES:
         return dataclasses.replace(song, spans=frames.spans(song, seconds, step, data))
     whole = lyric_tables.whole_span(song)
-    lines = tuple(span.passage() for span in ([whole] if whole else song.spans))
+    lines = (whole,) if whole else song.spans
     worded = any(line.text for line in lines)
     if not worded and song.lyrics and (sung := _synced_lyrics(song.lyrics)):
         song, worded = dataclasses.replace(song, artist=song.artist or sung.artist), True
@@ -241,12 +242,12 @@ def _with_spans(
             else line
             for line in lyric_tables.label_lines(sung.lines, song)
         )
-    lines = tuple(line for line in lines if Span.of(line).has(wanted.target))
+    lines = tuple(line for line in lines if line.has(wanted.target))
     if not lines:
         raise no_label(str(song.audio), wanted, data)
     segments = Lyrics(song.id, lines).segments(data.segment_seconds) if worded else lines
     dropped = list(map(labels.plain, settings.split_names(data.drop)))
-    spans = tuple(Span.of(each) for each in segments if each.label not in dropped)
+    spans = tuple(each for each in segments if each.label not in dropped)
     return dataclasses.replace(song, spans=spans)
 
 

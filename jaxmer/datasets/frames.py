@@ -6,7 +6,8 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from jaxmer.errors import FileError
-from jaxmer.readers.spans import RatedSong, Span
+from jaxmer.music.songs import Segment
+from jaxmer.readers.spans import RatedSong
 
 _FINEST = 0.1  # Seconds. Ratings that come more often are averaged.
 _OVERRUN = 2.0  # Ratings may go on for this many seconds after the recording.
@@ -18,7 +19,7 @@ def step(songs: Sequence[RatedSong]) -> float:
     return max(_FINEST, round(float(np.median(gaps)), 3)) if len(gaps) else 1.0
 
 
-def spans(song: RatedSong, seconds: float, step: float, data: ConfigDict) -> tuple[Span, ...]:
+def spans(song: RatedSong, seconds: float, step: float, data: ConfigDict) -> tuple[Segment, ...]:
     """The rated part of a recording that lasts `seconds`, cut evenly into segments.
 
     A rating belongs to the sound `data.lag_seconds` before it. A frame with no rating is NaN.
@@ -44,5 +45,5 @@ def spans(song: RatedSong, seconds: float, step: float, data: ConfigDict) -> tup
     for rows in np.array_split(np.arange(len(grid)), max(1, count)):
         start, end = (round(float(times[0] + row * step), 3) for row in (rows[0], rows[-1] + 1))
         if not np.isnan(grid[rows]).all():
-            found.append(Span(start, min(end, seconds), frames=grid[rows], source=source))
+            found.append(Segment("", start, min(end, seconds), frames=grid[rows], source=source))
     return tuple(found)

@@ -31,10 +31,11 @@ from jaxmer.errors import FileError
 from jaxmer.features import harmony, transcription
 from jaxmer.log import logger
 from jaxmer.music.chords import Chord
-from jaxmer.music.lyrics import Lyrics, Passage
+from jaxmer.music.lyrics import Lyrics
+from jaxmer.music.songs import CLASSES, CURVES, Segment
 from jaxmer.readers import catalogue, labelled_audio, labelled_lyrics, tables
 from jaxmer.readers.catalogue import Entry
-from jaxmer.readers.spans import CLASSES, CURVES, RatedSong, Span, Wanted
+from jaxmer.readers.spans import RatedSong, Wanted
 from jaxmer.readers.tables import lyric_tables
 
 MODALITIES = ("chords", "lyrics", "audio")
@@ -111,7 +112,7 @@ def load(
         seconds = float(sounds.seconds[number])
         has = {"chords": piece.chords, "audio": seconds, "lyrics": _sung(piece.lines)}
         has["lyrics"] = has["lyrics"] or (data.whisper and seconds)
-        spans: tuple[Span, ...] = ()
+        spans: tuple[Segment, ...] = ()
         try:
             if data.get("complete") and (lacking := [m for m in modalities if not has[m]]):
                 raise FileError(piece.path, f"song with no {lacking[0]}")
@@ -227,7 +228,7 @@ def _has_label(entry: Entry) -> bool:
 def _rated(piece: Piece, ratings: RatedSong | None, wanted: Wanted, data: ConfigDict) -> RatedSong:
     """Timed words are cut into segments. A song with no times is one clip, as yet with none."""
     entry = piece.entry
-    given = ratings or RatedSong(entry.id, (Span(label=entry.label, source=entry.source),))
+    given = ratings or RatedSong(entry.id, (Segment(label=entry.label, source=entry.source),))
     song = dataclasses.replace(
         given,
         id=entry.id,
@@ -244,19 +245,19 @@ def _rated(piece: Piece, ratings: RatedSong | None, wanted: Wanted, data: Config
             piece.lines, lyric_tables.label_lines(piece.lines, song), strict=True
         )
     ]
-    lines = [line for line in lines if Span.of(line).has(wanted.target)]
+    lines = [line for line in lines if line.has(wanted.target)]
     if _is_synced(piece) and lines:
-        spans = list(map(Span.of, Lyrics("", tuple(lines)).segments(data.segment_seconds)))
+        spans = list(Lyrics("", tuple(lines)).segments(data.segment_seconds))
     elif song.spans[0].start is not None:
         spans = list(song.spans)
     elif entry.lyrics and lines and entry.lyrics.lines[0].start is not None:
-        spans = list(map(Span.of, lines))
-    elif len({Span.of(line).rating for line in lines}) > 1:
+        spans = list(lines)
+    elif len({line.rating for line in lines}) > 1:
         raise FileError(
             entry.source, "two labels for one song", "give each line a start and an end"
         )
     else:
-        whole = Span.of(lines[0]) if lines else lyric_tables.whole_span(song) or Span()
+        whole = lines[0] if lines else lyric_tables.whole_span(song) or Segment()
         spans = [dataclasses.replace(whole, start=None, end=None, text=_sung(lines))]
     if not (spans := [span for span in spans if span.has(wanted.target)]):
         raise audio_data.no_label(entry.source, wanted, data)
@@ -265,7 +266,7 @@ def _rated(piece: Piece, ratings: RatedSong | None, wanted: Wanted, data: Config
 
 def _timed(
     piece: Piece, song: RatedSong, seconds: float, step: float, data: ConfigDict
-) -> tuple[Span, ...]:
+) -> tuple[Segment, ...]:
     """The song's clips, now that the length of its recording is known."""
     if song.curve and data.get("target") == CURVES:
         spans = frames.spans(song, seconds or song.curve.times[-1] + step, step, data)
@@ -285,18 +286,18 @@ def _is_synced(piece: Piece) -> bool:
     return bool(_sung(piece.lines)) and piece.lines[0].start is not None
 
 
-def _sung(lines: Sequence[Passage]) -> str:
+def _sung(lines: Sequence[Segment]) -> str:
     return "\n".join(line.text for line in lines if line.text)
 
 
-def _within(lines: Sequence[Passage], clip: Span | dataset.Example) -> list[Passage]:
+def _within(lines: Sequence[Segment], clip: Segment | dataset.Example) -> list[Segment]:
     return [line for line in lines if (clip.start or 0) <= (line.start or 0) < (clip.end or 0)]
 
 
 def _chords_in(piece: Piece, start: float, end: float) -> list[Chord]:
     """The chords that `predict` gives to the rows of this stretch."""
     if not _is_synced(piece):
-        return pieces.under(Passage("", start, end), piece.spans)
+        return pieces.under(Segment("", start, end), piece.spans)
     rows = zip(piece.lines, piece.casts, strict=True)
     return [chord for line, cast in rows if start <= (line.start or 0) < end for chord in cast]
 

@@ -18,11 +18,12 @@ from jaxmer.datasets.starter import SONGBOOK
 from jaxmer.datasets.summary import Summary
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.log import logger
-from jaxmer.music.lyrics import Lyrics, Passage
+from jaxmer.music.lyrics import Lyrics
+from jaxmer.music.songs import CLASSES, CURVES, MULTI_LABEL, RATINGS, Segment
 from jaxmer.readers import files, labelled_lyrics
 from jaxmer.readers.artists import artist_key
 from jaxmer.readers.lyrics import lyric_files
-from jaxmer.readers.spans import CLASSES, CURVES, MULTI_LABEL, RATINGS, RatedSong, Span, Wanted
+from jaxmer.readers.spans import RatedSong, Wanted
 from jaxmer.readers.tables import labels, lyric_tables
 
 _LACKING = {
@@ -141,7 +142,7 @@ def _split_into_segments(
             segments.append(each)
             fold.append(part)
     target, folds = (
-        targets.build(list(map(Span.of, segments)), wanted.target, outputs),
+        targets.build(list(segments), wanted.target, outputs),
         np.array([fold]),
     )
     if not trained:
@@ -198,7 +199,7 @@ def _labelled_part(song: Lyrics, wanted: Wanted, skipped: collections.Counter[st
     """The song's lines that have a target, cleaned."""
     lines = []
     for line in song.lines:
-        if not Span.of(line).has(wanted.target):
+        if not line.has(wanted.target):
             skipped[
                 "line with several labels or none" if line.labels else "line with no label"
             ] += 1
@@ -251,16 +252,16 @@ def _same_songs(older: Dataset, songs: Sequence[Lyrics], wanted: Wanted) -> bool
 
 
 def _rated(song: Lyrics) -> RatedSong:
-    return RatedSong(song.id, tuple(map(Span.of, song.lines)), song.title, song.artist, song.split)
+    return RatedSong(song.id, tuple(song.lines), song.title, song.artist, song.split)
 
 
 def _ratings(song: Lyrics) -> set[tuple[object, ...]]:
-    return {Span.of(line).rating for line in song.lines}
+    return {line.rating for line in song.lines}
 
 
 def _rated_texts(song: Lyrics) -> Iterator[tuple[str, tuple[object, ...], str]]:
     """Each text that was given a label as a whole, with that label and its place."""
-    runs = itertools.groupby(song.lines, lambda line: (Span.of(line).rating, line.source))
+    runs = itertools.groupby(song.lines, lambda line: (line.rating, line.source))
     for (rating, source), lines in runs:
         yield " ".join(line.text for line in lines), rating, _place(song, source)
 
@@ -275,7 +276,7 @@ def _words(song: Lyrics) -> list[str]:
     return tokens.words(" ".join(line.text for line in song.lines))
 
 
-def _durations(songs: Sequence[Lyrics], segments: Sequence[Passage]) -> dict[str, dict[str, float]]:
+def _durations(songs: Sequence[Lyrics], segments: Sequence[Segment]) -> dict[str, dict[str, float]]:
     """The paper's Table 2, in seconds, and the same for our segments."""
     kinds: dict[str, Any] = {
         "synch": [line for song in songs for line in song.lines],

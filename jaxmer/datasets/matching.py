@@ -6,15 +6,14 @@ from collections.abc import Sequence
 
 from jaxmer.datasets import tokens
 from jaxmer.music.chords import Chord
-from jaxmer.music.lyrics import Passage
-from jaxmer.music.songs import Song
+from jaxmer.music.songs import Segment, Song
 
 _LIKENESS = 0.7  # The least share of their letters that two lines must have in common.
 # Each line is compared with a few that share its rarest fragments, which keeps the time linear.
 _FRAGMENTS, _LINES_A_FRAGMENT, _CANDIDATES = 24, 32, 4
 
 
-def chords_of(lines: Sequence[Passage], sheet: Song) -> list[Sequence[Chord]]:
+def chords_of(lines: Sequence[Segment], sheet: Song) -> list[Sequence[Chord]]:
     """The chords of each line, or none where no line of the sheet is like it."""
     played = {_plain(line.text): line.cast for line in reversed(sheet.lines) if line.is_clip}
     wanted = [_plain(line.text) for line in lines]

@@ -14,8 +14,8 @@ from jaxmer.datasets import matching
 from jaxmer.errors import FileError
 from jaxmer.features import chroma, transcription
 from jaxmer.music.chords import Chord
-from jaxmer.music.lyrics import Lyrics, Passage
-from jaxmer.music.songs import Song
+from jaxmer.music.lyrics import Lyrics
+from jaxmer.music.songs import Segment, Song
 from jaxmer.readers import audio, files, mojibake
 from jaxmer.readers.audio import albums, tags
 from jaxmer.readers.audio.waveforms import Waveform
@@ -32,7 +32,7 @@ _BAR = 8.0  # Seconds. Where nothing is sung, the timeline has rows about this l
 class Piece:
     entry: Entry
     path: str
-    lines: Sequence[Passage]  # Some may have no text.
+    lines: Sequence[Segment]  # Some may have no text.
     casts: Sequence[Sequence[Chord]]  # Of each line.
     chords: Sequence[Sequence[Chord]] = ()  # The whole song's, line by line.
     spans: Sequence[chroma.Span] = ()  # The chords that were recognised.
@@ -161,9 +161,9 @@ def _limited(songs: Sequence[Song | Lyrics]) -> Sequence[Song | Lyrics]:
     return songs
 
 
-def _lines(text: Song | Lyrics) -> list[Passage]:
+def _lines(text: Song | Lyrics) -> list[Segment]:
     if isinstance(text, Song):
-        return [Passage(line.text) for line in text.lines]
+        return [Segment(line.text) for line in text.lines]
     return list(text.lines) if text.lines[0].start is not None else text.segments(words=_LINE_WORDS)
 
 
@@ -241,14 +241,14 @@ def transcribed(piece: Piece, transcriber: transcription.Transcriber | None) -> 
     return with_lines(piece, sung) if sung else dataclasses.replace(piece, language=language)
 
 
-def with_lines(piece: Piece, sung: Sequence[Passage]) -> Piece:
+def with_lines(piece: Piece, sung: Sequence[Segment]) -> Piece:
     """A timeline of all the recording: the lines that were heard, and the time between them."""
     length, lines, time = piece.seconds or 0.0, [], 0.0
-    for line in (*sung, Passage("", length, length)):
+    for line in (*sung, Segment("", length, length)):
         gap = (line.start or 0) - time
         count = round(gap / _BAR) if sung else max(1, math.ceil(gap / _BAR - 0.5))
         edges = np.linspace(time, time + gap, max(0, count) + 1).round(2).tolist()
-        lines += [*(Passage("", *span) for span in itertools.pairwise(edges)), line]
+        lines += [*(Segment("", *span) for span in itertools.pairwise(edges)), line]
         time = line.end or 0
     del lines[-1]
     return dataclasses.replace(
@@ -259,7 +259,7 @@ def with_lines(piece: Piece, sung: Sequence[Passage]) -> Piece:
     )
 
 
-def under(line: Passage, spans: Sequence[chroma.Span]) -> list[Chord]:
+def under(line: Segment, spans: Sequence[chroma.Span]) -> list[Chord]:
     """The chords that sound for half a second of the line, or for half of it."""
     start, end = line.start or 0, line.end or 0
     least = min(0.5, (end - start) / 2)

@@ -9,18 +9,8 @@ from ml_collections import ConfigDict
 from jaxmer import settings
 from jaxmer.datasets.dataset import Target
 from jaxmer.errors import FileError, JaxmerError
-from jaxmer.readers.spans import (
-    CLASSES,
-    CURVES,
-    DIMENSIONS,
-    MULTI_LABEL,
-    OTHER_LABELS,
-    RATINGS,
-    TARGETS,
-    RatedSong,
-    Span,
-    Wanted,
-)
+from jaxmer.music.songs import CLASSES, CURVES, MULTI_LABEL, RATINGS, TARGETS, Segment
+from jaxmer.readers.spans import DIMENSIONS, OTHER_LABELS, RatedSong, Wanted
 from jaxmer.readers.tables import labels, multi_label
 
 
@@ -52,9 +42,9 @@ def choose_names(
 
 
 def build(
-    spans: Sequence[Span], target: str, names: Sequence[str], frame_seconds: float = 0.0
+    spans: Sequence[Segment], target: str, names: Sequence[str], frame_seconds: float = 0.0
 ) -> Target:
-    """The target of these examples, for one of `spans.TARGETS`."""
+    """The target of these examples, for one of `songs.TARGETS`."""
     if target == CLASSES:
         return Target.of("classes", names, [span.label for span in spans])
     if target == RATINGS:

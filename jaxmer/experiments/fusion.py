@@ -18,7 +18,7 @@ from jaxmer.experiments.fusion_models import FORMS, FoldModels, Songs
 from jaxmer.inference import exports
 from jaxmer.log import logger
 from jaxmer.models import pooling
-from jaxmer.readers.spans import CLASSES, CURVES, RATINGS
+from jaxmer.music.songs import CLASSES, CURVES, RATINGS
 from jaxmer.reports import fusion as fusion_report
 from jaxmer.reports.results import Results
 from jaxmer.training import optimisers

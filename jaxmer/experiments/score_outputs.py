@@ -17,7 +17,8 @@ from jaxmer.inference import ensemble, exports, text_models
 from jaxmer.inference.predictor import Predictor, Record
 from jaxmer.metrics.predictions import Target
 from jaxmer.music.emotions import QUADRANTS
-from jaxmer.music.lyrics import Lyrics, Passage
+from jaxmer.music.lyrics import Lyrics
+from jaxmer.music.songs import Segment
 from jaxmer.readers.audio.waveforms import Waveform
 from jaxmer.readers.catalogue import Entry
 from jaxmer.readers.memory import Song
@@ -94,7 +95,7 @@ def columns(found: Sequence[Mapping[str, float]], target: Target) -> np.ndarray:
 
 def of_texts(texts: Iterable[str]) -> Iterator[Piece]:
     for text in texts:
-        yield from pieces.read(Entry("", (), lyrics=Lyrics("", (Passage(text),))))
+        yield from pieces.read(Entry("", (), lyrics=Lyrics("", (Segment(text),))))
 
 
 def of_clip(example: Example, song: Piece, samples: np.ndarray) -> Piece:
@@ -105,10 +106,10 @@ def of_clip(example: Example, song: Piece, samples: np.ndarray) -> Piece:
         for line, cast in zip(song.lines, song.casts, strict=True)
         if line.start is None or start <= (line.start + (line.end or line.start)) / 2 <= end
     ]
-    lines = [Passage(line.text) for line, _ in inside]
+    lines = [Segment(line.text) for line, _ in inside]
     casts = [cast for _, cast in inside]
     if example.text and not any(line.text for line in lines):  # Whisper heard it.
-        lines, casts = [*lines, Passage(example.text)], [*casts, ()]
+        lines, casts = [*lines, Segment(example.text)], [*casts, ()]
     waveform = Waveform(Song(audio=samples, rate=RATE)) if len(samples) else None
     chords = song.chords if len(inside) == len(song.lines) else list(filter(None, casts))
     return dataclasses.replace(song, lines=lines, casts=casts, chords=chords, waveform=waveform)

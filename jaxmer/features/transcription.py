@@ -15,7 +15,7 @@ from jaxmer.errors import JaxmerError
 from jaxmer.features import caches, whisper
 from jaxmer.features.whisper import RATE, Window
 from jaxmer.log import logger
-from jaxmer.music.lyrics import Passage
+from jaxmer.music.songs import Segment
 from jaxmer.readers import audio
 
 MODEL = "openai/whisper-base"
@@ -26,7 +26,7 @@ _SOUNDS = re.compile(r"\[[^\]]*\]?|\([^)]*\)?|\*[^*]*\*|[♪♫🎵🎶]")  # As
 
 
 class Transcript(NamedTuple):
-    lines: list[Passage]
+    lines: list[Segment]
     skipped_language: str = ""  # Whisper's code, if the song is in a language that is not wanted.
 
 
@@ -108,7 +108,7 @@ class Transcriber:
             return ""
         return windows[0].language if windows[0].language_probability >= _BEYOND_DOUBT else ""
 
-    def transcribe_files(self, paths: Sequence[Path]) -> Iterator[list[Passage]]:
+    def transcribe_files(self, paths: Sequence[Path]) -> Iterator[list[Segment]]:
         """The lines of many short files, several at a time. Whisper's output is cached."""
         languages = None if self.languages is None else sorted(self.languages)
         key = ["transcripts", _CACHE_FORMAT, self.model, languages]
@@ -138,9 +138,9 @@ def choose(wanted: bool | None, model: str | None) -> Transcriber | None:
     return Transcriber(model or MODEL, optional=not (wanted or model))
 
 
-def _passages(windows: Iterable[tuple[float, Window]]) -> list[Passage]:
+def _passages(windows: Iterable[tuple[float, Window]]) -> list[Segment]:
     return [
-        Passage(text, round(time + start, 2), round(time + end, 2))
+        Segment(text, round(time + start, 2), round(time + end, 2))
         for time, window in windows
         for start, end, text in sung_lines(window)
     ]

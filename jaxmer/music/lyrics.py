@@ -5,21 +5,11 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 
+from jaxmer.music.songs import Segment
+
+Passage = Segment
+
 SEGMENT_SECONDS = 30.0
-
-
-@dataclasses.dataclass(frozen=True, slots=True)
-class Passage:
-    """A sung line or a run of them. Times are in seconds, and absent if the source has none."""
-
-    text: str
-    start: float | None = None
-    end: float | None = None
-    label: str = ""
-    values: tuple[float, ...] = ()  # Valence and arousal.
-    source: str = ""  # The file and line that gave the label, for messages.
-    # Of multi-label data: each emotion that was rated, and whether it applies.
-    labels: tuple[tuple[str, bool], ...] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,7 +17,7 @@ class Lyrics:
     """One song. Either all of its lines have times, and are in order, or none has."""
 
     id: str
-    lines: tuple[Passage, ...]
+    lines: tuple[Segment, ...]
     title: str = ""
     artist: str = ""
     duration: float | None = None
@@ -36,18 +26,18 @@ class Lyrics:
     language: str = ""
 
     @property
-    def intro(self) -> Passage | None:
+    def intro(self) -> Segment | None:
         """The time before the first line."""
         start = self.lines[0].start
-        return Passage("", 0.0, start) if start else None
+        return Segment("", 0.0, start) if start else None
 
     @property
-    def outro(self) -> Passage | None:
+    def outro(self) -> Segment | None:
         """The time after the last line, if the song's length is known."""
         end = max(line.end or 0 for line in self.lines)
-        return Passage("", end, self.duration) if end and (self.duration or 0) > end else None
+        return Segment("", end, self.duration) if end and (self.duration or 0) > end else None
 
-    def segments(self, seconds: float = SEGMENT_SECONDS, words: int = 0) -> list[Passage]:
+    def segments(self, seconds: float = SEGMENT_SECONDS, words: int = 0) -> list[Segment]:
         """Runs of whole lines with one label, each closed as near to `seconds` long as it can be.
 
         A line with no times is a segment, or if it has more than `words` words, several even ones.
@@ -58,7 +48,7 @@ class Lyrics:
         return [segment for _, run in runs for segment in _gather(list(run), seconds)]
 
 
-def _gather(lines: Sequence[Passage], seconds: float) -> Iterator[Passage]:
+def _gather(lines: Sequence[Segment], seconds: float) -> Iterator[Segment]:
     first = 0
     start, end = lines[0].start or 0.0, lines[0].end or 0.0
     for index, line in enumerate(lines[1:], 1):
@@ -70,11 +60,11 @@ def _gather(lines: Sequence[Passage], seconds: float) -> Iterator[Passage]:
     yield _join(lines[first:], end)
 
 
-def _join(lines: Sequence[Passage], end: float) -> Passage:
+def _join(lines: Sequence[Segment], end: float) -> Segment:
     return dataclasses.replace(lines[0], text=" ".join(line.text for line in lines), end=end)
 
 
-def _cut(line: Passage, limit: int) -> list[Passage]:
+def _cut(line: Segment, limit: int) -> list[Segment]:
     words = line.text.split()
     parts = math.ceil(len(words) / limit) if limit else 1
     if parts <= 1:

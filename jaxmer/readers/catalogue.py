@@ -9,7 +9,8 @@ from pathlib import Path
 
 from jaxmer.errors import FileError
 from jaxmer.log import logger
-from jaxmer.music.lyrics import Lyrics, Passage
+from jaxmer.music.lyrics import Lyrics
+from jaxmer.music.songs import Segment
 from jaxmer.readers import audio, files, folders, memory, paperwork, tables
 from jaxmer.readers.audio import albums, cues
 from jaxmer.readers.lyrics import ultrastar
@@ -256,7 +257,7 @@ def _read_manifest(path: Path, records: Sequence[tables.Record]) -> Iterator[Ent
     for key, (number, cells) in zip(keys, records, strict=True):
         source, words = f"{path}:{number}", None
         if cells["lyrics"] and not _names_a_file(path, cells["lyrics"]):
-            row = Passage(cells.pop("lyrics"), source=source)
+            row = Segment(cells.pop("lyrics"), source=source)
             words = Lyrics(ids[key], (row,), path=str(path))
         named = _beside_table(path, [cells.get(kind, "") for kind in _FILES])
         if not (named or words):

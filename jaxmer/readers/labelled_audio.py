@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from jaxmer.errors import FileError
+from jaxmer.music.songs import CLASSES, CURVES, RATINGS, Segment
 from jaxmer.readers import audio, catalogue, files, labelled_lyrics, tables
 from jaxmer.readers.lyrics import lyric_files
-from jaxmer.readers.spans import CLASSES, CURVES, RATINGS, RatedSong, Span, Wanted
+from jaxmer.readers.spans import RatedSong, Wanted
 from jaxmer.readers.tables import curves, label_tables, labels
 
 COLUMNS: tables.Columns = {
@@ -140,7 +141,7 @@ def _read_table(file: Path, wanted: Wanted, seen: set[str], in_folder: bool) -> 
         table = tables.open_table(file, {**COLUMNS, **curves.TIMES}, ("id",), ragged=True)
         if wanted.target == CURVES and (curves.is_over_time(table) or not in_folder):
             return [
-                RatedSong(name, (Span(source=str(file)),), curve=curve)
+                RatedSong(name, (Segment(source=str(file)),), curve=curve)
                 for name, curve in curves.read(file, COLUMNS).items()
                 if name not in seen  # DEAM's two files each lead to both.
             ]
@@ -184,7 +185,7 @@ def _with_artists(songs: list[RatedSong], others: Iterable[Path], splits: bool) 
 def _labelled_by_folder(file: Path, root: Path) -> RatedSong:
     place = file.relative_to(root)
     label, split = labelled_lyrics.label_and_split(place)
-    span = Span(label=label, source=str(file))
+    span = Segment(label=label, source=str(file))
     return RatedSong(place.with_suffix("").as_posix(), (span,), split=split, audio=file)
 
 

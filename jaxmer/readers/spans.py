@@ -6,12 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from jaxmer.errors import JaxmerError
-from jaxmer.music.lyrics import Passage
-
-CLASSES, MULTI_LABEL = "emotion", "multi_label"
-RATINGS, CURVES = "valence_arousal", "valence_arousal_over_time"
-TARGETS = (CLASSES, MULTI_LABEL, RATINGS, CURVES)
-"""The choices of `config.data.target`."""
+from jaxmer.music.songs import CLASSES, CURVES, Segment
 
 DIMENSIONS = ("valence", "arousal")
 OTHER_LABELS = "*"
@@ -31,51 +26,6 @@ class Wanted:
     target: str = CLASSES
     column: str = ""
     names: tuple[str, ...] = ()
-
-
-@dataclasses.dataclass(frozen=True)
-class Span:
-    """A stretch of a song in seconds, or with no times, all of it.
-
-    Attributes:
-        label: Its one class.
-        labels: Each emotion that was rated, and whether it applies.
-        values: Its valence and arousal.
-        frames: Its valence and arousal at even steps from `start`, `[frames, 2]`.
-        text: The words that are sung in it.
-        source: The file and line that rate it, for messages.
-    """
-
-    start: float | None = None
-    end: float | None = None
-    label: str = ""
-    labels: tuple[tuple[str, bool], ...] = ()
-    values: tuple[float, ...] = ()
-    frames: np.ndarray | None = dataclasses.field(default=None, compare=False)
-    text: str = ""
-    source: str = ""
-
-    @classmethod
-    def of(cls, line: Passage) -> "Span":
-        return cls(
-            line.start, line.end, line.label, line.labels, line.values, None, line.text, line.source
-        )
-
-    def passage(self) -> Passage:
-        return Passage(
-            self.text, self.start, self.end, self.label, self.values, self.source, self.labels
-        )
-
-    @property
-    def rating(self) -> tuple[object, ...]:
-        """Equal for spans that were rated alike."""
-        return self.label, self.labels, self.values
-
-    def has(self, target: str) -> bool:
-        """Whether it can be an example of this one of `TARGETS`."""
-        if target == CURVES:
-            return self.frames is not None
-        return bool({CLASSES: self.label, MULTI_LABEL: self.labels, RATINGS: self.values}[target])
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -99,7 +49,7 @@ class RatedSong:
     """
 
     id: str
-    spans: tuple[Span, ...]
+    spans: tuple[Segment, ...]
     title: str = ""
     artist: str = ""
     split: str = ""

@@ -13,7 +13,7 @@ from jaxmer.datasets import corpora, grouping, tokens
 from jaxmer.datasets.starter import SONGBOOK
 from jaxmer.inference.lyrics_model import Text
 from jaxmer.music.emotions import EMOTIONS, QUADRANTS
-from jaxmer.music.lyrics import Passage
+from jaxmer.music.songs import Segment
 from jaxmer.readers import files
 from jaxmer.shipping import lyrics_labels, lyrics_sentences
 
@@ -99,7 +99,7 @@ def _from_polarity(polarity: str) -> np.ndarray:
     return _target(known)
 
 
-def _from_passage(line: Passage, *, song: bool = False) -> np.ndarray:
+def _from_passage(line: Segment, *, song: bool = False) -> np.ndarray:
     if line.labels:
         return _from_emotions(dict(line.labels), song=song)
     if line.values:  # EmoBank's raters stay within about a point of the middle, which is 3.

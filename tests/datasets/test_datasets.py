@@ -12,7 +12,7 @@ from jaxmer.datasets.examples import Linker
 from jaxmer.datasets.parallel import Collector
 from jaxmer.errors import JaxmerError
 from jaxmer.music import chords, keys
-from jaxmer.music.songs import LabelledClip, Line
+from jaxmer.music.songs import LabelledClip, Segment
 from jaxmer.readers import sheets
 from tests import TESTS
 from tests.conftest import read_csv
@@ -116,7 +116,7 @@ def test_whole_artists_are_held_out_and_lend_no_words():
     ],
 )
 def test_a_clip_gets_the_key_of_its_training_lines(text, played, given, expected, source):
-    line = Line(text, (), chords.cast_all(tuple(played.split())))
+    line = Segment(text, cast=chords.cast_all(tuple(played.split())))
     linker = Linker([LabelledClip("1", line, "neutral", **given)])
     linker.see(song(HARBOUR), 0)
     (example,), links = linker.finish()
@@ -134,7 +134,10 @@ def test_clips_of_one_song_share_a_group_however_it_is_named():
         ("hey", "", ""),
     ]
     linker = Linker(
-        [LabelledClip("1", Line(text), "neutral", title, artist) for text, title, artist in named]
+        [
+            LabelledClip("1", Segment(text), "neutral", title, artist)
+            for text, title, artist in named
+        ]
     )
     linker.see(song(HARBOUR), 0)
     examples, links = linker.finish()

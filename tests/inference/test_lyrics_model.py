@@ -15,7 +15,7 @@ from jaxmer.inference import exports, lyrics_model
 from jaxmer.inference.lyrics_model_encoders import TRUNK, BuiltIn, FromHub
 from jaxmer.models import bert, lyrics_heads
 from jaxmer.music.emotions import EMOTIONS, QUADRANTS
-from jaxmer.music.lyrics import Passage
+from jaxmer.music.songs import Segment
 
 VERSE = """The kettle's cold, your chair is bare, the post lies on the mat
 I wore my grief to church and back, and no one spoke of that
@@ -34,7 +34,7 @@ FEELINGS = {
 
 
 def piece(text):
-    return types.SimpleNamespace(lines=[Passage(line) for line in text.split("\n")])
+    return types.SimpleNamespace(lines=[Segment(line) for line in text.split("\n")])
 
 
 @pytest.fixture(scope="module")

@@ -18,7 +18,7 @@ from jaxmer.errors import JaxmerError
 from jaxmer.inference import sound_model
 from jaxmer.models import descriptors, musicnn, sound_network
 from jaxmer.music import synthesiser
-from jaxmer.music.lyrics import Passage
+from jaxmer.music.songs import Segment
 from jaxmer.readers import audio, memory
 from jaxmer.readers.audio import waveforms
 from jaxmer.readers.catalogue import Entry
@@ -49,7 +49,7 @@ SLOW = band(3, synthesiser.Manner(beats=0.67, rolloff=2.5, drums=0))
 def test_lines_are_scored_by_their_own_sound(model):
     samples = np.concatenate([FAST, np.zeros(12 * RATE), SLOW])
     spans = [(0, 3), (21, 24), (11, 13), (None, None), (90, 99), *[(1, None)] * 20]
-    lines = [Passage("", *span) for span in spans]
+    lines = [Segment("", *span) for span in spans]
     waveform = waveforms.Waveform(memory.Song(audio=samples, rate=RATE))
     piece = pieces.Piece(Entry("song", ()), "", lines, [()] * len(lines), waveform=waveform)
     mood, mute = model.score([piece, dataclasses.replace(piece, waveform=None)])

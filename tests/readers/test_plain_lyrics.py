@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from jaxmer.datasets import matching, pieces
 from jaxmer.errors import FileError
-from jaxmer.music.lyrics import Passage
+from jaxmer.music.songs import Segment
 from jaxmer.readers import catalogue, sheets
 from jaxmer.readers.lyrics import lyric_files, notices, synced, unsung
 from jaxmer.readers.memory import Song
@@ -194,5 +194,5 @@ def test_each_line_gets_the_chords_of_the_line_most_like_it():
     ]
     symbols = ["C", "Dm", "Em", "F", "G", "Am", "Bb"]
     (sheet,) = sheets.parse_sheet("\n".join(f"[{symbols[n % 7]}]{x}" for n, x in enumerate(texts)))
-    lines = [*(Passage(f"Oh, {text}!") for text in texts), Passage("nothing of the kind")]
+    lines = [*(Segment(f"Oh, {text}!") for text in texts), Segment("nothing of the kind")]
     assert matching.chords_of(lines, sheet) == [*(line.cast for line in sheet.lines), ()]

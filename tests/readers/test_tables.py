@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 
 from jaxmer.datasets import pieces
 from jaxmer.errors import FileError
+from jaxmer.music.songs import MULTI_LABEL
 from jaxmer.readers import artists, catalogue, labelled_lyrics, tables
 from jaxmer.readers.lyrics import lyric_files
-from jaxmer.readers.spans import MULTI_LABEL, OTHER_LABELS, Wanted
+from jaxmer.readers.spans import OTHER_LABELS, Wanted
 from jaxmer.readers.tables import label_tables, lyric_tables
 from tests import sounds
 from tests.readers.test_labels import delimited, workbook

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from jaxmer.datasets.corpora.registry import register
 from jaxmer.errors import FileError
+from jaxmer.music.songs import Segment
 from jaxmer.readers import audio, files, labelled_audio, tables
 from jaxmer.readers.audio import stems
-from jaxmer.readers.spans import RatedSong, Span
+from jaxmer.readers.spans import RatedSong
 from jaxmer.readers.tables import labels
 
 QUADRANTS = ("happy", "angry", "sad", "relaxed")
@@ -34,7 +35,7 @@ def panda4q(folder: Path) -> Iterator[RatedSong]:
     rows = {cells["song"]: cells for _, cells in records}
     for file in filter(audio.is_audio, listed):
         if cells := rows.get(file.stem):
-            span = Span(label=QUADRANTS[int(cells["quadrant"][1]) - 1], source=str(file))
+            span = Segment(label=QUADRANTS[int(cells["quadrant"][1]) - 1], source=str(file))
             yield RatedSong(file.stem, (span,), cells["title"], cells["artist"], audio=file)
 
 
@@ -51,7 +52,7 @@ def ravdess_song(folder: Path) -> Iterator[RatedSong]:
     for file in filter(audio.is_audio, files.walk(folder)):
         fields = file.stem.split("-")
         if len(fields) == 7 and fields[:2] == ["03", "02"] and fields[2] in _RAVDESS:
-            span = Span(label=_RAVDESS[fields[2]], source=str(file))
+            span = Segment(label=_RAVDESS[fields[2]], source=str(file))
             yield RatedSong(file.stem, (span,), artist=f"singer {fields[6]}", audio=file)
 
 
@@ -86,7 +87,7 @@ def mirex_like(folder: Path) -> Iterator[RatedSong]:
     for row in _mirex_rows(folder, listed):
         name = row["id"].zfill(3)
         if name in sounds:
-            span = Span(label=labels.plain(row["label"]), source=str(sounds[name]))
+            span = Segment(label=labels.plain(row["label"]), source=str(sounds[name]))
             song = RatedSong(name, (span,), row["title"], row["artist"], audio=sounds[name])
             adjective = {"adjective": labels.plain(row["adjective"])}
             yield dataclasses.replace(song, lyrics=lyrics.get(name), columns=adjective)

@@ -9,8 +9,8 @@ from tensorflow_datasets import features as tfds_features
 
 from jaxmer.datasets.corpora.corpus import Corpus
 from jaxmer.music import chords, keys
-from jaxmer.music.songs import Line, Song
-from jaxmer.readers.spans import DIMENSIONS, OTHER_LABELS, Span
+from jaxmer.music.songs import Segment, Song
+from jaxmer.readers.spans import DIMENSIONS, OTHER_LABELS
 
 _Text, _Sequence = tfds_features.Text, tfds_features.Sequence
 _TEXTS = {
@@ -51,7 +51,7 @@ def encode(corpus: Corpus, item: Any) -> dict[str, Any]:
     }
     match corpus.kind:
         case "lyrics":
-            record |= _encode_spans(corpus, list(map(Span.of, item.lines)))
+            record |= _encode_spans(corpus, item.lines)
         case "recordings":
             record |= _encode_spans(corpus, item.spans)
             record["columns"] = {"name": list(item.columns), "value": list(item.columns.values())}
@@ -61,7 +61,7 @@ def encode(corpus: Corpus, item: Any) -> dict[str, Any]:
         case "sheets":
             record["lines"] = list(map(_encode_line, item.lines))
         case "clips":
-            record |= _encode_line(item.line) | _encode_rating(corpus, Span(label=item.label))
+            record |= _encode_line(item.line) | _encode_rating(corpus, Segment(label=item.label))
             record["ratings"] = list(item.ratings)
         case "stems":
             record["accompaniment"] = list(map(str, item.rest))
@@ -72,7 +72,7 @@ def decode_song(record: dict[str, Any]) -> Song:
     title, artist, key, path = (record[name].decode() for name in _TEXTS["sheets"])
     rows = zip(*(map(bytes.decode, record["lines"][name]) for name in _LINE), strict=True)
     lines = tuple(
-        Line(text, tuple(symbols.split()), chords.cast_all(tuple(cast.split())))
+        Segment(text, chords=tuple(symbols.split()), cast=chords.cast_all(tuple(cast.split())))
         for text, symbols, cast in rows
     )
     return Song(lines, title or None, artist or None, keys.parse_key(key), path)
@@ -87,7 +87,7 @@ def _rating_features(corpus: Corpus) -> dict[str, Any]:
     return found
 
 
-def _encode_rating(corpus: Corpus, span: Span) -> dict[str, Any]:
+def _encode_rating(corpus: Corpus, span: Segment) -> dict[str, Any]:
     record: dict[str, Any] = {}
     if corpus.scale:
         record |= zip(DIMENSIONS, span.values or (math.nan, math.nan), strict=True)
@@ -100,7 +100,7 @@ def _encode_rating(corpus: Corpus, span: Span) -> dict[str, Any]:
     return record
 
 
-def _encode_spans(corpus: Corpus, spans: Sequence[Span]) -> dict[str, Any]:
+def _encode_spans(corpus: Corpus, spans: Sequence[Segment]) -> dict[str, Any]:
     """Each span; and for the song, all its words, and the rating that its spans share."""
     rows = [
         {
@@ -111,12 +111,12 @@ def _encode_spans(corpus: Corpus, spans: Sequence[Span]) -> dict[str, Any]:
         }
         for span in spans
     ]
-    shared = spans[0] if len({span.rating for span in spans}) == 1 else Span()
+    shared = spans[0] if len({span.rating for span in spans}) == 1 else Segment()
     text = "\n".join(span.text for span in spans if span.text)
     return {"spans": rows, "text": text, **_encode_rating(corpus, shared)}
 
 
-def _encode_line(line: Line) -> dict[str, str]:
+def _encode_line(line: Segment) -> dict[str, str]:
     return {
         "text": line.text,
         "chords": " ".join(line.chords),

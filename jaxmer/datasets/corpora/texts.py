@@ -9,10 +9,11 @@ from pathlib import Path
 from jaxmer.datasets.corpora.corpus import NO_TERMS, github
 from jaxmer.datasets.corpora.registry import register
 from jaxmer.errors import FileError
-from jaxmer.music.lyrics import Lyrics, Passage
+from jaxmer.music.lyrics import Lyrics
+from jaxmer.music.songs import MULTI_LABEL, Segment
 from jaxmer.readers import files, times
 from jaxmer.readers.lyrics import lyric_files
-from jaxmer.readers.spans import MULTI_LABEL, Wanted
+from jaxmer.readers.spans import Wanted
 from jaxmer.readers.tables import label_tables, labels
 
 _QUADRANTS = ("angry", "happy", "relaxed", "sad")
@@ -43,11 +44,11 @@ def _tsv(path: Path) -> list[list[str]]:
     return [row.split("\t") for row in files.read_bytes(path).decode().rstrip().split("\n")]
 
 
-def _rated(text: str, present: Collection[str], rated: Sequence[str]) -> Passage:
+def _rated(text: str, present: Collection[str], rated: Sequence[str]) -> Segment:
     """A text with all its labels. It also has a class, if its only label is one of the five."""
     only = next(iter(present)) if len(present) == 1 else ""
     marks = tuple((name, name in present) for name in rated)
-    return Passage(text, label=only if only in _FIVE else "", labels=marks)
+    return Segment(text, label=only if only in _FIVE else "", labels=marks)
 
 
 @register(
@@ -62,7 +63,7 @@ def moody4q(folder: Path) -> Iterator[Lyrics]:
     """Whole lyrics with artist and quadrant, labelled in MoodyLyrics4Q and PMEmo."""
     for split in ("train", "val", "test"):
         for row in _csv(folder / "datasets" / f"{split}_dataset.csv"):
-            line = Passage(row["lyrics"], label=row["emotion_4Q"])
+            line = Segment(row["lyrics"], label=row["emotion_4Q"])
             yield Lyrics(row[""], (line,), row["title"], row["artist"], split=labels.SPLITS[split])
 
 
@@ -107,7 +108,7 @@ def edmonds(folder: Path) -> Iterator[Lyrics]:
     if not (table := next(folder.rglob("EdmondsDance.csv"), None)):
         raise FileError(folder, "no EdmondsDance.csv")
     for song in label_tables.read_songs(table, ("text",), Wanted(MULTI_LABEL, names=_PLUTCHIK)):
-        line = song.spans[0].passage()
+        line = song.spans[0]
         yield Lyrics(song.id, (line,), song.id, song.artist, language="en")
 
 
@@ -163,7 +164,7 @@ def brighter(folder: Path) -> Iterator[Lyrics]:
         for code, language in _BRIGHTER.items():
             for row in _csv(folder / part / f"{code}.csv"):
                 marks = tuple((name, row[name] == "1") for name in _EKMAN if name in row)
-                line = Passage(row["text"], labels=marks)
+                line = Segment(row["text"], labels=marks)
                 yield Lyrics(row["id"], (line,), split=split, language=language)
 
 
@@ -177,7 +178,7 @@ def brighter(folder: Path) -> Iterator[Lyrics]:
 def emobank(folder: Path) -> Iterator[Lyrics]:
     """Sentences with their raters' valence and arousal."""
     for row in _csv(folder / "corpus" / "emobank.csv"):
-        line = Passage(row["text"], values=(float(row["V"]), float(row["A"])))
+        line = Segment(row["text"], values=(float(row["V"]), float(row["A"])))
         yield Lyrics(row["id"], (line,), split=labels.SPLITS[row["split"]], language="en")
 
 
@@ -193,7 +194,7 @@ def poem_sentiment(folder: Path) -> Iterator[Lyrics]:
     for split in ("train", "dev", "test"):
         for row, text, number in _tsv(folder / "data" / f"{split}.tsv"):
             if label := labels.POLARITIES.get(number.strip()):
-                line = Passage(text, label=label)
+                line = Segment(text, label=label)
                 yield Lyrics(
                     f"{split} row {row}", (line,), split=labels.SPLITS[split], language="en"
                 )
@@ -203,7 +204,7 @@ POLAR = ("poem_sentiment", "xed", "goemotions")
 """The corpora whose lines have a `polarity`."""
 
 
-def polarity(line: Passage) -> str:
+def polarity(line: Segment) -> str:
     """Negative, neutral or positive; or nothing for a line with mixed emotions or other ones."""
     if line.label in _FIVE:
         return "positive" if line.label == "joy" else "negative"

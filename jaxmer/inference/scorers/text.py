@@ -13,7 +13,8 @@ from jaxmer.inference.scorers.scores import Scores
 from jaxmer.metrics.predictions import Target
 from jaxmer.models.word_counts import WordCounts
 from jaxmer.music import keys
-from jaxmer.music.lyrics import Lyrics, Passage
+from jaxmer.music.lyrics import Lyrics
+from jaxmer.music.songs import Segment
 
 # In words. A shorter song, or any song for a model of shorter texts, is read line by line.
 _SHORTEST_SEGMENT = 25
@@ -102,7 +103,7 @@ class TextScorer:
     def _segments(self, text: str) -> list[str]:
         if min(self.segment_words, len(text.split())) < _SHORTEST_SEGMENT:
             return []
-        parts = Lyrics("", (Passage(text),)).segments(words=self.segment_words)
+        parts = Lyrics("", (Segment(text),)).segments(words=self.segment_words)
         return [part.text for part in parts]
 
 

@@ -8,8 +8,8 @@ from typing import TypeVar
 
 from jaxmer.errors import FileError
 from jaxmer.log import logger
-from jaxmer.music.lyrics import Lyrics, Passage
-from jaxmer.music.songs import Song
+from jaxmer.music.lyrics import Lyrics
+from jaxmer.music.songs import Segment, Song
 from jaxmer.readers import files, sheets
 from jaxmer.readers.lyrics import synced, unsung
 from jaxmer.readers.tables import lyric_tables
@@ -57,7 +57,7 @@ def parse_lines(text: str, file: Path, names: Sequence[str] = ()) -> Sequence[So
     if sheets.is_sheet(bare):
         return sheets.parse_sheet(bare, str(file))
     if lines := unsung.sung_lines(text, [*names, file.stem]):
-        return [Lyrics(file.stem, tuple(map(Passage, lines)), path=str(file))]
+        return [Lyrics(file.stem, tuple(map(Segment, lines)), path=str(file))]
     raise synced.NoWordsError(file, "no words or chords found", "nothing in it is sung")
 
 
@@ -70,7 +70,7 @@ def read_lyrics(file: Path) -> list[Lyrics]:
         if isinstance(song, Song):
             song = words_of(song, file.stem if len(songs) == 1 else song.title or file.stem)
         elif song.lines[0].start is None:
-            whole = Passage(" ".join(line.text for line in song.lines))
+            whole = Segment(" ".join(line.text for line in song.lines))
             song = dataclasses.replace(song, lines=(whole,))
         found.append(song)
     return found
@@ -131,7 +131,7 @@ def words_of_rows(rows: Lyrics) -> Lyrics:
     return dataclasses.replace(rows, lines=tuple(lines))
 
 
-def _sung(row: Passage, names: Sequence[str]) -> list[str]:
+def _sung(row: Segment, names: Sequence[str]) -> list[str]:
     """The sung lines of a cell. One plain line of a song is not judged without the others."""
     if "\n" not in row.text and not synced.is_synced(row.text):
         return unsung.sung_lines(row.text) or [row.text]
@@ -144,7 +144,7 @@ def _sung(row: Passage, names: Sequence[str]) -> list[str]:
 
 def words_of(song: Song, name: str) -> Lyrics:
     text = " ".join(line.text for line in song.lines if line.text)
-    return Lyrics(name, (Passage(text),), song.title or "", song.artist or "", path=song.path)
+    return Lyrics(name, (Segment(text),), song.title or "", song.artist or "", path=song.path)
 
 
 def plain_name(name: str) -> str:

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from jaxmer.errors import FileError
-from jaxmer.music.lyrics import Lyrics, Passage
+from jaxmer.music.lyrics import Lyrics
+from jaxmer.music.songs import Segment
 from jaxmer.readers import times
 from jaxmer.readers.lyrics import subtitles, translations, ultrastar, unsung
 
@@ -62,17 +63,17 @@ def parse_synced(text: str, path: Path, names: Sequence[str] = ()) -> Lyrics:
     )
 
 
-def _read_subtitles(text: str, path: Path, names: Sequence[str]) -> list[Passage]:
+def _read_subtitles(text: str, path: Path, names: Sequence[str]) -> list[Segment]:
     cues = subtitles.read_cues(text, path)
     rows = iter(unsung.sung([row for cue in cues for row in cue.rows], names))
     lines = (
-        Passage("\n".join(filter(None, itertools.islice(rows, len(cue.rows)))), cue.start, cue.end)
+        Segment("\n".join(filter(None, itertools.islice(rows, len(cue.rows)))), cue.start, cue.end)
         for cue in cues
     )
     return translations.originals([line for line in dict.fromkeys(lines) if line.text])
 
 
-def _read_lrc(text: str, path: Path, offset: str, names: Sequence[str]) -> list[Passage]:
+def _read_lrc(text: str, path: Path, offset: str, names: Sequence[str]) -> list[Segment]:
     """A line ends at the next stamp, be that a line's, a blank's or its own closing one."""
     if not re.fullmatch(r"(?:[+-]?\s*\d{1,9}(?:\.\d+)?\s*(?:ms)?)?", offset):
         raise FileError(path, "unreadable offset", f"{offset!r}; expected milliseconds")
@@ -87,17 +88,17 @@ def _read_lrc(text: str, path: Path, offset: str, names: Sequence[str]) -> list[
 
     # A break within a line leaves the rest of it with no stamp, so it becomes a space.
     rows = (unsung.without_markup(row).replace("\n", " ") for row in text.split("\n"))
-    events: list[Passage] = []  # Only a line with a closing stamp has an end yet.
+    events: list[Segment] = []  # Only a line with a closing stamp has an end yet.
     for number, row in enumerate(rows, 1):
         for stamps, rest in _stamped_parts(row):
             starts = [seconds(stamp, number) for stamp in stamps]
             closing = re.search(rf"{_WORD_STAMP.pattern}$", rest.rstrip()[-24:])
             length = seconds(closing[1], number) - starts[0] if closing else 0
             words = _WORD_STAMP.sub("", rest)
-            events += [Passage(words, t, t + length if length > 0 else None) for t in starts]
+            events += [Segment(words, t, t + length if length > 0 else None) for t in starts]
     events.sort(key=lambda event: event.start or 0)
     texts = unsung.sung([event.text for event in events], names)
-    stamped = [Passage(text, x.start, x.end) for text, x in zip(texts, events, strict=True)]
+    stamped = [Segment(text, x.start, x.end) for text, x in zip(texts, events, strict=True)]
     lines = translations.originals([line for line in dict.fromkeys(stamped) if line.text])
     # A translation's stamp ends no line.
     ends = {line.start or 0 for line in lines} | {x.start or 0 for x in stamped if not x.text}
@@ -106,7 +107,7 @@ def _read_lrc(text: str, path: Path, offset: str, names: Sequence[str]) -> list[
     lengths = [following[start] - start for start in starts if start in following]
     typical = statistics.median(lengths) if lengths else _LAST_LINE_SECONDS
     return [
-        Passage(line.text, start, round(line.end or following.get(start, start + typical), 6))
+        Segment(line.text, start, round(line.end or following.get(start, start + typical), 6))
         for line, start in zip(lines, starts, strict=True)
     ]
 

@@ -10,16 +10,16 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-from jaxmer.music.lyrics import Passage
+from jaxmer.music.songs import Segment
 
 _SAME_TIME = 0.05  # Seconds. Some tools stamp a translation a hundredth later.
 _MAX_VERSIONS = 4  # More lines than this at one time were never timed.
 _SEPARATOR = re.compile(r"\n| / |[|｜【「〖(（]|\s(?=[^\x00-\u036f\u1e00-\u2bff])")
 
 
-def originals(lines: Sequence[Passage]) -> list[Passage]:
+def originals(lines: Sequence[Segment]) -> list[Segment]:
     """The lines that are sung, of lines in order of time. A line's rows are joined with spaces."""
-    groups: list[list[Passage]] = []
+    groups: list[list[Segment]] = []
     for line in _first_halves(lines):
         if groups and (line.start or 0) - (groups[-1][0].start or 0) <= _SAME_TIME:
             groups[-1].append(line)
@@ -42,7 +42,7 @@ def originals(lines: Sequence[Passage]) -> list[Passage]:
     return kept
 
 
-def _first_halves(lines: Sequence[Passage]) -> list[Passage]:
+def _first_halves(lines: Sequence[Segment]) -> list[Segment]:
     """Cuts each line short, if nearly all of them end in a part in another script."""
     halves = [_first_half(line.text) for line in lines]
     bilingual = sum(map(bool, halves)) >= max(2, 0.8 * len(lines))
@@ -67,7 +67,7 @@ def _first_half(text: str) -> str:
     return ""
 
 
-def _is_stamped_late(groups: Sequence[Sequence[Passage]]) -> bool:
+def _is_stamped_late(groups: Sequence[Sequence[Segment]]) -> bool:
     """Whether each translation bears the stamp of the next line, as some players want it."""
     if len(groups) < 3 or len(groups[0]) > 1 or len(groups[-1]) > 1:
         return False
@@ -76,10 +76,10 @@ def _is_stamped_late(groups: Sequence[Sequence[Passage]]) -> bool:
     return scripts[0] != scripts[1] and 2 * alike > len(groups) - 2
 
 
-def _differ_in_words(groups: Sequence[Sequence[Passage]]) -> bool:
+def _differ_in_words(groups: Sequence[Sequence[Segment]]) -> bool:
     """Whether the second lines use other words than the first. One language shares many."""
 
-    def words(lines: Iterable[Passage]) -> list[str]:
+    def words(lines: Iterable[Segment]) -> list[str]:
         return re.findall(r"\w+", " ".join(line.text for line in lines).casefold())
 
     first, second = set(words(g[0] for g in groups)), words(g[1] for g in groups)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from jaxmer.errors import FileError
-from jaxmer.music.lyrics import Passage
+from jaxmer.music.songs import Segment
 from jaxmer.readers import files, folders
 
 _HEADER = re.compile(r"^[ \t]*#[ \t]*(\w+)[ \t]*:(.*)", re.MULTILINE)
@@ -27,7 +27,7 @@ def is_chart(text: str) -> bool:
     return bool(_HEADER.search(text) and _NOTE.search(text))
 
 
-def parse_chart(text: str, path: Path) -> tuple[list[Passage], dict[str, str]]:
+def parse_chart(text: str, path: Path) -> tuple[list[Segment], dict[str, str]]:
     """A chart's lines in order of time, and its title and artist under LRC's names for them.
 
     A line that both voices of a duet sing is given once.
@@ -38,14 +38,14 @@ def parse_chart(text: str, path: Path) -> tuple[list[Passage], dict[str, str]]:
     header = _header(text)
     beat = 15 / _number(header, "bpm", path, above=0)  # A chart's beat is a quarter of the tempo's.
     gap = _number(header, "gap", path) / 1000 if header.get("gap") else 0.0
-    lines: dict[tuple[float, str], Passage] = {}
+    lines: dict[tuple[float, str], Segment] = {}
     for notes in _phrases(text, path, relative=header.get("relative", "").lower() == "yes"):
         # A tilde, or a dash alone, holds the vowel over another note.
         sung = "".join(part.replace("-", "") if part.strip() == "-" else part for *_, part in notes)
         if words := " ".join(sung.replace("~", "").split()):
             beats = notes[0][0], max(end for _, end, _ in notes)
             start, end = (max(0.0, round(gap + beat * each, 3)) for each in beats)
-            lines.setdefault((start, words), Passage(words, start, end))
+            lines.setdefault((start, words), Segment(words, start, end))
     names = {"ti": header.get("title", ""), "ar": header.get("artist", "")}
     return sorted(lines.values(), key=lambda line: line.start or 0), names
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from jaxmer.errors import FileError
 from jaxmer.music import chords, keys
-from jaxmer.music.songs import Line, Song
+from jaxmer.music.songs import Segment, Song
 from jaxmer.readers import files
 from jaxmer.readers.sheets import form
 from jaxmer.readers.sheets.rows import Kind, Row, read_rows
@@ -124,7 +124,7 @@ def _read_song(rows: list[Row], path: str) -> Song:
         warnings.append(f"line {fields['key'].number}: cannot read the key {named['key']!r}")
     german = chords.is_german({symbol for row in performed for symbol in row.chords})
     lines = tuple(
-        Line(row.text, row.chords, chords.cast_all(row.chords, german=german))
+        Segment(row.text, chords=row.chords, cast=chords.cast_all(row.chords, german=german))
         for row in performed
         if row.text or row.chords
     )

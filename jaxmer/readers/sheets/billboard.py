@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from jaxmer.music import chords, keys
-from jaxmer.music.songs import Line, Song
+from jaxmer.music.songs import Segment, Song
 from jaxmer.readers import files
 
 
@@ -19,7 +19,7 @@ def read_song(path: Path) -> Song:
     for bars, times in re.findall(r"\|(.*)\|(?: x(\d+))?", text):
         symbols = tuple(label for label in bars.split() if chords.cast(label))
         if symbols:
-            lines += [Line("", symbols, chords.cast_all(symbols))] * int(times or 1)
+            lines += [Segment(chords=symbols, cast=chords.cast_all(symbols))] * int(times or 1)
     tonics = {chords.pitch_class(name) for name in re.findall(r"# tonic: *(\S+)", text)}
     key = None
     if len(tonics) == 1:

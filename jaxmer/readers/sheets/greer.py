@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jaxmer.music import chords, keys
 from jaxmer.music.chords import Chord
-from jaxmer.music.songs import LabelledClip, Line, Song
+from jaxmer.music.songs import LabelledClip, Segment, Song
 from jaxmer.readers import files, tables
 from jaxmer.readers.tables import labels
 
@@ -30,7 +30,7 @@ def read_songs(folder: Path) -> Iterator[Song]:
             for name in ("lyrics_separated", "chords_separated", "chords_and_lyrics")
         )
         names = iter(re.findall(r"\|\|SONG_ENDING_MARKER\|\| (.*?) - (.*)", sheets))
-        lines: list[Line] = []
+        lines: list[Segment] = []
         for text, row in zip(lyrics.split("\n"), rows.split("\n"), strict=True):
             if row.strip().lower() == "song over":
                 artist, title = next(names)
@@ -74,21 +74,21 @@ def read_contexts(folder: Path) -> dict[str, keys.Progression]:
     return {str(number): places[int(cells[0])][0].progression for number, cells in rows}
 
 
-def _line(text: str, row: str) -> Line:
+def _line(text: str, row: str) -> Segment:
     text = re.sub(r"(?<=\w) [’‘] (?=(?:t|s|m|re|ll|ve|d)\b)", "'", text)
     text = re.sub(r"(?<!\w)(?:x ?\d|\dx)(?!\w)", "", _CUTS.sub("", text))
     symbols = tuple(row.split())
-    return Line(" ".join(text.split()), symbols, chords.cast_all(symbols))
+    return Segment(" ".join(text.split()), chords=symbols, cast=chords.cast_all(symbols))
 
 
 def _places(folder: Path) -> list[tuple[Song, int]]:
     """For each line of the numerals file, its song and its place there. A marker takes the next."""
     places: list[tuple[Song, int]] = []
-    lines: list[Line] = []
+    lines: list[Segment] = []
     markers = 0
     for row in files.read_text(folder / NUMERALS_FILE).splitlines():
         if _MARKER not in row:
-            lines.append(Line(cast=tuple(map(read_numeral, row.split()))))
+            lines.append(Segment(cast=tuple(map(read_numeral, row.split()))))
             continue
         if lines:
             artist, _, title = row.partition(_MARKER)[2][1::2].strip().partition(" - ")

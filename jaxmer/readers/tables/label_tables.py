@@ -8,8 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from jaxmer.errors import FileError
+from jaxmer.music.songs import CLASSES, MULTI_LABEL, RATINGS, Segment
 from jaxmer.readers import tables, times
-from jaxmer.readers.spans import CLASSES, DIMENSIONS, MULTI_LABEL, RATINGS, RatedSong, Span, Wanted
+from jaxmer.readers.spans import DIMENSIONS, RatedSong, Wanted
 from jaxmer.readers.tables import labels, multi_label
 
 _TITLES = ("title", "song_title", "track_title", "song_name", "track_name")
@@ -177,7 +178,7 @@ def _is_whole_lyric(cells: dict[str, str]) -> bool:
     return bool(several_lines) and not cells["start"]
 
 
-def _read_span(path: Path, number: int, cells: dict[str, str], *, with_values: bool) -> Span:
+def _read_span(path: Path, number: int, cells: dict[str, str], *, with_values: bool) -> Segment:
     start, end = (_read_time(path, number, name, cells) for name in ("start", "end"))
     if start is not None and end is not None and end < start:
         detail = f"{cells['end']} is before {cells['start']}"
@@ -187,10 +188,10 @@ def _read_span(path: Path, number: int, cells: dict[str, str], *, with_values: b
         values = tuple(read_number(path, number, name, cells[name]) for name in DIMENSIONS)
     # Subtitles need their blank lines, and a sheet its spaces.
     text = _LINE_BREAK.sub("\n", cells["text"]).strip()
-    return Span(
-        start,
-        end,
-        labels.read_label(cells["label"].replace("\n", ";")),
+    return Segment(
+        start=start,
+        end=end,
+        label=labels.read_label(cells["label"].replace("\n", ";")),
         values=() if any(map(math.isnan, values)) else values,
         text=text if "\n" in text else " ".join(text.split()),
         source=f"{path}:{number}",
@@ -208,7 +209,7 @@ def _read_time(path: Path, number: int, name: str, cells: dict[str, str]) -> flo
     return time
 
 
-def _joined(spans: Sequence[Span]) -> Iterator[Span]:
+def _joined(spans: Sequence[Segment]) -> Iterator[Segment]:
     """Rows with the same words and times are one span. A label applies if any of them says so."""
     alike = collections.defaultdict(list)
     for span in spans:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jaxmer.errors import FileError
 from jaxmer.music import chords, keys
-from jaxmer.music.songs import LabelledClip, Line
+from jaxmer.music.songs import LabelledClip, Segment
 from jaxmer.readers import tables
 from jaxmer.readers.sheets import chord_lines
 
@@ -103,7 +103,7 @@ def _read_clip(
     ratings = (label("annotator_1"), label("annotator_2"))
     return LabelledClip(
         id=" ".join(cells["id"].split()) or str(number),
-        line=Line(" ".join(cells["text"].split()), symbols, cast),
+        line=Segment(" ".join(cells["text"].split()), chords=symbols, cast=cast),
         label=label("label"),
         song=cells["song"],
         artist=cells["artist"],

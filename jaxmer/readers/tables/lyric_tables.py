@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from jaxmer.errors import FileError
-from jaxmer.music.lyrics import Lyrics, Passage
-from jaxmer.readers.spans import RatedSong, Span
+from jaxmer.music.lyrics import Lyrics
+from jaxmer.music.songs import Segment
+from jaxmer.readers.spans import RatedSong
 from jaxmer.readers.tables import label_tables
 
 
@@ -18,7 +19,7 @@ def read_lyric_table(path: Path, *, one_song: bool = False) -> list[Lyrics]:
 
 def rows_of(song: RatedSong, path: Path) -> Lyrics:
     """A passage for each row. One with no times is its cell, for `lyric_files.parse_rows`."""
-    rows = [span.passage() for span in song.spans]
+    rows = list(song.spans)
     if rows[0].start is not None:
         rows = [dataclasses.replace(row, text=" ".join(row.text.split())) for row in rows]
     return Lyrics(
@@ -26,7 +27,7 @@ def rows_of(song: RatedSong, path: Path) -> Lyrics:
     )
 
 
-def whole_span(song: RatedSong) -> Span | None:
+def whole_span(song: RatedSong) -> Segment | None:
     """The one span that rates all of the song, unless its spans have times."""
     whole = [span for span in song.spans if span.start is None]
     rated = [span for span in whole if any(span.rating)] or whole
@@ -36,11 +37,11 @@ def whole_span(song: RatedSong) -> Span | None:
     return rated[0] if rated else None
 
 
-def label_lines(lines: Sequence[Passage], song: RatedSong) -> tuple[Passage, ...]:
+def label_lines(lines: Sequence[Segment], song: RatedSong) -> tuple[Segment, ...]:
     """Gives all lines the song's label, or each line that of the span in which it is centred."""
     whole = whole_span(song)
 
-    def labelled(line: Passage) -> Passage:
+    def labelled(line: Segment) -> Segment:
         middle = ((line.start or 0) + (line.end or 0)) / 2
         around = (s for s in song.spans if line.end and (s.start or 0) <= middle <= (s.end or 0))
         if not (span := whole or next(around, None)):
