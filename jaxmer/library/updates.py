@@ -222,15 +222,15 @@ class _Update:
 
     def _reused(self, origin: Stored, songs: Sequence[Piece]) -> list[Record]:
         """The scores of `origin`, with the names, paths and reader's warnings of `songs`."""
-        names = [os.path.basename(file) for file in origin.source.files]
-        sound = next((f"{name} is " for name in names if audio.is_audio(Path(name))), None)
+        files = [os.path.basename(file) for file in origin.source.files]
+        sound = next((f"{name} is " for name in files if audio.is_audio(Path(name))), None)
         records = list(self._store.records(origin.number, vectors=True))
         for record, song in zip(records, songs, strict=True):
             warnings = list(song.warnings)
             for warning in record["warnings"]:
                 if sound and sound in warning:  # The decoder's, such as "a.mp3 is damaged".
                     warnings.append(f"{song.recording} is {warning.partition(sound)[2]}")
-                elif not any(name in warning for name in names):  # The model's.
+                elif not any(name in warning for name in files):  # The model's.
                     warnings.append(warning)
             record |= names(song) | ({} if record["audio"] else {"audio": None})
             record["warnings"] = list(dict.fromkeys(warnings))
