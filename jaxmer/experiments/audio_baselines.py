@@ -11,7 +11,7 @@ from jaxmer.datasets import crops, stretches
 from jaxmer.datasets.audio_data import AudioData
 from jaxmer.datasets.dataset import Dataset
 from jaxmer.experiments import folds
-from jaxmer.experiments.learners import ProbeLearner
+from jaxmer.experiments.old_learners import ProbeLearner
 from jaxmer.features import caches, mfcc
 from jaxmer.metrics import scores
 from jaxmer.models import linear

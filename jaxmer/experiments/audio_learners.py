@@ -19,7 +19,7 @@ from jaxmer.datasets.audio_data import AudioData
 from jaxmer.datasets.dataset import Dataset
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.experiments import folds
-from jaxmer.experiments.learners import Learner, ProbeLearner
+from jaxmer.experiments.old_learners import Learner, ProbeLearner
 from jaxmer.features.batches import Arrays
 from jaxmer.inference.audio_models import AudioModel, AudioNetwork
 from jaxmer.models import audio, cnn, kernels, registry

@@ -14,7 +14,7 @@ from jaxmer.datasets.dataset import Dataset
 from jaxmer.errors import FileError
 from jaxmer.experiments import audio_learners
 from jaxmer.experiments.heads import HeadOnVectors
-from jaxmer.experiments.learners import Learner, ProbeLearner
+from jaxmer.experiments.old_learners import Learner, ProbeLearner
 from jaxmer.features import subwords
 from jaxmer.inference import exports, text_models
 from jaxmer.inference.text_models import TrainedTextModel

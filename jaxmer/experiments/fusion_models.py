@@ -13,7 +13,7 @@ from jaxmer.datasets.summary import Summary
 from jaxmer.experiments import folds
 from jaxmer.experiments.audio_learners import AudioInputs
 from jaxmer.experiments.fusion_lyrics import LyricsInputs
-from jaxmer.experiments.learners import Learner, ProbeLearner
+from jaxmer.experiments.old_learners import Learner, ProbeLearner
 from jaxmer.models import linear, pooling, value_pooling
 from jaxmer.training import probes
 from jaxmer.training.objectives import Objective, Regression

@@ -1,0 +1,50 @@
+"""The learners that a config can name in `config.learners`, baselines among them.
+
+A name stands for a function from a `Context` to some learners, or for a `Learner` class. It reads
+its own settings from the config, and refuses bad ones. It is first called before any data is read.
+"""
+
+import pkgutil
+from collections.abc import Callable, Iterable
+
+from jaxmer import settings
+from jaxmer.errors import JaxmerError
+from jaxmer.experiments.learners.base import Context, Learner
+
+Factory = Callable[[Context], Learner | Iterable[Learner]]
+
+# jaxmer's own are imported when a config names them, since some need slow imports.
+_FACTORIES: dict[str, str | Factory] = {
+    "majority": "baselines:Majority",
+    "constant": "baselines:Constant",
+    "tfidf": "baselines:tfidf",
+    "mfcc": "audio:mfcc_baselines",
+    "audio_model": "audio:models",
+    "text_models": "text:models",
+    "ensemble": "pools:Ensemble",
+    "fusion": "pools:fusion",
+    "finished_model": "finished:with_baselines",
+}
+
+
+def register_learner(name: str, factory: Factory) -> None:
+    """Lets `config.learners` name a `Learner` class, or a function that returns learners."""
+    if isinstance(_FACTORIES.get(name), str):
+        raise JaxmerError(f"jaxmer has a learner {name!r}; choose another name")
+    _FACTORIES[name] = factory
+
+
+def build(context: Context) -> list[Learner]:
+    """Fills `context.learners` in the config's order, so that each can use those before it."""
+    names = settings.split_names(context.config.learners)
+    if not names or not set(names) <= set(_FACTORIES):
+        raise JaxmerError(
+            f"--config.learners must list some of {', '.join(_FACTORIES)}, "
+            f"not {context.config.learners!r}"
+        )
+    for name in names:
+        entry = _FACTORIES[name]
+        factory = pkgutil.resolve_name(f"{__name__}.{entry}") if isinstance(entry, str) else entry
+        made = factory(context)
+        context.learners += [made] if isinstance(made, Learner) else made
+    return context.learners

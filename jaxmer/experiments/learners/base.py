@@ -1,0 +1,243 @@
+"""`Learner`, one row of the supervised job's scoreboard, and the `Context` that it learns in."""
+
+import abc
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from jaxmer import settings, storage
+from jaxmer.datasets.dataset import Dataset
+from jaxmer.errors import FileError
+from jaxmer.experiments import folds, runner
+from jaxmer.reports.results import Results
+from jaxmer.training import objectives
+from jaxmer.training.workdir import Best, Stage, Workdir
+
+
+@dataclasses.dataclass(eq=False)
+class Context:
+    """What the learners of one head share.
+
+    Attributes:
+        config: The run's settings.
+        workdir: Its folder.
+        record: Its data.json, if it has one yet. What a learner adds here is stored with it.
+        whole: The dataset with all its heads. It is None until the data has been read.
+        head: The head that these learners predict.
+        restored: Whether the dataset is the workdir's copy, which lacks the audio.
+        request: The stage and step that are being evaluated, if not all at their latest.
+        learners: The rows of the scoreboard.
+        cache: Features, which all heads share.
+    """
+
+    config: ConfigDict
+    workdir: Workdir
+    record: dict[str, Any]
+    whole: Dataset = None  # type: ignore[assignment]
+    head: str = ""
+    restored: bool = False
+    request: runner.Request = dataclasses.field(default_factory=runner.Request)
+    learners: list["Learner"] = dataclasses.field(default_factory=list)
+    cache: dict[Any, Any] = dataclasses.field(default_factory=dict)
+
+    @functools.cached_property
+    def dataset(self) -> Dataset:
+        """The dataset of this head. With `config.refit`, its last fold has no test part."""
+        return self.whole.head(self.head)
+
+    @functools.cached_property
+    def levels(self) -> folds.Levels:
+        return folds.Levels(self.dataset, settings.split_names(self.config.levels))
+
+    @property
+    def is_first_head(self) -> bool:
+        return self.head == next(iter(self.whole.heads))
+
+    @property
+    def about(self) -> dict[str, Any]:
+        """What every export's model.json says of the data that it learned from."""
+        return runner.Run(self.config, self.workdir, self.whole).about()
+
+
+class Learner(abc.ABC):
+    """A model or a baseline, which learns in each fold. Only `predict` must be written.
+
+    Attributes:
+        name: Names its row and its stages.
+        title: Its name in tables.
+        inputs: Those of "chords", "lyrics" and "audio" that an example must have for it.
+        form: For audio, the form that it takes, such as "mixture".
+        sample_rate: For audio, the rate in Hz that it takes, or 0 if any will do.
+        parts: The learners that it is built on. They are trained first, and need not be rows.
+        is_baseline: Whether the report sets it against the models.
+        has_stages: False if it is fitted whenever it is needed, and so has no checkpoint.
+        multi_task: Whether its stages serve all heads. Only the first head's are then trained.
+        exports_all_heads: Whether one export holds all heads. Else the job exports each.
+        features_file: The workdir's file that keeps its `features`, without the suffix.
+        against: The rows that it is tested against.
+        highlights: More such rows, whose tests the findings put in words.
+        method: A sentence or two for the report, on how it learns.
+    """
+
+    name: str = ""
+    title: str = ""
+    inputs: Sequence[str] = ()
+    form: str = ""
+    sample_rate: int = 0
+    parts: Sequence["Learner"] = ()
+    is_baseline: bool = False
+    has_stages: bool = False
+    multi_task: bool = False
+    exports_all_heads: bool = False
+    features_file: str = ""
+    against: Sequence[str] = ()
+    highlights: Sequence[str] = ()
+    method: str = ""
+
+    def __init__(self, context: Context) -> None:
+        self.context, self.config = context, context.config
+
+    # Data.
+
+    def present(self, dataset: Dataset) -> np.ndarray:
+        """`[examples]`: which have its inputs. A segment of text always has its lyrics."""
+        needed = [n for n in self.inputs if n != "lyrics" or self.context.levels.unit != "segment"]
+        return np.all([np.ones(len(dataset.examples)), *map(dataset.present.get, needed)], 0)
+
+    @functools.cached_property
+    def dataset(self) -> Dataset:
+        """The head's dataset, with the examples that lack its inputs in no fold."""
+        return self.context.dataset.only(self.present(self.context.dataset))
+
+    def encode(self, dataset: Dataset) -> np.ndarray:
+        """Computes `[examples, ...]` fixed features, for a learner with a `features_file`."""
+        raise NotImplementedError
+
+    @property
+    def features_key(self) -> str:
+        """The name of its array in `features_file`. Learners that share both share features."""
+        return self.form or self.name
+
+    def features(self, dataset: Dataset) -> np.ndarray:
+        """What `encode` gives. Those of the run's own data are computed once, and stored."""
+        context = self.context
+        key = self.features_file, self.features_key, id(dataset.examples)
+        if key not in context.cache:
+            own = dataset.examples is context.whole.examples
+            if own and context.restored:
+                found = context.workdir.read_arrays(self.features_file)[self.features_key]
+            else:
+                found = self.encode(context.whole if own else dataset)
+            context.cache[key] = found, dataset.examples  # Held, so that their id is not reused.
+        return np.asarray(context.cache[key][0])
+
+    def load(self) -> Dataset | None:
+        """The run's dataset, if this learner decides how the data is read."""
+        return None
+
+    def fingerprints(self) -> Mapping[str, str]:
+        """Names any pretrained weights. A run resumes only if none has changed."""
+        return {}
+
+    def store(self) -> None:  # noqa: B027
+        """Writes into the workdir what else it needs to be evaluated without the original data."""
+
+    # Training.
+
+    def objective(self, fold: int) -> objectives.Objective:
+        """The usual objective of the target, fitted to a fold's training labels."""
+        labels = self.dataset.labels[self.dataset.rows("train", fold)]
+        balance = self.config.get("train", {}).get("class_weights", 0.0)
+        return objectives.fit(self.dataset.target, labels, balance=balance)
+
+    def stage_name(self, fold: int) -> str:
+        """Its name, then any head but the first, then any fold but the first."""
+        shared = self.multi_task or self.context.is_first_head
+        name = self.name if shared else f"{self.name}_{self.context.head}"
+        refit = fold == self.dataset.summary.folds
+        return f"{name}_refit" if refit else folds.stage_name(name, fold)
+
+    def stages(self, fold: int) -> Iterator[Stage]:
+        """Yields what trains it in a fold. The last stage has its `stage_name`."""
+        return iter(())
+
+    def is_trained(self, fold: int) -> bool:
+        """Whether it and its parts have checkpoints."""
+        saved = not self.has_stages or self.context.workdir.checkpoints(self.stage_name(fold)).steps
+        return bool(saved) and all(part.is_trained(fold) for part in self.parts)
+
+    @functools.cached_property
+    def best(self) -> Callable[[int], Best]:
+        """Gives, for a fold, the weights that its stage kept."""
+        workdir, step = self.context.workdir, self.context.request.step
+        return functools.cache(lambda fold: workdir.best(self.stage_name(fold), step))
+
+    def histories(self, fold: int) -> dict[str, Any]:
+        """By stage, the `step` and `history` that the report shows."""
+        return {self.stage_name(fold): self.best(fold).summary()} if self.has_stages else {}
+
+    # Predicting.
+
+    @abc.abstractmethod
+    def predict(self, fold: int, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+        """Probabilities, or values on the labels' scale.
+
+        Args:
+            fold: The fold that it learned in.
+            dataset: The run's own, or other data to test on.
+            rows: Examples that have its inputs, in ascending order.
+
+        Returns:
+            `[rows, names]`, or for ratings over time also `[rows, frames, names]`.
+        """
+
+    def held_out(self, fold: int) -> tuple[np.ndarray, np.ndarray]:
+        """Examples outside the fold's test part, and outputs from weights that never met them."""
+        rows = self.dataset.rows("validation", fold)
+        return rows, self.predict(fold, self.dataset, rows)
+
+    @functools.cached_property
+    def for_songs(self) -> "Learner | None":
+        """The same learner on whole songs, if that is to replace the mean of their segments."""
+        return None
+
+    def validation_score(self, fold: int) -> float | None:
+        """The score by which rows are ranked. An example with no output gets the constant."""
+        levels, rows = self.context.levels, self.context.dataset.rows("validation", fold)
+        if not len(rows):
+            return None
+        outputs = folds.filled(self.context.dataset, fold, self.held_out_for_all(fold)[rows])
+        songs = self.for_songs and self.for_songs.validation_score(fold)
+        return levels.selection_score(rows, outputs, songs)
+
+    @functools.cached_property
+    def held_out_for_all(self) -> Callable[[int], np.ndarray]:
+        """Gives, for a fold, `held_out` as an array for all examples, with NaN for the others."""
+        return functools.cache(lambda fold: folds.spread(self.dataset, *self.held_out(fold)))
+
+    def predict_for_all(self, fold: int, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+        """`predict` as an array for all examples, with NaN but for `rows` that have its inputs."""
+        rows = rows[self.present(dataset)[rows]]
+        return folds.spread(dataset, rows, self.predict(fold, dataset, rows) if len(rows) else None)
+
+    # Reporting and exporting.
+
+    def describe(self, results: Results, tested: Dataset, scored: Sequence[int]) -> Results:
+        """Adds its own findings, sections or fields to the results of the `scored` folds."""
+        return results
+
+    def precedence(self, fold: int) -> float:
+        """Of the models with most parts, the first with the highest of this is exported."""
+        return 0.0
+
+    def export(self, fold: int, out: storage.Place, results: Callable[[], Results]) -> None:
+        """Writes its model into the empty folder `out`. `results` scores the run, for the card."""
+        raise FileError(self.context.workdir.path, "holds no model", f"{self.title} has no export")
+
+    def with_parts(self) -> list["Learner"]:
+        """Its parts at any depth, each after its own, and then itself."""
+        return [*dict.fromkeys(each for part in self.parts for each in part.with_parts()), self]
