@@ -25,7 +25,7 @@ from jaxmer.datasets import (
     corpora,
     crops,
     joint_data,
-    lyrics_data,
+    loader,
     recordings,
     remixes,
     sounds,
@@ -116,7 +116,7 @@ def _training(
 def bilstm(folder: Path) -> Span:
     """An epoch over some of moody4q's segments, with the subword table learning too."""
     config = settings.load_config("configs/lyrics.py:moody4q")
-    dataset = lyrics_data.load(config.data).dataset
+    dataset = loader.load(config.data, ["lyrics"])
     words = [tokens.words(example.text) for example in dataset.examples]
     chosen = np.random.default_rng(0).permutation(len(words))[: _size("segments")]
     lexicon = subwords.Lexicon.covering(
@@ -124,7 +124,7 @@ def bilstm(folder: Path) -> Span:
     )
     feed = Batches(subwords.SubwordInputs(lexicon, words), chosen, 32, buckets=config.train.buckets)
     table = np.random.default_rng(0).normal(0, 0.5, (len(lexicon), 300)).astype(np.float32)
-    return _training(folder, "bilstm", feed, len(feed), list(dataset.target.values), table=table)
+    return _training(folder, "bilstm", feed, len(feed), list(dataset.labels), table=table)
 
 
 def _clips(count: int) -> list[Any]:

@@ -9,9 +9,10 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from jaxmer.datasets import corpora, splits, targets, tokens
-from jaxmer.datasets.dataset import Dataset, Example, Target
+from jaxmer.datasets.dataset import Dataset, Example, count_labels
 from jaxmer.datasets.summary import Size, Summary, printable
 from jaxmer.errors import FileError, JaxmerError
+from jaxmer.metrics.predictions import Target
 from jaxmer.readers.artists import artist_key
 from jaxmer.readers.spans import RatedSong
 
@@ -43,7 +44,13 @@ def split(
 
 
 def finish(
-    examples: Sequence[Example], target: Target, folds: np.ndarray, *, given: bool, **known: Any
+    examples: Sequence[Example],
+    target: Target,
+    labels: np.ndarray,
+    folds: np.ndarray,
+    *,
+    given: bool,
+    **known: Any,
 ) -> Dataset:
     """The dataset, with a summary of what can be counted, and of the `known` fields."""
     sizes = {}
@@ -58,7 +65,7 @@ def finish(
         groups=len({each.group for each in examples}),
         target=target.kind,
         labels=list(target.names),
-        label_counts=targets.counts(target),
+        label_counts=count_labels(target, labels),
         split="given" if given else grouped,
         folds=len(folds),
         split_sizes=sizes,
@@ -66,7 +73,7 @@ def finish(
         seconds=sum(size.seconds for size in sizes.values()),
         **known,
     )
-    return Dataset(examples, target, folds, summary)
+    return Dataset(examples, target, labels, folds, summary)
 
 
 def provenance(data: ConfigDict, used: Iterable[str]) -> dict[str, Any]:

@@ -20,14 +20,12 @@ from jaxmer.datasets import (
     skipping,
     splits,
     starter,
-    stretches,
     targets,
     tokens,
 )
 from jaxmer.datasets.dataset import Dataset, Example
 from jaxmer.datasets.duplicates import SONG_WORDS
 from jaxmer.datasets.sounds import Form, Sounds
-from jaxmer.datasets.summary import Summary
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.log import logger
 from jaxmer.music.lyrics import Lyrics
@@ -40,26 +38,6 @@ from jaxmer.readers.tables import labels, lyric_tables
 RATE = 12_000  # Unless a model asks for another. Fingerprints count samples at this rate.
 SHORTEST = 0.1  # Seconds.
 _OVERRUN = 0.5  # A segment may end this many seconds after its recording.
-
-
-@dataclasses.dataclass(frozen=True)
-class AudioData:
-    """A dataset, and what else its job needs.
-
-    Attributes:
-        forms: The sound of the examples, in their order.
-        keys: For each form and example, what stands for its sound in a cache.
-        fingerprints: What a run depends on, each named so that a difference can be reported.
-    """
-
-    dataset: Dataset
-    forms: Mapping[str, stretches.Audio]
-    keys: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
-    fingerprints: Mapping[str, str] = dataclasses.field(default_factory=dict)
-
-    @property
-    def summary(self) -> Summary:
-        return self.dataset.summary
 
 
 class Clip(NamedTuple):
@@ -77,7 +55,7 @@ def load(
     stored: Mapping[str, Any] | None = None,
     *,
     rate: int = RATE,
-) -> AudioData:
+) -> Dataset:
     """Reads what `config.data` names, or else the starter songbook.
 
     Args:
@@ -158,7 +136,7 @@ def assemble(
     data: ConfigDict,
     trained: Sequence[str] | None,
     stored: Mapping[str, Any] | None,
-) -> tuple[AudioData, list[Clip]]:
+) -> tuple[Dataset, list[Clip]]:
     """Makes an example of each span, and says where each lies. Every span must have its times."""
     skipped = skipping.report(errors)
     numbers = [number for number, song in enumerate(songs) if song.spans]
@@ -193,13 +171,14 @@ def assemble(
             clips.append(Clip(number, span.start or 0.0, span.end or 0.0))
     by_clip = np.repeat(folds, [len(song.spans) for song in used], axis=1)
     spans = [span for song in used for span in song.spans]
-    target = targets.build(spans, wanted.target, outputs, frames.step(songs))
+    target, values = targets.build(spans, wanted.target, outputs)
     if not trained:
-        targets.require_learned(target, by_clip)
-    content = _content(clips, target.plain(), sounds)
+        targets.require_learned(target, values, by_clip)
+    content = _content(clips, dataset.to_plain(target, values), sounds)
     found = assembly.finish(
         examples,
         target,
+        values,
         by_clip,
         given=given,
         examples_fingerprint=storage.digest(_at_any_rate(clips, content, sounds)),
@@ -207,6 +186,8 @@ def assemble(
         notes=_notes(used, names, originals.tolist()),
         **assembly.provenance(data, [data.corpus, data.get("accompaniment")]),
     )
+    if wanted.target == CURVES:
+        found = dataclasses.replace(found, frame_seconds=frames.step(songs))
     whole = _with_sound(found, clips, sounds)
     digest = storage.digest([content, by_clip.tolist(), whole.keys])
     return dataclasses.replace(whole, fingerprints={"clips": f"{len(clips)}, {digest}"}), clips
@@ -313,7 +294,7 @@ def _stored_clips(
     Their times stay as stored, since the decoder and the readers of lyrics have changed.
     """
     rated = {(number, span.label) for number in numbers.values() for span in songs[number].spans}
-    values = older.target.plain()
+    values = older.plain()
     clips = [Clip(numbers.get(e.song, -1), e.start or 0.0, e.end or 0.0) for e in older.examples]
     if not rated >= {(clip.number, value) for clip, value in zip(clips, values, strict=True)}:
         return None
@@ -332,14 +313,14 @@ def _stored_clips(
     return clips
 
 
-def _with_sound(found: Dataset, clips: Sequence[Clip], sounds: Sounds) -> AudioData:
+def _with_sound(found: Dataset, clips: Sequence[Clip], sounds: Sounds) -> Dataset:
     def key(clip: Clip, form: str) -> str:
         whole = (clip.start, clip.end) == (0, sounds.seconds[clip.number])
         recording = sounds.key(clip.number, form)
         return recording if whole else f"{recording} {clip.start:.3f} {clip.end:.3f}"
 
-    return AudioData(
+    return dataclasses.replace(
         found,
-        {form: sounds.excerpts(clips, form) for form in sounds.forms},
-        {form: [key(clip, form) for clip in clips] for form in sounds.forms},
+        forms={form: sounds.excerpts(clips, form) for form in sounds.forms},
+        keys={form: [key(clip, form) for clip in clips] for form in sounds.forms},
     )

@@ -3,14 +3,16 @@
 import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
+from jaxmer.datasets import stretches, tokens
 from jaxmer.datasets.summary import Summary
+from jaxmer.metrics.predictions import Target
 from jaxmer.readers.artists import artist_key
 
-Kind = Literal["classes", "multi_label", "regression", "frame_regression"]
+INPUTS = ("chords", "lyrics", "audio")
 
 GROUPING = 2
 """The version of the rules that group songs. A run that an older one split keeps its split."""
@@ -21,7 +23,8 @@ class Example:
     """A segment of lyrics or a clip of sound. Times are in seconds.
 
     `group` joins the examples that must lie on one side of a split: those of one artist, and the
-    copies of one song. `path` is the recording, if there is one.
+    copies of one song. `path` is the recording, if there is one, and `corpus` is empty for a user's
+    own data.
     """
 
     id: str
@@ -33,51 +36,128 @@ class Example:
     start: float | None = None
     end: float | None = None
     language: str = ""
+    corpus: str = ""
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Target:
-    """What a model learns to give for each example. NaN is not known, and is left out of a loss.
+def to_plain(target: Target, labels: np.ndarray) -> list[Any]:
+    """Each example's label as a JSON value: its class's name, or lists. What is unknown is None."""
+    if target.kind == "classes":
+        return [target.names[label] if label >= 0 else None for label in labels]
+    return np.where(np.isnan(labels), None, labels).tolist()  # type: ignore[call-overload]
 
-    | kind | values |
-    |---|---|
-    | classes | `[examples]`, indices into `names` |
-    | multi_label | `[examples, names]`, 0 or 1 |
-    | regression | `[examples, names]`, on the data's own scale |
-    | frame_regression | `[examples, frames, names]`, one each `frame_seconds` from its start |
-    """
 
-    kind: Kind
-    names: tuple[str, ...]
-    values: np.ndarray
-    frame_seconds: float = 0.0
+def from_plain(target: Target, plain: Sequence[Any]) -> np.ndarray:
+    """The reverse of `to_plain`."""
+    if target.kind == "classes":
+        numbers = {None: -1} | {name: number for number, name in enumerate(target.names)}
+        return np.array([numbers[name] for name in plain], int)
+    return np.array(plain, float)
 
-    def plain(self) -> list[Any]:
-        """Each example's target as a JSON value: its class's name, or lists with None for NaN."""
-        if self.kind == "classes":
-            return [self.names[value] for value in self.values]
-        return np.where(np.isnan(self.values), None, self.values).tolist()  # type: ignore[call-overload]
 
-    @classmethod
-    def of(
-        cls, kind: Kind, names: Sequence[str], plain: Sequence[Any], frame_seconds: float = 0.0
-    ) -> "Target":
-        """The reverse of `plain`."""
-        if kind == "classes":
-            numbers = {name: number for number, name in enumerate(names)}
-            return cls(kind, tuple(names), np.array([numbers[name] for name in plain], int))
-        return cls(kind, tuple(names), np.array(plain, float), frame_seconds)
+def count_labels(target: Target, labels: np.ndarray) -> dict[str, int]:
+    """How many examples have each class or label. Regression has no counts."""
+    if target.is_regression:
+        return {}
+    marks = labels[:, None] == np.arange(len(target.names)) if labels.ndim == 1 else labels == 1
+    return dict(zip(target.names, marks.sum(0).tolist(), strict=True))
+
+
+def is_labelled(target: Target, labels: np.ndarray) -> np.ndarray:
+    """`[examples]`: whether any part of each example's label is known."""
+    if target.kind == "classes":
+        return labels >= 0
+    return np.asarray(~np.isnan(labels.reshape(len(labels), -1)).all(1))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Dataset:
-    """`folds` is `[folds, examples]`: "train", "validation", "test", or empty for none of them."""
+    """Labelled examples in folds, with their inputs: any of chords, lyrics and audio.
+
+    | `target.kind` | `labels` | Unknown |
+    |---|---|---|
+    | classes | `[examples]`, indices into `target.names` | -1 |
+    | multi_label | `[examples, names]`, 0 or 1 | NaN |
+    | regression | `[examples, names]`, on the data's own scale | NaN |
+    | frame_regression | `[examples, frames, names]`, one each `frame_seconds` | NaN |
+
+    Attributes:
+        folds: `[folds, examples]`: "train", "validation", "test", or empty for none of them.
+        several_heads: The `heads`, if the corpora differ in their kind or names of label.
+            `target` and `labels` are then those of the first.
+        chords: `[examples, features]` of `harmony.in_context`, NaN where there are no chords;
+            or None if they were not read.
+        has_audio: `[examples]`, or None if all have it or none has.
+        forms: The examples' audio in each form, such as "mixture". One with none has no samples.
+        keys: For each form and example, what stands for its audio in a cache.
+        songs: Each example's song as it was loaded, without its waveform, if chords were read.
+        unlabelled: More text to learn from, by no artist or song of validation or test.
+        fingerprints: What a run depends on, each named so that a difference can be reported.
+    """
 
     examples: Sequence[Example]
     target: Target
+    labels: np.ndarray
     folds: np.ndarray
     summary: Summary
+    _: dataclasses.KW_ONLY
+    frame_seconds: float = 0.0
+    several_heads: Mapping[str, tuple[Target, np.ndarray]] = dataclasses.field(default_factory=dict)
+    chords: np.ndarray | None = None
+    has_audio: np.ndarray | None = None
+    forms: Mapping[str, stretches.Audio] = dataclasses.field(default_factory=dict)
+    keys: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
+    songs: Sequence[Any] = ()
+    unlabelled: Sequence[str] = ()
+    fingerprints: Mapping[str, str] = dataclasses.field(default_factory=dict)
     grouping: int = GROUPING
+
+    @property
+    def heads(self) -> Mapping[str, tuple[Target, np.ndarray]]:
+        """The target and labels of each head, named for its corpora. A lone head has no name."""
+        return self.several_heads or {"": (self.target, self.labels)}
+
+    def head(self, name: str) -> "Dataset":
+        """The dataset of one head. The examples that it has no label for are in no fold."""
+        if not self.several_heads:
+            return self
+        target, labels = self.heads[name]
+        summary = dataclasses.replace(
+            self.summary,
+            target=target.kind,
+            labels=list(target.names),
+            label_counts=count_labels(target, labels),
+        )
+        return dataclasses.replace(
+            self.only(is_labelled(target, labels)),
+            target=target,
+            labels=labels,
+            summary=summary,
+            frame_seconds=self.frame_seconds if target.kind == "frame_regression" else 0.0,
+            several_heads={},
+        )
+
+    def plain(self) -> list[Any]:
+        """Each example's label as a JSON value."""
+        return to_plain(self.target, self.labels)
+
+    @functools.cached_property
+    def words(self) -> list[list[str]]:
+        """Each example's text, cleaned and cut into words."""
+        return [tokens.words(tokens.clean(example.text)) for example in self.examples]
+
+    @functools.cached_property
+    def present(self) -> dict[str, np.ndarray]:
+        """For each of `INPUTS`, `[examples]`: which have it."""
+        nothing = np.zeros(len(self.examples), bool)
+        return {
+            "chords": nothing if self.chords is None else ~np.isnan(self.chords[:, 0]),
+            "lyrics": np.array(list(map(bool, self.words))),
+            "audio": self.column("path") != "" if self.has_audio is None else self.has_audio,
+        }
+
+    def having(self, name: str) -> "Dataset":
+        """The same examples, with those that lack one of `INPUTS` in no part of any fold."""
+        return self.only(self.present[name])
 
     def rows(self, part: str, fold: int = 0) -> np.ndarray:
         """The numbers of the examples in one part of a fold."""
@@ -115,14 +195,23 @@ class Dataset:
         return dataclasses.replace(self, summary=summary)
 
     def to_json(self) -> dict[str, Any]:
-        """What a workdir keeps of it."""
-        rows = zip(self.examples, self.target.plain(), self.folds.T.tolist(), strict=True)
-        return {
+        """What a workdir keeps of it: all but the audio, the songs and the unlabelled text."""
+        rows = zip(self.examples, self.plain(), self.folds.T.tolist(), strict=True)
+        record: dict[str, Any] = {
             "summary": self.summary.to_json(),
             "grouping": self.grouping,
-            "frame_seconds": self.target.frame_seconds,
+            "frame_seconds": self.frame_seconds,
             "examples": [vars(each) | {"target": t, "parts": parts} for each, t, parts in rows],
         }
+        if self.several_heads:
+            record["heads"] = {
+                name: dataclasses.asdict(target) | {"labels": to_plain(target, labels)}
+                for name, (target, labels) in self.heads.items()
+            }
+        if self.chords is not None:
+            record["chords"] = to_plain(Target("regression"), self.chords)
+            record["has_audio"] = self.present["audio"].tolist()
+        return record
 
     @classmethod
     def from_json(cls, record: Mapping[str, Any]) -> "Dataset":
@@ -138,17 +227,22 @@ class Dataset:
             rows = record["examples"]
         fields = {field.name for field in dataclasses.fields(Example)}
         summary = Summary.from_json(record["summary"])
+        target = Target(summary.target, summary.labels)  # type: ignore[arg-type]
+        heads = {
+            name: (each := Target(head["kind"], head["names"]), from_plain(each, head["labels"]))
+            for name, head in record.get("heads", {}).items()
+        }
         return cls(
             [Example(**{name: row[name] for name in fields & row.keys()}) for row in rows],
-            Target.of(
-                summary.target,  # type: ignore[arg-type]
-                summary.labels,
-                [row["target"] for row in rows],
-                record.get("frame_seconds", 0.0),
-            ),
+            target,
+            from_plain(target, [row["target"] for row in rows]),
             np.array([row["parts"] for row in rows]).T,
             summary,
-            record.get("grouping", 1),
+            frame_seconds=record.get("frame_seconds", 0.0),
+            several_heads=heads,
+            chords=np.array(record["chords"], float) if "chords" in record else None,
+            has_audio=np.array(record["has_audio"]) if "has_audio" in record else None,
+            grouping=record.get("grouping", 1),
         )
 
 

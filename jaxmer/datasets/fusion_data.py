@@ -1,7 +1,6 @@
 """The data of the fusion job: labelled clips, each with any of chords, words and sound."""
 
 import dataclasses
-import functools
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -21,9 +20,8 @@ from jaxmer.datasets import (
     skipping,
     starter,
     targets,
-    tokens,
 )
-from jaxmer.datasets.audio_data import RATE, AudioData
+from jaxmer.datasets.audio_data import RATE
 from jaxmer.datasets.dataset import Dataset
 from jaxmer.datasets.pieces import Piece
 from jaxmer.datasets.sounds import Form, Sounds
@@ -38,49 +36,8 @@ from jaxmer.readers.catalogue import Entry
 from jaxmer.readers.spans import RatedSong, Wanted
 from jaxmer.readers.tables import lyric_tables
 
-MODALITIES = ("chords", "lyrics", "audio")
-
 _Listed = tuple[Entry, RatedSong | None]
 """A song's files, and its ratings if they come from elsewhere than the entry."""
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class FusionData(AudioData):
-    """A clip with no sound has no samples in `forms`.
-
-    Attributes:
-        chords: A row of `harmony.in_context` for each clip; NaN for one with no chords.
-        has_audio: For each clip.
-        pieces: For each clip, its song as it was read, without the sound. No workdir keeps them.
-    """
-
-    chords: np.ndarray
-    has_audio: np.ndarray
-    pieces: Sequence[Piece] = ()
-
-    @functools.cached_property
-    def words(self) -> list[list[str]]:
-        return [tokens.words(tokens.clean(example.text)) for example in self.dataset.examples]
-
-    @functools.cached_property
-    def present(self) -> dict[str, np.ndarray]:
-        """For each modality, which clips have it."""
-        words = np.array(list(map(bool, self.words)))
-        return {"chords": ~np.isnan(self.chords[:, 0]), "lyrics": words, "audio": self.has_audio}
-
-    def having(self, modality: str) -> Dataset:
-        """The same clips, but those that lack the modality are in no part of any fold."""
-        return self.dataset.only(self.present[modality])
-
-    def to_json(self) -> dict[str, Any]:
-        """What a workdir keeps of it, but for the sound."""
-        chords = np.where(np.isnan(self.chords), None, self.chords).tolist()  # type: ignore[call-overload]
-        return self.dataset.to_json() | {"chords": chords, "has_audio": self.has_audio.tolist()}
-
-    @classmethod
-    def from_json(cls, record: Mapping[str, Any], forms: Mapping[str, Any]) -> "FusionData":
-        chords, has_audio = np.array(record["chords"], float), np.array(record["has_audio"])
-        return cls(Dataset.from_json(record), forms, chords=chords, has_audio=has_audio)
 
 
 def load(
@@ -90,7 +47,7 @@ def load(
     stored: Mapping[str, Any] | None = None,
     *,
     rate: int = RATE,
-) -> FusionData:
+) -> Dataset:
     """Reads what `config.data` names. The arguments are those of `audio_data.load`."""
     wanted, modalities = targets.wanted(data), settings.split_names(data.modalities)
     root, found = _find(data, wanted)
@@ -128,8 +85,8 @@ def load(
         raise skipping.nothing_read(root, errors, "no songs")
 
     base, clips = audio_data.assemble(songs, sounds, errors, data, trained, stored)
-    if stored and base.dataset.grouping < dataset.GROUPING:
-        return dataclasses.replace(FusionData.from_json(stored, base.forms), keys=base.keys)
+    if stored and base.grouping < dataset.GROUPING:
+        return base
     chords = [
         harmony.in_context([_chords_in(read[number][0], start, end)], read[number][0].chords)[1]
         if len(songs[number].spans) > 1 or read[number][1].spans[0].start is not None
@@ -140,18 +97,16 @@ def load(
         bool(base.forms) and min(end, sounds.seconds[number]) - start >= audio_data.SHORTEST
         for number, start, end in clips
     ]
-    labelled = base.dataset
+    labelled = base
     if data.whisper and "lyrics" in modalities:
         labelled = _transcribed(labelled, transcription.Transcriber(data.whisper))
     content = storage.digest([labelled.column("text").tolist(), np.round(chords, 3).tolist()])
-    return FusionData(
+    return dataclasses.replace(
         labelled,
-        base.forms,
-        base.keys,
-        {"clips": f"{base.fingerprints['clips']}, {content}"},
+        fingerprints={"clips": f"{base.fingerprints['clips']}, {content}"},
         chords=np.array(chords),
         has_audio=np.array(has_audio),
-        pieces=[read[clip.number][0] for clip in clips],
+        songs=[read[clip.number][0] for clip in clips],
     )
 
 

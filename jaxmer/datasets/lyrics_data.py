@@ -15,7 +15,6 @@ from jaxmer.datasets import assembly, corpora, dataset, grouping, skipping, targ
 from jaxmer.datasets.dataset import Dataset, Example
 from jaxmer.datasets.duplicates import SONG_WORDS, SongIndex
 from jaxmer.datasets.starter import SONGBOOK
-from jaxmer.datasets.summary import Summary
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.log import logger
 from jaxmer.music.lyrics import Lyrics
@@ -33,29 +32,11 @@ _LACKING = {
 }
 
 
-@dataclasses.dataclass(frozen=True)
-class LyricsData:
-    """A dataset, and what else its job needs.
-
-    Attributes:
-        unlabelled: More text to learn from, by no artist or song of validation or test.
-        fingerprints: What a run depends on, each named so that a difference can be reported.
-    """
-
-    dataset: Dataset
-    unlabelled: Sequence[str] = ()
-    fingerprints: Mapping[str, str] = dataclasses.field(default_factory=dict)
-
-    @property
-    def summary(self) -> Summary:
-        return self.dataset.summary
-
-
 def load(
     data: ConfigDict,
     trained: Sequence[str] | None = None,
     stored: Mapping[str, Any] | None = None,
-) -> LyricsData:
+) -> Dataset:
     """Reads what `config.data` names, or else the starter songbook.
 
     Args:
@@ -86,11 +67,14 @@ def load(
     names = assembly.song_names(list(map(_rated, songs)))
     apart = [song for song, name in zip(songs, names, strict=True) if name in held_out]
     unlabelled = list(_unlabelled(more, apart, data.segment_words))
+    rows = [{k: v for k, v in row.items() if k != "corpus"} for row in found.to_json()["examples"]]
     fingerprints = {
-        "segments": f"{len(found.examples)}, {storage.digest(found.to_json()['examples'])}",
+        "segments": f"{len(found.examples)}, {storage.digest(rows)}",
         "unlabelled texts": f"{len(unlabelled)}, {storage.digest(unlabelled)}",
     }
-    return LyricsData(found, unlabelled, {} if found is older else fingerprints)
+    return dataclasses.replace(
+        found, unlabelled=unlabelled, fingerprints={} if found is older else fingerprints
+    )
 
 
 def _split_into_segments(
@@ -141,16 +125,17 @@ def _split_into_segments(
             examples.append(Example(*known, "", each.start, each.end, song.language))
             segments.append(each)
             fold.append(part)
-    target, folds = (
-        targets.build(list(segments), wanted.target, outputs),
+    (target, values), folds = (
+        targets.build(segments, wanted.target, outputs),
         np.array([fold]),
     )
     if not trained:
-        targets.require_learned(target, folds)
-    rows = list(zip(segments, target.plain(), fold, strict=True))
+        targets.require_learned(target, values, folds)
+    rows = list(zip(segments, dataset.to_plain(target, values), fold, strict=True))
     found = assembly.finish(
         examples,
         target,
+        values,
         folds,
         given=given,
         examples_fingerprint=storage.digest(
@@ -235,7 +220,7 @@ def _same_songs(older: Dataset, songs: Sequence[Lyrics], wanted: Wanted) -> bool
     The readers have changed since, so some words may differ, and a few songs may come or go.
     """
     before, now, words = (collections.defaultdict[str, set[Any]](set) for _ in range(3))
-    for example, value in zip(older.examples, older.target.plain(), strict=True):
+    for example, value in zip(older.examples, older.plain(), strict=True):
         if wanted.target == RATINGS or labels.read_label(value):
             before[example.song].add(tuple(value) if wanted.target == RATINGS else value)
             words[example.song].update(tokens.words(example.text))

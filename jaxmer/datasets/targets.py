@@ -7,8 +7,9 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from jaxmer import settings
-from jaxmer.datasets.dataset import Target
+from jaxmer.datasets.dataset import count_labels, from_plain
 from jaxmer.errors import FileError, JaxmerError
+from jaxmer.metrics.predictions import Target
 from jaxmer.music.songs import CLASSES, CURVES, MULTI_LABEL, RATINGS, TARGETS, Segment
 from jaxmer.readers.spans import DIMENSIONS, OTHER_LABELS, RatedSong, Wanted
 from jaxmer.readers.tables import labels, multi_label
@@ -41,34 +42,22 @@ def choose_names(
     return list(trained or _classes(songs, known))
 
 
-def build(
-    spans: Sequence[Segment], target: str, names: Sequence[str], frame_seconds: float = 0.0
-) -> Target:
-    """The target of these examples, for one of `songs.TARGETS`."""
+def build(spans: Sequence[Segment], target: str, names: Sequence[str]) -> tuple[Target, np.ndarray]:
+    """The target and labels of these examples, for one of `spans.TARGETS`."""
     if target == CLASSES:
-        return Target.of("classes", names, [span.label for span in spans])
+        found = Target("classes", names)
+        return found, from_plain(found, [span.label for span in spans])
     if target == RATINGS:
-        return Target.of("regression", names, [span.values for span in spans])
+        return Target("regression", names), np.array([span.values for span in spans], float)
     if target == MULTI_LABEL:
         marks = (dict(span.labels) for span in spans)
         rows = [[each.get(name, each.get(OTHER_LABELS)) for name in names] for each in marks]
-        return Target.of("multi_label", names, rows)
+        return Target("multi_label", names), np.array(rows, float)
     curves = [span.frames for span in spans if span.frames is not None]
     values = np.full((len(spans), max(map(len, curves)), len(names)), np.nan)
     for row, frames in zip(values, curves, strict=True):
         row[: len(frames)] = frames
-    return Target("frame_regression", tuple(names), values, frame_seconds)
-
-
-def counts(target: Target) -> dict[str, int]:
-    """How many examples have each class or label."""
-    if target.kind == "classes":
-        found = np.bincount(target.values, minlength=len(target.names))
-    elif target.kind == "multi_label":
-        found = (target.values == 1).sum(0)
-    else:
-        return {}
-    return dict(zip(target.names, found.tolist(), strict=True))
+    return Target("frame_regression", names), values
 
 
 def strata(songs: Sequence[RatedSong], target: str) -> np.ndarray:
@@ -81,9 +70,9 @@ def strata(songs: Sequence[RatedSong], target: str) -> np.ndarray:
     return np.array([min(names, key=uses.__getitem__, default="") for names in present])
 
 
-def require_learned(target: Target, folds: np.ndarray) -> None:
+def require_learned(target: Target, labels: np.ndarray, folds: np.ndarray) -> None:
     for parts in folds:
-        learned = counts(Target(target.kind, target.names, target.values[parts == "train"]))
+        learned = count_labels(target, labels[parts == "train"])
         if absent := [name for name, count in learned.items() if not count]:
             raise JaxmerError(
                 f"the class {absent[0]!r} has no training example; "

@@ -8,7 +8,6 @@ import threadpoolctl
 import tqdm
 
 from jaxmer.datasets import crops, stretches
-from jaxmer.datasets.audio_data import AudioData
 from jaxmer.datasets.dataset import Dataset
 from jaxmer.experiments import folds
 from jaxmer.experiments.old_learners import ProbeLearner
@@ -30,14 +29,13 @@ def title(dataset: Dataset) -> str:
     return "MFCC + SVM" if dataset.target.kind == "classes" else "MFCC + linear probe"
 
 
-def features(data: AudioData, rate: int) -> dict[str, np.ndarray]:
+def features(data: Dataset, rate: int) -> dict[str, np.ndarray]:
     """By form, `mfcc.summarise` of each clip, or around each of its frames. They are cached."""
-    target = data.dataset.target
-    grid = (target.frame_seconds, target.values.shape[1]) if target.frame_seconds else ()
+    grid = (data.frame_seconds, data.labels.shape[1]) if data.frame_seconds else ()
 
     def compute(form: str) -> np.ndarray:
         with threadpoolctl.threadpool_limits(1):  # The products are small.
-            return np.array(list(_summaries(data.dataset, data.forms[form], rate)))
+            return np.array(list(_summaries(data, data.forms[form], rate)))
 
     return {
         form: caches.cached(
@@ -56,7 +54,7 @@ def _summaries(dataset: Dataset, sound: stretches.Audio, rate: int) -> Iterator[
         starts = crops.even_starts(sound.lengths[clip], length, _HOP * rate)
         windows = crops.Windows(sound, np.array([clip]), [starts], length, 1)
         rows = [mfcc.summarise([windows.read(n)[:, None]], rate) for n in range(len(windows))]
-        yield windows.over_time(np.array(rows), rate)[0].pooled(dataset.target, _SMOOTHING)
+        yield windows.over_time(np.array(rows), rate)[0].pooled(dataset, _SMOOTHING)
 
 
 def predict(
@@ -74,6 +72,6 @@ def predict(
         return outputs, score[scores.selection_metric(objective.target)]
     train, validation = (dataset.rows(part, fold) for part in ("train", "validation"))
     both = np.concatenate([known[validation], unknown])
-    outputs = linear.svm_baseline(known, dataset.target.values, train, validation, both)
+    outputs = linear.svm_baseline(known, dataset.labels, train, validation, both)
     held_out, outputs = np.split(outputs, [len(validation)])
     return outputs, folds.selection_score(dataset, validation, held_out)

@@ -15,7 +15,6 @@ from ml_collections import ConfigDict
 
 from jaxmer import storage
 from jaxmer.datasets import crops, stored_audio, stretches
-from jaxmer.datasets.audio_data import AudioData
 from jaxmer.datasets.dataset import Dataset
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.experiments import folds
@@ -94,7 +93,7 @@ class AudioInputs:
 
     @classmethod
     def of(
-        cls, config: ConfigDict, dataset: Dataset, data: AudioData, window: int = 0
+        cls, config: ConfigDict, dataset: Dataset, data: Dataset, window: int = 0
     ) -> "AudioInputs":
         """The inputs of data that was just loaded. A frozen encoder is run here.
 
@@ -162,7 +161,7 @@ class AudioInputs:
             windows = network.windows(sound, clips, self.config.train.batch_size)
             found = (each for each in network.run(variables, windows, "features"))
         smoothing = self.config.model.smoothing_seconds
-        rows = np.array([each.pooled(self.dataset.target, smoothing) for each in found], np.float32)
+        rows = np.array([each.pooled(self.dataset, smoothing) for each in found], np.float32)
         features = np.zeros((len(keys), *rows.shape[1:]), np.float32)
         features[clips] = rows
         return features
@@ -248,13 +247,13 @@ class NetworkLearner:
         target, network = self.dataset.target, self.network
 
         def loss(outputs: Mapping[str, Array], batch: Mapping[str, Array]) -> Array:
-            labels, examples = jnp.asarray(target.values), batch["examples"]
+            labels, examples = jnp.asarray(self.dataset.labels), batch["examples"]
             logits = outputs["logits"].reshape(len(examples), -1, len(target.names))
             if target.kind != "frame_regression":
                 return objective.losses(logits.mean(1), labels[examples]).mean()
             middles = (jnp.arange(logits.shape[1]) + 0.5) * network.window / logits.shape[1]
             seconds = (batch["starts"][:, None] + middles) / network.rate
-            frames = jnp.rint(seconds / target.frame_seconds).astype(int)
+            frames = jnp.rint(seconds / self.dataset.frame_seconds).astype(int)
             truth = labels.at[examples[:, None], frames].get(mode="clip")
             return objective.losses(logits, truth).mean()
 
@@ -272,4 +271,4 @@ class NetworkLearner:
 
     def _pooled(self, clips: Sequence[crops.TimedValues]) -> np.ndarray:
         smoothing = self.config.model.smoothing_seconds
-        return np.array([each.pooled(self.dataset.target, smoothing) for each in clips])
+        return np.array([each.pooled(self.dataset, smoothing) for each in clips])

@@ -18,18 +18,18 @@ def stage_name(name: str, fold: int) -> str:
 
 
 def target_of(dataset: Dataset) -> Target:
-    return Target(dataset.target.kind, dataset.target.names)
+    return dataset.target
 
 
 def objective(dataset: Dataset, fold: int, balance: float) -> objectives.Objective:
     """The objective of a fold's training examples. `balance` is that of `objectives.fit`."""
-    labels = dataset.target.values[dataset.rows("train", fold)]
+    labels = dataset.labels[dataset.rows("train", fold)]
     return objectives.fit(target_of(dataset), labels, balance=balance)
 
 
 def baseline(dataset: Dataset, fold: int) -> np.ndarray:
     """The share of each class or label, or the mean rating, among a fold's training examples."""
-    labels, width = dataset.target.values[dataset.rows("train", fold)], len(dataset.target.names)
+    labels, width = dataset.labels[dataset.rows("train", fold)], len(dataset.target.names)
     one_hot = np.eye(width)[labels] if dataset.target.kind == "classes" else labels
     return np.asarray(np.nanmean(one_hot.reshape(-1, width), 0))
 
@@ -48,7 +48,7 @@ def predictions(
 
     `folds` has an entry for every example of the dataset.
     """
-    labels = dataset.target.values[rows]
+    labels = dataset.labels[rows]
     if dataset.target.kind == "frame_regression":
         rated = ~np.isnan(labels).all(2)
         kept = np.logical_or.accumulate(rated[:, ::-1], 1)[:, ::-1]
@@ -71,7 +71,7 @@ def selection_score(
 def baseline_score(dataset: Dataset, fold: int) -> float:
     """The validation score of `baseline`."""
     rows = dataset.rows("validation", fold)
-    shape = (len(rows), *dataset.target.values.shape[1:-1], len(dataset.target.names))
+    shape = (len(rows), *dataset.labels.shape[1:-1], len(dataset.target.names))
     return selection_score(dataset, rows, np.broadcast_to(baseline(dataset, fold), shape))
 
 
@@ -83,7 +83,7 @@ def measure(
     inner: np.ndarray | None = None,
 ) -> dict[str, float]:
     """Validation scores. The loss decides: macro-F1 on a few dozen clips is too noisy to go by."""
-    labels = dataset.target.values[rows]
+    labels = dataset.labels[rows]
     loss = float(objective.losses(probes.like_labels(logits, labels), labels).mean())
     score = selection_score(dataset, rows, objective.interpret(logits), inner)
     return {"score": -loss, "loss": loss, scores.selection_metric(objective.target): score}
@@ -108,8 +108,8 @@ class FoldOutputs:
         self, name: str, rows: np.ndarray, outputs: np.ndarray, validation: float | None
     ) -> None:
         """Takes the outputs for `rows`, or one output that serves for all of them."""
-        target = self._dataset.target
-        shape = target.values.shape[:-1] if target.values.ndim > 1 else target.values.shape
+        target, labels = self._dataset.target, self._dataset.labels
+        shape = labels.shape[:-1] if labels.ndim > 1 else labels.shape
         found = self._outputs.setdefault(name, np.zeros((*shape, len(target.names))))
         found[rows] = probes.like_labels(outputs, found) if outputs.ndim > 1 else outputs
         self.tested[rows] = True

@@ -8,8 +8,8 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from jaxmer import settings, storage
-from jaxmer.datasets import fusion_data
-from jaxmer.datasets.fusion_data import MODALITIES, FusionData
+from jaxmer.datasets import loader
+from jaxmer.datasets.dataset import INPUTS, Dataset
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.experiments import audio_forms, audio_learners, folds, fusion_lyrics, runner, scales
 from jaxmer.experiments.audio_learners import AudioInputs
@@ -37,7 +37,7 @@ _PART_CARD = "# Part of a fusion model\n\nThe folder above has the card.\n"
 
 
 def _check(config: ConfigDict) -> None:
-    for name, known in (("modalities", MODALITIES), ("forms", tuple(FORMS.values()))):
+    for name, known in (("modalities", INPUTS), ("forms", tuple(FORMS.values()))):
         wanted = settings.split_names(config.data[name])
         if not wanted or not set(wanted) <= set(known):
             raise JaxmerError(
@@ -52,8 +52,9 @@ def _check(config: ConfigDict) -> None:
 
 def _load(config: ConfigDict, stored: runner.Record | None) -> Songs:
     forms, rate = audio_forms.forms(config.data), audio_learners.sample_rate(config)
-    clips = fusion_data.load(config.data, forms, stored=stored, rate=rate)
-    usable = _usable(clips, settings.split_names(config.data.modalities))
+    inputs = settings.split_names(config.data.modalities)
+    clips = loader.load(config.data, inputs, forms=forms, stored=stored, rate=rate)
+    usable = _usable(clips, inputs)
     members = [name for name in usable if name != "audio"]
     members += [name for name, form in FORMS.items() if form in forms and "audio" in usable]
     clips = clips if "audio" in usable else dataclasses.replace(clips, forms={})
@@ -62,10 +63,10 @@ def _load(config: ConfigDict, stored: runner.Record | None) -> Songs:
     return Songs(clips, members, audio, lyrics)
 
 
-def _usable(clips: FusionData, wanted: Sequence[str]) -> list[str]:
+def _usable(clips: Dataset, wanted: Sequence[str]) -> list[str]:
     """The modalities that have clips to train on and to validate with, in every fold."""
     usable = []
-    for name in (name for name in MODALITIES if name in wanted):
+    for name in (name for name in INPUTS if name in wanted):
         parts = clips.having(name).folds
         if all((parts == part).any(1).all() for part in ("train", "validation")):
             usable.append(name)
@@ -80,12 +81,13 @@ def _usable(clips: FusionData, wanted: Sequence[str]) -> list[str]:
 def _load_other(run: Run, other: ConfigDict) -> Songs:
     learned, rate = run.data, run.data.audio.network.rate
     other = ConfigDict(other.to_dict() | {"forms": run.config.data.forms})
-    clips = fusion_data.load(other, audio_forms.forms(other), learned.summary.labels, rate=rate)
-    own = learned.clips.dataset
-    clips = dataclasses.replace(
-        clips, dataset=scales.ratings_for(own, clips.dataset.with_leaks_from(own))
+    inputs = settings.split_names(other.modalities)
+    clips = loader.load(
+        other, inputs, forms=audio_forms.forms(other), trained=learned.summary.labels, rate=rate
     )
-    listens = clips.has_audio.any() and learned.audio.forms
+    own = learned.clips
+    clips = scales.ratings_for(own, clips.with_leaks_from(own))
+    listens = clips.present["audio"].any() and learned.audio.forms
     clips = clips if listens else dataclasses.replace(clips, forms={})
     audio = AudioInputs.of(run.config, clips.having("audio"), clips, learned.audio.window)
     lyrics = learned.lyrics and LyricsInputs.of(
@@ -108,7 +110,7 @@ def _store(run: Run) -> runner.Record:
 
 def _restore(workdir: Workdir, record: runner.Record) -> Songs:
     config, members, folder = workdir.config(), record["modalities"], workdir.path
-    clips, places = FusionData.from_json(record, {}), _places(members)
+    clips, places = Dataset.from_json(record), _places(members)
     audio = AudioInputs.restore(config, clips.having("audio"), record["window"], folder, places)
     if "lyrics" not in members:
         return Songs(clips, members, audio, None)
@@ -143,7 +145,7 @@ def _models(run: Run, fold: int, step: int | None = None) -> FoldModels:
 
 def _tfidf(songs: Songs, fold: int, constant: np.ndarray) -> tuple[np.ndarray, float]:
     """Its test outputs and validation score. A clip with no words gets the `constant`."""
-    dataset, with_words = songs.clips.dataset, songs.dataset("lyrics")
+    dataset, with_words = songs.clips, songs.dataset("lyrics")
     parts, outputs = ("validation", "test"), np.tile(constant, (len(dataset.examples), 1))
     for part, each in zip(parts, fusion_lyrics.tfidf_baseline(with_words, fold), strict=True):
         outputs[with_words.rows(part, fold)] = each
@@ -158,7 +160,7 @@ def _evaluate(run: Run, request: runner.Request) -> Results:
         run = dataclasses.replace(run, data=dataclasses.replace(run.data, members=[member]))
     scored = [fold] if request.stage else _finished_folds(run)
     tested = run.data if request.other is None else _load_other(run, request.other)
-    dataset, members = tested.clips.dataset, run.data.members
+    dataset, members = tested.clips, run.data.members
     found, weights, histories = folds.FoldOutputs(dataset), {}, dict[str, Any]()
     constant, title = folds.baseline_title(dataset)
     baselines = {constant: title}
@@ -169,9 +171,7 @@ def _evaluate(run: Run, request: runner.Request) -> Results:
         logger.info("Evaluating fold %s.", fold + 1)
         models = _models(run, fold, request.step)
         test = dataset.rows("test", fold if tested is run.data else 0)
-        found.add(
-            constant, test, models.baseline, folds.baseline_score(run.data.clips.dataset, fold)
-        )
+        found.add(constant, test, models.baseline, folds.baseline_score(run.data.clips, fold))
         if "tfidf" in baselines:
             found.add("tfidf", test, *_tfidf(tested, fold, models.baseline))
         opinions = {member: models.predict(member, tested, test)[test] for member in members}
@@ -199,7 +199,7 @@ def _export(run: Run, out: storage.Place, stage: str | None) -> None:
     if results.boards[0].target.is_regression:
         record["mean"] = models.baseline.tolist()
     if "chords" in songs.members:
-        target, weights = songs.clips.dataset.target, models.chord_weights.tolist()
+        target, weights = songs.clips.target, models.chord_weights.tolist()
         record["chords"] = {"labels": target.names, "weights": weights, "kind": target.kind}
     for member, best in models.best.items():
         objective = models.objective(member)

@@ -34,7 +34,7 @@ def tfidf_baseline(dataset: Dataset, fold: int) -> list[np.ndarray]:
     texts = [[tokens.words(dataset.examples[row].text) for row in rows] for rows in parts]
     target = dataset.target
     return linear.tfidf_baseline(
-        texts, target.values[parts[0]], target.values[parts[1]], len(target.names), target.kind
+        texts, dataset.labels[parts[0]], dataset.labels[parts[1]], len(target.names), target.kind
     )
 
 
@@ -143,7 +143,7 @@ class _RecurrentLearner:
     start: TrainedTextModel
 
     def stage(self, name: str, fold: int, objective: Objective) -> Stage:
-        labels = self.dataset.target.values
+        labels = self.dataset.labels
         if labels.ndim == 3:  # A clip's words give one answer for all of its frames.
             labels = np.ma.masked_invalid(labels).mean(1).filled(np.nan)
         return self.head.stage(

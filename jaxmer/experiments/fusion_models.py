@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from jaxmer.datasets.dataset import Dataset
-from jaxmer.datasets.fusion_data import FusionData
 from jaxmer.datasets.summary import Summary
 from jaxmer.experiments import folds
 from jaxmer.experiments.audio_learners import AudioInputs
@@ -31,7 +30,7 @@ class Songs:
         members: Those of "chords", "lyrics", "audio" and "vocals" that get a model.
     """
 
-    clips: FusionData
+    clips: Dataset
     members: Sequence[str]
     audio: AudioInputs
     lyrics: LyricsInputs | None
@@ -55,7 +54,7 @@ class Songs:
         return self.clips.present["audio" if member in FORMS else member]
 
     def dataset(self, member: str) -> Dataset:
-        return self.clips.dataset.only(self.present(member))
+        return self.clips.only(self.present(member))
 
     def learner(self, member: str) -> Learner:
         if member in FORMS:
@@ -83,7 +82,7 @@ class FoldModels:
 
     @functools.cached_property
     def baseline(self) -> np.ndarray:
-        return folds.baseline(self.songs.clips.dataset, self.fold)
+        return folds.baseline(self.songs.clips, self.fold)
 
     @functools.cached_property
     def chord_weights(self) -> np.ndarray:
@@ -92,6 +91,7 @@ class FoldModels:
         It is fitted on the training part alone, so that the validation part can weigh it.
         """
         dataset, features = self.songs.dataset("chords"), self.songs.clips.chords
+        assert features is not None
         rows, objective = dataset.rows("train", self.fold), self.objective("chords")
         if isinstance(objective, Regression):
             training = dataset.only(dataset.folds[self.fold] == "train")
@@ -100,16 +100,16 @@ class FoldModels:
                 [probe.kernel * objective.deviation, objective.interpret(probe.bias)]
             )
         else:
-            labels, classes = dataset.target.values[rows], len(dataset.target.names)
+            labels, classes = dataset.labels[rows], len(dataset.target.names)
             choice = linear.Choice(0, self.balance, 1.0)
             weights = choice.affine(features[rows], labels, classes, scaled=False)
         return np.asarray(weights.round(5))
 
     def _spread(self, songs: Songs, rows: np.ndarray, opinions: np.ndarray) -> np.ndarray:
         """Opinions of some clips, in an array for all, which is NaN for the others."""
-        target = songs.clips.dataset.target
-        frames = target.values.shape[1:-1]
-        found = np.full((len(target.values), *frames, len(target.names)), np.nan)
+        target = songs.clips.target
+        frames = songs.clips.labels.shape[1:-1]
+        found = np.full((len(songs.clips.labels), *frames, len(target.names)), np.nan)
         if len(rows):
             found[rows] = probes.like_labels(opinions, found)
         return found
@@ -122,6 +122,7 @@ class FoldModels:
         """A member's opinions of those of `rows` that have its input, among NaN for other clips."""
         rows, found = rows[songs.present(member)[rows]], np.zeros(0)
         if member == "chords":
+            assert songs.clips.chords is not None
             found = songs.clips.chords[rows] @ self.chord_weights[:-1] + self.chord_weights[-1]
         elif len(rows):
             found = self._opinions(member, songs.learner(member).logits(self.best[member], rows))
@@ -133,7 +134,7 @@ class FoldModels:
         songs, found = self.songs, {}
         for member in songs.members:
             if member == "chords":
-                rows = songs.clips.dataset.rows("validation", self.fold)
+                rows = songs.clips.rows("validation", self.fold)
                 found[member] = self.predict(member, songs, rows)
             else:
                 rows, logits = songs.learner(member).held_out(self.best[member], self.fold)
@@ -143,14 +144,14 @@ class FoldModels:
     @functools.cached_property
     def weights(self) -> Mapping[str, Any]:
         """For each set of members, the weights that pool them."""
-        target = self.songs.clips.dataset.target
+        target = self.songs.clips.target
         if target.kind == "classes":
-            return pooling.fit(self.held_out, target.values)
-        return value_pooling.fit(self.held_out, target.values, self.baseline.tolist())
+            return pooling.fit(self.held_out, self.songs.clips.labels)
+        return value_pooling.fit(self.held_out, self.songs.clips.labels, self.baseline.tolist())
 
     def pool(self, opinions: Mapping[str, np.ndarray]) -> np.ndarray:
         """Probabilities or values. A clip of which no member has an opinion gets the baseline."""
-        if self.songs.clips.dataset.target.kind == "classes":
+        if self.songs.clips.target.kind == "classes":
             pooled = np.exp(pooling.pool(opinions, self.weights))
         else:
             pooled = value_pooling.pool(opinions, self.weights, self.baseline.tolist())
@@ -158,7 +159,7 @@ class FoldModels:
 
     def validation_score(self, members: Sequence[str]) -> float:
         """The score of a set of members, on the clips that every member has held out."""
-        dataset = self.songs.clips.dataset
+        dataset = self.songs.clips
         usable = np.isin(dataset.folds[self.fold], ("train", "validation"))
         for member, found in self.held_out.items():
             usable &= ~np.isnan(found.reshape(len(found), -1)[:, 0]) | ~self.songs.present(member)

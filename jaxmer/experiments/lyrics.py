@@ -10,9 +10,8 @@ from jaxtyping import Array
 from ml_collections import ConfigDict
 
 from jaxmer import settings, storage
-from jaxmer.datasets import lyrics_data, tokens
+from jaxmer.datasets import loader, tokens
 from jaxmer.datasets.dataset import Dataset
-from jaxmer.datasets.lyrics_data import LyricsData
 from jaxmer.errors import JaxmerError
 from jaxmer.experiments import lyrics_results, runner
 from jaxmer.experiments.lyrics_models import Candidate, LyricsRun, trained_models
@@ -93,10 +92,10 @@ def _stages(run: LyricsRun) -> Iterator[Stage]:
 
 def _stage(model: Candidate, pretraining: Pretraining) -> Stage:
     run, spec, objective = model.run, model.spec, model.objective(model.run.config.train.objective)
-    options, dataset = _training(run.config, spec), run.data.dataset
+    options, dataset = _training(run.config, spec), run.data
     inputs = hosts.leader_first(model.inputs)
     train, validation = (model.batches(inputs, part) for part in ("train", "validation"))
-    levels, by_loss = lyrics_results.Levels(dataset), objective.measure(dataset.target.values)
+    levels, by_loss = lyrics_results.Levels(dataset), objective.measure(dataset.labels)
 
     def start(key: Array) -> supervised.Variables:
         prepared = pretraining.first_weights(spec.pretraining)
@@ -114,7 +113,7 @@ def _stage(model: Candidate, pretraining: Pretraining) -> Stage:
     trainer = supervised.Trainer(
         model=model.module,
         start=start,
-        loss=objective.loss(dataset.target.values),
+        loss=objective.loss(dataset.labels),
         measure=measure,
         train=train,
         validation=validation,
@@ -132,7 +131,7 @@ def export(run: LyricsRun, out: storage.Place, stage: str | None, *, small: bool
     """Writes one model: by default, the best of them on validation. `small` stores int8."""
     found = [(model, run.workdir.best(model.spec.name)) for model in trained_models(run, stage)]
     model, best = found[scores.ranked({n: best.best_score for n, (_, best) in enumerate(found)})[0]]
-    dataset, rows = run.data.dataset, run.data.dataset.rows("train")
+    dataset, rows = run.data, run.data.rows("train")
     texts = dataset.column("text")[rows]
     languages = sorted(set(dataset.column("language")[rows].tolist()) - {""})
     if not languages and tokens.is_english(tokens.words(" ".join(texts[:: 1 + len(rows) // 999]))):
@@ -153,14 +152,14 @@ def export(run: LyricsRun, out: storage.Place, stage: str | None, *, small: bool
     trained.save(out, run.about() | about, card, small=small)
 
 
-JOB = runner.Job[LyricsData](
+JOB = runner.Job[Dataset](
     title="Emotion from lyrics",
     limits=_LIMITS,
     check=_check,
-    load=lambda config, stored: lyrics_data.load(config.data, stored=stored),
+    load=lambda config, stored: loader.load(config.data, ["lyrics"], stored=stored),
     fingerprints=_fingerprints,
-    store=lambda run: run.data.dataset.to_json(),
-    restore=lambda _, record: LyricsData(Dataset.from_json(record)),
+    store=lambda run: run.data.to_json(),
+    restore=lambda _, record: Dataset.from_json(record),
     stages=_stages,
     evaluate=lyrics_results.evaluate,
     export=export,

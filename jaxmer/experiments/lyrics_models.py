@@ -10,14 +10,13 @@ import flax.linen as nn
 from ml_collections import ConfigDict
 
 from jaxmer import settings, zoo  # noqa: F401  (The zoo registers its models.)
-from jaxmer.datasets.lyrics_data import LyricsData
+from jaxmer.datasets.dataset import Dataset
 from jaxmer.experiments import runner
 from jaxmer.features.batches import Batches, Inputs
-from jaxmer.metrics.predictions import Target
 from jaxmer.models import registry
 from jaxmer.training import objectives
 
-LyricsRun: TypeAlias = runner.Run[LyricsData]
+LyricsRun: TypeAlias = runner.Run[Dataset]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,7 +28,7 @@ class Candidate:
 
     @functools.cached_property
     def setup(self) -> registry.Setup:
-        config, target = self.run.config, self.run.data.dataset.target
+        config, target = self.run.config, self.run.data.target
         options = ConfigDict(config.model.to_dict() | {"encoder_dtype": config.encoder.dtype})
         encoder = config.encoder[self.spec.encoder] if self.spec.encoder else ""
         folder = self.run.workdir.path
@@ -41,10 +40,10 @@ class Candidate:
 
     def objective(self, name: str = "") -> objectives.Objective:
         """The target's usual objective, which interprets the logits, or a named one to train by."""
-        dataset, options = self.run.data.dataset, self.run.config.train
+        dataset, options = self.run.data, self.run.config.train
         return objectives.fit(
-            Target(dataset.target.kind, dataset.target.names),
-            dataset.target.values[dataset.rows("train")],
+            dataset.target,
+            dataset.labels[dataset.rows("train")],
             balance=options.class_weights,
             name=name,
         )
@@ -62,12 +61,12 @@ class Candidate:
 
     def inputs(self) -> Inputs:
         """Every segment of the run, as this model takes it."""
-        texts = self.run.data.dataset.column("text").tolist()
+        texts = self.run.data.column("text").tolist()
         inputs: Inputs = self.spec.inputs(self.setup, texts)  # type: ignore[misc]
         return inputs
 
     def batches(self, inputs: Inputs, part: str) -> Batches:
-        options, rows = self.run.config.train, self.run.data.dataset.rows(part)
+        options, rows = self.run.config.train, self.run.data.rows(part)
         buckets = options.buckets if part == "train" else min(options.buckets, 2)
         return Batches(inputs, rows, options.batch_size, buckets=buckets, seed=self.run.config.seed)
 

@@ -60,7 +60,7 @@ class Pretraining:
         return {"table": table}
 
     def _words(self, part: str) -> list[list[str]]:
-        dataset = self.data.dataset
+        dataset = self.data
         return list(map(tokens.words, dataset.column("text")[dataset.rows(part)]))
 
     @functools.cached_property

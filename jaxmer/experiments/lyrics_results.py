@@ -7,15 +7,14 @@ from collections.abc import Mapping
 import numpy as np
 from ml_collections import ConfigDict
 
-from jaxmer.datasets import lyrics_data, tokens
+from jaxmer.datasets import loader, tokens
 from jaxmer.datasets.dataset import Dataset
-from jaxmer.datasets.lyrics_data import LyricsData
 from jaxmer.errors import JaxmerError
 from jaxmer.experiments import runner, scales
 from jaxmer.experiments.lyrics_models import LyricsRun, trained_models
 from jaxmer.log import logger
 from jaxmer.metrics import scores
-from jaxmer.metrics.predictions import Predictions, Target
+from jaxmer.metrics.predictions import Predictions
 from jaxmer.models import linear
 from jaxmer.reports import lyrics as lyrics_report
 from jaxmer.reports.results import Results, Row, Scoreboard, ShadedText
@@ -41,7 +40,7 @@ class Levels:
         songs = self.dataset.column("song").tolist()
         if len(set(songs)) == len(songs):
             return ["segment"]
-        labelled = set(zip(songs, map(repr, self.dataset.target.plain()), strict=True))
+        labelled = set(zip(songs, map(repr, self.dataset.plain()), strict=True))
         return ["song", "segment"] if len(labelled) == len(set(songs)) else ["segment", "song"]
 
     @functools.cached_property
@@ -51,9 +50,9 @@ class Levels:
     def predictions(self, rows: np.ndarray, outputs: np.ndarray) -> dict[str, Predictions]:
         """At each level. A song's output is the mean of its segments', weighted by their words."""
         dataset, target = self.dataset, self.dataset.target
-        columns = dataset.column("id"), dataset.column("group"), dataset.folds[0], target.values
+        columns = dataset.column("id"), dataset.column("group"), dataset.folds[0], dataset.labels
         ids, groups, parts, labels = (column[rows] for column in columns)
-        found = Predictions(ids, groups, parts, labels, outputs, Target(target.kind, target.names))
+        found = Predictions(ids, groups, parts, labels, outputs, target)
         songs, words = dataset.column("song")[rows], self._words[rows]
         return {n: found.pooled(songs, words) if n == "song" else found for n in self.names}
 
@@ -69,8 +68,8 @@ def _selection_score(levels: Mapping[str, Predictions]) -> float:
 def evaluate(run: LyricsRun, request: runner.Request) -> Results:
     """Scores each model's best weights so far, beside the baselines."""
     if request.other is not None:
-        run = dataclasses.replace(run, data=_testing_on(request.other, run.data.dataset))
-    dataset, levels = run.data.dataset, Levels(run.data.dataset)
+        run = dataclasses.replace(run, data=_testing_on(request.other, run.data))
+    dataset, levels = run.data, Levels(run.data)
     constant = "Majority class" if dataset.target.kind == "classes" else "Training mean"
     titles = {"majority": constant, "tfidf": "TF-IDF", "ensemble": "Mean of the best three"}
     outputs, attention, stages = {}, {}, {}
@@ -131,9 +130,9 @@ def evaluate(run: LyricsRun, request: runner.Request) -> Results:
     )
 
 
-def _testing_on(config: ConfigDict, own: Dataset) -> LyricsData:
+def _testing_on(config: ConfigDict, own: Dataset) -> Dataset:
     """The run's own segments to learn from, and the test segments of other data that are new."""
-    other = scales.ratings_for(own, lyrics_data.load(config, own.target.names).dataset)
+    other = scales.ratings_for(own, loader.load(config, ["lyrics"], trained=own.target.names))
     known, tested = np.flatnonzero(own.folds[0] != "test"), other.rows("test")
     learned = {tokens.clean(text) for text in own.column("text")[known]}
     fresh = [row for row in tested if tokens.clean(other.examples[row].text) not in learned]
@@ -160,10 +159,9 @@ def _testing_on(config: ConfigDict, own: Dataset) -> LyricsData:
     ]
     if all(text == text.lower() for text in own.column("text")):  # The models know no capitals.
         examples = [dataclasses.replace(each, text=each.text.lower()) for each in examples]
-    values = np.concatenate([own.target.values[known], other.target.values[fresh]])
+    values = np.concatenate([own.labels[known], other.labels[fresh]])
     folds = np.hstack([own.folds[:1, known], other.folds[:1, fresh]])
-    target = dataclasses.replace(own.target, values=values)
-    return LyricsData(Dataset(examples, target, folds, summary))
+    return Dataset(examples, own.target, values, folds, summary)
 
 
 def _baselines(levels: Levels) -> dict[str, Scored]:
@@ -194,7 +192,7 @@ def _samples(dataset: Dataset, outputs: np.ndarray, attention: np.ndarray) -> li
     """Test segments at even steps, right or wrong, with the attention that each word gets."""
     test, target, samples = dataset.rows("test"), dataset.target, []
     for place in np.unique(np.linspace(0, len(test) - 1, _ATTENTION_SAMPLES).astype(int)):
-        truth, output, weights = target.values[test[place]], outputs[place], attention[place]
+        truth, output, weights = dataset.labels[test[place]], outputs[place], attention[place]
         guess = f"{target.names[output.argmax()]} ({output.max():.0%})"
         if target.kind == "classes":
             label = target.names[truth]

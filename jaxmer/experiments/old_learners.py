@@ -37,7 +37,7 @@ class ProbeLearner:
 
     def fit(self, fold: int, objective: Objective) -> probes.Probe:
         rows, dataset = self._rows(fold), self.dataset
-        labels, groups = dataset.target.values[rows], dataset.column("group")[rows]
+        labels, groups = dataset.labels[rows], dataset.column("group")[rows]
         return probes.fit(self.features[rows], labels, groups, objective)
 
     def measure(self, held_out: np.ndarray, fold: int, objective: Objective) -> dict[str, float]:

@@ -26,7 +26,7 @@ def of_dataset(dataset: Dataset) -> Scale | None:
     """The scale that the dataset's source states. A user's own table states none."""
     sources = [source["name"] for source in dataset.summary.sources]
     name = dataset.summary.name
-    return stated(name, dataset.target.values) if name in sources else None
+    return stated(name, dataset.labels) if name in sources else None
 
 
 def ratings_for(learned: Dataset, other: Dataset) -> Dataset:
@@ -38,10 +38,10 @@ def ratings_for(learned: Dataset, other: Dataset) -> Dataset:
     if other.target.kind not in ("regression", "frame_regression"):
         return other
     source, target = of_dataset(other), of_dataset(learned)
-    values, known = other.target.values, learned.target.values
+    values, known = other.labels, learned.labels
     if source and target:
-        mapped = dataclasses.replace(other.target, values=_convert(values, source, target))
-        return _noted(dataclasses.replace(other, target=mapped), _mapped("ratings", source, target))
+        mapped = _convert(values, source, target)
+        return _noted(dataclasses.replace(other, labels=mapped), _mapped("ratings", source, target))
     if _plainly_differ(known, values):
         raise JaxmerError(findings.say("other_scale", _ends(known), _ends(values)))
     whose = "The ratings that the run learned"
@@ -54,7 +54,7 @@ def outputs_for(
     """A finished model's `outputs`, taken from its `scale` to the dataset's, and a note of that."""
     if scale and (target := of_dataset(dataset)):
         return _convert(outputs, scale, target), _mapped("model's values", scale, target)
-    ends = _ends(outputs), _ends(dataset.target.values)
+    ends = _ends(outputs), _ends(dataset.labels)
     return outputs, findings.say("unmapped", "The model's values", *ends)
 
 

@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 from sklearn import linear_model
 
 from jaxmer import storage
-from jaxmer.datasets import corpora, fusion_data, lyrics_data, splits, tokens
+from jaxmer.datasets import corpora, loader, splits, tokens
 from jaxmer.datasets.dataset import Dataset
 from jaxmer.datasets.summary import Summary
 from jaxmer.errors import FileError, JaxmerError
@@ -56,18 +56,18 @@ def _load(config: ConfigDict, _stored: runner.Record | None) -> Scored:
         raise JaxmerError("name the labelled data, with --config.data.path or --config.data.corpus")
     model = FinishedModel(config.model)
     data = _read(config.data, model)
-    dataset = _with_parts_apart(_with_the_models_names(data.dataset, model))
-    target = Target(dataset.target.kind, dataset.target.names)
+    dataset = _with_parts_apart(_with_the_models_names(data, model))
+    target = dataset.target
     rows = np.flatnonzero(np.isin(dataset.folds[0], ("validation", "test")))
     outputs, songs = np.full((len(dataset.examples), len(target.names)), np.nan), None
-    if isinstance(data, fusion_data.FusionData):
+    if data.songs:
         sound = data.forms.get("mixture")
         clips = (
             score_outputs.of_clip(
                 dataset.examples[row],
-                data.pieces[row],
+                data.songs[row],
                 sound.read(row, 0, sound.lengths[row])
-                if sound and data.has_audio[row]
+                if sound and data.present["audio"][row]
                 else np.zeros(0),
             )
             for row in rows.tolist()
@@ -91,7 +91,7 @@ def _load(config: ConfigDict, _stored: runner.Record | None) -> Scored:
         notes += filter(None, [note])
     if model.export.get("data") == dataset.summary.name:
         notes.append("The model learned from data of this name. Any example it met flatters it.")
-    if model.export.get("model") == "vectors" and isinstance(data, lyrics_data.LyricsData):
+    if model.export.get("model") == "vectors" and not data.songs:
         notes.append(
             "The vectors were given words without chords. To score lines with their chords, "
             "evaluate the run that trained them, with --config.data.labels."
@@ -119,8 +119,8 @@ def _read(data: ConfigDict, model: FinishedModel) -> Any:
     if model.text_model:
         kinds.sort(key=model.text_model.target.kind.__ne__)
     names = list(dict.fromkeys(name for labels in model.label_sets for name in labels))
-    reads = ",".join(sorted(model.predictor.model.reads))
-    fixed = {"classes": "", "unlabelled": "", "split_seed": 0, "folds": 1, "modalities": reads}
+    reads = sorted(model.predictor.model.reads)
+    fixed = {"classes": "", "unlabelled": "", "split_seed": 0, "folds": 1}
     missing = []
     for target in [data.target] if data.target else [_TARGETS[kind] for kind in kinds]:
         if target != "valence_arousal" and not names:
@@ -131,9 +131,9 @@ def _read(data: ConfigDict, model: FinishedModel) -> Any:
         )
         try:
             if (data.input or _input(data, model)) == "lyrics":
-                return lyrics_data.load(options, known)
-            forms = {"mixture": lambda signal: signal}
-            return fusion_data.load(options, forms, known, rate=score_outputs.RATE)
+                return loader.load(options, ["lyrics"], trained=known)
+            options.modalities = ",".join(reads)
+            return loader.load(options, reads, trained=known, rate=score_outputs.RATE)
         except tables.MissingColumn as error:
             missing.append(error)
     raise missing[0]
@@ -159,7 +159,7 @@ def _with_the_models_names(dataset: Dataset, model: FinishedModel) -> Dataset:
     if target.kind == "regression":
         return dataset
     if target.kind == "multi_label":
-        names, values = used, target.values[:, [target.names.index(name) for name in used]]
+        names, values = used, dataset.labels[:, [target.names.index(name) for name in used]]
     else:
         names = next((labels for labels in model.label_sets if set(used) <= set(labels)), [])
         if not names:
@@ -167,11 +167,12 @@ def _with_the_models_names(dataset: Dataset, model: FinishedModel) -> Dataset:
             raise JaxmerError(f"the labels {', '.join(used)} are not all of one set: {sets}")
         if not model.export and "neutral" not in used:
             names = [name for name in names if name != "neutral"]
-        values = np.array([names.index(name) for name in target.plain()])
+        values = np.array([names.index(name) for name in dataset.plain()])
     counts = {name: dataset.summary.label_counts[name] for name in names}
     return dataclasses.replace(
         dataset,
-        target=dataclasses.replace(target, names=tuple(names), values=values),
+        target=Target(target.kind, names),
+        labels=values,
         summary=dataclasses.replace(dataset.summary, labels=names, label_counts=counts),
     )
 
@@ -204,7 +205,7 @@ def _evaluate(run: runner.Run[Scored], request: runner.Request) -> Results:
         raise FileError(run.workdir.path, "holds no model", "use --model with a new --workdir")
     data, dataset, levels = run.data, run.data.dataset, Levels(run.data.dataset)
     rows, width = np.arange(len(dataset.examples)), len(dataset.target.names)
-    usual = linear.constant_baseline(dataset.target.values, width, len(rows))
+    usual = linear.constant_baseline(dataset.labels, width, len(rows))
     unanswered = np.isnan(data.outputs).any(1)
     found = levels.predictions(rows, np.where(unanswered[:, None], usual, data.outputs))
     if data.songs is not None:

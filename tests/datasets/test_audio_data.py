@@ -52,7 +52,7 @@ def test_class_folders_keep_artists_whole_and_skip_bad_files(tmp_path):
     sounds.write(tmp_path / "low/silent.wav", np.zeros(9_000))
     (tmp_path / "low/broken.flac").write_bytes(b"fLaC and no more")
     data = load(tmp_path, folds=5)
-    found = data.dataset
+    found = data
     assert found.summary.skipped == {"corrupt audio": 1, "silent audio": 1}
     assert (found.summary.label_counts, found.summary.notes) == ({"high": 10, "low": 10}, [])
     assert ((found.folds == "test").sum(0) == 1).all()
@@ -75,7 +75,7 @@ def test_models_of_two_sample_rates_have_the_same_examples(tmp_path):
         tones(tmp_path / label, seconds=2.0001 + len(label) / 1_000)
 
     def fingerprint(rate):
-        found = audio_data.load(section("audio", tmp_path), AS_GIVEN, rate=rate).dataset
+        found = audio_data.load(section("audio", tmp_path), AS_GIVEN, rate=rate)
         return found.summary.examples_fingerprint, found.column("end").tolist()
 
     (of_cnn, ends), (of_musicnn, other_ends) = fingerprint(12_000), fingerprint(16_000)
@@ -93,9 +93,9 @@ def test_a_table_cuts_segments_and_names_one_past_the_end(tmp_path):
     (tmp_path / "t.csv").write_text("\r\n".join([*rows, "s0;5;6;calm;a0"]), "utf-16")
     data = load(tmp_path / "t.csv")
     assert (data.summary.skipped, data.summary.groups) == ({"segment past the end": 1}, 6)
-    for number, label in enumerate(data.dataset.target.plain()):
+    for number, label in enumerate(data.plain()):
         peak = np.abs(np.fft.rfft(data.forms["mixture"].read(number, 0, 12_000)[:, 0])).argmax()
-        assert (peak == 900) == (label == "tense") == (data.dataset.examples[number].start == 1)
+        assert (peak == 900) == (label == "tense") == (data.examples[number].start == 1)
 
 
 def test_synced_lyrics_cut_the_audio_and_its_chords_as_predict_does(tmp_path):
@@ -105,7 +105,7 @@ def test_synced_lyrics_cut_the_audio_and_its_chords_as_predict_does(tmp_path):
         song.with_suffix(".cho").write_text("[C]one\n[G7]two\n[Am]three\n")
     text = [(s.start, s.end, s.text) for s in jaxmer.read(tmp_path / "a/s0.lrc")[0].segments(2)]
     for data in (load(tmp_path, segment_seconds=2.0), fuse(tmp_path, segment_seconds=2.0)):
-        assert [(e.start, e.end, e.text) for e in data.dataset.examples if e.song == "a/s0"] == text
+        assert [(e.start, e.end, e.text) for e in data.examples if e.song == "a/s0"] == text
     (piece,) = pieces.read(next(catalogue.find([tmp_path / "a"])))
     _, one, two, three = harmony.in_context(piece.casts, piece.chords)
     np.testing.assert_allclose(data.chords[:2], [(one + two) / 2, three])
@@ -135,7 +135,7 @@ def test_no_recording_lies_on_both_sides(tmp_path, read):
     for n in range(8):
         sounds.write(tmp_path / "ab"[n % 2] / f"Band {n} - x{n}.wav", take := sung(n, 1.5))
         sounds.write(tmp_path / "ab"[n % 2] / f"Various - y{n}.flac", take[500:] / 2)
-    found = read(tmp_path, folds=5).dataset
+    found = read(tmp_path, folds=5)
     assert len(set(zip([e.song[-1] for e in found.examples], found.tested_in, strict=True))) == 8
     assert found.summary.groups == 8
     assert "in 8 cases, such as a/Band 0 - x0 and a/Various - y0" in found.summary.notes[0]
@@ -148,7 +148,7 @@ def test_a_given_split_loses_the_copies_of_its_test_recordings(tmp_path):
     rows = [f"{n + 1},{'ab'[n % 2]},{part}" for n, part in enumerate(parts)]
     (tmp_path / "t.csv").write_text("\n".join(["id,mood,split", *rows]))
     for data in (load(tmp_path), fuse(tmp_path), fuse(tmp_path / "t.csv")):
-        assert data.dataset.folds[0].tolist() == [*parts[:-1], ""]
+        assert data.folds[0].tolist() == [*parts[:-1], ""]
 
 
 def test_stems_of_one_recording_stay_together(tmp_path):
@@ -164,15 +164,15 @@ def test_stems_of_one_recording_stay_together(tmp_path):
 def test_a_run_of_an_older_release_keeps_its_split_unless_its_data_changed(tmp_path):
     sounds.class_folders(tmp_path, 6)
     data = load(tmp_path)
-    record = data.dataset.to_json() | {"grouping": 1}
-    clips = zip(data.keys["mixture"], data.dataset.target.plain(), strict=True)
+    record = data.to_json() | {"grouping": 1}
+    clips = zip(data.keys["mixture"], data.plain(), strict=True)
     record["summary"]["examples_fingerprint"] = storage.digest(  # As 0.2.0 made it.
         [[key, 0, 7_200, label] for key, label in clips]
     )
     for row, other in zip(record["examples"], [r["parts"] for r in record["examples"]][::-1], strict=True):  # fmt: skip
         row["parts"] = other
     resumed = load(tmp_path, record)
-    assert (resumed.dataset.to_json(), resumed.fingerprints) == (record, {})
+    assert (resumed.to_json(), resumed.fingerprints) == (record, {})
     sounds.write(tmp_path / "low/band a - low.wav", sounds.tone(200))
     assert "clips" in load(tmp_path, record).fingerprints  # Which the workdir then refuses.
 
@@ -214,15 +214,15 @@ def write_long(folder):
 def test_ratings_of_clips_and_of_moments(tmp_path, write, read, corpus):
     write(tmp_path)
     options = {"corpus": corpus} | ({"modalities": "audio"} if read is fuse else {})
-    whole = read(tmp_path, target="valence_arousal", **options).dataset
-    assert (whole.target.plain(), whole.summary.groups) == (RATINGS, 5)
+    whole = read(tmp_path, target="valence_arousal", **options)
+    assert (whole.plain(), whole.summary.groups) == (RATINGS, 5)
 
     options |= {"target": "valence_arousal_over_time", "lag_seconds": 0.5, "segment_seconds": 1.0}
-    moving = read(tmp_path, **options).dataset
+    moving = read(tmp_path, **options)
     first = np.argsort([int(e.song.rpartition("/")[2]) for e in moving.examples], kind="stable")[:2]
     assert [(moving.examples[n].start, moving.examples[n].end) for n in first] == [(0.5, 1.5), (1.5, 2.5)]  # fmt: skip
-    assert moving.target.values[first].tolist() == [[[3, -1], [4, -2]], [[5, -3], [6, -4]]]
-    assert (moving.target.frame_seconds, moving.summary.groups) == (0.5, 5)
+    assert moving.labels[first].tolist() == [[[3, -1], [4, -2]], [[5, -3], [6, -4]]]
+    assert (moving.frame_seconds, moving.summary.groups) == (0.5, 5)
 
 
 @pytest.mark.parametrize(
@@ -254,15 +254,15 @@ def test_mirex_like_as_published_and_a_manifest_with_a_bad_file(tmp_path):
     rows = [f"Song {n};Brown, Ruth {n};Album;00{n}.mp3;" for n in range(1, 8)]
     (root / "dataset info.csv").write_text("\n".join(["Title;Artist;Album;Filename;", *rows]), "utf-16")  # fmt: skip
     data = fuse(tmp_path, corpus="mirex_like", modalities="lyrics,audio", label_column="adjective")
-    assert data.dataset.target.plain() == ["rowdy", "fun"] * 3
-    assert data.dataset.examples[1].text == "Lamps along\nthe wall"
+    assert data.plain() == ["rowdy", "fun"] * 3
+    assert data.examples[1].text == "Lamps along\nthe wall"
     assert data.summary.skipped == {"corrupt audio": 1}
     assert corpora.read("mirex_like", str(tmp_path))[1].spans[0].label == "cluster 2"
 
     rows = [f"s{n},Audio/00{n}.mp3,,{n},{-n}" for n in range(1, 7)] + ["s7,,Lyrics/002.txt,7,-7"]
     (root / "list.csv").write_text("\n".join(["id,audio,lyrics,valence,arousal", *rows]))
     data = fuse(root / "list.csv", modalities="lyrics,audio", target="valence_arousal")
-    assert data.dataset.target.plain() == [[n, -n] for n in range(1, 8)]
+    assert data.plain() == [[n, -n] for n in range(1, 8)]
     assert data.has_audio.tolist() == [True] * 6 + [False]
 
 
@@ -284,8 +284,8 @@ def test_fusion_keeps_a_row_with_no_lyrics_and_counts_a_missing_recording(tmp_pa
         sounds.write(tmp_path / f"{n}.wav", sung(n), synthesiser.RATE)
         rows.append(f"{n}.wav,{cell.format(n)},{'calm' if n < 6 else 'wild'}")
     (tmp_path / "t.csv").write_text("\n".join(rows))
-    found = fuse(tmp_path / "t.csv").dataset
+    found = fuse(tmp_path / "t.csv")
     words = ["", "", "we sail {}", "we row {}"] * 3
     assert [x.text for x in found.examples] == [text.format(n) for n, text in enumerate(words)]
-    assert found.target.plain() == ["calm"] * 6 + ["wild"] * 6
+    assert found.plain() == ["calm"] * 6 + ["wild"] * 6
     assert found.summary.skipped["no such file or directory"] == 1

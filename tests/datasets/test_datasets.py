@@ -201,7 +201,7 @@ ROWS = [f"Word{n} Here,{('joy', 'fear')[n % 2]}" for n in range(12)]
 
 def test_a_text_under_two_labels_is_reported_and_kept_on_one_side(tmp_path):
     (tmp_path / "t.csv").write_text("\n".join(["text,mood", *ROWS, "word0 here!,fear", "a,NaN", "b,NaN"]))  # fmt: skip
-    found = lyrics(tmp_path / "t.csv").dataset
+    found = lyrics(tmp_path / "t.csv")
     assert found.summary.notes == ["The same text occurs under different labels in one case: t.csv:2 and t.csv:14."]  # fmt: skip
     assert (found.examples[0].text, found.examples[0].group) == ("Word0 Here", found.examples[12].group)  # fmt: skip
     assert (found.target.names, found.summary.skipped) == (("fear", "joy"), {"line with no label": 2})  # fmt: skip
@@ -211,15 +211,15 @@ def test_a_list_in_a_cell_is_no_class_but_several_labels(tmp_path):
     (tmp_path / "t.csv").write_text("\n".join(["text,mood", *ROWS, "a,joy|fear", "b,joy|fear", "c,none"]))  # fmt: skip
     with pytest.raises(JaxmerError, match=r"t.csv:14: several labels in one cell"):
         lyrics(tmp_path / "t.csv")
-    target = lyrics(tmp_path / "t.csv", target="multi_label", classes="Joy,fear").dataset.target
-    assert target.values[[0, 1, 12, 14]].tolist() == [[1, 0], [0, 1], [1, 1], [0, 0]]
+    target = lyrics(tmp_path / "t.csv", target="multi_label", classes="Joy,fear")
+    assert target.labels[[0, 1, 12, 14]].tolist() == [[1, 0], [0, 1], [1, 1], [0, 0]]
 
 
 def test_lyrics_of_an_older_release_keep_their_split_unless_a_label_changed(tmp_path):
     folder = TESTS / "stored/1"
     stored = json.loads((folder / "lyrics/data.json").read_text())
     found = lyrics(folder / "lines.csv", stored, split_seed=5)
-    assert found.dataset.folds[0].tolist() == [row["split"] for row in stored["segments"]]
+    assert found.folds[0].tolist() == [row["split"] for row in stored["segments"]]
     assert not found.fingerprints
     table = (folder / "lines.csv").read_text().replace("negative", "positive")
     (tmp_path / "lines.csv").write_text(table)

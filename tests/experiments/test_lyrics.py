@@ -52,10 +52,7 @@ def test_no_song_artist_or_copy_is_on_both_sides(tmp_path):
     ]
     data = load(tmp_path, rows + copy)
     artist = {row["song"]: row["artist"][-2:].lstrip("d") for row in rows}
-    assert (
-        splits.straddling([artist[s] for s in data.dataset.column("song")], data.dataset.folds[0])
-        == 0
-    )
+    assert splits.straddling([artist[s] for s in data.column("song")], data.folds[0]) == 0
     assert [size.songs for size in data.summary.split_sizes.values()] == [28, 4, 8]
     assert data.summary.skipped == {"duplicate song": 1}
     seconds = [float(row["end"]) - float(row["start"]) for row in rows]
@@ -86,7 +83,7 @@ def test_unlabelled_text_leaves_out_the_songs_that_are_scored(tmp_path):
     assert len(data.unlabelled) == data.summary.split_sizes["train"].songs
     assert not [
         s
-        for s, part in zip(data.dataset.examples, data.dataset.folds[0], strict=True)
+        for s, part in zip(data.examples, data.folds[0], strict=True)
         if part != "train" and any(s.text in text for text in data.unlabelled)
     ]
 

@@ -28,7 +28,7 @@ def rated(corpus="", values=None):
         summary = dataclasses.replace(found.summary, name=corpus, sources=credit)
         found = dataclasses.replace(found, summary=summary)
     if values is not None:
-        found = dataclasses.replace(found, target=dataclasses.replace(found.target, values=values))
+        found = dataclasses.replace(found, labels=values)
     return found
 
 
@@ -101,7 +101,7 @@ def test_stated_scales_are_mapped():
     learned = rated("deam", np.array([[2.0, 8.0], [6.0, 4.0]]))
     other = rated("emobank", np.array([[1.0, 3.0], [5.0, 2.0]]))
     found = scales.ratings_for(learned, other)
-    assert found.target.values.tolist() == [[1, 5], [9, 3]]
+    assert found.labels.tolist() == [[1, 5], [9, 3]]
     assert "from 1 to 5" in found.summary.notes[-1]
     outputs, note = scales.outputs_for(learned, np.array([[-1, 0.5]]), (-1, 1))
     assert (outputs.tolist(), "from 1 to 9" in note) == ([[1, 7]], True)
@@ -111,7 +111,7 @@ def test_stated_scales_are_mapped():
 def on_other_ratings(tmp_path, times, plus):
     rows = [
         {"text": f"new line {n} of the night", "valence": valence, "arousal": arousal}
-        for n, (valence, arousal) in enumerate(rated().target.values * times + plus)
+        for n, (valence, arousal) in enumerate(rated().labels * times + plus)
     ]
     table = write_csv(tmp_path / "t.csv", rows)
     return jaxmer.evaluate(shutil.copytree(VALUES, tmp_path / "w"), overrides={"data.path": table})
