@@ -10,6 +10,7 @@ from sklearn import model_selection
 from jaxmer.errors import JaxmerError
 
 PARTS = ("train", "validation", "test")
+_INNER_FOLDS = 3
 
 
 def shuffled_folds(size: int, folds: int, seed: int) -> np.ndarray:
@@ -26,6 +27,29 @@ def grouped_folds(labels: np.ndarray, groups: np.ndarray, folds: int, seed: int)
         return _name_folds(
             len(labels), [test for _, test in splitter.split(labels, labels, groups)]
         )
+
+
+def cyclic_folds(groups: np.ndarray, folds: int = 5) -> np.ndarray:
+    """Deals the groups, in sorted order, to numbered folds. It needs no labels and no seed."""
+    return np.unique(groups, return_inverse=True)[1] % folds
+
+
+def leave_each_out(folds: np.ndarray, rows: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """For each fold of `rows`, the rows outside it and those inside. One fold gives no split."""
+    names = dict.fromkeys(folds.tolist())
+    return [(rows[folds != name], rows[folds == name]) for name in names if len(names) > 1]
+
+
+def inner_splits(
+    rows: np.ndarray, labels: np.ndarray, groups: np.ndarray, seed: int
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Up to three grouped splits of some training rows, in the order of their folds, to tune on."""
+    count = min(_INNER_FOLDS, len(set(groups[rows])), int(np.bincount(labels[rows]).max()))
+    if count < 2:
+        return []
+    folds = grouped_folds(labels[rows], groups[rows], count, seed)
+    found = leave_each_out(folds, rows)
+    return sorted(found, key=lambda split: folds[rows == split[1][0]][0])
 
 
 def grouped_split(

@@ -71,7 +71,7 @@ def predict(
         outputs = objective.interpret(probe.logits(unknown))
         return outputs, score[scores.selection_metric(objective.target)]
     train, validation = (dataset.rows(part, fold) for part in ("train", "validation"))
-    both = np.concatenate([known[validation], unknown])
-    outputs = linear.svm_baseline(known, dataset.labels, train, validation, both)
-    held_out, outputs = np.split(outputs, [len(validation)])
-    return outputs, folds.selection_score(dataset, validation, held_out)
+    probe = linear.Svm(len(dataset.target.names))
+    fitted = probe.fit(known, dataset.labels, train, [(train, validation)])
+    held_out = fitted.predict(known[validation])
+    return fitted.predict(unknown), folds.selection_score(dataset, validation, held_out)

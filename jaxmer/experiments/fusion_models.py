@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from sklearn.preprocessing import StandardScaler
 
 from jaxmer.datasets.dataset import Dataset
 from jaxmer.datasets.summary import Summary
@@ -101,8 +102,9 @@ class FoldModels:
             )
         else:
             labels, classes = dataset.labels[rows], len(dataset.target.names)
-            choice = linear.Choice(0, self.balance, 1.0)
-            weights = choice.affine(features[rows], labels, classes, scaled=False)
+            # Shares are not scaled: a rare one would get a vast weight.
+            logistic = linear.Logistic(classes, [1], [self.balance], StandardScaler(with_std=False))
+            weights = logistic.fit(features[rows], labels).affine()
         return np.asarray(weights.round(5))
 
     def _spread(self, songs: Songs, rows: np.ndarray, opinions: np.ndarray) -> np.ndarray:

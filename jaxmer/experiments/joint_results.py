@@ -8,16 +8,17 @@ import numpy as np
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, TfidfTransformer
 from sklearn.preprocessing import StandardScaler
 
-from jaxmer.datasets import joint_data, tokens
+from jaxmer.datasets import joint_data, splits, tokens
 from jaxmer.datasets.examples import Example
 from jaxmer.datasets.joint_data import JointSummary
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.experiments import protocols, runner, transfer
+from jaxmer.experiments.protocols import Features
 from jaxmer.inference.vectors import Vectors
 from jaxmer.log import logger
 from jaxmer.metrics import claims, significance
 from jaxmer.models import linear, pairs, skipgram
-from jaxmer.models.linear import Features, ngram_counts
+from jaxmer.models.linear import ngram_counts
 from jaxmer.music import chords
 from jaxmer.reports import joint as joint_report
 from jaxmer.reports.results import Results, Scoreboard
@@ -157,12 +158,12 @@ def classifier(run: JointRun, spaces: dict[str, Vectors]) -> dict[str, Any]:
     sums = features(run.data.examples, spaces)[space]
     labels = np.array([classes.index(example.label) for example in run.data.examples])
     songs, options = np.array([example.song for example in run.data.examples]), run.config.eval
-    inner = protocols.inner_splits(np.arange(len(labels)), labels, songs, options.seed)
-    choice = linear.choose(sums, labels, inner, options.select)
+    inner = splits.inner_splits(np.arange(len(labels)), labels, songs, options.seed)
+    probe = linear.Logistic(len(classes), transform=sums.transform, select=options.select)
     return {
         "space": space,
         "labels": classes,
-        "weights": choice.affine(sums.matrix, labels, len(classes)).tolist(),
+        "weights": probe.fit(sums.matrix, labels, splits=inner).affine().tolist(),
         "english": tokens.is_english([word for each in run.data.examples for word in each.words]),
     }
 

@@ -5,6 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
+from jaxmer.datasets import splits
 from jaxmer.datasets.dataset import Dataset
 from jaxmer.experiments import folds
 from jaxmer.training import loop, probes
@@ -35,14 +36,14 @@ class ProbeLearner:
     def _rows(self, fold: int) -> np.ndarray:
         return np.flatnonzero(np.isin(self.dataset.folds[fold], ("train", "validation")))
 
-    def fit(self, fold: int, objective: Objective) -> probes.Probe:
+    def fit(self, fold: int, objective: Objective) -> probes.ProbeWeights:
         rows, dataset = self._rows(fold), self.dataset
         labels, groups = dataset.labels[rows], dataset.column("group")[rows]
         return probes.fit(self.features[rows], labels, groups, objective)
 
     def measure(self, held_out: np.ndarray, fold: int, objective: Objective) -> dict[str, float]:
         rows = self._rows(fold)
-        inner = probes.inner_folds(self.dataset.column("group")[rows])
+        inner = splits.cyclic_folds(self.dataset.column("group")[rows])
         return folds.measure(self.dataset, rows, held_out, objective, inner)
 
     def stage(self, name: str, fold: int, objective: Objective) -> Stage:
@@ -52,7 +53,7 @@ class ProbeLearner:
         return Stage(name, task, loop.Schedule(1, 1))
 
     def logits(self, best: Best, rows: np.ndarray) -> np.ndarray:
-        return probes.Probe(**best.variables).logits(self.features[rows])
+        return probes.ProbeWeights(**best.variables).logits(self.features[rows])
 
     def held_out(self, best: Best, fold: int) -> tuple[np.ndarray, np.ndarray]:
         return self._rows(fold), best.variables["held_out"]

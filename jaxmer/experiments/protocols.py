@@ -3,6 +3,7 @@
 import dataclasses
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import joblib
 import numpy as np
@@ -18,9 +19,6 @@ from jaxmer.reports import findings
 from jaxmer.reports.joint import TITLES
 from jaxmer.reports.results import Row, Scoreboard
 
-Inner = list[tuple[np.ndarray, np.ndarray]]
-
-INNER_FOLDS = 3
 _PARALLEL_FROM = 300  # Examples. With fewer, starting the workers takes longer than the work.
 _MAX_WORKERS = 8
 _BASELINES = ("majority", "tfidf", "chord_ngrams", "lyric_ngrams")
@@ -29,6 +27,19 @@ _COMPARISONS = (
     ("chosen", "joint"),
     ("transfer_song", "transfer"),
 )
+
+
+class Fold(NamedTuple):
+    train: np.ndarray
+    test: np.ndarray
+    inner: list[linear.Split]
+
+
+class Features(NamedTuple):
+    """A row for each example, and the transform, if any, to be fitted on the training rows."""
+
+    matrix: Any
+    transform: Any = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,17 +52,15 @@ class Protocol:
     validation: np.ndarray | None = None
     warning: str = ""
 
-    def splits(
-        self, labels: np.ndarray, seed: int
-    ) -> Iterator[tuple[np.ndarray, np.ndarray, Inner]]:
+    def splits(self, labels: np.ndarray, seed: int) -> Iterator[Fold]:
         """For each fold, the rows to train on, those to test, and the splits to tune on."""
         for fold in filter(None, np.unique(self.folds)):
             test, train = np.flatnonzero(self.folds == fold), np.flatnonzero(self.folds != fold)
             if self.validation is None:
-                yield train, test, inner_splits(train, labels, self.groups, seed)
+                yield Fold(train, test, splits.inner_splits(train, labels, self.groups, seed))
             else:
                 train = np.setdiff1d(train, self.validation)
-                yield train, test, [(train, self.validation)]
+                yield Fold(train, test, [(train, self.validation)])
 
 
 def plan(examples: Sequence[Example], options: ConfigDict) -> list[Protocol]:
@@ -127,7 +136,7 @@ def _given(
 
 def cross_validate(
     protocol: Protocol,
-    models: Mapping[str, linear.Features],
+    models: Mapping[str, Features],
     examples: Sequence[Example],
     classes: Sequence[str],
     options: ConfigDict,
@@ -138,10 +147,19 @@ def cross_validate(
     """
     labels = np.array([classes.index(example.label) for example in examples])
     folds = list(protocol.splits(labels, options.seed))
-    select = "" if protocol.name == "paper" else options.select
+    kind = linear.OneVsRest if protocol.name == "paper" else linear.Logistic
+    if protocol.name == "paper":
+        folds = [fold._replace(inner=[]) for fold in folds]
+        models = {name: Features(each.matrix) for name, each in models.items()}
+    probes = {
+        name: kind(len(classes), transform=each.transform, select=options.select)
+        for name, each in models.items()
+    }
     workers = min(len(folds), joblib.cpu_count(), _MAX_WORKERS)
     done = joblib.Parallel(workers if len(labels) >= _PARALLEL_FROM else 1, return_as="generator")(
-        joblib.delayed(linear.fit_fold)(models, labels, len(classes), *fold, select=select)
+        joblib.delayed(linear.fit_fold)(
+            probes, {n: each.matrix for n, each in models.items()}, labels, *fold
+        )
         for fold in folds
     )
     results = list(tqdm.tqdm(done, "Evaluating", len(folds), leave=False, disable=None))
@@ -170,18 +188,6 @@ def rows(
             TITLES.get(name, name), predictions, statistics.fmean(known) if known else None
         )
     return found
-
-
-def inner_splits(train: np.ndarray, labels: np.ndarray, groups: np.ndarray, seed: int) -> Inner:
-    count = min(INNER_FOLDS, len(set(groups[train])), int(np.bincount(labels[train]).max()))
-    if count < 2:
-        return []
-    folds = splits.grouped_folds(labels[train], groups[train], count, seed)
-    return [
-        (train[folds != fold], train[folds == fold])
-        for fold in np.unique(folds)
-        if (folds != fold).any()
-    ]
 
 
 def scoreboard(protocol: Protocol, found: Mapping[str, Row], *, headline: bool) -> Scoreboard:

@@ -1,13 +1,13 @@
 """Rows beyond Greer et al. 2019 for the same clips: a recurrent model, encoders, and transfer."""
 
 import collections
+import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import safetensors.numpy
 import scipy.special
-import threadpoolctl
 from ml_collections import ConfigDict
 from sklearn.preprocessing import StandardScaler
 
@@ -102,7 +102,8 @@ def _features(
         )
         encoded.append(clips)
         for source, (_, labels) in zip(sources, teaching, strict=True):
-            weights = linear.Choice(0, 1, 0.003).affine(source, labels, len(_POLARITIES))
+            probe = linear.Logistic(len(_POLARITIES), [0.003], [1], StandardScaler())
+            weights = probe.fit(source, labels).affine()
             taught.append(clips @ weights[:-1] + weights[-1])
     facts = np.nan_to_num(
         [
@@ -174,48 +175,42 @@ def rows(
     """The predictions of the recurrent model, and those of `_linear_rows`."""
     stored, head = _open(workdir, len(classes))
     labels = np.array([classes.index(example.label) for example in examples])
-    models = {
-        name: linear.Features(np.hstack([stored[part] for part in parts]), StandardScaler())
-        for name, parts in ROWS.items()
-    }
+    models = {name: np.hstack([stored[part] for part in parts]) for name, parts in ROWS.items()}
+    probe = linear.Logistic(
+        len(classes), balances=_BALANCES, transform=StandardScaler(), select="both"
+    )
     results = []
     splits = protocol.splits(labels, workdir.config().eval.seed)
     for fold, (train, test, inner) in enumerate(splits, 1):
         variables, tuned = workdir.best(f"recurrent_fold{fold}").variables, inner[0][1]
-        guess = head.logits(variables, tuned).argmax(1)
         recurrent = FoldResult(
             scipy.special.softmax(head.logits(variables, test).astype(float), axis=1),
-            linear.selection_score(labels[tuned], guess, "macro_f1"),
+            linear.selection_score(labels[tuned], head.logits(variables, tuned), "macro_f1"),
         )
-        with threadpoolctl.threadpool_limits(1):
-            results.append(
-                {"recurrent": recurrent} | _linear_rows(models, labels, train, test, inner)
-            )
+        others = _linear_rows(probe, models, labels, protocols.Fold(train, test, inner))
+        results.append({"recurrent": recurrent} | others)
     return protocols.rows(protocol, examples, classes, results)
 
 
 def _linear_rows(
-    models: dict[str, linear.Features],
-    labels: np.ndarray,
-    train: np.ndarray,
-    test: np.ndarray,
-    inner: protocols.Inner,
+    probe: linear.Logistic, models: dict[str, np.ndarray], labels: np.ndarray, fold: protocols.Fold
 ) -> dict[str, FoldResult]:
     """The inner folds tune each row for the mean of accuracy and macro-F1, and choose one row."""
-    choices = {n: linear.choose(f, labels, inner, "both", _BALANCES) for n, f in models.items()}
+    fits = {name: probe.fit(x, labels, fold.train, fold.inner) for name, x in models.items()}
+    outputs = {name: fit.predict(models[name][fold.test]) for name, fit in fits.items()}
+    held_out = {name: fit.held_out for name, fit in fits.items()}
+
+    def refitted(name: str) -> np.ndarray:
+        """The validation outputs of converged fits, which the search's need not be."""
+        x, fit = models[name], fits[name]
+        best = dataclasses.replace(probe, penalties=[fit.penalty], balances=[fit.balance])
+        return np.concatenate([best.fit(x, labels, a).predict(x[b]) for a, b in fold.inner])
+
+    outputs["mean"] = np.mean([outputs[name] for name in _AVERAGED], 0)
+    held_out["mean"] = np.mean([refitted(name) for name in _AVERAGED], 0)
+    truth = np.concatenate([labels[rows] for _, rows in fold.inner])
     found = {
-        name: FoldResult(choice.predict(models[name], labels, train, test), choice.macro_f1)
-        for name, choice in choices.items()
+        name: FoldResult(outputs[name], linear.selection_score(truth, each, "macro_f1"))
+        for name, each in held_out.items()
     }
-    tuning = [
-        np.concatenate([choices[name].predict(models[name], labels, *split) for split in inner])
-        for name in _AVERAGED
-    ]
-    pair = np.concatenate([labels[tuned] for _, tuned in inner]), np.mean(tuning, 0).argmax(1)
-    found["mean"] = FoldResult(
-        np.mean([found[name].probabilities for name in _AVERAGED], 0),
-        linear.selection_score(*pair, "macro_f1"),
-    )
-    scores = {name: choice.score for name, choice in choices.items()}
-    scores["mean"] = linear.selection_score(*pair, "both")
-    return found | {"chosen": found[max(scores, key=scores.__getitem__)]}
+    return found | {"chosen": found[max(found, key=lambda n: probe.score(truth, held_out[n]))]}

@@ -1,41 +1,343 @@
-"""scikit-learn's models of fixed features: the first paper's classifier, and the baselines."""
+"""Probes: models of fixed features, with the one search of their regularisation.
 
-import itertools
+They serve the first paper's classifier, and the TF-IDF, MFCC and chord baselines.
+`training.probes` adds the probe of any `Objective`. This module does not import JAX, so worker
+processes start quickly.
+"""
+
+import abc
+import dataclasses
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import scipy.sparse
 import scipy.special
 import sklearn
 import threadpoolctl
-from sklearn import (
-    base,
-    exceptions,
-    linear_model,
-    metrics,
-    multiclass,
-    pipeline,
-    preprocessing,
-    svm,
-)
+from sklearn import base, exceptions, linear_model, metrics, multiclass, preprocessing, svm
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 
-STRENGTHS = (1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0)  # scikit-learn's C: the smaller, the stronger.
+Split = tuple[np.ndarray, np.ndarray]
+"""The numbers of the rows to fit on, and of those to validate on."""
+
+_THREADS = threadpoolctl.ThreadpoolController()
 
 
-class Features(NamedTuple):
-    """A row for each example, and the scaling, if any, to be fitted on the training rows."""
+class FittedProbe(NamedTuple):
+    """A probe's model, and what its search found.
 
-    matrix: Any
-    scaler: base.TransformerMixin | None = None
+    Attributes:
+        score: The best score of the search, or None if there was none.
+        held_out: At that point, the outputs for each split's validation rows, end to end.
+    """
 
-    def split(self, train: np.ndarray, test: np.ndarray) -> tuple[Any, Any]:
-        if self.scaler is None:
-            return self.matrix[train], self.matrix[test]
-        scaler = base.clone(self.scaler)
-        return scaler.fit_transform(self.matrix[train]), scaler.transform(self.matrix[test])
+    probe: "Probe"
+    transform: Any
+    model: Any
+    penalty: float
+    balance: float
+    score: float | None
+    held_out: np.ndarray
+
+    def predict(self, features: Any) -> np.ndarray:
+        """Probabilities or values, `[rows, width]`, from raw features."""
+        return self.probe.outputs(self.model, self.transform.transform(features))
+
+    def affine(self) -> np.ndarray:
+        """Of a `Logistic` with a `StandardScaler`: the logits' kernel over raw features.
+
+        Returns:
+            `[features + 1, classes]`, whose last row holds the biases.
+        """
+        scaler, model = self.transform, self.model
+        weights = np.zeros((scaler.n_features_in_ + 1, self.probe.width))
+        if len(model.classes_) > 1:
+            kernel = (model.coef_ / (scaler.scale_ if scaler.with_std else 1)).T
+            # With two classes, scikit-learn keeps the weights of the second alone.
+            weights[:, model.classes_[-kernel.shape[1] :]] = np.vstack(
+                [kernel, model.intercept_ - scaler.mean_ @ kernel]
+            )
+        return weights
+
+
+@dataclasses.dataclass(frozen=True)
+class Probe(abc.ABC):
+    """A kind of model, and the grid on which to tune it. A subclass gives the loss and its solver.
+
+    Unlike `GridSearchCV`, the search scores the pooled outputs of all splits, since a rare class
+    is missing from some, and it can warm-start along the regularisation path.
+
+    Attributes:
+        width: The number of classes, labels or values.
+        penalties: Values of the solver's regularisation parameter. A tie goes to the earlier.
+        balances: Powers of inverse frequency by which to weight the classes.
+        transform: A scikit-learn transformer, such as a scaler or PCA, fitted on training rows.
+    """
+
+    width: int
+    penalties: Sequence[float] = (1.0,)
+    balances: Sequence[float] = (0,)
+    transform: Any = None
+
+    warm_start: ClassVar[bool] = False  # Each fit of the search starts from the one before.
+    early_stopping: ClassVar[bool] = False  # The search ends once the score stops rising.
+
+    @abc.abstractmethod
+    def solve(
+        self, x: Any, y: np.ndarray, rows: np.ndarray, penalty: float, balance: float, start: Any
+    ) -> Any:
+        """The model of some rows of features `x` and labels `y`. `start` is a model, or None."""
+
+    @abc.abstractmethod
+    def outputs(self, model: Any, x: Any) -> np.ndarray:
+        """A model's outputs, `[rows, width]`, for transformed features."""
+
+    @abc.abstractmethod
+    def score(self, truth: np.ndarray, outputs: np.ndarray) -> float:
+        """What the search maximises."""
+
+    def validate(self, model: Any, x: Any) -> np.ndarray:
+        """The outputs that the search scores."""
+        return self.outputs(model, x)
+
+    def fit(
+        self,
+        features: Any,
+        labels: np.ndarray,
+        train: np.ndarray | None = None,
+        splits: Sequence[Split] = (),
+    ) -> FittedProbe:
+        """Searches the grid on `splits`, and fits the best point on `train`.
+
+        Args:
+            features: `[examples, features]`, dense or sparse.
+            labels: Every example's, as `Predictions.labels` holds them.
+            train: The rows of the final fit. By default, all.
+            splits: One held-out split, or the folds of a cross-validation. With none, the fit
+                takes the penalty nearest to scikit-learn's default of 1, and the first balance.
+        """
+        train = np.arange(len(labels)) if train is None else train
+        with (
+            _THREADS.limit(limits=1),  # The products are small.
+            sklearn.config_context(assume_finite=True, skip_parameter_validation=True),
+            # With no penalty, separable data has no optimum to converge to.
+            warnings.catch_warnings(action="ignore", category=exceptions.ConvergenceWarning),
+        ):
+            if not splits:
+                penalty = min(self.penalties, key=lambda value: abs(np.log(value)))
+                best = FittedProbe(self, None, None, penalty, self.balances[0], None, labels[:0])
+            else:
+                best = self._search(features, labels, splits)
+                if not self.warm_start and np.array_equal(splits[0][0], train):
+                    return best
+            transform, x = self._transformed(features, train)
+            start = best.model if self.early_stopping else None
+            model = self.solve(x, labels, train, best.penalty, best.balance, start)
+        return best._replace(transform=transform, model=model)
+
+    def _transformed(self, features: Any, rows: np.ndarray) -> tuple[Any, Any]:
+        if self.transform is None:
+            return preprocessing.FunctionTransformer(), features
+        transform = base.clone(self.transform).fit(features[rows])
+        return transform, transform.transform(features)
+
+    def _search(self, features: Any, labels: np.ndarray, splits: Sequence[Split]) -> FittedProbe:
+        """The best point, with the first split's model: after early stopping, its last."""
+        transforms, xs = zip(*(self._transformed(features, a) for a, _ in splits), strict=True)
+        truth = np.concatenate([labels[rows] for _, rows in splits])
+        trials: dict[tuple[float, int], FittedProbe] = {}
+        for balance in self.balances:
+            models = [None] * len(splits)
+            for rank, penalty in enumerate(self.penalties):
+                outputs = []
+                for n, (x, (train, validation)) in enumerate(zip(xs, splits, strict=True)):
+                    models[n] = self.solve(x, labels, train, penalty, balance, models[n])
+                    outputs.append(self.validate(models[n], x[validation]))
+                score = self.score(truth, held_out := np.concatenate(outputs))
+                if self.early_stopping and trials and score <= max(trials)[0]:
+                    return trials[max(trials)]._replace(model=models[0])
+                trial = FittedProbe(
+                    self, transforms[0], models[0], penalty, balance, score, held_out
+                )
+                trials.setdefault((score, -rank), trial)
+        return trials[max(trials)]
+
+
+class _OneClass(NamedTuple):
+    """The classifier of training rows that all have one class."""
+
+    classes_: np.ndarray
+
+    def predict_proba(self, x: Any) -> np.ndarray:
+        return np.ones((x.shape[0], 1))
+
+
+@dataclasses.dataclass(frozen=True)
+class Logistic(Probe):
+    """Multinomial logistic regression. The penalties are scikit-learn's `C`.
+
+    Attributes:
+        select: The score of the search, as `selection_score` names it.
+    """
+
+    penalties: Sequence[float] = (1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0)
+    balances: Sequence[float] = (0, 1)
+    select: str = "macro_f1"
+
+    warm_start: ClassVar[bool] = True
+
+    def estimator(self, penalty: float, weights: dict[int, float], start: Any) -> Any:
+        """The scikit-learn classifier to fit."""
+        if start is not None:
+            return start.set_params(C=penalty, warm_start=True, max_iter=100)
+        return linear_model.LogisticRegression(C=penalty, class_weight=weights, max_iter=1_000)
+
+    def solve(
+        self, x: Any, y: np.ndarray, rows: np.ndarray, penalty: float, balance: float, start: Any
+    ) -> Any:
+        classes, counts = np.unique(y[rows], return_counts=True)
+        if len(classes) < 2:
+            return _OneClass(classes)
+        weights = dict(zip(classes, (counts.mean() / counts) ** balance, strict=True))
+        return self.estimator(penalty, weights, start).fit(x[rows], y[rows])
+
+    def outputs(self, model: Any, x: Any) -> np.ndarray:
+        probabilities = np.zeros((x.shape[0], self.width))
+        with np.errstate(invalid="ignore"):
+            probabilities[:, model.classes_] = model.predict_proba(x)
+        # One against the rest, each model may be sure its class is absent: take the least sure.
+        if (lost := np.flatnonzero(~np.isclose(probabilities.sum(1), 1))).size:
+            probabilities[lost] = np.eye(self.width)[model.predict(x[lost])]
+        return probabilities
+
+    def score(self, truth: np.ndarray, outputs: np.ndarray) -> float:
+        return selection_score(truth, outputs, self.select)
+
+
+class OneVsRest(Logistic):
+    """The classifier of Greer et al. 2019: a logistic regression for each class, unregularised."""
+
+    def estimator(self, penalty: float, weights: dict[int, float], start: Any) -> Any:
+        return multiclass.OneVsRestClassifier(super().estimator(np.inf, {}, None))
+
+
+@dataclasses.dataclass(frozen=True)
+class Svm(Logistic):
+    """An RBF support vector machine. Its outputs are the softmax of its margins."""
+
+    penalties: Sequence[float] = (0.3, 1, 3, 10, 30)
+    balances: Sequence[float] = (1,)
+    transform: Any = dataclasses.field(default_factory=preprocessing.StandardScaler)
+
+    warm_start: ClassVar[bool] = False
+
+    def estimator(self, penalty: float, weights: dict[int, float], start: Any) -> Any:
+        return svm.SVC(C=penalty, class_weight=weights)
+
+    def outputs(self, model: Any, x: Any) -> np.ndarray:
+        if isinstance(model, _OneClass):
+            return super().outputs(model, x)
+        margins, outputs = model.decision_function(x), np.zeros((x.shape[0], self.width))
+        margins = margins if margins.ndim == 2 else np.outer(margins, [-1, 1])
+        outputs[:, model.classes_] = scipy.special.softmax(margins, axis=1)
+        return outputs
+
+    def validate(self, model: Any, x: Any) -> np.ndarray:
+        """The winners of the one-against-one vote, one-hot."""
+        if isinstance(model, _OneClass):
+            return super().outputs(model, x)
+        return np.asarray(np.eye(self.width)[model.predict(x)])
+
+
+@dataclasses.dataclass(frozen=True)
+class BinaryRelevance(Probe):
+    """A logistic regression for each label, on the rows where it is known. Tuned by mean AUC."""
+
+    penalties: Sequence[float] = (1.0, 0.1, 10.0)
+    balances: Sequence[float] = (1,)
+
+    def solve(
+        self, x: Any, y: np.ndarray, rows: np.ndarray, penalty: float, balance: float, start: Any
+    ) -> Any:
+        return [
+            Logistic(2).solve(x, column, rows[known[rows]], penalty, balance, None)
+            for column, known in zip(np.nan_to_num(y.T).astype(int), ~np.isnan(y.T), strict=True)
+        ]
+
+    def outputs(self, model: Any, x: Any) -> np.ndarray:
+        return np.stack([Logistic(2).outputs(each, x)[:, 1] for each in model], 1)
+
+    def score(self, truth: np.ndarray, outputs: np.ndarray) -> float:
+        return sum(
+            metrics.roc_auc_score(labels[~np.isnan(labels)], values[~np.isnan(labels)])
+            for labels, values in zip(truth.T, outputs.T, strict=True)
+            if 0 in labels and 1 in labels
+        ) / len(truth.T)
+
+
+@dataclasses.dataclass(frozen=True)
+class Ridge(Probe):
+    """Ridge regression, tuned by squared error. The penalties are scikit-learn's `alpha`."""
+
+    penalties: Sequence[float] = (0.3, 1, 3, 10, 30)
+
+    def solve(
+        self, x: Any, y: np.ndarray, rows: np.ndarray, penalty: float, balance: float, start: Any
+    ) -> Any:
+        return linear_model.Ridge(penalty).fit(x[rows], y[rows])
+
+    def outputs(self, model: Any, x: Any) -> np.ndarray:
+        return np.asarray(model.predict(x)).reshape(-1, self.width)
+
+    def score(self, truth: np.ndarray, outputs: np.ndarray) -> float:
+        return -float(np.mean((outputs - truth) ** 2))
+
+
+def selection_score(truth: np.ndarray, probabilities: np.ndarray, select: str) -> float:
+    """The "macro_f1" or the "accuracy" of the likeliest classes, or the mean of "both"."""
+    guess = probabilities.argmax(1)
+    found = {
+        "accuracy": np.mean(truth == guess),
+        "macro_f1": metrics.f1_score(truth, guess, average="macro"),
+    }
+    return float(found.get(select, sum(found.values()) / 2))
+
+
+class FoldResult(NamedTuple):
+    """A classifier's probabilities for a fold's test rows, and its validation macro-F1."""
+
+    probabilities: np.ndarray
+    validation: float | None
+
+
+def fit_fold(
+    probes: Mapping[str, Probe],
+    features: Mapping[str, Any],
+    labels: np.ndarray,
+    train: np.ndarray,
+    test: np.ndarray,
+    inner: Sequence[Split],
+) -> dict[str, FoldResult]:
+    """The results of the majority class, and of each named classifier on its features."""
+    truth = labels[[row for _, rows in inner for row in rows]]
+    width = next(iter(probes.values())).width
+    found = {"majority": [constant_baseline(labels[train], width, len(r)) for r in (test, truth)]}
+    for name, probe in probes.items():
+        fitted = probe.fit(features[name], labels, train, inner)
+        found[name] = [fitted.predict(features[name][test]), fitted.held_out]
+    return {
+        name: FoldResult(outputs, selection_score(truth, held_out, "macro_f1") if inner else None)
+        for name, (outputs, held_out) in found.items()
+    }
+
+
+def constant_baseline(labels: np.ndarray, width: int, rows: int) -> np.ndarray:
+    """For each of `rows` examples, the labels' shares of `width` classes, or their mean."""
+    if labels.ndim == 1:
+        return np.tile(np.bincount(labels, minlength=width) / len(labels), (rows, 1))
+    return np.tile(np.nanmean(labels, 0), (rows, 1))
 
 
 def ngram_counts(documents: Sequence[Sequence[str]], longest: int) -> scipy.sparse.csr_matrix:
@@ -48,13 +350,6 @@ def ngram_counts(documents: Sequence[Sequence[str]], longest: int) -> scipy.spar
     return vectorizer.fit_transform(documents).astype(np.float64)
 
 
-def constant_baseline(labels: np.ndarray, width: int, rows: int) -> np.ndarray:
-    """For each of `rows` examples, the labels' shares of `width` classes, or their mean."""
-    if labels.ndim == 1:
-        return np.tile(np.bincount(labels, minlength=width) / len(labels), (rows, 1))
-    return np.tile(np.nanmean(labels, 0), (rows, 1))
-
-
 def tfidf_baseline(
     texts: Sequence[Sequence[Sequence[str]]],
     labels: np.ndarray,
@@ -62,7 +357,7 @@ def tfidf_baseline(
     width: int,
     kind: str,
 ) -> list[np.ndarray]:
-    """A linear model of words and word pairs, tuned on the validation part.
+    """A probe of the words and word pairs in two training documents or more.
 
     Args:
         texts: The words of the training, validation and test documents.
@@ -77,217 +372,9 @@ def tfidf_baseline(
     counts = ngram_counts([text for part in texts for text in part], 2)
     train, others = np.split(np.arange(counts.shape[0]), [len(labels)])
     common = np.flatnonzero(counts[train].getnnz(axis=0) >= 2)
-    features = Features(
-        counts[:, common] if len(common) else counts, TfidfTransformer(sublinear_tf=True)
-    )
-    with threadpoolctl.threadpool_limits(1):
-        if kind == "classes":
-            known = np.concatenate([labels, validation, [width - 1]])
-            choice = choose(features, known, [(train, others[: len(validation)])], "macro_f1")
-            outputs = choice.predict(features, known, train, others)
-        else:
-            fit = _each_label if kind == "multi_label" else _ridge
-            outputs = fit(*features.split(train, others), labels, validation)
-    return np.split(outputs, [len(validation)])
-
-
-def _ridge(known: Any, unknown: Any, labels: np.ndarray, validation: np.ndarray) -> np.ndarray:
-    """Outputs with the penalty that does best on the first rows, whose labels are `validation`."""
-    fits = (linear_model.Ridge(penalty).fit(known, labels) for penalty in (0.3, 1, 3, 10, 30))
-    return min(
-        (np.asarray(fit.predict(unknown)) for fit in fits),
-        key=lambda outputs: np.mean((outputs[: len(validation)] - validation) ** 2),
-    )
-
-
-def _each_label(known: Any, unknown: Any, labels: np.ndarray, validation: np.ndarray) -> np.ndarray:
-    """As `_ridge`, with a logistic regression for each label, on the rows that it is known for."""
-
-    def fit(strength: float, column: np.ndarray) -> np.ndarray:
-        rows = np.flatnonzero(~np.isnan(column))
-        model = Choice(0, 1, strength).model(truth := column[rows].astype(int), max_iter=1_000)
-        return _fit_predict(model, known[rows], truth, unknown, 2)[:, 1]
-
-    def mean_auc(outputs: np.ndarray) -> float:
-        pairs = zip(validation.T, outputs[: len(validation)].T, strict=True)
-        return sum(
-            metrics.roc_auc_score(truth[~np.isnan(truth)], values[~np.isnan(truth)])
-            for truth, values in pairs
-            if 0 in truth and 1 in truth
-        ) / len(labels.T)
-
-    tried = (np.stack([fit(c, column) for column in labels.T], 1) for c in (1.0, 0.1, 10.0))
-    return max(tried, key=mean_auc)
-
-
-def svm_baseline(
-    features: np.ndarray,
-    labels: np.ndarray,
-    train: np.ndarray,
-    validation: np.ndarray,
-    unknown: np.ndarray,
-) -> np.ndarray:
-    """An RBF machine with the penalty that does best on `validation`. Its margins, as shares."""
-    fits = [
-        pipeline.make_pipeline(
-            preprocessing.StandardScaler(), svm.SVC(C=c, class_weight="balanced")
-        ).fit(features[train], labels[train])
-        for c in (0.3, 1, 3, 10, 30)
-    ]
-    best = max(
-        fits,
-        key=lambda fit: metrics.f1_score(
-            labels[validation], fit.predict(features[validation]), average="macro"
-        ),
-    )
-    margins = best.decision_function(unknown)
-    return np.asarray(
-        scipy.special.softmax(margins if margins.ndim == 2 else np.outer(margins, [-1, 1]), axis=1)
-    )
-
-
-def unregularised(
-    features: Features, labels: np.ndarray, train: np.ndarray, test: np.ndarray
-) -> np.ndarray:
-    """The paper's classifier: one against the rest, on the raw features. Returns probabilities."""
-    model = multiclass.OneVsRestClassifier(
-        linear_model.LogisticRegression(C=np.inf, max_iter=1_000)
-    )
-    return _fit_predict(
-        model, features.matrix[train], labels[train], features.matrix[test], labels.max() + 1
-    )
-
-
-class Choice(NamedTuple):
-    """The settings of a multinomial logistic regression."""
-
-    score: float  # On validation data.
-    balance: float  # The power of inverse frequency by which classes are weighted.
-    strength: float
-    macro_f1: float | None = None  # On validation data, whatever `score` measures.
-
-    def model(self, labels: np.ndarray, **options: Any) -> linear_model.LogisticRegression:
-        found, counts = np.unique(labels, return_counts=True)
-        weights = dict(zip(found, (counts.mean() / counts) ** self.balance, strict=True))
-        return linear_model.LogisticRegression(C=self.strength, class_weight=weights, **options)
-
-    def predict(
-        self, features: Features, labels: np.ndarray, train: np.ndarray, test: np.ndarray
-    ) -> np.ndarray:
-        known, unknown = features.split(train, test)
-        model = self.model(labels[train], max_iter=1_000)
-        return _fit_predict(model, known, labels[train], unknown, labels.max() + 1)
-
-    def affine(
-        self, matrix: np.ndarray, labels: np.ndarray, classes: int, *, scaled: bool = True
-    ) -> np.ndarray:
-        """The weights of the raw features, and a last row of biases.
-
-        Shares should not be `scaled`: a rare one would get a vast weight.
-        """
-        weights = np.zeros((matrix.shape[1] + 1, classes))
-        if len(set(labels)) > 1:
-            scaler = preprocessing.StandardScaler(with_std=scaled).fit(matrix)
-            model = self.model(labels, max_iter=1_000).fit(scaler.transform(matrix), labels)
-            slopes = (model.coef_ / (scaler.scale_ if scaled else 1)).T
-            # With two classes, scikit-learn keeps the weights of the second alone.
-            weights[:, model.classes_[-slopes.shape[1] :]] = np.vstack(
-                [slopes, model.intercept_ - scaler.mean_ @ slopes]
-            )
-        return weights
-
-
-def selection_score(truth: np.ndarray, guess: np.ndarray, select: str) -> float:
-    """`select` is "macro_f1", "accuracy" or "both", their mean."""
-    found = {
-        "accuracy": metrics.accuracy_score(truth, guess),
-        "macro_f1": metrics.f1_score(truth, guess, average="macro"),
-    }
-    return float(found.get(select, sum(found.values()) / 2))
-
-
-def choose(
-    features: Features,
-    labels: np.ndarray,
-    inner: Sequence[tuple[np.ndarray, np.ndarray]],
-    select: str,
-    balances: Sequence[float] = (0, 1),
-) -> Choice:
-    """The penalty and class weights of the multinomial regression that scores best on `inner`.
-
-    A tie goes to the stronger penalty.
-    """
-    if not inner:
-        return Choice(0, 0, 1.0)  # With too few groups for inner splits, scikit-learn's default.
-    truth = np.concatenate([labels[rows] for _, rows in inner])
-    paths = [_path(*features.split(a, b), labels[a], labels.max() + 1, balances) for a, b in inner]
-    guesses = np.concatenate(list(map(list, paths)), axis=1)
-    choices = [
-        Choice(selection_score(truth, guess, select), *point)
-        for guess, point in zip(guesses, itertools.product(balances, STRENGTHS), strict=True)
-    ]
-    best = max(choices, key=lambda choice: (choice.score, -choice.strength))
-    return best._replace(macro_f1=selection_score(truth, guesses[choices.index(best)], "macro_f1"))
-
-
-class FoldResult(NamedTuple):
-    probabilities: np.ndarray  # Of the fold's test examples.
-    validation: float | None  # The macro-F1 on its inner folds.
-
-
-def fit_fold(
-    models: Mapping[str, Features],
-    labels: np.ndarray,
-    classes: int,
-    train: np.ndarray,
-    test: np.ndarray,
-    inner: Sequence[tuple[np.ndarray, np.ndarray]],
-    *,
-    select: str,
-) -> dict[str, FoldResult]:
-    """The majority, and each model tuned for the score `select`; with none, `unregularised`."""
-    shares, score = constant_baseline(labels[train], classes, len(test)), None
-    if inner and select:
-        truth = np.concatenate([labels[rows] for _, rows in inner])
-        score = selection_score(truth, np.full(len(truth), shares[0].argmax()), "macro_f1")
-    found = {"majority": FoldResult(shares, score)}
-    with (
-        threadpoolctl.threadpool_limits(1),  # The products are small.
-        sklearn.config_context(assume_finite=True, skip_parameter_validation=True),
-    ):
-        for name, features in models.items():
-            if select:
-                choice = choose(features, labels, inner, select)
-                outputs = choice.predict(features, labels, train, test)
-                found[name] = FoldResult(outputs, choice.macro_f1)
-            else:
-                found[name] = FoldResult(unregularised(features, labels, train, test), None)
-    return found
-
-
-def _path(
-    known: Any, unknown: Any, labels: np.ndarray, classes: int, balances: Sequence[float]
-) -> Iterator[np.ndarray]:
-    """Predicted classes along the grid. Each fit starts from the one before."""
-    for balance in balances:
-        model = Choice(0, balance, 1).model(labels, warm_start=True)
-        for strength in STRENGTHS:
-            model.C = strength
-            yield _fit_predict(model, known, labels, unknown, classes).argmax(1)
-
-
-def _fit_predict(
-    model: Any, known: Any, labels: np.ndarray, unknown: Any, classes: int
-) -> np.ndarray:
-    if len(np.unique(labels)) < 2:
-        return constant_baseline(labels, classes, unknown.shape[0])
-    # With no penalty, separable data has no optimum to converge to.
-    with warnings.catch_warnings(action="ignore", category=exceptions.ConvergenceWarning):
-        model.fit(known, labels)
-    probabilities = np.zeros((unknown.shape[0], classes))
-    with np.errstate(invalid="ignore"):
-        probabilities[:, model.classes_] = model.predict_proba(unknown)
-    # Where every class's own model is sure that it is absent, take the least sure.
-    if (lost := np.flatnonzero(~np.isclose(probabilities.sum(1), 1))).size:
-        probabilities[lost] = np.eye(classes)[model.predict(unknown[lost])]
-    return probabilities
+    counts = counts[:, common] if len(common) else counts
+    kinds: dict[str, type[Probe]] = {"classes": Logistic, "multi_label": BinaryRelevance}
+    probe = kinds.get(kind, Ridge)(width, transform=TfidfTransformer(sublinear_tf=True))
+    split = train, others[: len(validation)]
+    fitted = probe.fit(counts, np.concatenate([labels, validation]), train, [split])
+    return np.split(fitted.predict(counts[others]), [len(validation)])

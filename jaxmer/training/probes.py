@@ -3,23 +3,23 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.optimize
-import threadpoolctl
 from jaxtyping import Array
 
+from jaxmer.datasets import splits
+from jaxmer.models import linear
 from jaxmer.training.objectives import Objective
 
 _PENALTIES = (30, 10, 3, 1, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001)
-_FOLDS = 5
 
 
-class Probe(NamedTuple):
-    """A fitted dense layer.
+class ProbeWeights(NamedTuple):
+    """A fitted dense layer, as a workdir stores it.
 
     Attributes:
         held_out: Each example's logits from the fit of a cross-validation that left it out.
@@ -35,15 +35,46 @@ class Probe(NamedTuple):
         return np.asarray(features @ self.kernel + self.bias, np.float64)
 
 
-def inner_folds(groups: np.ndarray) -> np.ndarray:
-    """Each example's fold in the cross-validation of `fit`."""
-    return np.unique(groups, return_inverse=True)[1] % _FOLDS
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ObjectiveProbe(linear.Probe):
+    """Minimises an objective with L-BFGS. A model is a kernel with a last row of biases."""
+
+    objective: Objective
+
+    warm_start: ClassVar[bool] = True
+    early_stopping: ClassVar[bool] = True
+
+    def solve(
+        self, x: Any, y: np.ndarray, rows: np.ndarray, penalty: float, balance: float, start: Any
+    ) -> np.ndarray:
+        # Other rows get no weight, so that one compiled shape serves every fold.
+        shares = np.bincount(rows, minlength=len(y)) / len(rows)
+        batch = jnp.asarray(x), jnp.asarray(y), jnp.asarray(shares, jnp.float32)
+
+        def loss_and_gradient(values: np.ndarray) -> tuple[float, np.ndarray]:
+            weights = np.float32(values.reshape(-1, self.width))
+            loss, gradient = _loss_and_gradient(weights, *batch, penalty, self.objective)
+            return float(loss), np.asarray(gradient, float).ravel()
+
+        start = np.zeros((x.shape[-1] + 1, self.width)) if start is None else start
+        options = {"maxiter": 300, "ftol": 1e-6}
+        found = scipy.optimize.minimize(
+            loss_and_gradient, start.ravel(), jac=True, method="L-BFGS-B", options=options
+        )
+        return np.asarray(found.x.reshape(-1, self.width))
+
+    def outputs(self, model: Any, x: Any) -> np.ndarray:
+        return np.asarray(x @ model[:-1] + model[-1])
+
+    def score(self, truth: np.ndarray, outputs: np.ndarray) -> float:
+        logits: Any = like_labels(outputs, truth)
+        return -float(self.objective.losses(logits, jnp.asarray(truth)).mean())
 
 
 def fit(
     features: np.ndarray, labels: np.ndarray, groups: np.ndarray, objective: Objective
-) -> Probe:
-    """Fits with L-BFGS. The L2 penalty is lowered until the cross-validated loss stops falling.
+) -> ProbeWeights:
+    """Lowers the L2 penalty until the loss over `splits.cyclic_folds` stops falling.
 
     Args:
         features: `[examples, width]`, or `[examples, frames, width]`. Features with no frames
@@ -56,43 +87,14 @@ def fit(
     mean, deviation = flat.mean(0), flat.std(0)
     # A feature that hardly varies must not get a vast weight.
     deviation = deviation + 0.1 * deviation.mean() + 1e-6
-    inputs, truth = jnp.asarray((features - mean) / deviation, jnp.float32), jnp.asarray(labels)
-    width = len(objective.target.names)
-
-    def solve(start: np.ndarray, used: np.ndarray, penalty: float) -> np.ndarray:
-        shares = jnp.asarray(used / used.sum(), jnp.float32)
-
-        def loss_and_gradient(values: np.ndarray) -> tuple[float, np.ndarray]:
-            weights = np.float32(values.reshape(-1, width))
-            loss, gradient = _loss_and_gradient(weights, inputs, truth, shares, penalty, objective)
-            return float(loss), np.asarray(gradient, float).ravel()
-
-        options = {"maxiter": 300, "ftol": 1e-6}
-        found = scipy.optimize.minimize(
-            loss_and_gradient, start.ravel(), jac=True, method="L-BFGS-B", options=options
-        )
-        return np.asarray(found.x.reshape(-1, width))
-
-    folds = inner_folds(groups)
-    fits = {fold: np.zeros((flat.shape[1] + 1, width)) for fold in np.unique(folds)}
-    best: tuple[float, float, np.ndarray] = np.inf, _PENALTIES[0], np.zeros(0)
-    with threadpoolctl.threadpool_limits(1):  # L-BFGS's own products are small.
-        for penalty in _PENALTIES:
-            logits = np.zeros((*features.shape[:-1], width))
-            for fold, start in fits.items():
-                fits[fold] = weights = solve(start, (folds != fold) | (len(fits) == 1), penalty)
-                logits[folds == fold] = (
-                    np.asarray(inputs)[folds == fold] @ weights[:-1] + weights[-1]
-                )
-            loss = float(objective.losses(like_labels(logits, labels), truth).mean())
-            if loss >= best[0]:
-                break
-            best = loss, penalty, logits
-        _, penalty, held_out = best
-        weights = solve(fits[folds[0]], np.ones(len(labels)), penalty)
-    kernel = weights[:-1] / deviation[:, None]
-    arrays = kernel, weights[-1] - mean @ kernel, held_out, penalty
-    return Probe(*(np.asarray(array, np.float32) for array in arrays))
+    rows = np.arange(len(labels))
+    inner = splits.leave_each_out(splits.cyclic_folds(groups), rows) or [(rows, rows)]
+    probe = ObjectiveProbe(len(objective.target.names), _PENALTIES, objective=objective)
+    found = probe.fit(np.float32((features - mean) / deviation), labels, rows, inner)
+    order = np.argsort(np.concatenate([validation for _, validation in inner]))
+    kernel = found.model[:-1] / deviation[:, None]
+    arrays = kernel, found.model[-1] - mean @ kernel, found.held_out[order], found.penalty
+    return ProbeWeights(*(np.asarray(array, np.float32) for array in arrays))
 
 
 def like_labels(logits: Any, labels: Any) -> Any:
@@ -119,7 +121,7 @@ class ProbeTask:
         measure: Scores its held-out logits, as a `Trainer`'s measure does.
     """
 
-    fit: Callable[[], Probe]
+    fit: Callable[[], ProbeWeights]
     measure: Callable[[np.ndarray], dict[str, float]]
     steps_per_call: int = 1
 

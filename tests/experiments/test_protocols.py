@@ -29,7 +29,7 @@ def examples(size=120, **columns):
 
 def accuracy(protocol, matrix, data):
     found = protocols.cross_validate(
-        protocol, {"m": linear.Features(matrix)}, data, CLASSES, OPTIONS
+        protocol, {"m": protocols.Features(matrix)}, data, CLASSES, OPTIONS
     )["m"].predictions
     return (found.labels == found.predicted).mean()
 
@@ -59,7 +59,7 @@ def test_a_fold_column_is_honoured_and_a_leak_in_it_is_reported():
 def test_a_split_column_tests_only_its_test_rows_and_never_learns_from_them():
     data = examples(split=lambda i: ("train", "train", "validation", "test")[i // 30])
     (protocol,) = protocols.plan(data, OPTIONS)
-    models = {"m": linear.Features(np.random.default_rng(0).normal(size=(120, 5)))}
+    models = {"m": protocols.Features(np.random.default_rng(0).normal(size=(120, 5)))}
     found = protocols.cross_validate(protocol, models, data, CLASSES, OPTIONS)["m"].predictions
     assert found.ids.tolist() == [str(i) for i in range(90, 120)]
     relabelled = data[:90] + [dataclasses.replace(e, label="a") for e in data[90:]]
@@ -101,14 +101,12 @@ def test_tuning_agrees_with_a_grid_search():
         pipeline.Pipeline(
             [("scale", preprocessing.StandardScaler()), ("fit", linear_model.LogisticRegression())]
         ),
-        {"fit__C": linear.STRENGTHS, "fit__class_weight": [None, "balanced"]},
+        {"fit__C": linear.Logistic.penalties, "fit__class_weight": [None, "balanced"]},
         scoring="f1_macro",
         cv=inner,
     ).fit(matrix[train], labels[train])
-    features = linear.Features(matrix, preprocessing.StandardScaler())
-    found = linear.choose(features, labels, inner, "macro_f1").predict(
-        features, labels, train, test
-    )
+    probe = linear.Logistic(3, transform=preprocessing.StandardScaler())
+    found = probe.fit(matrix, labels, train, inner).predict(matrix[test])
     np.testing.assert_allclose(found, search.predict_proba(matrix[test]), atol=1e-6)
 
 
