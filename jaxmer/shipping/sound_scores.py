@@ -123,7 +123,7 @@ def shape(clips: Clips, found: Outputs) -> Table:
         vectors, artists = np.asarray(found.embedding)[rows], clips.artists[rows]
         likeness = np.where(artists[:, None] == artists, -np.inf, vectors @ vectors.T)
         nearest = rows[np.argsort(-likeness)[:, :_NEIGHBOURS]]
-        shared += list(clips.classes[nearest] == clips.classes[rows, None])
+        shared += list((clips.classes[nearest] == clips.classes[rows, None]).mean(1))
     agreeing, alike = (values @ CORNERS.T).argmax(1) == quadrants, np.mean(shared)
     figures = {
         "Valence and arousal lie in the likeliest quadrant": f"{agreeing.mean():.1%}",
