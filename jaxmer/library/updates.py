@@ -12,7 +12,7 @@ from pathlib import Path
 from jaxmer.datasets import pieces
 from jaxmer.datasets.pieces import Piece
 from jaxmer.errors import FileError
-from jaxmer.inference.predictor import Embed, Predictor, Record
+from jaxmer.inference.predictor import Embed, Predictor, Record, names
 from jaxmer.library import embeddings, opening, pages, plans, scanning
 from jaxmer.library import store as stores
 from jaxmer.library.plans import Scoring, Step
