@@ -12,7 +12,7 @@ from jaxmer import settings, storage
 from jaxmer.datasets import assembly, corpora, dataset, skipping, summary
 from jaxmer.datasets.corpora import builders
 from jaxmer.datasets.duplicates import name_key
-from jaxmer.datasets.examples import Example, Linker
+from jaxmer.datasets.linking import Example, Linker
 from jaxmer.datasets.parallel import Collector, CorpusSummary, ParallelCorpus
 from jaxmer.datasets.starter import SONGBOOK
 from jaxmer.metrics import scores

@@ -9,8 +9,8 @@ from ml_collections import ConfigDict
 
 from jaxmer import storage
 from jaxmer.datasets import joint_data, tokens
-from jaxmer.datasets.examples import Example
 from jaxmer.datasets.joint_data import JointSummary
+from jaxmer.datasets.linking import Example
 from jaxmer.datasets.parallel import Clips
 from jaxmer.errors import JaxmerError
 from jaxmer.experiments import joint_results, protocols, runner, transfer

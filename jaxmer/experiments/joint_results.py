@@ -9,8 +9,8 @@ from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, TfidfTransformer
 from sklearn.preprocessing import StandardScaler
 
 from jaxmer.datasets import joint_data, splits, tokens
-from jaxmer.datasets.examples import Example
 from jaxmer.datasets.joint_data import JointSummary
+from jaxmer.datasets.linking import Example
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.experiments import protocols, runner, transfer
 from jaxmer.experiments.protocols import Features

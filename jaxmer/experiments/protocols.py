@@ -11,7 +11,7 @@ import tqdm
 from ml_collections import ConfigDict
 
 from jaxmer.datasets import splits
-from jaxmer.datasets.examples import Example
+from jaxmer.datasets.linking import Example
 from jaxmer.errors import JaxmerError
 from jaxmer.metrics.predictions import Predictions, Target
 from jaxmer.models import linear

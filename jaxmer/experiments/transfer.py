@@ -14,8 +14,8 @@ from sklearn.preprocessing import StandardScaler
 from jaxmer import settings, storage
 from jaxmer.datasets import corpora, tokens
 from jaxmer.datasets.corpora import texts as text_corpora
-from jaxmer.datasets.examples import Example
 from jaxmer.datasets.joint_data import JointSummary
+from jaxmer.datasets.linking import Example
 from jaxmer.errors import JaxmerError
 from jaxmer.experiments import protocols
 from jaxmer.experiments.heads import HeadOnVectors

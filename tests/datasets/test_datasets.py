@@ -8,7 +8,7 @@ import pytest
 import jaxmer
 from jaxmer.datasets import grouping, joint_data, lyrics_data, starter, tokens
 from jaxmer.datasets.corpora import builders
-from jaxmer.datasets.examples import Linker
+from jaxmer.datasets.linking import Linker
 from jaxmer.datasets.parallel import Collector
 from jaxmer.errors import JaxmerError
 from jaxmer.music import chords, keys

@@ -6,7 +6,7 @@ from ml_collections import ConfigDict
 from sklearn import linear_model, model_selection, pipeline, preprocessing
 
 from jaxmer.datasets import splits
-from jaxmer.datasets.examples import Example
+from jaxmer.datasets.linking import Example
 from jaxmer.errors import JaxmerError
 from jaxmer.experiments import protocols
 from jaxmer.models import linear
