@@ -14,7 +14,7 @@ from jaxmer.datasets import corpora
 from jaxmer.readers import artists, files
 from jaxmer.readers.lyrics import lyric_files, synced
 
-WRITTEN = Path(__file__).parents[1] / "jaxmer/shipping/notices"
+WRITTEN = Path(__file__).parents[1] / "jaxmer/datasets/notices"
 LYRIC = ["Lamps along the harbour wall", "Every boat has gone to sleep", "Carry me home"]
 
 

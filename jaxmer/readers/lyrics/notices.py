@@ -2,7 +2,7 @@
 
 A notice stands in place of a lyric ("Sorry, no lyrics found"), and furniture stands around one
 ("Write a comment"). One classifier tells both from sung lines, and a second tells them apart.
-`python -m jaxmer.shipping.notices` trains them.
+`python -m jaxmer.experiments.notice_training` trains them.
 """
 
 import functools

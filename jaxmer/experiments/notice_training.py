@@ -1,8 +1,9 @@
-"""Trains the classifiers of `readers.notices`: `python -m jaxmer.shipping.notices`.
+"""Fits the weights of `readers.lyrics.notices`: `python -m jaxmer.experiments.notice_training`.
 
-The unsung lines are those of `train.toml`. The sung ones are its hard negatives, lyrics from
-`moody4q` and `edmonds`, and everyday sentences in seven languages, such as a user's table may hold.
-No artist of `nju_musicmood` or `mirex_like` is trained on: `benchmarks/notices.py` scores on them.
+The unsung lines are those of `datasets/notices/train.toml`. The sung ones are its hard negatives,
+lyrics from `moody4q` and `edmonds`, and everyday sentences in seven languages, such as a user's
+table may hold. No artist of `nju_musicmood` or `mirex_like` is trained on:
+`benchmarks/notices.py` scores on them.
 """
 
 import csv
@@ -88,10 +89,8 @@ def _lines(song: Lyrics) -> list[str]:
 
 def _written(kind: str, songs: Sequence[Lyrics], rng: random.Random) -> Iterator[str]:
     """Random fillings of the templates of one kind, with and without a closing mark."""
-    languages = tomllib.loads(
-        resources.files(__package__).joinpath("train.toml").read_text("utf-8")
-    )
-    for language in languages.values():
+    templates = resources.files("jaxmer.datasets").joinpath("notices", "train.toml")
+    for language in tomllib.loads(templates.read_text("utf-8")).values():
         for template in language[kind].splitlines():
             for _ in range(_DRAWS * (template.count("|") + 1)):
                 song = rng.choice(songs)
@@ -99,3 +98,7 @@ def _written(kind: str, songs: Sequence[Lyrics], rng: random.Random) -> Iterator
                 line = line.replace("NUMBER", str(rng.randrange(10 ** rng.randint(1, 5))))
                 line = line.replace("TITLE", song.title).replace("ARTIST", song.artist)
                 yield line.strip() + rng.choice(["", "", "", ".", "!"])
+
+
+if __name__ == "__main__":
+    train(Path(notices.__file__).with_name(notices.WEIGHTS))
