@@ -68,7 +68,9 @@ def render(path: Path, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray
     return samples, np.stack([edges[:-1], edges[1:]], 1), labels[1:]
 
 
-def chord_scores(spans: list[chroma.Span], intervals: np.ndarray, labels: list[str]) -> list[float]:
+def chord_scores(
+    spans: list[chords.TimedChord], intervals: np.ndarray, labels: list[str]
+) -> list[float]:
     edges = np.unique(
         np.clip([0, np.inf, *(t for span in spans for t in span[:2])], 0, intervals.max())
     )
@@ -94,9 +96,9 @@ def study_chords() -> Table:
         best = chroma.matches(samples)[:-1].argmax(0)
         step = intervals.max() / len(best)
         methods = {
-            "Always C major": [chroma.Span(0, intervals.max(), chords.Chord(0, "maj"))],
+            "Always C major": [chords.TimedChord(0, intervals.max(), chords.Chord(0, "maj"))],
             "Each frame alone": [
-                chroma.Span(i * step, (i + 1) * step, chords.ALL_CHORDS[state])
+                chords.TimedChord(i * step, (i + 1) * step, chords.ALL_CHORDS[state])
                 for i, state in enumerate(best)
             ],
             "With Viterbi decoding": chroma.recognise(samples),

@@ -39,16 +39,18 @@ def _prose(docstring: str) -> str:
 
 
 def _entry(name: str, function: Callable[..., Any]) -> str:
-    signature = inspect.signature(function)
+    """Of a record, the signature has only the fields that a caller gives."""
+    signature, docstring = inspect.signature(function), inspect.getdoc(function) or ""
+    kind = inspect.Parameter.KEYWORD_ONLY if inspect.isclass(function) else None
     plain = signature.replace(
         parameters=[
-            parameter.replace(annotation=parameter.empty)
+            parameter.replace(annotation=parameter.empty, kind=kind or parameter.kind)
             for parameter in signature.parameters.values()
-            if parameter.name != "self"
+            if parameter.name != "self" and (not kind or f"{parameter.name}: " in docstring)
         ],
         return_annotation=signature.empty,
     )
-    return f"### `{name}{plain}`\n\n{_prose(inspect.getdoc(function) or '')}\n"
+    return f"### `{name}{plain}`\n\n{_prose(docstring)}\n"
 
 
 def api() -> Iterator[str]:

@@ -18,7 +18,7 @@ from jaxmer.api import (
     train,
 )
 from jaxmer.errors import JaxmerError
-from jaxmer.readers.memory import Song
+from jaxmer.music.songs import Song
 from jaxmer.version import __version__
 
 __all__ = [

@@ -8,16 +8,15 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from jaxmer.errors import JaxmerError
 from jaxmer.library import embeddings, playlists, search
+from jaxmer.music.songs import Song
 from jaxmer.readers import arguments
 from jaxmer.readers.arguments import SongLike, Songs
-from jaxmer.readers.memory import Song
 
 if TYPE_CHECKING:
     from ml_collections import ConfigDict
 
     from jaxmer.inference.vectors import Vectors
-    from jaxmer.music.lyrics import Lyrics
-    from jaxmer.music.songs import Song as Sheet
+    from jaxmer.music.songs import Song
     from jaxmer.reports.tables import Table
 
 
@@ -39,7 +38,7 @@ def _public(function: Callable[_Parameters, _Result]) -> Callable[_Parameters, _
 
 
 @_public
-def read(path: SongLike) -> "list[Sheet | Lyrics]":
+def read(path: SongLike) -> "list[Song]":
     """Reads sheets and lyrics, and scores nothing.
 
     Args:
@@ -52,10 +51,10 @@ def read(path: SongLike) -> "list[Sheet | Lyrics]":
     from jaxmer.readers import files
     from jaxmer.readers.lyrics import lyric_files
 
-    found: list[Sheet | Lyrics] = []
+    found: list[Song] = []
     for song in arguments.songs(path):
         if isinstance(song, Song):
-            for text in filter(None, (song.lyrics, song.sheet)):
+            for text in map(str, filter(None, (song.lyrics, song.sheet))):
                 found += lyric_files.parse_lines(text, Path(song.title or "song"))
         else:
             found += _raising(files.read_each(song, lyric_files.read_any))

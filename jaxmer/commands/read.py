@@ -10,17 +10,15 @@ from jaxmer.commands import console, flags
 from jaxmer.commands.flags import Values, command
 from jaxmer.errors import FileError
 from jaxmer.music import keys, tonic
-from jaxmer.music.lyrics import Lyrics
 from jaxmer.music.songs import Segment, Song
 from jaxmer.readers import audio, catalogue, files
 from jaxmer.readers.audio import cues
-from jaxmer.readers.catalogue import Entry
 from jaxmer.readers.lyrics import lyric_files
 from jaxmer.reports.tables import Table, printable
 
 if TYPE_CHECKING:
-    from jaxmer.datasets.pieces import Piece
     from jaxmer.features.transcription import Transcriber
+    from jaxmer.music.songs import Song
 
 Record = dict[str, Any]
 """One song, as `--json` prints it."""
@@ -43,11 +41,14 @@ def read(values: Values, paths: list[str]) -> int:
 
     def records(file: Path) -> list[Record]:
         if audio.is_audio(file):
-            return [_audio_record(_read_audio(Entry(file.stem, (file,)), transcriber()))]
+            return [_audio_record(_read_audio(Song(file.stem, files=(file,)), transcriber()))]
         if cues.is_sheet(file):
             return [_audio_record(_read_audio(e, transcriber())) for e in catalogue.find([file])]
         songs = lyric_files.read_any(file)
-        return [_sheet_record(s) if isinstance(s, Song) else _synced_record(s) for s in songs]
+        is_songbook = len(songs) > 1 and not files.is_table(file)
+        return [
+            _sheet_record(s) if s.has_chords or is_songbook else _synced_record(s) for s in songs
+        ]
 
     as_text = {"audio": _audio_text, "sheet": _sheet_text, "synced": _synced_text}
     status = 0
@@ -63,28 +64,28 @@ def read(values: Values, paths: list[str]) -> int:
     return status
 
 
-def _read_audio(entry: Entry | FileError, transcriber: "Transcriber | None") -> "Piece":
-    from jaxmer.datasets import pieces  # Reading text alone must start quickly.
+def _read_audio(entry: Song | FileError, transcriber: "Transcriber | None") -> "Song":
+    from jaxmer.datasets import songs as song_loader  # Reading text alone must start quickly.
 
     if isinstance(entry, FileError):
         raise entry
-    (piece,) = pieces.read(entry)
+    (piece,) = song_loader.load(entry)
     if transcriber or any(line.text for line in piece.lines):
-        return pieces.transcribed(piece, transcriber)
-    warnings = [*piece.warnings, "words are not transcribed; see --help"]
+        return song_loader.transcribed(piece, transcriber)
+    warnings = (*piece.warnings, "words are not transcribed; see --help")
     return dataclasses.replace(piece, warnings=warnings)
 
 
-def _audio_record(piece: "Piece") -> Record:
+def _audio_record(piece: "Song") -> Record:
     return {
         "path": piece.path,
         "kind": "audio",
         "title": piece.title or None,
         "artist": piece.artist or None,
         "album": piece.album or None,
-        "offset": piece.entry.span[0] if piece.entry.span else None,
+        "offset": piece.span[0] if piece.span else None,
         "seconds": piece.seconds,
-        "chords": [span._asdict() | {"chord": str(span.chord)} for span in piece.spans],
+        "chords": [span._asdict() | {"chord": str(span.chord)} for span in piece.recognised],
         "lines": [{"start": s.start, "end": s.end, "text": s.text} for s in piece.lines if s.text],
         "warnings": piece.warnings,
     }
@@ -123,8 +124,8 @@ def _sheet_record(song: Song) -> Record:
     return {
         "path": song.path,
         "kind": "sheet",
-        "title": song.title,
-        "artist": song.artist,
+        "title": song.title or None,
+        "artist": song.artist or None,
         "key": {name: str(key) if key else None for name, key in found.items()},
         "lines": [
             {"text": line.text, "chords": line.chords, "cast": list(map(str, line.cast))}
@@ -142,7 +143,7 @@ def _sheet_text(record: Record) -> str:
     return _table(record, [f"Key: {found}"], ["Text", "Chords", "Cast"], rows, names=3)
 
 
-def _synced_record(song: Lyrics) -> Record:
+def _synced_record(song: Song) -> Record:
     def fields(span: Segment) -> Record:
         return {"start": span.start, "end": span.end, "text": span.text} | (
             {"label": span.label} if span.label else {}

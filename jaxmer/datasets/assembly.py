@@ -13,26 +13,26 @@ from jaxmer.datasets.dataset import Dataset, Example, count_labels
 from jaxmer.datasets.summary import Size, Summary, printable
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.metrics.predictions import Target
+from jaxmer.music.songs import Song
 from jaxmer.readers.artists import artist_key
-from jaxmer.readers.spans import RatedSong
 
 _MOST_SHOWN = 3
 
 
-def song_names(songs: Sequence[RatedSong]) -> list[str]:
+def song_names(songs: Sequence[Song]) -> list[str]:
     """Each song's id, with its artist where two artists use one id."""
     artists = collections.Counter(name for name, _ in {(song.id, song.artist) for song in songs})
     return [f"{song.artist} - {song.id}" if artists[song.id] > 1 else song.id for song in songs]
 
 
 def split(
-    songs: Sequence[RatedSong], groups: Sequence[str], target: str, *, given: bool, seed: int
+    songs: Sequence[Song], groups: Sequence[str], target: str, *, given: bool, seed: int
 ) -> list[str]:
     """70, 10 and 20 per cent; or the given parts, with validation cut from training if need be."""
     parts = np.array([song.split if given else "train" for song in songs], object)
     if "" in parts:
         lacking = songs[parts.tolist().index("")]
-        raise FileError(lacking.spans[0].source or lacking.id, "no split", "other songs have one")
+        raise FileError(lacking.lines[0].source or lacking.id, "no split", "other songs have one")
     if given and not {"train", "test"} <= set(parts):
         raise JaxmerError("the given split needs both train and test rows")
     if "validation" not in parts:

@@ -28,12 +28,11 @@ from jaxmer.datasets.duplicates import SONG_WORDS
 from jaxmer.datasets.sounds import Form, Sounds
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.log import logger
-from jaxmer.music.lyrics import Lyrics
-from jaxmer.music.songs import CLASSES, CURVES, Segment
+from jaxmer.music.songs import CLASSES, CURVES, Segment, Song
 from jaxmer.readers import artists, files, labelled_audio
 from jaxmer.readers.lyrics import synced
-from jaxmer.readers.spans import RatedSong, Wanted
 from jaxmer.readers.tables import labels, lyric_tables
+from jaxmer.readers.tables.labels import Wanted
 
 RATE = 12_000  # Unless a model asks for another. Fingerprints count samples at this rate.
 SHORTEST = 0.1  # Seconds.
@@ -70,7 +69,7 @@ def load(
     songs, errors = skipping.separate(_labelled(song, wanted, data) for song in found)
     if not songs:
         raise skipping.nothing_read(root, errors, "no audio files")
-    sounds = Sounds([song.audio for song in songs], forms, rate)
+    sounds = Sounds([song.recording for song in songs], forms, rate)
     errors += sounds.errors
     step = frames.step(songs)
     for number, song in enumerate(songs):
@@ -78,22 +77,22 @@ def load(
             song = _with_spans(song, float(sounds.seconds[number]), step, wanted, data)
         except FileError as error:
             errors.append(error)
-            song = dataclasses.replace(song, spans=())
-        heard, faults = skipping.separate(_audible(s, song, sounds, number) for s in song.spans)
-        songs[number] = dataclasses.replace(song, spans=tuple(heard))
+            song = dataclasses.replace(song, lines=())
+        heard, faults = skipping.separate(_audible(s, song, sounds, number) for s in song.lines)
+        songs[number] = dataclasses.replace(song, lines=tuple(heard))
         errors += faults
-    if not any(song.spans for song in songs):
+    if not any(song.lines for song in songs):
         raise skipping.nothing_read(root, errors, "no labelled audio")
     return assemble(songs, sounds, errors, data, trained, stored)[0]
 
 
-def find(data: ConfigDict, wanted: Wanted) -> tuple[Path, Iterator[RatedSong | FileError]]:
+def find(data: ConfigDict, wanted: Wanted) -> tuple[Path, Iterator[Song | FileError]]:
     """Where the data lies, and its recordings with their labels."""
     if data.corpus:
         corpus = corpora.get(data.corpus, "recordings")
         root = corpora.locate(corpus, data.path)
         return root, (
-            song.labelled_by(wanted.column) if isinstance(song, RatedSong) else song
+            song.labelled_by(wanted.column) if isinstance(song, Song) else song
             for song in corpus.read(root)
         )
     if data.get("labels") and not data.path:
@@ -113,7 +112,7 @@ def no_label(place: str | Path, wanted: Wanted, data: ConfigDict) -> FileError:
     return FileError(place, "no label", detail)
 
 
-def _audible(span: Segment, song: RatedSong, sounds: Sounds, number: int) -> Segment | FileError:
+def _audible(span: Segment, song: Song, sounds: Sounds, number: int) -> Segment | FileError:
     """The span with its times, if the recording has sound there."""
     seconds = float(sounds.seconds[number])
     start, end = (0.0, seconds) if span.start is None else (span.start, span.end or 0.0)
@@ -125,12 +124,12 @@ def _audible(span: Segment, song: RatedSong, sounds: Sounds, number: int) -> Seg
         fault = "silent segment"
     else:
         return dataclasses.replace(span, start=start, end=end)
-    detail = f"{start:.2f} to {end:.2f} s of {song.audio}, which lasts {seconds:.2f} s"
-    return FileError(span.source or str(song.audio), fault, detail)
+    detail = f"{start:.2f} to {end:.2f} s of {song.recording}, which lasts {seconds:.2f} s"
+    return FileError(span.source or str(song.recording), fault, detail)
 
 
 def assemble(
-    songs: Sequence[RatedSong],
+    songs: Sequence[Song],
     sounds: Sounds,
     errors: Sequence[FileError],
     data: ConfigDict,
@@ -139,7 +138,7 @@ def assemble(
 ) -> tuple[Dataset, list[Clip]]:
     """Makes an example of each span, and says where each lies. Every span must have its times."""
     skipped = skipping.report(errors)
-    numbers = [number for number, song in enumerate(songs) if song.spans]
+    numbers = [number for number, song in enumerate(songs) if song.lines]
     used = [_with_artist(songs[number], sounds.artists[number]) for number in numbers]
     names = assembly.song_names(used)
     if stored and dataset.split_by_older_rules(stored):
@@ -164,13 +163,13 @@ def assemble(
     examples, clips = [], []
     counts: collections.Counter[str] = collections.Counter()
     for number, song, name, group in zip(numbers, used, names, groups, strict=True):
-        for span in song.spans:
+        for span in song.lines:
             counts[name] += 1
             known = (f"{name}/{counts[name]}", name, group, song.artist, span.text)
-            examples.append(Example(*known, str(song.audio or ""), span.start, span.end))
+            examples.append(Example(*known, str(song.recording or ""), span.start, span.end))
             clips.append(Clip(number, span.start or 0.0, span.end or 0.0))
-    by_clip = np.repeat(folds, [len(song.spans) for song in used], axis=1)
-    spans = [span for song in used for span in song.spans]
+    by_clip = np.repeat(folds, [len(song.lines) for song in used], axis=1)
+    spans = [span for song in used for span in song.lines]
     target, values = targets.build(spans, wanted.target, outputs)
     if not trained:
         targets.require_learned(target, values, by_clip)
@@ -193,29 +192,25 @@ def assemble(
     return dataclasses.replace(whole, fingerprints={"clips": f"{len(clips)}, {digest}"}), clips
 
 
-def _labelled(
-    song: RatedSong | FileError, wanted: Wanted, data: ConfigDict
-) -> RatedSong | FileError:
+def _labelled(song: Song | FileError, wanted: Wanted, data: ConfigDict) -> Song | FileError:
     if isinstance(song, FileError) or song.has(wanted.target):
         return song
-    return no_label(song.spans[0].source or song.id, wanted, data)
+    return no_label(song.lines[0].source or song.id, wanted, data)
 
 
-def _with_spans(
-    song: RatedSong, seconds: float, step: float, wanted: Wanted, data: ConfigDict
-) -> RatedSong:
+def _with_spans(song: Song, seconds: float, step: float, wanted: Wanted, data: ConfigDict) -> Song:
     """The song with the stretches to learn from, in a recording that lasts `seconds`.
 
     Timed words are joined into the segments that the text models see.
     """
     if not seconds:
-        return dataclasses.replace(song, spans=())
+        return dataclasses.replace(song, lines=())
     if wanted.target == CURVES:
-        return dataclasses.replace(song, spans=frames.spans(song, seconds, step, data))
+        return dataclasses.replace(song, lines=frames.spans(song, seconds, step, data))
     whole = lyric_tables.whole_span(song)
-    lines = (whole,) if whole else song.spans
+    lines = (whole,) if whole else song.lines
     worded = any(line.text for line in lines)
-    if not worded and song.lyrics and (sung := _synced_lyrics(song.lyrics)):
+    if not worded and song.lyrics and (sung := _synced_lyrics(Path(song.lyrics))):
         song, worded = dataclasses.replace(song, artist=song.artist or sung.artist), True
         lines = tuple(  # The last line's end is often a guess, so the recording bounds it.
             dataclasses.replace(line, end=min(line.end or 0, seconds))
@@ -225,40 +220,40 @@ def _with_spans(
         )
     lines = tuple(line for line in lines if line.has(wanted.target))
     if not lines:
-        raise no_label(str(song.audio), wanted, data)
-    segments = Lyrics(song.id, lines).segments(data.segment_seconds) if worded else lines
+        raise no_label(str(song.recording), wanted, data)
+    segments = Song(song.id, lines).segments(data.segment_seconds) if worded else lines
     dropped = list(map(labels.plain, settings.split_names(data.drop)))
     spans = tuple(each for each in segments if each.label not in dropped)
-    return dataclasses.replace(song, spans=spans)
+    return dataclasses.replace(song, lines=spans)
 
 
-def _synced_lyrics(file: Path) -> Lyrics | None:
+def _synced_lyrics(file: Path) -> Song | None:
     text = files.read_text(file)
     with contextlib.suppress(synced.NoWordsError):
         return synced.parse_synced(text, file) if synced.is_synced(text) else None
     return None
 
 
-def _with_artist(song: RatedSong, tagged: str) -> RatedSong:
+def _with_artist(song: Song, tagged: str) -> Song:
     """The artist is the table's, or else the file's tag, or else the start of its name."""
-    named = artists.artist_in(song.audio.stem if song.audio else Path(song.id).name)
+    named = artists.artist_in(song.recording.stem if song.recording else Path(song.id).name)
     found = next(filter(artists.artist_key, (song.artist, tagged, named)), "")
     return dataclasses.replace(song, artist=found)
 
 
-def _identity(song: RatedSong, name: str, original: int) -> grouping.Identity:
+def _identity(song: Song, name: str, original: int) -> grouping.Identity:
     """A few words that two recordings share do not make them one song."""
-    text = " ".join(span.text for span in song.spans)
-    enough = not song.audio or len(tokens.words(text)) >= SONG_WORDS
+    text = " ".join(span.text for span in song.lines)
+    enough = not song.recording or len(tokens.words(text)) >= SONG_WORDS
     return grouping.Identity(name, song.artist, song.title, text if enough else "", original)
 
 
-def _notes(songs: Sequence[RatedSong], names: Sequence[str], originals: Sequence[int]) -> list[str]:
+def _notes(songs: Sequence[Song], names: Sequence[str], originals: Sequence[int]) -> list[str]:
     sets = assembly.copies(originals)
-    ratings = [frozenset(span.rating for span in song.spans) for song in songs]
+    ratings = [frozenset(span.rating for span in song.lines) for song in songs]
     differing = [members for members in sets if len({ratings[n] for n in members}) > 1]
     texts = (
-        (" ".join(span.text for span in song.spans), rating, name)
+        (" ".join(span.text for span in song.lines), rating, name)
         for song, rating, name in zip(songs, ratings, names, strict=True)
     )
     return [
@@ -287,13 +282,13 @@ def _at_any_rate(clips: Sequence[Clip], content: Sequence[Any], sounds: Sounds) 
 
 
 def _stored_clips(
-    older: Dataset, songs: Sequence[RatedSong], numbers: Mapping[str, int], sounds: Sounds
+    older: Dataset, songs: Sequence[Song], numbers: Mapping[str, int], sounds: Sounds
 ) -> list[Clip] | None:
     """Where the clips lie that a run of an older release stored, if its files and labels are these.
 
     Their times stay as stored, since the decoder and the readers of lyrics have changed.
     """
-    rated = {(number, span.label) for number in numbers.values() for span in songs[number].spans}
+    rated = {(number, span.label) for number in numbers.values() for span in songs[number].lines}
     values = older.plain()
     clips = [Clip(numbers.get(e.song, -1), e.start or 0.0, e.end or 0.0) for e in older.examples]
     if not rated >= {(clip.number, value) for clip, value in zip(clips, values, strict=True)}:

@@ -6,26 +6,25 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from jaxmer.errors import FileError
-from jaxmer.music.songs import Segment
-from jaxmer.readers.spans import RatedSong
+from jaxmer.music.songs import Segment, Song
 
 _FINEST = 0.1  # Seconds. Ratings that come more often are averaged.
 _OVERRUN = 2.0  # Ratings may go on for this many seconds after the recording.
 
 
-def step(songs: Sequence[RatedSong]) -> float:
+def step(songs: Sequence[Song]) -> float:
     """The usual time between two ratings, in seconds."""
     gaps = np.concatenate([[], *(np.diff(song.curve.times) for song in songs if song.curve)])
     return max(_FINEST, round(float(np.median(gaps)), 3)) if len(gaps) else 1.0
 
 
-def spans(song: RatedSong, seconds: float, step: float, data: ConfigDict) -> tuple[Segment, ...]:
+def spans(song: Song, seconds: float, step: float, data: ConfigDict) -> tuple[Segment, ...]:
     """The rated part of a recording that lasts `seconds`, cut evenly into segments.
 
     A rating belongs to the sound `data.lag_seconds` before it. A frame with no rating is NaN.
     """
     assert song.curve
-    source = song.spans[0].source
+    source = song.lines[0].source
     times = song.curve.times - data.get("lag_seconds", 0.0)
     if times[-1] > seconds + step + _OVERRUN:
         detail = f"{song.id!r} is rated until {song.curve.times[-1]:g} s, and lasts {seconds:.2f} s"

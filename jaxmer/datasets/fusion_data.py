@@ -11,32 +11,21 @@ import tqdm
 from ml_collections import ConfigDict
 
 from jaxmer import settings, storage
-from jaxmer.datasets import (
-    audio_data,
-    corpora,
-    dataset,
-    frames,
-    pieces,
-    skipping,
-    starter,
-    targets,
-)
+from jaxmer.datasets import audio_data, corpora, dataset, frames, skipping, starter, targets
+from jaxmer.datasets import songs as song_loader
 from jaxmer.datasets.audio_data import RATE
 from jaxmer.datasets.dataset import Dataset
-from jaxmer.datasets.pieces import Piece
 from jaxmer.datasets.sounds import Form, Sounds
 from jaxmer.errors import FileError
 from jaxmer.features import harmony, transcription
 from jaxmer.log import logger
 from jaxmer.music.chords import Chord
-from jaxmer.music.lyrics import Lyrics
-from jaxmer.music.songs import CLASSES, CURVES, Segment
+from jaxmer.music.songs import CLASSES, CURVES, Segment, Song
 from jaxmer.readers import catalogue, labelled_audio, labelled_lyrics, tables
-from jaxmer.readers.catalogue import Entry
-from jaxmer.readers.spans import RatedSong, Wanted
 from jaxmer.readers.tables import lyric_tables
+from jaxmer.readers.tables.labels import Wanted
 
-_Listed = tuple[Entry, RatedSong | None]
+_Listed = tuple[Song, Song | None]
 """A song's files, and its ratings if they come from elsewhere than the entry."""
 
 
@@ -52,16 +41,18 @@ def load(
     wanted, modalities = targets.wanted(data), settings.split_names(data.modalities)
     root, found = _find(data, wanted)
     listed, errors = skipping.separate(found)
-    read: list[tuple[Piece, RatedSong]] = []
+    read: list[tuple[Song, Song]] = []
     for entry, ratings in tqdm.tqdm(listed, "Reading", leave=False, disable=None):
         try:
-            for piece in pieces.read(entry, decode="chords" in modalities):
-                song = _rated(piece, ratings, wanted, data)
+            for piece in song_loader.load(entry, decode="chords" in modalities):
+                song = _rated(piece, entry, ratings, wanted, data)
                 errors += piece.unread
                 read.append((dataclasses.replace(piece, waveform=None), song))
         except FileError as error:
             errors.append(error)
-    sounds = Sounds([song.audio for _, song in read], forms if "audio" in modalities else {}, rate)
+    sounds = Sounds(
+        [song.recording for _, song in read], forms if "audio" in modalities else {}, rate
+    )
     errors += sounds.errors
 
     songs, step = [], frames.step([song for _, song in read])
@@ -77,11 +68,11 @@ def load(
                 spans = _timed(piece, song, seconds, step, data)
         except FileError as error:
             errors.append(error)
-        songs.append(dataclasses.replace(song, spans=spans, audio=song.audio if seconds else None))
+        songs.append(dataclasses.replace(song, lines=spans, audio=song.audio if seconds else None))
         for span in spans if seconds else ():
             if span.start and span.start >= seconds:  # It still has its words and chords.
                 errors.append(FileError(span.source, "no sound for a segment past the end"))
-    if not any(song.spans for song in songs):
+    if not any(song.lines for song in songs):
         raise skipping.nothing_read(root, errors, "no songs")
 
     base, clips = audio_data.assemble(songs, sounds, errors, data, trained, stored)
@@ -89,7 +80,7 @@ def load(
         return base
     chords = [
         harmony.in_context([_chords_in(read[number][0], start, end)], read[number][0].chords)[1]
-        if len(songs[number].spans) > 1 or read[number][1].spans[0].start is not None
+        if len(songs[number].lines) > 1 or read[number][1].lines[0].start is not None
         else harmony.in_context([], read[number][0].chords)[0]
         for number, start, end in clips
     ]
@@ -123,11 +114,11 @@ def _find(data: ConfigDict, wanted: Wanted) -> tuple[Path, Iterator[_Listed | Fi
     return root, (song if isinstance(song, FileError) else (_entry(song), song) for song in songs)
 
 
-def _whole_recordings(found: Iterable[Entry | FileError]) -> Iterator[Entry | FileError]:
+def _whole_recordings(found: Iterable[Song | FileError]) -> Iterator[Song | FileError]:
     """Labels name files, so an album in one file is one song here, as it is in the audio job."""
-    for _, run in itertools.groupby(found, lambda e: isinstance(e, Entry) and e.span and e.files):
+    for _, run in itertools.groupby(found, lambda e: isinstance(e, Song) and e.span and e.files):
         first, *others = run
-        if isinstance(first, Entry) and first.span:
+        if isinstance(first, Song) and first.span:
             logger.warning("%s: its cue sheet is not used; it is read as one song.", first.source)
             name = first.id.rpartition(" #")[0]
             yield dataclasses.replace(first, id=name, title=first.album, span=None)
@@ -135,15 +126,15 @@ def _whole_recordings(found: Iterable[Entry | FileError]) -> Iterator[Entry | Fi
             yield from (first, *others)
 
 
-def _entry(song: RatedSong) -> Entry:
-    files, source = tuple(filter(None, (song.audio, song.lyrics))), song.spans[0].source
-    return Entry(
-        song.id, files, artist=song.artist, split=song.split, source=source, title=song.title
+def _entry(song: Song) -> Song:
+    files, source = tuple(filter(None, song.own_files)), song.lines[0].source
+    return Song(
+        song.id, files=files, artist=song.artist, split=song.split, source=source, title=song.title
     )
 
 
 def _with_ratings(
-    found: Sequence[Entry | FileError], root: Path, table: Path | None, wanted: Wanted
+    found: Sequence[Song | FileError], root: Path, table: Path | None, wanted: Wanted
 ) -> Iterator[_Listed | FileError]:
     """A manifest's own labels; or a table's, whose rows name songs or files; or the folders'."""
     entries, errors = skipping.separate(found)
@@ -158,35 +149,38 @@ def _with_ratings(
     places = {key: n for n, entry in enumerate(entries) for key in (entry.id, entry.source)}
     ratings = {}
     for song in rated:
-        exact = [places[key] for key in (song.spans[0].source, song.id) if key in places]
+        exact = [places[key] for key in (song.lines[0].source, song.id) if key in places]
         matches = exact[:1] or list({owners[f] for f in names.find(song.id) if f in owners})
         if len(matches) == 1:
             ratings[matches[0]] = song
         else:
             reason = "several songs have this name" if matches else "no song for this label"
-            yield FileError(song.spans[0].source, reason, repr(song.id))
+            yield FileError(song.lines[0].source, reason, repr(song.id))
     for number, entry in enumerate(entries):
         if root.is_dir():
             place = entry.files[0].relative_to(root)
             label, split = ("", "") if rated else labelled_lyrics.label_and_split(place)
             name = place.with_suffix("").as_posix()
-            entry = dataclasses.replace(entry, id=name, label=label, split=split)
-        elif rated:
-            entry = dataclasses.replace(entry, label="")
+            lines = (Segment(label=label, source=entry.source),)
+            entry = dataclasses.replace(entry, id=name, lines=lines, split=split)
+        elif rated and not entry.in_table:
+            entry = dataclasses.replace(entry, lines=())
         yield entry, ratings.get(number)
 
 
-def _has_label(entry: Entry) -> bool:
-    return bool(entry.label or (entry.lyrics and any(line.label for line in entry.lyrics.lines)))
+def _has_label(entry: Song) -> bool:
+    return entry.has(CLASSES)
 
 
-def _rated(piece: Piece, ratings: RatedSong | None, wanted: Wanted, data: ConfigDict) -> RatedSong:
+def _rated(
+    piece: Song, entry: Song, ratings: Song | None, wanted: Wanted, data: ConfigDict
+) -> Song:
     """Timed words are cut into segments. A song with no times is one clip, as yet with none."""
-    entry = piece.entry
-    given = ratings or RatedSong(entry.id, (Segment(label=entry.label, source=entry.source),))
+    label = entry.lines[0].label if len(entry.lines) == 1 and not entry.is_timed else ""
+    given = ratings or Song(entry.id, (Segment(label=label, source=entry.source),))
     song = dataclasses.replace(
         given,
-        id=entry.id,
+        id=piece.id,
         title=piece.title,
         artist=given.artist or piece.artist,
         split=given.split or entry.split,
@@ -202,10 +196,10 @@ def _rated(piece: Piece, ratings: RatedSong | None, wanted: Wanted, data: Config
     ]
     lines = [line for line in lines if line.has(wanted.target)]
     if _is_synced(piece) and lines:
-        spans = list(Lyrics("", tuple(lines)).segments(data.segment_seconds))
-    elif song.spans[0].start is not None:
-        spans = list(song.spans)
-    elif entry.lyrics and lines and entry.lyrics.lines[0].start is not None:
+        spans = list(Song("", tuple(lines)).segments(data.segment_seconds))
+    elif song.lines[0].start is not None:
+        spans = list(song.lines)
+    elif lines and entry.in_table and entry.is_timed:
         spans = list(lines)
     elif len({line.rating for line in lines}) > 1:
         raise FileError(
@@ -216,11 +210,11 @@ def _rated(piece: Piece, ratings: RatedSong | None, wanted: Wanted, data: Config
         spans = [dataclasses.replace(whole, start=None, end=None, text=_sung(lines))]
     if not (spans := [span for span in spans if span.has(wanted.target)]):
         raise audio_data.no_label(entry.source, wanted, data)
-    return dataclasses.replace(song, spans=tuple(spans))
+    return dataclasses.replace(song, lines=tuple(spans))
 
 
 def _timed(
-    piece: Piece, song: RatedSong, seconds: float, step: float, data: ConfigDict
+    piece: Song, song: Song, seconds: float, step: float, data: ConfigDict
 ) -> tuple[Segment, ...]:
     """The song's clips, now that the length of its recording is known."""
     if song.curve and data.get("target") == CURVES:
@@ -232,12 +226,12 @@ def _timed(
             )
             for span in spans
         )
-    if song.spans[0].start is None:
-        return (dataclasses.replace(song.spans[0], start=0.0, end=seconds),)
-    return song.spans
+    if song.lines[0].start is None:
+        return (dataclasses.replace(song.lines[0], start=0.0, end=seconds),)
+    return song.lines
 
 
-def _is_synced(piece: Piece) -> bool:
+def _is_synced(piece: Song) -> bool:
     return bool(_sung(piece.lines)) and piece.lines[0].start is not None
 
 
@@ -249,10 +243,10 @@ def _within(lines: Sequence[Segment], clip: Segment | dataset.Example) -> list[S
     return [line for line in lines if (clip.start or 0) <= (line.start or 0) < (clip.end or 0)]
 
 
-def _chords_in(piece: Piece, start: float, end: float) -> list[Chord]:
+def _chords_in(piece: Song, start: float, end: float) -> list[Chord]:
     """The chords that `predict` gives to the rows of this stretch."""
     if not _is_synced(piece):
-        return pieces.under(Segment("", start, end), piece.spans)
+        return song_loader.under(Segment("", start, end), piece.recognised)
     rows = zip(piece.lines, piece.casts, strict=True)
     return [chord for line, cast in rows if start <= (line.start or 0) < end for chord in cast]
 

@@ -182,6 +182,4 @@ def _songs_of(clips: list[LabelledClip]) -> Iterator[Song]:
     for clip in clips:
         songs[name_key(clip.song) or clip.line.text, artist_key(clip.artist)].append(clip)
     for members in songs.values():
-        yield Song(
-            tuple(clip.line for clip in members), members[0].song or None, members[0].artist or None
-        )
+        yield Song("", tuple(clip.line for clip in members), members[0].song, members[0].artist)

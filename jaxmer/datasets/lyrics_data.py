@@ -17,13 +17,12 @@ from jaxmer.datasets.duplicates import SONG_WORDS, SongIndex
 from jaxmer.datasets.starter import SONGBOOK
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.log import logger
-from jaxmer.music.lyrics import Lyrics
-from jaxmer.music.songs import CLASSES, CURVES, MULTI_LABEL, RATINGS, Segment
+from jaxmer.music.songs import CLASSES, CURVES, MULTI_LABEL, RATINGS, Segment, Song
 from jaxmer.readers import files, labelled_lyrics
 from jaxmer.readers.artists import artist_key
 from jaxmer.readers.lyrics import lyric_files
-from jaxmer.readers.spans import RatedSong, Wanted
 from jaxmer.readers.tables import labels, lyric_tables
+from jaxmer.readers.tables.labels import Wanted
 
 _LACKING = {
     CLASSES: "a label; give --config.data.labels, or a folder for each class",
@@ -78,11 +77,11 @@ def load(
 
 
 def _split_into_segments(
-    songs: list[Lyrics],
+    songs: list[Song],
     data: ConfigDict,
     trained: Sequence[str] | None,
     skipped: collections.Counter[str],
-) -> tuple[Dataset, list[Lyrics]]:
+) -> tuple[Dataset, list[Song]]:
     """The dataset, and the songs that are in it."""
     wanted, more = targets.wanted(data), [] if trained else settings.split_names(data.unlabelled)
     given = data.split == "given" and any(song.split for song in songs)
@@ -149,7 +148,7 @@ def _split_into_segments(
     return found, songs
 
 
-def _find(data: ConfigDict, wanted: Wanted) -> Iterator[Lyrics | FileError]:
+def _find(data: ConfigDict, wanted: Wanted) -> Iterator[Song | FileError]:
     if data.corpus and data.path:
         raise JaxmerError(
             "give a corpus or --config.data.path, not both; "
@@ -166,21 +165,21 @@ def _find(data: ConfigDict, wanted: Wanted) -> Iterator[Lyrics | FileError]:
     for name in settings.split_names(data.corpus):
         corpus = corpora.get(name, "lyrics", "recordings")
         for item in corpus.read(corpora.locate(corpus)):
-            if not isinstance(item, RatedSong):
+            if isinstance(item, FileError) or corpus.kind == "lyrics":
                 yield item
-            elif item.lyrics:
+            elif isinstance(item.lyrics, Path):
                 yield from _lyrics_of_recording(item.labelled_by(wanted.column), item.lyrics)
 
 
-def _lyrics_of_recording(song: RatedSong, file: Path) -> Iterator[Lyrics | FileError]:
+def _lyrics_of_recording(song: Song, file: Path) -> Iterator[Song | FileError]:
     for found in files.read_each(file, lyric_files.read_lyrics):
-        if isinstance(found, Lyrics):
+        if isinstance(found, Song):
             lines = lyric_tables.label_lines(found.lines, song)
-            found = Lyrics(song.id, lines, song.title, song.artist, found.duration, song.split)
+            found = Song(song.id, lines, song.title, song.artist, found.duration, song.split)
         yield found
 
 
-def _labelled_part(song: Lyrics, wanted: Wanted, skipped: collections.Counter[str]) -> Lyrics:
+def _labelled_part(song: Song, wanted: Wanted, skipped: collections.Counter[str]) -> Song:
     """The song's lines that have a target, cleaned."""
     lines = []
     for line in song.lines:
@@ -197,11 +196,11 @@ def _labelled_part(song: Lyrics, wanted: Wanted, skipped: collections.Counter[st
 
 
 def _distinct(
-    songs: Sequence[Lyrics], *, keep_all: bool
-) -> tuple[list[Lyrics], list[int], list[tuple[Lyrics, Lyrics]]]:
+    songs: Sequence[Song], *, keep_all: bool
+) -> tuple[list[Song], list[int], list[tuple[Song, Song]]]:
     """The songs to keep; a number that their copies share; and each other song after its first."""
     index, kept, copies, dropped = SongIndex(), [], [], []
-    firsts: dict[int, Lyrics] = {}
+    firsts: dict[int, Song] = {}
     for song in songs:
         words = _words(song)
         number, new = index.find_or_add(words, song.title)
@@ -214,7 +213,7 @@ def _distinct(
     return kept, copies, dropped
 
 
-def _same_songs(older: Dataset, songs: Sequence[Lyrics], wanted: Wanted) -> bool:
+def _same_songs(older: Dataset, songs: Sequence[Song], wanted: Wanted) -> bool:
     """Whether these are the songs and labels that a run of an older release stored.
 
     The readers have changed since, so some words may differ, and a few songs may come or go.
@@ -236,32 +235,32 @@ def _same_songs(older: Dataset, songs: Sequence[Lyrics], wanted: Wanted) -> bool
     return min(len(shared), same_words) >= 0.9 * len(before) and len(now) <= 1.1 * expected
 
 
-def _rated(song: Lyrics) -> RatedSong:
-    return RatedSong(song.id, tuple(song.lines), song.title, song.artist, song.split)
+def _rated(song: Song) -> Song:
+    return Song(song.id, tuple(song.lines), song.title, song.artist, split=song.split)
 
 
-def _ratings(song: Lyrics) -> set[tuple[object, ...]]:
+def _ratings(song: Song) -> set[tuple[object, ...]]:
     return {line.rating for line in song.lines}
 
 
-def _rated_texts(song: Lyrics) -> Iterator[tuple[str, tuple[object, ...], str]]:
+def _rated_texts(song: Song) -> Iterator[tuple[str, tuple[object, ...], str]]:
     """Each text that was given a label as a whole, with that label and its place."""
     runs = itertools.groupby(song.lines, lambda line: (line.rating, line.source))
     for (rating, source), lines in runs:
         yield " ".join(line.text for line in lines), rating, _place(song, source)
 
 
-def _place(song: Lyrics, source: str = "") -> str:
+def _place(song: Song, source: str = "") -> str:
     """A row's file and line, or else the song's id."""
     source = source or song.lines[0].source
     return Path(source).name if source.rpartition(":")[2].isdigit() else song.id
 
 
-def _words(song: Lyrics) -> list[str]:
+def _words(song: Song) -> list[str]:
     return tokens.words(" ".join(line.text for line in song.lines))
 
 
-def _durations(songs: Sequence[Lyrics], segments: Sequence[Segment]) -> dict[str, dict[str, float]]:
+def _durations(songs: Sequence[Song], segments: Sequence[Segment]) -> dict[str, dict[str, float]]:
     """The paper's Table 2, in seconds, and the same for our segments."""
     kinds: dict[str, Any] = {
         "synch": [line for song in songs for line in song.lines],
@@ -278,7 +277,7 @@ def _durations(songs: Sequence[Lyrics], segments: Sequence[Segment]) -> dict[str
     return table
 
 
-def _unlabelled(sources: Sequence[str], apart: Sequence[Lyrics], words: int) -> Iterator[str]:
+def _unlabelled(sources: Sequence[str], apart: Sequence[Song], words: int) -> Iterator[str]:
     """Texts from corpora of sheets or the user's files, less the songs and artists in `apart`."""
     index = SongIndex()
     for song in apart if sources else ():

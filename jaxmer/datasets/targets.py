@@ -10,9 +10,19 @@ from jaxmer import settings
 from jaxmer.datasets.dataset import count_labels, from_plain
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.metrics.predictions import Target
-from jaxmer.music.songs import CLASSES, CURVES, MULTI_LABEL, RATINGS, TARGETS, Segment
-from jaxmer.readers.spans import DIMENSIONS, OTHER_LABELS, RatedSong, Wanted
+from jaxmer.music.emotions import DIMENSIONS
+from jaxmer.music.songs import (
+    CLASSES,
+    CURVES,
+    MULTI_LABEL,
+    OTHER_LABELS,
+    RATINGS,
+    TARGETS,
+    Segment,
+    Song,
+)
 from jaxmer.readers.tables import labels, multi_label
+from jaxmer.readers.tables.labels import Wanted
 
 
 def wanted(data: ConfigDict) -> Wanted:
@@ -26,16 +36,14 @@ def wanted(data: ConfigDict) -> Wanted:
     return Wanted(target, data.get("label_column", ""), names)
 
 
-def choose_names(
-    songs: Sequence[RatedSong], asked: Wanted, trained: Sequence[str] | None
-) -> list[str]:
+def choose_names(songs: Sequence[Song], asked: Wanted, trained: Sequence[str] | None) -> list[str]:
     """The classes, labels or dimensions: those of a `trained` model, or else those in use."""
     if asked.target in (RATINGS, CURVES):
         return list(DIMENSIONS)
     if asked.target == MULTI_LABEL:
         return _labels(songs, trained or asked.names, every=not trained)
     known = trained or asked.names
-    for span in (span for song in songs for span in song.spans):
+    for span in (span for song in songs for span in song.lines):
         if known and span.label not in known:
             detail = f"{span.label!r} is not one of {', '.join(known)}"
             raise FileError(span.source, "unknown label", detail)
@@ -60,10 +68,10 @@ def build(spans: Sequence[Segment], target: str, names: Sequence[str]) -> tuple[
     return Target("frame_regression", names), values
 
 
-def strata(songs: Sequence[RatedSong], target: str) -> np.ndarray:
+def strata(songs: Sequence[Song], target: str) -> np.ndarray:
     """What a split should spread evenly: each song's commonest class, or its rarest label."""
     if target != MULTI_LABEL:
-        found = (collections.Counter(span.label for span in song.spans) for song in songs)
+        found = (collections.Counter(span.label for span in song.lines) for song in songs)
         return np.array([each.most_common(1)[0][0] for each in found])
     present = list(map(_present, songs))
     uses = collections.Counter(name for names in present for name in names)
@@ -80,11 +88,11 @@ def require_learned(target: Target, labels: np.ndarray, folds: np.ndarray) -> No
             )
 
 
-def _present(song: RatedSong) -> list[str]:
-    return sorted({name for span in song.spans for name, applies in span.labels if applies})
+def _present(song: Song) -> list[str]:
+    return sorted({name for span in song.lines for name, applies in span.labels if applies})
 
 
-def _labels(songs: Sequence[RatedSong], chosen: Sequence[str], *, every: bool) -> list[str]:
+def _labels(songs: Sequence[Song], chosen: Sequence[str], *, every: bool) -> list[str]:
     """Unless `every` chosen label must occur, one is enough."""
     used = sorted({name for song in songs for name in _present(song)})
     absent = [name for name in chosen if name not in used]
@@ -97,11 +105,11 @@ def _labels(songs: Sequence[RatedSong], chosen: Sequence[str], *, every: bool) -
     return list(chosen or used)
 
 
-def _classes(songs: Sequence[RatedSong], known: Sequence[str]) -> list[str]:
+def _classes(songs: Sequence[Song], known: Sequence[str]) -> list[str]:
     """A class that a single song has cannot be both learned and tested."""
     users = collections.defaultdict(list)
     for song in songs:
-        for label, span in {span.label: span for span in reversed(song.spans)}.items():
+        for label, span in {span.label: span for span in reversed(song.lines)}.items():
             users[label].append(span.source)
     for label, sources in users.items():
         parts = multi_label.split_list(label)

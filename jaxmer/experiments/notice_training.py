@@ -19,7 +19,7 @@ from scipy import sparse
 from sklearn import linear_model
 
 from jaxmer.datasets import corpora
-from jaxmer.music.lyrics import Lyrics
+from jaxmer.music.songs import Song
 from jaxmer.readers import artists
 from jaxmer.readers.lyrics import notices, unsung
 
@@ -71,7 +71,7 @@ def _matrix(lines: Sequence[str]) -> sparse.csr_matrix:
     return sparse.csr_matrix(parts, (len(lines), notices.BUCKETS))
 
 
-def _training_songs() -> list[Lyrics]:
+def _training_songs() -> list[Song]:
     with open(corpora.locate(corpora.get("mirex_like")) / "songs.csv", encoding="utf-8") as file:
         names = [row["artist"] for row in csv.DictReader(file)]
     names += [song.artist for song in corpora.read("nju_musicmood")]
@@ -80,14 +80,14 @@ def _training_songs() -> list[Lyrics]:
     return [song for song in songs if held_out.isdisjoint(artists.members(song.artist))]
 
 
-def _lines(song: Lyrics) -> list[str]:
+def _lines(song: Song) -> list[str]:
     """A song's lines, less the ends, where furniture may be. `moody4q` has lost its breaks."""
     text = re.sub(r"\[[^\]]*\]", "\n", unsung.without_markup(song.lines[0].text))
     lines = re.split(r"\s*\n\s*| (?=[A-Z](?:[a-z]|'[a-z]))", text)
     return [line for line in lines[3:-3] if line.strip()]
 
 
-def _written(kind: str, songs: Sequence[Lyrics], rng: random.Random) -> Iterator[str]:
+def _written(kind: str, songs: Sequence[Song], rng: random.Random) -> Iterator[str]:
     """Random fillings of the templates of one kind, with and without a closing mark."""
     templates = resources.files("jaxmer.datasets").joinpath("notices", "train.toml")
     for language in tomllib.loads(templates.read_text("utf-8")).values():

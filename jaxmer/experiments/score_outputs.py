@@ -9,19 +9,15 @@ import numpy as np
 import tqdm
 
 from jaxmer import storage
-from jaxmer.datasets import pieces
+from jaxmer.datasets import songs as song_loader
 from jaxmer.datasets.dataset import Example
-from jaxmer.datasets.pieces import Piece
 from jaxmer.errors import JaxmerError
 from jaxmer.inference import ensemble, exports, text_models
 from jaxmer.inference.predictor import Predictor, Record
 from jaxmer.metrics.predictions import Target
 from jaxmer.music.emotions import QUADRANTS
-from jaxmer.music.lyrics import Lyrics
-from jaxmer.music.songs import Segment
+from jaxmer.music.songs import Segment, Song
 from jaxmer.readers.audio.waveforms import Waveform
-from jaxmer.readers.catalogue import Entry
-from jaxmer.readers.memory import Song
 
 RATE = 16_000  # Of the clips. Each model resamples them to its own rate.
 _POLARITIES = ("negative", "positive")
@@ -59,7 +55,7 @@ class FinishedModel:
             return [labels] if labels else []
         return [[*labels, "neutral"], list(QUADRANTS), [*_POLARITIES, "neutral"]]
 
-    def outputs(self, songs: Iterable[Piece], count: int, target: Target) -> np.ndarray:
+    def outputs(self, songs: Iterable[Song], count: int, target: Target) -> np.ndarray:
         """`[count, names]` outputs, with NaN for a song that the model does not score."""
         remaining = iter(tqdm.tqdm(songs, "Scoring", count, leave=False, disable=None))
         found: list[Mapping[str, float]] = []
@@ -93,23 +89,22 @@ def columns(found: Sequence[Mapping[str, float]], target: Target) -> np.ndarray:
     return rows
 
 
-def of_texts(texts: Iterable[str]) -> Iterator[Piece]:
+def of_texts(texts: Iterable[str]) -> Iterator[Song]:
     for text in texts:
-        yield from pieces.read(Entry("", (), lyrics=Lyrics("", (Segment(text),))))
+        yield from song_loader.load(Song("", (Segment(text),)))
 
 
-def of_clip(example: Example, song: Piece, samples: np.ndarray) -> Piece:
+def of_clip(example: Example, song: Song, samples: np.ndarray) -> Song:
     """The part of a song that an example labels: its lines, their chords, and its sound."""
     start, end = example.start or 0.0, example.end or np.inf
     inside = [
-        (line, cast)
-        for line, cast in zip(song.lines, song.casts, strict=True)
+        Segment(line.text, cast=line.cast)
+        for line in song.lines
         if line.start is None or start <= (line.start + (line.end or line.start)) / 2 <= end
     ]
-    lines = [Segment(line.text) for line, _ in inside]
-    casts = [cast for _, cast in inside]
-    if example.text and not any(line.text for line in lines):  # Whisper heard it.
-        lines, casts = [*lines, Segment(example.text)], [*casts, ()]
+    is_whole = len(inside) == len(song.lines)
+    chords = song.chords if is_whole else tuple(line.cast for line in inside if line.cast)
+    if example.text and not any(line.text for line in inside):  # Whisper heard it.
+        inside.append(Segment(example.text))
     waveform = Waveform(Song(audio=samples, rate=RATE)) if len(samples) else None
-    chords = song.chords if len(inside) == len(song.lines) else list(filter(None, casts))
-    return dataclasses.replace(song, lines=lines, casts=casts, chords=chords, waveform=waveform)
+    return dataclasses.replace(song, lines=tuple(inside), chords=chords, waveform=waveform)

@@ -6,13 +6,12 @@ minute when it is first used, and holds the spectrum of a whole recording at onc
 
 import itertools
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 import scipy.fft
 import scipy.ndimage
 
-from jaxmer.music.chords import ALL_CHORDS, Chord
+from jaxmer.music.chords import ALL_CHORDS, TimedChord
 from jaxmer.music.synthesiser import INTERVALS
 
 RATE = 12_000
@@ -24,12 +23,6 @@ _PARTS = 3  # Bands a semitone, for finding the tuning.
 _HARMONICS = ((0, 1.0), (7, 0.12))  # Where a note's overtones fall, and how strongly.
 _RARITY = {"maj": 0.0, "min": 0.0, "7": 0.025, "dim": 0.05}  # Taken off a template's match.
 _BASS, _NO_CHORD, _SHARPNESS, _STAY = 0.25, 0.3, 6.0, 0.98
-
-
-class Span(NamedTuple):
-    start: float
-    end: float
-    chord: Chord
 
 
 def _templates() -> np.ndarray:
@@ -113,14 +106,14 @@ def viterbi(scores: np.ndarray, stay: float) -> np.ndarray:
     return np.asarray(path)
 
 
-def recognise(samples: np.ndarray) -> list[Span]:
+def recognise(samples: np.ndarray) -> list[TimedChord]:
     """The chords in one channel at `RATE`. Silence and noise are left out."""
     fit = matches(samples)
     path = viterbi(_SHARPNESS * fit, _STAY)
     starts = np.flatnonzero(np.diff(path, prepend=-1))
     times = np.clip((np.append(starts, len(path)) - 0.5) * _HOP, 0, len(samples)) / RATE
     return [
-        Span(round(float(start), 2), round(float(end), 2), ALL_CHORDS[state])
+        TimedChord(round(float(start), 2), round(float(end), 2), ALL_CHORDS[state])
         for start, end, state in zip(times, times[1:], path[starts], strict=False)
         if state < len(ALL_CHORDS)
     ]

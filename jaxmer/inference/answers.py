@@ -6,7 +6,7 @@ from typing import Protocol, TypedDict
 
 import numpy as np
 
-from jaxmer.datasets.pieces import Piece
+from jaxmer.music.songs import Song
 
 
 class Point(TypedDict):
@@ -76,10 +76,10 @@ class SongModel(Protocol):
     def widths(self) -> Mapping[str, int]:
         """For each input that gets vectors, their length."""
 
-    def is_music(self, piece: Piece) -> bool:
+    def is_music(self, piece: Song) -> bool:
         """False for a recording that the model takes for noise, a tone or speech."""
 
-    def answer(self, pieces: Sequence[Piece]) -> list[Answer]:
+    def answer(self, pieces: Sequence[Song]) -> list[Answer]:
         """Returns an answer for each song."""
 
 

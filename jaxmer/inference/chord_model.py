@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxmer.datasets.pieces import Piece
 from jaxmer.features import harmony
 from jaxmer.inference import exports
 from jaxmer.inference.moods import Mood, Source
+from jaxmer.music.songs import Song
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,11 +23,11 @@ class ChordModel:
         """P(positive) - P(negative) for rows of `harmony.in_context`."""
         return np.asarray(np.tanh((rows @ self.weights[:-1] + self.weights[-1]) / 2))
 
-    def score(self, pieces: Sequence[Piece]) -> list[Mood]:
+    def score(self, pieces: Sequence[Song]) -> list[Mood]:
         """Returns a mood for each song. Chords that were recognised in audio are passed over."""
         return [self._score(piece) for piece in pieces]
 
-    def _score(self, piece: Piece) -> Mood:
+    def _score(self, piece: Song) -> Mood:
         if not piece.chords or "chords" in piece.heard:
             return Mood()
         valence = self.valence(harmony.in_context(piece.casts, piece.chords))

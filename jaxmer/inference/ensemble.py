@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import scipy.special
 
-from jaxmer.datasets.pieces import Piece
 from jaxmer.inference import answers, checksums, exports, networks
 from jaxmer.inference.answers import Answer
 from jaxmer.inference.moods import Mood, MoodModel
 from jaxmer.music.emotions import EMOTIONS, QUADRANTS
+from jaxmer.music.songs import Song
 
 SIZES = {
     "small": ("small", "audio", "chords"),
@@ -70,11 +70,11 @@ class Ensemble:
             if source in self.widths
         }
 
-    def is_music(self, piece: Piece) -> bool:
+    def is_music(self, piece: Song) -> bool:
         """False for a recording that the audio model takes for noise, a tone or speech."""
         return "audio" not in self.reads or self._member("audio").score([piece])[0].answered
 
-    def answer(self, pieces: Sequence[Piece]) -> list[Answer]:
+    def answer(self, pieces: Sequence[Song]) -> list[Answer]:
         """Returns an answer for each song."""
         moods: list[dict[str, Mood]] = [{} for _ in pieces]
         for source in self._folders:
@@ -88,7 +88,7 @@ class Ensemble:
         ]
 
 
-def _has(piece: Piece, source: str) -> bool:
+def _has(piece: Song, source: str) -> bool:
     if source == "lyrics":
         return any(line.text for line in piece.lines)
     return bool(piece.chords) if source == "chords" else piece.waveform is not None

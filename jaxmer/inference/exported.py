@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxmer.datasets.pieces import Piece
 from jaxmer.inference import answers, checksums, exports, scorers
 from jaxmer.inference.answers import Answer, Row
 from jaxmer.inference.scorers.scores import Scores
 from jaxmer.music.emotions import EMOTIONS, QUADRANTS
+from jaxmer.music.songs import Song
 
 FOREIGN = "the lyrics are not in English, the model's language, and are not scored"
 
@@ -42,11 +42,11 @@ class ExportedModel:
         self.spaces: Mapping[str, str] = {}
         self.widths: Mapping[str, int] = {}
 
-    def is_music(self, piece: Piece) -> bool:
+    def is_music(self, piece: Song) -> bool:
         """An export takes every recording for music."""
         return True
 
-    def answer(self, pieces: Sequence[Piece]) -> list[Answer]:
+    def answer(self, pieces: Sequence[Song]) -> list[Answer]:
         """Returns an answer for each song."""
         return [self._answer(scores) for scores in self._scorer.score(pieces)]
 

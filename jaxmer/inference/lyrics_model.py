@@ -39,7 +39,7 @@ from jaxmer.models.precision import full_precision
 from jaxmer.readers import arguments
 
 if TYPE_CHECKING:
-    from jaxmer.datasets.pieces import Piece
+    from jaxmer.music.songs import Song
 
 SIZES = ("small", "large", "open")
 
@@ -143,7 +143,7 @@ class LyricsModel:
             )
         return self.score_texts(read)
 
-    def score(self, pieces: Sequence["Piece"]) -> list[Mood]:
+    def score(self, pieces: Sequence["Song"]) -> list[Mood]:
         """Returns a mood for each song. A song is scored from its words, not from its lines."""
         songs = [self._song_and_lines([line.text for line in piece.lines]) for piece in pieces]
         found = self.score_texts([text for song in songs for text in song])

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal, Protocol
 import numpy as np
 
 if TYPE_CHECKING:  # Searching a catalogue needs the names below, and must not wait for JAX.
-    from jaxmer.datasets.pieces import Piece
+    from jaxmer.music.songs import Song
 
 Source = Literal["lyrics", "audio", "chords"]
 
@@ -48,5 +48,5 @@ class MoodModel(Protocol):
     def source(self) -> Source:
         """The input that it reads."""
 
-    def score(self, pieces: "Sequence[Piece]") -> list[Mood]:
+    def score(self, pieces: "Sequence[Song]") -> list[Mood]:
         """Returns a mood for each song. A song without this input gets an empty `Mood()`."""

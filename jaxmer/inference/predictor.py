@@ -11,13 +11,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from jaxmer.datasets import pieces
-from jaxmer.datasets.pieces import Piece
+from jaxmer.datasets import songs as song_loader
 from jaxmer.errors import FileError
 from jaxmer.features import transcription
 from jaxmer.inference import ensemble, exports, networks
 from jaxmer.inference.answers import Answer, SongModel
-from jaxmer.readers.catalogue import Entry
+from jaxmer.music.songs import Song
 from jaxmer.training import devices
 
 Record = dict[str, Any]
@@ -26,9 +25,9 @@ Record = dict[str, Any]
 Embed = Literal[False, "song", "lines"]
 """Which vectors a record carries: none, the song's, or also each line's."""
 
-Reader = Callable[[Entry], list[Piece]]
+Reader = Callable[[Song], list[Song]]
 
-_Read = tuple[Entry | FileError, list[Piece] | FileError]
+_Read = tuple[Song | FileError, list[Song] | FileError]
 _GROUP = 32  # Songs without audio that are scored together.
 
 
@@ -83,16 +82,16 @@ class Predictor:
         return self.model.widths
 
     def predict(
-        self, entries: Iterable[Entry | FileError], embed: Embed = False, read: Reader | None = None
-    ) -> Iterator[tuple[Entry | FileError, list[Record]]]:
+        self, entries: Iterable[Song | FileError], embed: Embed = False, read: Reader | None = None
+    ) -> Iterator[tuple[Song | FileError, list[Record]]]:
         """Yields each entry, in order, with its songs' records. A bad entry gets a `failure`.
 
         Args:
             entries: The songs.
             embed: The vectors that the records are to have.
-            read: Takes the place of `pieces.read`. Several threads call it at once.
+            read: Takes the place of `song_loader.load`. Several threads call it at once.
         """
-        for group in _groups(_read_ahead(entries, read or pieces.read)):
+        for group in _groups(_read_ahead(entries, read or song_loader.load)):
             songs = [piece for _, found in group if isinstance(found, list) for piece in found]
             records = iter(self.score(list(map(self._transcribed, songs)), embed))
             for entry, found in group:
@@ -101,24 +100,24 @@ class Predictor:
                 else:
                     yield entry, list(itertools.islice(records, len(found)))
 
-    def score(self, songs: Sequence[Piece], embed: Embed = False) -> list[Record]:
+    def score(self, songs: Sequence[Song], embed: Embed = False) -> list[Record]:
         """Returns a record for each song that has been read."""
         answers = self.model.answer(songs)
         return [self._record(*pair, embed) for pair in zip(songs, answers, strict=True)]
 
-    def _transcribed(self, piece: Piece) -> Piece:
+    def _transcribed(self, piece: Song) -> Song:
         """Speech has words too, but they are not lyrics."""
         wanted = self.transcriber and "lyrics" in self.model.reads and piece.waveform
         if wanted and not any(line.text for line in piece.lines) and self.model.is_music(piece):
-            return pieces.transcribed(piece, self.transcriber)
+            return song_loader.transcribed(piece, self.transcriber)
         return piece
 
-    def _record(self, piece: Piece, answer: Answer, embed: Embed) -> Record:
+    def _record(self, piece: Song, answer: Answer, embed: Embed) -> Record:
         warnings = [*piece.warnings, *answer.reasons.values()]
-        if piece.language:
+        if piece.untranscribed:
             warnings.append(
-                f"the singing is in a language ({piece.language}) that this model does not score, "
-                "so it is not transcribed; --model=large reads it"
+                f"the singing is in a language ({piece.untranscribed}) that this model does "
+                "not score, so it is not transcribed; --model=large reads it"
             )
         if not answer.used and not answer.reasons:
             needed = " or ".join(sorted(self.model.reads))
@@ -162,33 +161,33 @@ class Predictor:
         return record
 
 
-def names(piece: Piece) -> Record:
+def names(piece: Song) -> Record:
     """The fields of a record that say which song it is, and where."""
     return {
-        "id": piece.entry.id,
+        "id": piece.id,
         "path": piece.path,
         "audio": str(piece.recording) if piece.recording else None,
-        "offset": piece.entry.span[0] if piece.entry.span else None,
+        "offset": piece.span[0] if piece.span else None,
         "title": piece.title or None,
         "artist": piece.artist or None,
         "album": piece.album or None,
     }
 
 
-def failure(entry: Entry | FileError, error: FileError) -> Record:
+def failure(entry: Song | FileError, error: FileError) -> Record:
     """The record of a song that could not be read."""
-    name = entry.id if isinstance(entry, Entry) else error.path
+    name = entry.id if isinstance(entry, Song) else error.path
     return {"id": name, "path": error.path, "status": "error", "error": str(error)}
 
 
-def _read(entry: Entry | FileError, read: Reader) -> _Read:
+def _read(entry: Song | FileError, read: Reader) -> _Read:
     try:
         return entry, entry if isinstance(entry, FileError) else read(entry)
     except FileError as error:
         return entry, error
 
 
-def _read_ahead(entries: Iterable[Entry | FileError], read: Reader) -> Iterator[_Read]:
+def _read_ahead(entries: Iterable[Song | FileError], read: Reader) -> Iterator[_Read]:
     """Reads in order, one entry on each core. `entries` is consumed by the calling thread."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     with concurrent.futures.ThreadPoolExecutor(cores) as readers:

@@ -15,8 +15,8 @@ from jaxmer.errors import FileError
 from jaxmer.inference import exports, stem_files
 from jaxmer.models import wave_u_net
 from jaxmer.models.precision import full_precision
+from jaxmer.music.songs import Song
 from jaxmer.readers import audio
-from jaxmer.readers.memory import Song
 
 _WINDOW = 1 << 17  # Output samples a call, at the least.
 

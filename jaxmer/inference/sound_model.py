@@ -17,7 +17,7 @@ from jaxmer.models import musicnn, sound_network
 from jaxmer.readers import audio
 
 if TYPE_CHECKING:
-    from jaxmer.datasets.pieces import Piece
+    from jaxmer.music.songs import Song
 
 LEAST_SECONDS = 1.0
 """A shorter sound gets no answer."""
@@ -43,7 +43,7 @@ class SoundModel:
         self.variables = jax.device_put(variables)
         self.least_music = least_music
 
-    def score(self, pieces: Sequence["Piece"]) -> list[Mood]:
+    def score(self, pieces: Sequence["Song"]) -> list[Mood]:
         """Returns a mood for each song and its timed lines; an empty one if it has no audio."""
         moods = []
         for piece in pieces:

@@ -11,10 +11,11 @@ import soundfile
 
 from jaxmer import storage
 from jaxmer.errors import FileError
+from jaxmer.music import samples
+from jaxmer.music.songs import Song
 from jaxmer.overwriting import Outputs, identity
 from jaxmer.readers import audio, files
 from jaxmer.readers.audio import decoding
-from jaxmer.readers.memory import Song
 
 STEMS = ("vocals", "accompaniment")
 _WAV_LIMIT = 0.9 * 2**32  # Bytes. A longer file is written as RF64.
@@ -91,8 +92,8 @@ def _write(task: _Task, separate: Separate, overwrite: bool) -> None:
     if not overwrite and any(stem.exists() for stem in task.stems):
         raise FileError(task.folder, "holds stems already", "--overwrite replaces them")
     if isinstance(task.source, Song):
-        blocks, rate = task.source.blocks(decoding.BLOCK), task.source.rate or 0
-        length, channels = task.source.samples.shape
+        blocks, rate = samples.blocks(task.source.audio, decoding.BLOCK), task.source.rate or 0
+        length, channels = samples.by_time(task.source.audio).shape
     else:
         sound = audio.open_sound(task.source)
         blocks, rate = sound.blocks(), sound.rate

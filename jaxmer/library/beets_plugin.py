@@ -26,7 +26,7 @@ from jaxmer.library import mood_tags
 
 if TYPE_CHECKING:
     from jaxmer.inference.predictor import Predictor, Record
-    from jaxmer.readers.catalogue import Entry
+    from jaxmer.music.songs import Song
 
 _NUMBERS = ("valence", "arousal")
 _MAX_LYRIC_BYTES = 2**20
@@ -194,9 +194,9 @@ class JaxmerPlugin(plugins.BeetsPlugin):
         scored = _own(item, "jaxmer_model"), _own(item, "jaxmer_lyrics")
         return scored != (self._predictor.name, self._checksum(item))
 
-    def _entry(self, item: Item, scratch: Path) -> "Entry":
+    def _entry(self, item: Item, scratch: Path) -> "Song":
         """Lyric files that only the database holds are written under `scratch`, to be read."""
-        from jaxmer.readers.catalogue import Entry
+        from jaxmer.music.songs import Song
 
         path, words = _path(item), _words(item)
         files = {} if words else self._lyric_files(item)
@@ -206,7 +206,7 @@ class JaxmerPlugin(plugins.BeetsPlugin):
             for name, text in files.items():
                 (folder / Path(name).name).write_bytes(text.encode(errors="surrogateescape"))
         texts = (folder / Path(name).name for name in files)
-        return Entry(str(path), (path, *texts), source=str(path), text=words)
+        return Song(str(path), files=(path, *texts), source=str(path), lyrics=words)
 
     def _score(self, items: Sequence[Item], *, store: bool) -> int:
         """Sets the items' fields, and returns how many could not be read."""

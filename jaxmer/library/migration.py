@@ -12,9 +12,8 @@ from jaxmer.errors import FileError
 from jaxmer.library.store import UNKNOWN, Model, Shard, Source, Store
 
 if TYPE_CHECKING:
-    from jaxmer.datasets.pieces import Piece
     from jaxmer.inference.predictor import Record
-    from jaxmer.readers.catalogue import Entry
+    from jaxmer.music.songs import Song
 
 _DAMAGED = "`jaxmer predict --overwrite` starts the catalogue again"
 
@@ -64,15 +63,15 @@ def upgrade(store: Store) -> None:
             store.locate(entry.source._replace(content=UNKNOWN), entry.model, entry.vectors)
 
 
-def recognise(store: Store, entry: "Entry", songs: Sequence["Piece"], source: Source) -> None:
+def recognise(store: Store, entry: "Song", songs: Sequence["Song"], source: Source) -> None:
     """Corrects the checksums of entries from earlier releases, once their files are read again.
 
     Format 1 knew files by their names, sizes and times. Format 2 gave a song another's scores if
     its file changed during a run. Either keeps its scores only if it has the words that are read.
     """
-    rows: list[Any] = [(x.text, x.start, x.end) for x in entry.lyrics.lines] if entry.lyrics else []
+    rows: list[Any] = [(x.text, x.start, x.end) for x in entry.lines] if entry.in_table else []
     with contextlib.suppress(OSError):
-        for file in entry.files[bool(entry.lyrics) :]:
+        for file in entry.own_files:
             status = file.stat()
             rows.append((file.name, status.st_size, status.st_mtime_ns))
     texts = [[line.text for line in song.lines if line.text] for song in songs]

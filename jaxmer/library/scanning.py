@@ -14,35 +14,38 @@ from pathlib import Path
 from typing import Any
 
 from jaxmer import storage
-from jaxmer.datasets import pieces, spelling
-from jaxmer.datasets.pieces import Piece
+from jaxmer.datasets import songs as song_loader
+from jaxmer.datasets import spelling
 from jaxmer.errors import FileError
 from jaxmer.library import migration, plans
 from jaxmer.library.plans import Absence, Scoring
 from jaxmer.library.store import Ledger, Shard, Source, Store
+from jaxmer.music.songs import Song
 from jaxmer.overwriting import Outputs
 from jaxmer.readers import audio, catalogue
-from jaxmer.readers.catalogue import Entry
 from jaxmer.version import __version__
 
+_PACKED = ("id", "title", "artist", "album", "source", "span", "warnings")
 
-def in_shard(entry: Entry | FileError, shard: Shard) -> bool:
+
+def in_shard(entry: Song | FileError, shard: Shard) -> bool:
     """Depends on the song's name alone, so that added songs move no other to another shard."""
-    name = Path(entry.id).name if isinstance(entry, Entry) else str(entry)
+    name = Path(entry.id).name if isinstance(entry, Song) else str(entry)
     return zlib.crc32(name.encode(errors="replace")) % shard.parts == shard.part
 
 
-def stamp(entry: Entry) -> str:
+def stamp(entry: Song) -> str:
     """A digest of all that is known of an entry without opening it; empty if a file is missing.
 
     Some taggers keep a file's size and time of modification. They cannot keep its `ctime`. The
     version is part of it, since a new release may read the same file otherwise.
     """
-    facts: list[Any] = [__version__, entry.title, entry.artist, entry.album, entry.text, entry.span]
-    if entry.lyrics:
-        facts += [entry.lyrics.title, [(x.text, x.start, x.end) for x in entry.lyrics.lines]]
+    facts: list[Any] = [__version__, entry.title, entry.artist, entry.album]
+    facts += [entry.lyrics or "", entry.span]
+    if entry.in_table:
+        facts += [entry.title, [(x.text, x.start, x.end) for x in entry.lines]]
     try:
-        for file in entry.files[bool(entry.lyrics) :]:
+        for file in entry.own_files:
             status = os.stat(file)
             facts += [file.name, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
     except (OSError, ValueError):
@@ -73,12 +76,12 @@ class Scan:
         self.paths, self.ledger = set(map(os.path.abspath, paths)), ledger
         self.reached: set[str] = set()
         self.count, self.first, self.pending, self.unchanged = 0, "", 0, 0
-        self.open: dict[str, tuple[Entry | FileError, list[Piece]]] = {}
+        self.open: dict[str, tuple[Song | FileError, list[Song]]] = {}
         self._given, self._home = paths, os.path.abspath(folder)
         self._folders = set(filter(os.path.isdir, self.paths))
         self._real = set(map(os.path.realpath, self.paths))
         self._unlisted: set[str] = set()
-        self._held: list[Entry | FileError] = []  # Errors, and the lyrics of tables.
+        self._held: list[Song | FileError] = []  # Errors, and the lyrics of tables.
         self._mount = functools.lru_cache(64)(self._find_mount)
         self._outermost = functools.lru_cache(64)(self._find_outermost)
         self._fingerprint = functools.lru_cache(1)(lambda path, _: audio.fingerprint(path))
@@ -93,7 +96,7 @@ class Scan:
         for entry in catalogue.find(self._given):
             source = self._source(entry)
             self.count, self.first = self.count + 1, self.first or source.key
-            if isinstance(entry, Entry):
+            if isinstance(entry, Song):
                 outputs.refuse(entry.files)
                 if source.stamp or source.kind == "table":
                     self.reached.add(source.root)
@@ -110,26 +113,26 @@ class Scan:
                 self.pending += not is_current
                 self.unchanged += stored.songs if stored and is_settled else 0
 
-    def entries(self) -> Iterator[Entry | FileError]:
+    def entries(self) -> Iterator[Song | FileError]:
         """The entries that `walk` set aside for `sources`."""
         for value in self.ledger.values():
             if isinstance(value, int):
                 yield self._held[value]
             else:
                 value |= {name: tuple(x) for name, x in value.items() if isinstance(x, list)}
-                yield Entry(**value | {"files": tuple(map(Path, value["files"]))})
+                yield Song(**value | {"files": tuple(map(Path, value["files"]))})
 
     def sources(self) -> Iterator[Source]:
         """Yields those entries as they are now, with their content unless they cannot be read."""
         for entry in self.entries():
-            source, songs = self._source(entry), list[Piece]()
+            source, songs = self._source(entry), list[Song]()
             stored = self.store.entry(source.key)
-            if stored and source.kind == "file" and isinstance(entry, Entry):
+            if stored and source.kind == "file" and isinstance(entry, Song):
                 entry = _with_files(entry, stored.source.files)
                 source = self._source(entry)
             if stored and plans.is_current(stored, source, self.scoring):
                 source = stored.source._replace(home=self._home)
-            elif isinstance(entry, Entry):
+            elif isinstance(entry, Song):
                 source, songs = self._read(entry, source)
             if source.content and (not stored or stored.provisional or not stored.source.content):
                 folder = plans.subfolder(source, source.root)
@@ -169,14 +172,15 @@ class Scan:
             superseded=bool(source.root) and (is_copied or is_linked),
         )
 
-    def _packed(self, entry: Entry | FileError) -> Any:
+    def _packed(self, entry: Song | FileError) -> Any:
         """An entry as JSON; or if a table has put it in memory anyway, its place in `_held`."""
-        if isinstance(entry, Entry) and not entry.lyrics:
-            return vars(entry) | {"files": list(map(str, entry.files))}
+        if isinstance(entry, Song) and not entry.in_table:
+            named = {name: getattr(entry, name) for name in _PACKED}
+            return named | {"files": list(map(str, entry.files))}
         self._held.append(entry)
         return len(self._held) - 1
 
-    def _source(self, entry: Entry | FileError) -> Source:
+    def _source(self, entry: Song | FileError) -> Source:
         """An entry's place and stamp. A bad row of a table is an entry too."""
         if isinstance(entry, FileError):
             file = os.path.abspath(entry.path)
@@ -192,10 +196,10 @@ class Scan:
         key, root = os.path.abspath(entry.id), self._outermost(folder)
         return Source(key, "folder" if root else "file", root or folder, *facts)
 
-    def _read(self, entry: Entry, source: Source) -> tuple[Source, list[Piece]]:
+    def _read(self, entry: Song, source: Source) -> tuple[Source, list[Song]]:
         """Reads an entry without decoding it, and adds its checksums to `source`."""
         try:
-            songs = pieces.read(entry, decode=False)
+            songs = song_loader.load(entry, decode=False)
             if recording := songs[0].recording:
                 status = recording.stat()
                 times = status.st_mtime_ns, status.st_ctime_ns
@@ -219,7 +223,7 @@ class Scan:
         return folder if os.path.ismount(folder) or os.path.islink(folder) else self._mount(parent)
 
 
-def _checksum(source: Source, songs: Sequence[Piece]) -> str:
+def _checksum(source: Source, songs: Sequence[Song]) -> str:
     """Of all that the model gets. What most songs lack comes last, so theirs is as in 0.3.0."""
     scored = [
         (
@@ -230,7 +234,7 @@ def _checksum(source: Source, songs: Sequence[Piece]) -> str:
     ]
     texts = [line.text for song in songs for line in song.lines]
     respelled = [new for text in texts if (new := spelling.restored(text)) != text]
-    span = songs[0].entry.span or ()
+    span = songs[0].span or ()
     return storage.digest([len(source.files), source.sound, scored, *span, *respelled])
 
 
@@ -268,7 +272,7 @@ def _main_file(source: Source) -> str:
     return next((file for file in source.files if audio.is_audio(Path(file))), source.files[0])
 
 
-def _with_files(entry: Entry, stored: Sequence[str]) -> Entry:
+def _with_files(entry: Song, stored: Sequence[str]) -> Song:
     """Naming one file of a catalogued song does not take the song's other files from it."""
     known = [entry.files[0].with_name(os.path.basename(f)) for f in stored if os.path.isfile(f)]
     files = tuple(dict.fromkeys([*known, *entry.files]))

@@ -9,8 +9,7 @@ import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from jaxmer.datasets import pieces
-from jaxmer.datasets.pieces import Piece
+from jaxmer.datasets import songs as song_loader
 from jaxmer.errors import FileError
 from jaxmer.inference.predictor import Embed, Predictor, Record, names
 from jaxmer.library import embeddings, opening, pages, plans, scanning
@@ -20,9 +19,9 @@ from jaxmer.library.scanning import Scan
 from jaxmer.library.store import Ledger, Model, Shard, Source, Store, Stored
 from jaxmer.library.summary import Summary, progress
 from jaxmer.library.tables import Tables
+from jaxmer.music.songs import Song
 from jaxmer.overwriting import Outputs
-from jaxmer.readers import audio
-from jaxmer.readers.catalogue import Entry
+from jaxmer.readers import audio, catalogue
 
 _BATCH = 64  # Steps that are planned before the first of them is applied.
 _COMMIT_SECONDS = 0.5
@@ -136,14 +135,14 @@ def _other_shards(request: Request) -> Iterator[Stored]:
                 yield from store.entries()
 
 
-def _read(reads: dict[int, _Read], entry: Entry) -> list[Piece]:
+def _read(reads: dict[int, _Read], entry: Song) -> list[Song]:
     """Reads an entry for the model, and notes in `reads` what state it was in."""
-    before, songs = scanning.stamp(entry), pieces.read(entry)
+    before, songs = scanning.stamp(entry), song_loader.load(entry)
     reads[id(entry)] = {before, scanning.stamp(entry)}, list(map(str, songs[0].unread))
     return songs
 
 
-def _checked(source: Source, entry: Entry, songs: Sequence[Piece], again: _Read | None) -> Source:
+def _checked(source: Source, entry: Song, songs: Sequence[Song], again: _Read | None) -> Source:
     """The checksum stands for the scores only if both were made from the same files.
 
     Args:
@@ -189,7 +188,11 @@ class _Update:
                 result = self._write(step, entry, records) if entry else None
                 if not entry:
                     self._remove(step)
-                is_dear = step.action == "score" and isinstance(entry, Entry) and entry.has_audio
+                is_dear = (
+                    step.action == "score"
+                    and isinstance(entry, Song)
+                    and catalogue.has_audio(entry)
+                )
                 if is_dear or time.monotonic() - committed > _COMMIT_SECONDS:
                     self._tables.commit()
                     committed = time.monotonic()
@@ -202,13 +205,13 @@ class _Update:
 
     def _with_records(
         self, steps: Iterator[Step]
-    ) -> Iterator[tuple[Step, Entry | FileError | None, list[Record]]]:
+    ) -> Iterator[tuple[Step, Song | FileError | None, list[Record]]]:
         """Adds to each step its entry, if that was found, and its new records, if it gets any."""
         embed = _EMBED[self._found.scoring.vectors]
         while batch := list(itertools.islice(steps, _BATCH)):
             ready = []
             for step in batch:  # Before any is written, since two songs may have swapped names.
-                entry, songs = self._found.open.pop(step.source.key, (None, list[Piece]()))
+                entry, songs = self._found.open.pop(step.source.key, (None, list[Song]()))
                 ready.append((step, entry, songs, step.origin and self._reused(step.origin, songs)))
             wanted = [entry for step, entry, *_ in ready if entry and step.action == "score"]
             reads: dict[int, _Read] = {}
@@ -216,11 +219,11 @@ class _Update:
             for step, entry, songs, reused in ready:
                 records = next(scored)[1] if step.action == "score" else reused or []
                 source = step.source
-                if isinstance(entry, Entry) and records:
+                if isinstance(entry, Song) and records:
                     source = _checked(source, entry, songs, reads.get(id(entry)))
                 yield step._replace(source=source), entry, records
 
-    def _reused(self, origin: Stored, songs: Sequence[Piece]) -> list[Record]:
+    def _reused(self, origin: Stored, songs: Sequence[Song]) -> list[Record]:
         """The scores of `origin`, with the names, paths and reader's warnings of `songs`."""
         files = [os.path.basename(file) for file in origin.source.files]
         sound = next((f"{name} is " for name in files if audio.is_audio(Path(name))), None)
@@ -237,7 +240,7 @@ class _Update:
         return records
 
     def _write(
-        self, step: Step, entry: Entry | FileError, records: list[Record]
+        self, step: Step, entry: Song | FileError, records: list[Record]
     ) -> tuple[int, Record | None]:
         """Stores an entry that was found. Returns its number, and its record if it has failed."""
         store, source, stored = self._store, step.source, step.stored

@@ -27,6 +27,14 @@ class Chord(NamedTuple):
         return Chord((self.root + semitones) % 12, self.quality)
 
 
+class TimedChord(NamedTuple):
+    """A chord that sounds from `start` to `end`, in seconds."""
+
+    start: float
+    end: float
+    chord: Chord
+
+
 ALL_CHORDS = tuple(Chord(root, quality) for root in range(12) for quality in QUALITIES)
 
 _NATURALS = {"C": 0, "D": 2, "E": 4, "F": 5, "G": 7, "A": 9, "B": 11, "H": 11}

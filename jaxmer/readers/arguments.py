@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TypeAlias
 
 from jaxmer.errors import JaxmerError
+from jaxmer.music.songs import Song
 from jaxmer.readers import files
-from jaxmer.readers.memory import Song
 
 SongLike: TypeAlias = str | os.PathLike[str] | Song
 Songs: TypeAlias = SongLike | Iterable[SongLike]
@@ -21,6 +21,8 @@ def songs(given: Songs) -> list[Path | Song]:
     Raises:
         JaxmerError: For a lyric or samples where a path belongs, and for any other kind of value.
     """
+    if isinstance(given, Song):
+        return [given]
     if isinstance(given, Mapping) or hasattr(given, "columns"):  # These iterate over their keys.
         raise JaxmerError("give one column of paths, or a list of jaxmer.Song, not a whole table")
     if isinstance(given, str | bytes) or not isinstance(given, Iterable):

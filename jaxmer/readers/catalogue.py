@@ -9,9 +9,8 @@ from pathlib import Path
 
 from jaxmer.errors import FileError
 from jaxmer.log import logger
-from jaxmer.music.lyrics import Lyrics
-from jaxmer.music.songs import Segment
-from jaxmer.readers import audio, files, folders, memory, paperwork, tables
+from jaxmer.music.songs import Segment, Song
+from jaxmer.readers import audio, files, folders, paperwork, tables
 from jaxmer.readers.audio import albums, cues
 from jaxmer.readers.lyrics import ultrastar
 from jaxmer.readers.tables import label_tables, labels, lyric_tables
@@ -39,31 +38,7 @@ _ROWS = {
 }
 
 
-@dataclasses.dataclass(frozen=True)
-class Entry:
-    """One song's files. Whether a text is lyrics or a sheet is told later, by its content."""
-
-    id: str
-    files: tuple[Path, ...]
-    lyrics: Lyrics | None = None  # Its rows in the table that is the first of `files`.
-    label: str = ""
-    artist: str = ""
-    split: str = ""
-    source: str = ""  # The file and line that list it, for messages.
-    title: str = ""  # This, `artist` and `album` come before what the files say.
-    album: str = ""
-    text: str = ""  # Lyrics, plain or LRC. They come after a lyric file, and before the tags.
-    song: memory.Song | None = None  # A song in memory, which has no `files`.
-    warnings: tuple[str, ...] = ()
-    # A cue sheet's track: its start and end in the recording, in seconds. None is the file's end.
-    span: tuple[float, float | None] | None = None
-
-    @property
-    def has_audio(self) -> bool:
-        return self.song.audio is not None if self.song else any(map(audio.is_audio, self.files))
-
-
-def find(paths: Sequence[Path | memory.Song]) -> Iterator[Entry | FileError]:
+def find(paths: Sequence[Path | Song]) -> Iterator[Song | FileError]:
     """Finds songs, one folder at a time, without decoding any recording.
 
     Args:
@@ -74,15 +49,22 @@ def find(paths: Sequence[Path | memory.Song]) -> Iterator[Entry | FileError]:
     """
     given: list[Path] = []
     for number, song in enumerate(paths, 1):
-        if not isinstance(song, memory.Song):
+        if not isinstance(song, Song):
             given.append(song)
             continue
         yield from _find(given)
         given = []
         title = files.without_surrogates(song.title or "")
-        name = title or f"song {number}"
-        yield Entry(name, (), artist=song.artist or "", source=name, title=title, song=song)
+        name = song.id or title or f"song {number}"
+        if song.id and song.in_memory:  # Its id has kept it from being checked.
+            Song(audio=song.audio, rate=song.rate)
+        yield dataclasses.replace(song, id=name, title=title, artist=song.artist or "", source=name)
     yield from _find(given)
+
+
+def has_audio(song: Song) -> bool:
+    """Whether a found song has a recording, in memory or among its files."""
+    return song.audio is not None or any(map(audio.is_audio, song.files))
 
 
 def beside(recordings: Iterable[Path]) -> dict[Path, list[Path]]:
@@ -101,7 +83,7 @@ def beside(recordings: Iterable[Path]) -> dict[Path, list[Path]]:
     return found
 
 
-def _find(paths: Sequence[Path]) -> Iterator[Entry | FileError]:
+def _find(paths: Sequence[Path]) -> Iterator[Song | FileError]:
     paths = list({path.absolute(): path for path in paths}.values())
     yield from _named([path for path in paths if not path.is_dir()])
     for root in filter(Path.is_dir, paths):
@@ -119,7 +101,7 @@ def _find(paths: Sequence[Path]) -> Iterator[Entry | FileError]:
             yield FileError(root, "no songs", detail)
 
 
-def _named(paths: Sequence[Path]) -> Iterator[Entry | FileError]:
+def _named(paths: Sequence[Path]) -> Iterator[Song | FileError]:
     """A file that is named is read whatever it is called, and no file beside it is."""
     paths, sheets, errors = albums.among(paths)
     yield from errors
@@ -148,9 +130,7 @@ def _named(paths: Sequence[Path]) -> Iterator[Entry | FileError]:
                 yield error
 
 
-def _listed(
-    listing: files.Listing, passed: collections.Counter[str]
-) -> Iterator[Entry | FileError]:
+def _listed(listing: files.Listing, passed: collections.Counter[str]) -> Iterator[Song | FileError]:
     """The songs of one folder. What is passed over is counted in `passed`, by its kind."""
     if listing.error:
         yield FileError(listing.folder, (listing.error.strerror or "cannot be read").lower())
@@ -183,12 +163,14 @@ def _lone_tables(group: Sequence[Path]) -> list[Path]:
     return [] if any(map(audio.is_audio, group)) else list(filter(files.is_table, group))
 
 
-def _entry(song: Sequence[Path], warnings: tuple[str, ...] = ()) -> Entry:
+def _entry(song: Sequence[Path], warnings: tuple[str, ...] = ()) -> Song:
     source = str(song[0])
-    return Entry(source.removesuffix(song[0].suffix), tuple(song), source=source, warnings=warnings)
+    return Song(
+        source.removesuffix(song[0].suffix), files=tuple(song), source=source, warnings=warnings
+    )
 
 
-def _tracks(entry: Entry, sheets: albums.Albums) -> list[Entry]:
+def _tracks(entry: Song, sheets: albums.Albums) -> list[Song]:
     """An entry for each track of an album in one file. A bad cue sheet costs only the split."""
     recording = next(filter(audio.is_audio, entry.files), None)
     try:
@@ -211,7 +193,7 @@ def _tracks(entry: Entry, sheets: albums.Albums) -> list[Entry]:
     ] or [entry]
 
 
-def read_table(path: Path) -> Iterator[Entry | FileError]:
+def read_table(path: Path) -> Iterator[Song | FileError]:
     """A manifest has a row for each song. Any other table may have a row for each line.
 
     Both name files relative to themselves, and a cell of lyrics holds a file's name or the words.
@@ -226,7 +208,7 @@ def read_table(path: Path) -> Iterator[Entry | FileError]:
     rows = {f"{path}:{number}": cells for number, cells in records}
     needed = ("text",) if has_words else ("id", "start")
     for song in label_tables.read_songs(path, needed, columns=_ROWS, one_song=None, wordless=True):
-        first = song.spans[0]
+        first = song.lines[0]
         cells = rows.get(first.source) or dict.fromkeys(_MANIFEST, "")
         sound = cells["recording"] or cells["audio"] or song.id
         sound = sound if cells["recording"] or audio.is_audio(Path(sound)) else ""
@@ -234,20 +216,11 @@ def read_table(path: Path) -> Iterator[Entry | FileError]:
         if named := cells["lyrics"] if _names_a_file(path, cells["lyrics"]) else "":
             blank = tuple(dataclasses.replace(row, text="") for row in words.lines)
             words = words if cells["text"] else dataclasses.replace(words, lines=blank)
-        yield Entry(
-            song.id,
-            (path, *_beside_table(path, [sound, cells["sheet"], named])),
-            words,
-            label=first.label if len(song.spans) == 1 and first.start is None else "",
-            artist=song.artist,
-            split=song.split,
-            source=first.source,
-            title=song.title,
-            album=song.album,
-        )
+        own = _beside_table(path, [sound, cells["sheet"], named])
+        yield dataclasses.replace(words, files=(path, *own), source=first.source, album=song.album)
 
 
-def _read_manifest(path: Path, records: Sequence[tables.Record]) -> Iterator[Entry | FileError]:
+def _read_manifest(path: Path, records: Sequence[tables.Record]) -> Iterator[Song | FileError]:
     keys = []
     for _, cells in records:
         file = next((cells[kind].replace("\\", "/") for kind in _FILES if cells[kind]), "")
@@ -255,10 +228,10 @@ def _read_manifest(path: Path, records: Sequence[tables.Record]) -> Iterator[Ent
     ids = label_tables.distinct_ids(keys)
     seen: dict[tuple[str, str, str], int] = {}
     for key, (number, cells) in zip(keys, records, strict=True):
-        source, words = f"{path}:{number}", None
-        if cells["lyrics"] and not _names_a_file(path, cells["lyrics"]):
-            row = Segment(cells.pop("lyrics"), source=source)
-            words = Lyrics(ids[key], (row,), path=str(path))
+        source = f"{path}:{number}"
+        has_words = cells["lyrics"] and not _names_a_file(path, cells["lyrics"])
+        words = cells.pop("lyrics") if has_words else ""
+        row = Segment(words, label=labels.read_label(cells["label"]), source=source)
         named = _beside_table(path, [cells.get(kind, "") for kind in _FILES])
         if not (named or words):
             yield FileError(path, "no files", "give audio, lyrics or a sheet", line=number)
@@ -266,11 +239,11 @@ def _read_manifest(path: Path, records: Sequence[tables.Record]) -> Iterator[Ent
             detail = f"{key[0]!r} is also on line {seen[key]}"
             yield FileError(path, "id occurs twice", detail, line=number)
         else:
-            yield Entry(
+            yield Song(
                 ids[key],
-                (path, *named) if words else named,
-                words,
-                label=labels.read_label(cells["label"]),
+                (row,),
+                files=(path, *named) if words else named,
+                path=str(path) if words else "",
                 artist=cells["artist"],
                 split=labels.read_split(cells["split"], path, number),
                 source=source,

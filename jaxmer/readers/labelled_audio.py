@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from jaxmer.errors import FileError
-from jaxmer.music.songs import CLASSES, CURVES, RATINGS, Segment
+from jaxmer.music.songs import CLASSES, CURVES, RATINGS, Segment, Song
 from jaxmer.readers import audio, catalogue, files, labelled_lyrics, tables
 from jaxmer.readers.lyrics import lyric_files
-from jaxmer.readers.spans import RatedSong, Wanted
 from jaxmer.readers.tables import curves, label_tables, labels
+from jaxmer.readers.tables.labels import Wanted
 
 COLUMNS: tables.Columns = {
     **label_tables.COLUMNS,
@@ -33,7 +33,7 @@ _ABOUT: tables.Columns = {  # A table that only says who made each recording, an
 }
 _DEAM = re.compile(r"(?:static_annotations_averaged.*|valence|arousal|metadata_\d+)\.csv")
 
-Found = Iterator[RatedSong | FileError]
+Found = Iterator[Song | FileError]
 
 
 def read(path: Path, table: Path | None, wanted: Wanted) -> Found:
@@ -56,10 +56,10 @@ def read(path: Path, table: Path | None, wanted: Wanted) -> Found:
     else:
         raise no_table(table or path, wanted)
     found = list(songs)
-    beside = catalogue.beside(s.audio for s in found if isinstance(s, RatedSong) and s.audio)
+    beside = catalogue.beside(s.recording for s in found if isinstance(s, Song) and s.recording)
     for song in found:
-        if isinstance(song, RatedSong) and song.audio:
-            texts = [f for f in beside[song.audio] if f.suffix.lower() in files.LYRIC_SUFFIXES]
+        if isinstance(song, Song) and song.recording:
+            texts = [f for f in beside[song.recording] if f.suffix.lower() in files.LYRIC_SUFFIXES]
             texts.sort(key=lambda file: file.suffix.lower() == ".txt")  # Timed ones first.
             song = dataclasses.replace(song, lyrics=next(iter(texts), None))
         yield song
@@ -80,12 +80,12 @@ def read_rated(folder: Path) -> Found:
     )
 
 
-def read_tables(source: Path, wanted: Wanted, *, also: Path | None = None) -> list[RatedSong]:
+def read_tables(source: Path, wanted: Wanted, *, also: Path | None = None) -> list[Song]:
     """The rows of a table; or of a folder's own tables, and of DEAM's at any depth.
 
     Artists and splits may come from other tables: those beside `source`, and those of `also`.
     """
-    rated: list[RatedSong] = []
+    rated: list[Song] = []
     for file in _tables_in(source):
         try:
             rated += _read_table(file, wanted, {song.id for song in rated}, file != source)
@@ -136,12 +136,12 @@ def _tables_in(source: Path) -> list[Path]:
     ]
 
 
-def _read_table(file: Path, wanted: Wanted, seen: set[str], in_folder: bool) -> list[RatedSong]:
+def _read_table(file: Path, wanted: Wanted, seen: set[str], in_folder: bool) -> list[Song]:
     if wanted.target in (RATINGS, CURVES):
         table = tables.open_table(file, {**COLUMNS, **curves.TIMES}, ("id",), ragged=True)
         if wanted.target == CURVES and (curves.is_over_time(table) or not in_folder):
             return [
-                RatedSong(name, (Segment(source=str(file)),), curve=curve)
+                Song(name, (Segment(source=str(file)),), curve=curve)
                 for name, curve in curves.read(file, COLUMNS).items()
                 if name not in seen  # DEAM's two files each lead to both.
             ]
@@ -155,19 +155,19 @@ def _read_table(file: Path, wanted: Wanted, seen: set[str], in_folder: bool) -> 
     return list(map(_mean_of_raters, songs)) if by_rater else songs
 
 
-def _mean_of_raters(song: RatedSong) -> RatedSong:
+def _mean_of_raters(song: Song) -> Song:
     alike = collections.defaultdict(list)
-    for span in song.spans:
+    for span in song.lines:
         if span.values:
             alike[span.start, span.end].append(span)
     spans = tuple(
         dataclasses.replace(rows[0], values=tuple(np.mean([s.values for s in rows], 0).tolist()))
         for rows in alike.values()
     )
-    return dataclasses.replace(song, spans=spans or song.spans)
+    return dataclasses.replace(song, lines=spans or song.lines)
 
 
-def _with_artists(songs: list[RatedSong], others: Iterable[Path], splits: bool) -> list[RatedSong]:
+def _with_artists(songs: list[Song], others: Iterable[Path], splits: bool) -> list[Song]:
     about: dict[str, dict[str, str]] = collections.defaultdict(dict)
     for file in others:
         try:
@@ -182,18 +182,18 @@ def _with_artists(songs: list[RatedSong], others: Iterable[Path], splits: bool) 
     return [dataclasses.replace(song, **about[labels.plain(song.id)]) for song in songs]  # type: ignore[arg-type]
 
 
-def _labelled_by_folder(file: Path, root: Path) -> RatedSong:
+def _labelled_by_folder(file: Path, root: Path) -> Song:
     place = file.relative_to(root)
     label, split = labelled_lyrics.label_and_split(place)
     span = Segment(label=label, source=str(file))
-    return RatedSong(place.with_suffix("").as_posix(), (span,), split=split, audio=file)
+    return Song(place.with_suffix("").as_posix(), (span,), split=split, audio=file)
 
 
-def _with_audio(rated: Sequence[RatedSong], root: Path, sounds: list[Path]) -> Found:
+def _with_audio(rated: Sequence[Song], root: Path, sounds: list[Path]) -> Found:
     names = Names(root, sounds)
     for song in rated:
         if len(found := names.find(song.id)) == 1:
             yield dataclasses.replace(song, audio=min(found))
         else:
             reason = "several audio files have this name" if found else "no audio for this label"
-            yield FileError(song.spans[0].source, reason, repr(song.id))
+            yield FileError(song.lines[0].source, reason, repr(song.id))

@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from jaxmer.errors import FileError
-from jaxmer.music.lyrics import Lyrics
+from jaxmer.music.songs import Song
 from jaxmer.readers import artists, files, paperwork
 from jaxmer.readers.lyrics import lyric_files, synced
 from jaxmer.readers.lyrics.lyric_files import plain_name
-from jaxmer.readers.spans import RatedSong, Wanted
 from jaxmer.readers.tables import label_tables, labels, lyric_tables
+from jaxmer.readers.tables.labels import Wanted
 
 
-def read(path: Path, table: Path | None, wanted: Wanted) -> Iterator[Lyrics | FileError]:
+def read(path: Path, table: Path | None, wanted: Wanted) -> Iterator[Song | FileError]:
     """The lyrics at `path`, with the labels that `table`, their own table or their folders give.
 
     A fault in a table is raised, since a table is the whole dataset. A fault in one file of a
@@ -42,7 +42,7 @@ def label_and_split(place: Path) -> tuple[str, str]:
     return label, next((labels.SPLITS[name] for name in folders if name in labels.SPLITS), "")
 
 
-def _read_table(file: Path, wanted: Wanted, *, split_by_name: bool) -> Iterator[Lyrics | FileError]:
+def _read_table(file: Path, wanted: Wanted, *, split_by_name: bool) -> Iterator[Song | FileError]:
     for song in label_tables.read_songs(
         file, ("text",), wanted, split_by_name=split_by_name, wordless=True
     ):
@@ -52,10 +52,10 @@ def _read_table(file: Path, wanted: Wanted, *, split_by_name: bool) -> Iterator[
             yield error
 
 
-def _read_files(path: Path, tables: list[Path]) -> Iterator[Lyrics | FileError]:
+def _read_files(path: Path, tables: list[Path]) -> Iterator[Song | FileError]:
     passed = {table.resolve() for table in tables}
 
-    def read_file(file: Path) -> list[Lyrics]:
+    def read_file(file: Path) -> list[Song]:
         if file.resolve() in passed:
             return []
         if paperwork.is_paperwork(file):
@@ -65,7 +65,7 @@ def _read_files(path: Path, tables: list[Path]) -> Iterator[Lyrics | FileError]:
     return files.read_each(path, read_file)
 
 
-def _labelled_by_folder(song: Lyrics, root: Path) -> Lyrics:
+def _labelled_by_folder(song: Song, root: Path) -> Song:
     place = Path(song.path).relative_to(root)
     label, split = label_and_split(place)
     lines = tuple(dataclasses.replace(line, label=label, source=song.path) for line in song.lines)
@@ -74,7 +74,7 @@ def _labelled_by_folder(song: Lyrics, root: Path) -> Lyrics:
     )
 
 
-def _labelled_by_table(path: Path, table: Path, wanted: Wanted) -> Iterator[Lyrics | FileError]:
+def _labelled_by_table(path: Path, table: Path, wanted: Wanted) -> Iterator[Song | FileError]:
     """A row names lyrics by their path, file name or title; and among namesakes, by artist."""
     rated = label_tables.read_songs(table, ("id",), wanted)
     named = collections.defaultdict(list)
@@ -82,7 +82,7 @@ def _labelled_by_table(path: Path, table: Path, wanted: Wanted) -> Iterator[Lyri
         named[plain_name(each.id)].append(each)
     used = set()
     for song in _read_files(path, [table]):
-        if isinstance(song, Lyrics):
+        if isinstance(song, Song):
             place = Path(song.path).relative_to(path)
             beside = str(place.with_name(song.id)) if place.name else ""
             names = map(plain_name, (str(place), beside, place.name, song.id, song.title))
@@ -98,15 +98,15 @@ def _labelled_by_table(path: Path, table: Path, wanted: Wanted) -> Iterator[Lyri
         yield song
     for each in rated:
         if id(each) not in used:
-            yield FileError(each.spans[0].source, "no lyrics for this label", repr(each.id))
+            yield FileError(each.lines[0].source, "no lyrics for this label", repr(each.id))
 
 
-def _by_artist(namesakes: list[RatedSong], song: Lyrics) -> RatedSong | None:
+def _by_artist(namesakes: list[Song], song: Song) -> Song | None:
     if len(namesakes) < 2:
         return namesakes[0] if namesakes else None
     key = artists.artist_key(song.artist)
     same = [each for each in namesakes if artists.artist_key(each.artist) == key]
     if not key or len(same) > 1:
         detail = f"{namesakes[1].id!r}, with another artist, split or spelling"
-        raise FileError(namesakes[1].spans[0].source, "id occurs twice", detail)
+        raise FileError(namesakes[1].lines[0].source, "id occurs twice", detail)
     return same[0] if same else None

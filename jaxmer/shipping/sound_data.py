@@ -13,8 +13,8 @@ import tqdm
 from jaxmer.datasets import corpora, grouping, splits
 from jaxmer.models.musicnn import PATCH_SAMPLES
 from jaxmer.models.sound_network import CORNERS
+from jaxmer.music.songs import Song
 from jaxmer.readers import audio, files
-from jaxmer.readers.spans import RatedSong
 from jaxmer.shipping import sound_copies, sound_examples
 from jaxmer.shipping.sound_features import Extractor, decode
 
@@ -59,7 +59,7 @@ class Clips:
         patches: Each clip's features, `[patches, features]`.
     """
 
-    songs: Sequence[RatedSong]
+    songs: Sequence[Song]
     corpus: np.ndarray
     artists: np.ndarray
     folds: np.ndarray
@@ -84,9 +84,9 @@ class Clips:
         return cls(songs, corpus, artists, folds, classes, ratings, patches)
 
 
-def _labels(name: str, song: RatedSong) -> tuple[int, Any]:
+def _labels(name: str, song: Song) -> tuple[int, Any]:
     """A clip's entries in `Clips.classes` and `Clips.ratings`."""
-    corpus, span = corpora.get(name), song.spans[0]
+    corpus, span = corpora.get(name), song.lines[0]
     if corpus.scale:
         return 0, np.interp(span.values, corpus.scale, (-1, 1))
     number = corpus.classes.index(span.label)
@@ -96,9 +96,9 @@ def _labels(name: str, song: RatedSong) -> tuple[int, Any]:
     return number, next(place for word, place in ADJECTIVES.items() if adjective.startswith(word))
 
 
-def audio_of(song: RatedSong) -> Path:
-    assert song.audio
-    return song.audio
+def audio_of(song: Song) -> Path:
+    assert song.recording
+    return song.recording
 
 
 def codec_shifts(clips: Clips, extractor: Extractor) -> tuple[np.ndarray, np.ndarray]:

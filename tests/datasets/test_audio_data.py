@@ -9,7 +9,8 @@ from ml_collections import ConfigDict
 
 import jaxmer
 from jaxmer import storage
-from jaxmer.datasets import audio_data, corpora, fusion_data, pieces, stem_data, stretches, twins
+from jaxmer.datasets import audio_data, corpora, fusion_data, stem_data, stretches, twins
+from jaxmer.datasets import songs as song_loader
 from jaxmer.datasets.dataset import Dataset
 from jaxmer.errors import FileError
 from jaxmer.features import harmony
@@ -106,7 +107,7 @@ def test_synced_lyrics_cut_the_audio_and_its_chords_as_predict_does(tmp_path):
     text = [(s.start, s.end, s.text) for s in jaxmer.read(tmp_path / "a/s0.lrc")[0].segments(2)]
     for data in (load(tmp_path, segment_seconds=2.0), fuse(tmp_path, segment_seconds=2.0)):
         assert [(e.start, e.end, e.text) for e in data.examples if e.song == "a/s0"] == text
-    (piece,) = pieces.read(next(catalogue.find([tmp_path / "a"])))
+    (piece,) = song_loader.load(next(catalogue.find([tmp_path / "a"])))
     _, one, two, three = harmony.in_context(piece.casts, piece.chords)
     np.testing.assert_allclose(data.chords[:2], [(one + two) / 2, three])
     assert three[0] == pytest.approx((1 + 1 / 3) / 2)  # Its own share of minor, and the song's.
@@ -257,7 +258,7 @@ def test_mirex_like_as_published_and_a_manifest_with_a_bad_file(tmp_path):
     assert data.plain() == ["rowdy", "fun"] * 3
     assert data.examples[1].text == "Lamps along\nthe wall"
     assert data.summary.skipped == {"corrupt audio": 1}
-    assert corpora.read("mirex_like", str(tmp_path))[1].spans[0].label == "cluster 2"
+    assert corpora.read("mirex_like", str(tmp_path))[1].lines[0].label == "cluster 2"
 
     rows = [f"s{n},Audio/00{n}.mp3,,{n},{-n}" for n in range(1, 7)] + ["s7,,Lyrics/002.txt,7,-7"]
     (root / "list.csv").write_text("\n".join(["id,audio,lyrics,valence,arousal", *rows]))

@@ -10,7 +10,6 @@ import jaxmer
 from jaxmer.datasets import corpora, joint_data, lyrics_data, tokens
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.music import keys
-from jaxmer.music.lyrics import Lyrics
 from jaxmer.music.songs import Segment, Song
 from jaxmer.readers import sheets
 from jaxmer.readers.sheets import greer
@@ -31,7 +30,7 @@ def test_one_function_makes_a_corpus_that_trains_and_that_tfds_opens(mirror):
         for row in (folder / "rows.txt").read_text().splitlines():
             split, label, text = row.split(" ", 2)
             line = Segment(text, 1.5, 2.0, label, labels=(("joy", label == "calm"),))
-            yield Lyrics(text, (line,), split=split)
+            yield Song(text, (line,), split=split)
 
     (mirror / "shanties").mkdir()
     rows = [f"{part} {label} {label} {part} sea" for part in ("train", "validation", "test") for label in ("calm", "wild")]  # fmt: skip

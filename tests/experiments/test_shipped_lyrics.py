@@ -10,8 +10,7 @@ import pytest
 from jaxmer import main
 from jaxmer.datasets import corpora
 from jaxmer.inference import lyrics_model, lyrics_model_encoders
-from jaxmer.music.lyrics import Lyrics
-from jaxmer.music.songs import Segment
+from jaxmer.music.songs import Segment, Song
 from jaxmer.shipping import lyrics, lyrics_cards, lyrics_examples, lyrics_training
 
 CUES = {"joy": "glad", "sadness": "weep", "anger": "hate", "fear": "shiver", "disgust": "muck"}
@@ -39,20 +38,20 @@ def tiny_corpus(name):
         emotion, quadrant = list(CUES)[number % 5], list(QUADRANTS)[number % 4]
         if name in ("moody4q", "nju_musicmood"):
             line = Segment(verses(rng, QUADRANTS[quadrant]), label=quadrant)
-            yield Lyrics(key, (line,), key, artist)
+            yield Song(key, (line,), key, artist)
         elif name == "edmonds":
             line = Segment(verses(rng, CUES[emotion]), labels=marks(emotion))
-            yield Lyrics(key, (line,), key, artist, language="en")
+            yield Song(key, (line,), key, artist, language="en")
         elif name == "emobank":
             line = Segment(sentence(rng, CUES[emotion]), values=(2 + 2 * (emotion == "joy"), 3))
-            yield Lyrics(key, (line,), language="en")
+            yield Song(key, (line,), language="en")
         elif name == "poem_sentiment":
             label = "positive" if emotion == "joy" else "negative"
-            yield Lyrics(key, (Segment(sentence(rng, CUES[emotion]), label=label),), language="en")
+            yield Song(key, (Segment(sentence(rng, CUES[emotion]), label=label),), language="en")
         elif name in ("goemotions", "xed", "brighter"):
             line = Segment(sentence(rng, CUES[emotion]), labels=marks(emotion))
             language = ("en", "de", "es")[number % 3] if name == "brighter" else "en"
-            yield Lyrics(key, (line,), split="train" if number < 45 else "test", language=language)
+            yield Song(key, (line,), split="train" if number < 45 else "test", language=language)
 
 
 @pytest.mark.slow

@@ -13,15 +13,13 @@ import scipy.signal
 import soxr
 from sklearn import kernel_ridge
 
-from jaxmer.datasets import pieces
 from jaxmer.errors import JaxmerError
 from jaxmer.inference import sound_model
 from jaxmer.models import descriptors, musicnn, sound_network
 from jaxmer.music import synthesiser
-from jaxmer.music.songs import Segment
-from jaxmer.readers import audio, memory
+from jaxmer.music.songs import Segment, Song
+from jaxmer.readers import audio
 from jaxmer.readers.audio import waveforms
-from jaxmer.readers.catalogue import Entry
 from jaxmer.shipping import sound, sound_copies, sound_examples, sound_features, sound_fit
 
 RATE = musicnn.RATE
@@ -50,8 +48,8 @@ def test_lines_are_scored_by_their_own_sound(model):
     samples = np.concatenate([FAST, np.zeros(12 * RATE), SLOW])
     spans = [(0, 3), (21, 24), (11, 13), (None, None), (90, 99), *[(1, None)] * 20]
     lines = [Segment("", *span) for span in spans]
-    waveform = waveforms.Waveform(memory.Song(audio=samples, rate=RATE))
-    piece = pieces.Piece(Entry("song", ()), "", lines, [()] * len(lines), waveform=waveform)
+    waveform = waveforms.Waveform(Song(audio=samples, rate=RATE))
+    piece = Song("song", tuple(lines), waveform=waveform)
     mood, mute = model.score([piece, dataclasses.replace(piece, waveform=None)])
     arousal = mood.valence_arousal[:, 1]
     assert arousal[1] > arousal[0] > arousal[2]

@@ -53,7 +53,7 @@ def scored(monkeypatch):
     ids, score = [], predictor.Predictor.score
 
     def counting(self, songs, *args):
-        ids.extend(song.entry.id for song in songs)
+        ids.extend(song.id for song in songs)
         return score(self, songs, *args)
 
     monkeypatch.setattr(predictor.Predictor, "score", counting)

@@ -12,7 +12,7 @@ import pytest
 import jaxmer
 from jaxmer.inference import predictor
 from jaxmer.library import embeddings, playlists, search
-from jaxmer.readers.memory import Song
+from jaxmer.music.songs import Song
 from tests import sounds
 from tests.catalogues import made_up
 

@@ -20,7 +20,7 @@ import numpy as np
 import pytest
 from hypothesis import strategies as st
 
-from jaxmer.datasets import pieces
+from jaxmer.datasets import songs as song_loader
 from jaxmer.inference import answers, predictor
 from jaxmer.library import plans, playlists, scanning, search, store, updates
 from jaxmer.library.plans import Absence, Scoring
@@ -45,7 +45,7 @@ class StandIn:
 
     def answer(self, songs):
         self.meanwhile()
-        self.scored += [song.entry.id for song in songs]
+        self.scored += [song.id for song in songs]
         return list(map(self._answer, songs))
 
     def _answer(self, song):
@@ -62,7 +62,7 @@ class StandIn:
 @pytest.fixture
 def model(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(pieces.chroma, "recognise", lambda samples: [])
+    monkeypatch.setattr(song_loader.chroma, "recognise", lambda samples: [])
     stand_in = StandIn()
     monkeypatch.setattr(predictor, "load_model", lambda name: stand_in)
     return stand_in
@@ -212,8 +212,8 @@ def test_files_that_change_during_a_run_keep_no_wrong_scores(run, model, monkeyp
         path.parent.mkdir(parents=True)
         change("write", path, None, text)
     with monkeypatch.context() as patch:
-        read = pieces.read
-        patch.setattr(pieces, "read", disturbed)
+        read = song_loader.load
+        patch.setattr(song_loader, "load", disturbed)
         run("music")
     if how == "swap":
         disturb()
@@ -298,7 +298,7 @@ def test_an_unchanged_library_is_walked_once_and_read_once_a_release(run, model,
         monkeypatch.setattr(module, name, lambda *a, **k: calls.append(name) or real(*a, **k))
 
     spy(catalogue, "find")
-    spy(pieces, "read")
+    spy(song_loader, "load")
     monkeypatch.setattr(scanning, "__version__", "the next")
     for reads in (4, 0):
         calls.clear()

@@ -15,12 +15,12 @@ import soundfile
 import soxr
 
 import jaxmer
-from jaxmer.datasets import pieces
+from jaxmer.datasets import songs as song_loader
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.inference import stem_files
+from jaxmer.music.songs import Song
 from jaxmer.readers import artists, audio, catalogue
 from jaxmer.readers.audio import decoding, tags, waveforms
-from jaxmer.readers.catalogue import Entry
 from tests import sounds
 from tests.readers.test_folders import LIBRARY
 
@@ -35,8 +35,8 @@ def decoded(path):
 
 
 def read(song, **options):
-    (entry,) = [song] if isinstance(song, Entry) else catalogue.find([song])
-    (piece,) = pieces.read(entry, **options)
+    (entry,) = catalogue.find([song])
+    (piece,) = song_loader.load(entry, **options)
     return piece
 
 
@@ -289,9 +289,9 @@ def test_syllables_in_sylt_are_joined_and_come_before_uslt(tmp_path, parts):
 def test_a_lyric_file_comes_before_the_callers_text_and_that_before_the_tags(tmp_path):
     path = sounds.encode(tmp_path / "a.flac", TONE, tags={"title": "Tagged", "lyrics": LRC})
     (tmp_path / "a.txt").write_text("From the file")
-    entry = Entry("a", (path,), title="Given", text="From the caller")
+    entry = Song("a", files=(path,), title="Given", lyrics="From the caller")
     both = dataclasses.replace(entry, files=(path, tmp_path / "a.txt"))
-    instrumental = dataclasses.replace(entry, text="[Instrumental]")
+    instrumental = dataclasses.replace(entry, lyrics="[Instrumental]")
     assert [read(each, decode=False).lines[0].text for each in (both, entry, instrumental)] == [
         "From the file",
         "From the caller",
@@ -310,9 +310,13 @@ def test_a_song_in_memory_reads_as_its_files_do(tmp_path):
     ]
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         filed, *held = pool.map(read, [tmp_path, *songs])
-    assert filed.spans
+    assert filed.recognised
     for piece in held:
-        assert (piece.lines, piece.casts, piece.spans) == (filed.lines, filed.casts, filed.spans)
+        assert (piece.lines, piece.casts, piece.recognised) == (
+            filed.lines,
+            filed.casts,
+            filed.recognised,
+        )
         np.testing.assert_allclose(piece.samples_at(16_000), filed.samples_at(16_000), atol=1e-7)
 
 

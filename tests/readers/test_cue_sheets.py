@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 import soundfile
 
-from jaxmer.datasets import fusion_data, pieces
+from jaxmer.datasets import fusion_data
+from jaxmer.datasets import songs as song_loader
 from jaxmer.errors import FileError
 from jaxmer.readers import audio, catalogue
 from jaxmer.readers.audio import cues, decoding, tags, waveforms
@@ -47,7 +48,9 @@ def album(folder, cue=CUE, name="album.flac", sheet="album.cue", encoding="utf-8
 
 def read(*paths):
     return [
-        piece for entry in catalogue.find(paths) for piece in pieces.read(entry, recognise=False)
+        piece
+        for entry in catalogue.find(paths)
+        for piece in song_loader.load(entry, recognise=False)
     ]
 
 
@@ -81,7 +84,7 @@ def test_each_track_is_a_song(tmp_path, form):
     sounds.write(tmp_path / "bonus.flac", sounds.tone(900, 1))
     songs = read(tmp_path)
     assert described(songs) == [*TRACKS, ("", "", "", 1, 900)]
-    assert [song.entry.id for song in songs[:3]] == [f"{tmp_path / 'album'} #0{n}" for n in "123"]
+    assert [song.id for song in songs[:3]] == [f"{tmp_path / 'album'} #0{n}" for n in "123"]
     assert not any(song.warnings for song in songs)
 
 
@@ -125,7 +128,7 @@ def test_one_file_a_track_is_not_cut_and_keeps_its_own_tags(tmp_path, tagged):
     )
     for name in "12":
         sounds.encode(tmp_path / f"{name}.flac", ALBUM, tags={"title": name} if tagged else {})
-    found = [(song.title, song.seconds, song.entry.span) for song in read(tmp_path)]
+    found = [(song.title, song.seconds, song.span) for song in read(tmp_path)]
     assert found == [(title, 9, None) for title in ("12" if tagged else ("Ebb", "Flood"))]
 
 

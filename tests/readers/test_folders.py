@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from mutagen import id3
 
-from jaxmer.datasets import pieces
+from jaxmer.datasets import songs as song_loader
 from jaxmer.errors import FileError
 from jaxmer.readers import catalogue, files
 from jaxmer.readers.audio import tags
@@ -49,7 +49,9 @@ def songs_of(name):
 
 @pytest.mark.parametrize("name", EXPECTED)
 def test_each_folder_gives_its_songs(name):
-    read = [piece for entry in catalogue.find([LIBRARY / name]) for piece in pieces.read(entry)]
+    read = [
+        piece for entry in catalogue.find([LIBRARY / name]) for piece in song_loader.load(entry)
+    ]
     for expected, piece in zip(songs_of(name), read, strict=True):
         timeline = [dataclasses.asdict(line) for line in piece.lines]
         check(expected, vars(piece) | {"timeline": timeline})
@@ -178,7 +180,7 @@ def test_naming_audio_alone_tells_of_the_lyrics_beside_it(tmp_path):
 def test_a_file_with_no_words_does_not_cost_a_recording_its_score(tmp_path, name, text):
     sounds.write(tmp_path / "a.wav", sounds.tone(440))
     (tmp_path / name).write_text(text)
-    (piece,) = pieces.read(*catalogue.find([tmp_path]))
+    (piece,) = song_loader.load(*catalogue.find([tmp_path]))
     assert (piece.seconds, [line.text for line in piece.lines]) == (0.6, [""])
     assert name in piece.warnings[0]
 
@@ -211,7 +213,7 @@ def test_a_bad_text_costs_only_itself(tmp_path, name):
     sounds.write(tmp_path / "a.wav", sounds.tone(440))
     (tmp_path / name).write_bytes(BROKEN[name][0])
     (tmp_path / "a.text").write_text(WORDS)
-    (piece,) = pieces.read(*catalogue.find([tmp_path]), recognise=False)
+    (piece,) = song_loader.load(*catalogue.find([tmp_path]), recognise=False)
     assert (piece.seconds, [line.text for line in piece.lines]) == (0.6, WORDS.splitlines())
     (warning,) = piece.warnings
     assert name in warning
@@ -221,13 +223,13 @@ def test_a_bad_text_costs_only_itself(tmp_path, name):
 def test_a_bad_recording_costs_only_itself(tmp_path):
     (tmp_path / "a.mp3").write_bytes(b"no sound")
     with pytest.raises(FileError, match=r"a\.mp3"):
-        pieces.read(*catalogue.find([tmp_path]))
+        song_loader.load(*catalogue.find([tmp_path]))
     (tmp_path / "a.txt").write_text(WORDS)
-    (piece,) = pieces.read(*catalogue.find([tmp_path]))
+    (piece,) = song_loader.load(*catalogue.find([tmp_path]))
     assert (piece.recording, [line.text for line in piece.lines]) == (None, WORDS.splitlines())
     assert [error.path for error in piece.unread] == [str(tmp_path / "a.mp3")]
     sounds.write(tmp_path / "a.wav", sounds.tone(440))
-    (piece,) = pieces.read(*catalogue.find([tmp_path]), recognise=False)
+    (piece,) = song_loader.load(*catalogue.find([tmp_path]), recognise=False)
     assert (piece.recording.name, len(piece.warnings)) == ("a.wav", 1)
 
 
@@ -236,7 +238,7 @@ def test_a_parser_that_crashes_costs_one_input(tmp_path, monkeypatch):
     (tmp_path / "a.txt").write_text(WORDS)
     monkeypatch.setattr(lyric_files, "read_lines", lambda *_: [][0])
     monkeypatch.setattr(tags, "read_tags", lambda *_: 1 / 0)
-    (piece,) = pieces.read(*catalogue.find([tmp_path]), recognise=False)
+    (piece,) = song_loader.load(*catalogue.find([tmp_path]), recognise=False)
     assert (piece.seconds, [error.reason for error in piece.unread]) == (
         0.6,
         ["unreadable file"] * 2,
@@ -248,5 +250,5 @@ def test_lyrics_in_a_tag_of_another_encoding_are_not_garbled(tmp_path):
     frames = id3.ID3()
     frames.add(id3.USLT(encoding=0, text="我站在港口等你回来".encode("gbk").decode("latin-1")))
     frames.save(path)
-    (piece,) = pieces.read(*catalogue.find([path]), decode=False)
-    assert (piece.lines, piece.unread[0].reason) == ([], "unsupported text encoding")
+    (piece,) = song_loader.load(*catalogue.find([path]), decode=False)
+    assert (piece.lines, piece.unread[0].reason) == ((), "unsupported text encoding")

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 
 import jaxmer
 from jaxmer.errors import FileError
-from jaxmer.music.lyrics import Lyrics
 from jaxmer.music.songs import Segment, Song
 from jaxmer.readers.lyrics import synced
 from tests import CASES
@@ -271,7 +270,7 @@ def test_segments_keep_every_line_in_order_and_never_mix_labels(steps):
         (a / 100, b / 100, w)
         for (a, b), (_, w) in zip(itertools.pairwise(times), steps, strict=True)
     ]
-    segments = Lyrics("", tuple(Segment(x.text, x.start, x.end, x.text) for x in lines)).segments()
+    segments = Song("", tuple(Segment(x.text, x.start, x.end, x.text) for x in lines)).segments()
     assert " ".join(s.text for s in segments).split() == [line.text for line in lines]
     assert all(set(s.text.split()) == {s.label} for s in segments)
     assert all(s.end - s.start <= 60 for s in segments)
@@ -290,5 +289,5 @@ def test_any_text_reads_or_is_refused(pieces):
 
 
 def test_text_with_no_times_is_cut_evenly():
-    song = Lyrics("", (Segment("a b c d e f g", label="joy"),))
+    song = Song("", (Segment("a b c d e f g", label="joy"),))
     assert [segment.text for segment in song.segments(words=3)] == ["a b", "c d", "e f g"]

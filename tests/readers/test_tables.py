@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jaxmer.datasets import pieces
+from jaxmer.datasets import songs as song_loader
 from jaxmer.errors import FileError
-from jaxmer.music.songs import MULTI_LABEL
+from jaxmer.music.songs import MULTI_LABEL, OTHER_LABELS
 from jaxmer.readers import artists, catalogue, labelled_lyrics, tables
 from jaxmer.readers.lyrics import lyric_files
-from jaxmer.readers.spans import OTHER_LABELS, Wanted
 from jaxmer.readers.tables import label_tables, lyric_tables
+from jaxmer.readers.tables.labels import Wanted
 from tests import sounds
 from tests.readers.test_labels import delimited, workbook
 
@@ -23,7 +23,7 @@ def saved(tmp_path, content, name="t.csv"):
 
 
 def songs_in(path):
-    return [piece for entry in catalogue.find([path]) for piece in pieces.read(entry)]
+    return [piece for entry in catalogue.find([path]) for piece in song_loader.load(entry)]
 
 
 def texts(piece):
@@ -110,7 +110,7 @@ def marks(tmp_path, content, **wanted):
     songs = label_tables.read_songs(
         saved(tmp_path, content), ["text"], Wanted(MULTI_LABEL, **wanted)
     )
-    rated = [dict(span.labels) for song in songs for span in song.spans]
+    rated = [dict(span.labels) for song in songs for span in song.lines]
     return [[each.get(name, each.get(OTHER_LABELS)) for name in ("joy", "fear")] for each in rated]
 
 
@@ -262,7 +262,7 @@ def test_a_table_loses_no_song(tmp_path, form, words):
         try:
             if isinstance(entry, FileError):
                 raise entry
-            (x,) = pieces.read(entry, recognise=False)
+            (x,) = song_loader.load(entry, recognise=False)
             found.append((x.title, x.album, bool(x.waveform), texts(x)[:1], len(x.warnings)))
         except FileError as error:
             found.append(error.reason)
@@ -293,7 +293,7 @@ def test_half_an_emoji_is_dropped_from_every_cell(tmp_path):
     row = {name: f"{name}s \ud83d" for name in ("id", "title", "artist", "album", "\udc00")}
     row["text"] = "Carry me home \ud83d"
     (piece,) = songs_in(saved(tmp_path, json.dumps([row]), "t.json"))
-    found = (piece.entry.id, piece.title, piece.artist, piece.album, *texts(piece))
+    found = (piece.id, piece.title, piece.artist, piece.album, *texts(piece))
     assert found == ("ids", "titles", "artists", "albums", "Carry me home")
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from jaxmer.datasets import pieces
+from jaxmer.datasets import songs as song_loader
 from jaxmer.errors import FileError
 from jaxmer.readers import catalogue
 from jaxmer.readers.lyrics import lyric_files
@@ -63,5 +63,5 @@ def test_a_chart_goes_with_the_recording_that_it_names(tmp_path, field):
         sounds.write(tmp_path / name, sounds.tone(440, 5))
     for paths in ([tmp_path], sorted(tmp_path.iterdir())):
         (entry,) = catalogue.find(paths)
-        (song,) = pieces.read(entry, decode=False)
-        assert (song.recording.name, timed(song), song.warnings) == ("audio.mp3", LINES, [])
+        (song,) = song_loader.load(entry, decode=False)
+        assert (song.recording.name, timed(song), song.warnings) == ("audio.mp3", LINES, ())

@@ -6,10 +6,9 @@ from pathlib import Path
 
 from jaxmer.datasets.corpora.registry import register
 from jaxmer.errors import FileError
-from jaxmer.music.songs import Segment
+from jaxmer.music.songs import Segment, Song
 from jaxmer.readers import audio, files, labelled_audio, tables
 from jaxmer.readers.audio import stems
-from jaxmer.readers.spans import RatedSong
 from jaxmer.readers.tables import labels
 
 QUADRANTS = ("happy", "angry", "sad", "relaxed")
@@ -26,7 +25,7 @@ _COIMBRA = "http://mir.dei.uc.pt/downloads.html"
     "Recognition. IEEE Transactions on Affective Computing, 2018.",
     classes=QUADRANTS,
 )
-def panda4q(folder: Path) -> Iterator[RatedSong]:
+def panda4q(folder: Path) -> Iterator[Song]:
     """Clips of 30 s in the four quadrants of valence and arousal."""
     listed = list(files.walk(folder))
     table = _named(listed, "metadata.csv") or folder / "panda_dataset_taffc_metadata.csv"
@@ -36,7 +35,7 @@ def panda4q(folder: Path) -> Iterator[RatedSong]:
     for file in filter(audio.is_audio, listed):
         if cells := rows.get(file.stem):
             span = Segment(label=QUADRANTS[int(cells["quadrant"][1]) - 1], source=str(file))
-            yield RatedSong(file.stem, (span,), cells["title"], cells["artist"], audio=file)
+            yield Song(file.stem, (span,), cells["title"], cells["artist"], audio=file)
 
 
 @register(
@@ -47,13 +46,13 @@ def panda4q(folder: Path) -> Iterator[RatedSong]:
     citation="RAVDESS (Livingstone and Russo 2018).",
     classes=tuple(_RAVDESS.values()),
 )
-def ravdess_song(folder: Path) -> Iterator[RatedSong]:
+def ravdess_song(folder: Path) -> Iterator[Song]:
     """Sentences that actors sing with joy, sadness, anger or fear."""
     for file in filter(audio.is_audio, files.walk(folder)):
         fields = file.stem.split("-")
         if len(fields) == 7 and fields[:2] == ["03", "02"] and fields[2] in _RAVDESS:
             span = Segment(label=_RAVDESS[fields[2]], source=str(file))
-            yield RatedSong(file.stem, (span,), artist=f"singer {fields[6]}", audio=file)
+            yield Song(file.stem, (span,), artist=f"singer {fields[6]}", audio=file)
 
 
 @register(
@@ -64,10 +63,10 @@ def ravdess_song(folder: Path) -> Iterator[RatedSong]:
     citation="DEAM (Aljanaki, Yang and Soleymani 2017).",
     scale=(1, 9),
 )
-def deam(folder: Path) -> Iterator[RatedSong]:
+def deam(folder: Path) -> Iterator[Song]:
     """Songs with valence and arousal: from 1 to 9 as a whole, and from -1 to 1 twice a second."""
     for song in labelled_audio.read_rated(folder):
-        if isinstance(song, RatedSong):  # A copy need not hold every song that was rated.
+        if isinstance(song, Song):  # A copy need not hold every song that was rated.
             yield song
 
 
@@ -79,7 +78,7 @@ def deam(folder: Path) -> Iterator[RatedSong]:
     citation="MIREX-like Mood (Panda, Malheiro, Rocha, Oliveira and Paiva 2013).",
     classes=tuple(f"cluster {number}" for number in range(1, 6)),
 )
-def mirex_like(folder: Path) -> Iterator[RatedSong]:
+def mirex_like(folder: Path) -> Iterator[Song]:
     """Clips of 30 s in the five clusters of MIREX, with 28 adjectives. Most have their lyrics."""
     listed = list(files.walk(folder))
     sounds = {file.stem: file for file in listed if audio.is_audio(file)}
@@ -88,7 +87,7 @@ def mirex_like(folder: Path) -> Iterator[RatedSong]:
         name = row["id"].zfill(3)
         if name in sounds:
             span = Segment(label=labels.plain(row["label"]), source=str(sounds[name]))
-            song = RatedSong(name, (span,), row["title"], row["artist"], audio=sounds[name])
+            song = Song(name, (span,), row["title"], row["artist"], audio=sounds[name])
             adjective = {"adjective": labels.plain(row["adjective"])}
             yield dataclasses.replace(song, lyrics=lyrics.get(name), columns=adjective)
 

@@ -9,8 +9,8 @@ from tensorflow_datasets import features as tfds_features
 
 from jaxmer.datasets.corpora.corpus import Corpus
 from jaxmer.music import chords, keys
-from jaxmer.music.songs import Segment, Song
-from jaxmer.readers.spans import DIMENSIONS, OTHER_LABELS
+from jaxmer.music.emotions import DIMENSIONS
+from jaxmer.music.songs import OTHER_LABELS, Segment, Song
 
 _Text, _Sequence = tfds_features.Text, tfds_features.Sequence
 _TEXTS = {
@@ -53,7 +53,7 @@ def encode(corpus: Corpus, item: Any) -> dict[str, Any]:
         case "lyrics":
             record |= _encode_spans(corpus, item.lines)
         case "recordings":
-            record |= _encode_spans(corpus, item.spans)
+            record |= _encode_spans(corpus, item.lines)
             record["columns"] = {"name": list(item.columns), "value": list(item.columns.values())}
             curve = item.curve
             series = [curve.times, *curve.values.T] if curve else np.zeros((3, 0))
@@ -75,7 +75,7 @@ def decode_song(record: dict[str, Any]) -> Song:
         Segment(text, chords=tuple(symbols.split()), cast=chords.cast_all(tuple(cast.split())))
         for text, symbols, cast in rows
     )
-    return Song(lines, title or None, artist or None, keys.parse_key(key), path)
+    return Song("", lines, title, artist, path=path, declared_key=keys.parse_key(key))
 
 
 def _rating_features(corpus: Corpus) -> dict[str, Any]:

@@ -9,12 +9,11 @@ from pathlib import Path
 from jaxmer.datasets.corpora.corpus import NO_TERMS, github
 from jaxmer.datasets.corpora.registry import register
 from jaxmer.errors import FileError
-from jaxmer.music.lyrics import Lyrics
-from jaxmer.music.songs import MULTI_LABEL, Segment
+from jaxmer.music.songs import MULTI_LABEL, Segment, Song
 from jaxmer.readers import files, times
 from jaxmer.readers.lyrics import lyric_files
-from jaxmer.readers.spans import Wanted
 from jaxmer.readers.tables import label_tables, labels
+from jaxmer.readers.tables.labels import Wanted
 
 _QUADRANTS = ("angry", "happy", "relaxed", "sad")
 _FIVE = ("anger", "disgust", "fear", "joy", "sadness")  # Those of Parisi et al. 2019.
@@ -59,12 +58,12 @@ def _rated(text: str, present: Collection[str], rated: Sequence[str]) -> Segment
     citation="MoodyLyrics4Q (Cano and Morisio 2017) and PMEmo.",
     classes=_QUADRANTS,
 )
-def moody4q(folder: Path) -> Iterator[Lyrics]:
+def moody4q(folder: Path) -> Iterator[Song]:
     """Whole lyrics with artist and quadrant, labelled in MoodyLyrics4Q and PMEmo."""
     for split in ("train", "val", "test"):
         for row in _csv(folder / "datasets" / f"{split}_dataset.csv"):
             line = Segment(row["lyrics"], label=row["emotion_4Q"])
-            yield Lyrics(row[""], (line,), row["title"], row["artist"], split=labels.SPLITS[split])
+            yield Song(row[""], (line,), row["title"], row["artist"], split=labels.SPLITS[split])
 
 
 @register(
@@ -75,7 +74,7 @@ def moody4q(folder: Path) -> Iterator[Lyrics]:
     citation="NJU-MusicMood v1.0, Nanjing University.",
     classes=_QUADRANTS,
 )
-def nju_musicmood(folder: Path) -> Iterator[Lyrics]:
+def nju_musicmood(folder: Path) -> Iterator[Song]:
     """LRC files with one of four moods for each song."""
     for info in sorted(folder.glob("NJU_MusicMood_v1.0/*/*/info.txt")):
         mood, split = (name.lower() for name in info.parts[-3:-1])
@@ -103,13 +102,13 @@ def nju_musicmood(folder: Path) -> Iterator[Lyrics]:
     citation="Edmonds Dance (Edmonds and Sedoc 2021).",
     labels=_PLUTCHIK,
 )
-def edmonds(folder: Path) -> Iterator[Lyrics]:
+def edmonds(folder: Path) -> Iterator[Song]:
     """Lyrics of dance music, each rated for Plutchik's eight emotions."""
     if not (table := next(folder.rglob("EdmondsDance.csv"), None)):
         raise FileError(folder, "no EdmondsDance.csv")
     for song in label_tables.read_songs(table, ("text",), Wanted(MULTI_LABEL, names=_PLUTCHIK)):
-        line = song.spans[0]
-        yield Lyrics(song.id, (line,), song.id, song.artist, language="en")
+        line = song.lines[0]
+        yield Song(song.id, (line,), song.id, song.artist, language="en")
 
 
 @register(
@@ -120,7 +119,7 @@ def edmonds(folder: Path) -> Iterator[Lyrics]:
     classes=_FIVE,
     labels=_EKMAN,
 )
-def goemotions(folder: Path) -> Iterator[Lyrics]:
+def goemotions(folder: Path) -> Iterator[Song]:
     """Forum comments, with their raters' labels grouped into Ekman's six emotions."""
     folder = folder / "data" / "original"
     groups = {fine: group for group, names in _GOEMOTIONS.items() for fine in names.split()}
@@ -128,7 +127,7 @@ def goemotions(folder: Path) -> Iterator[Lyrics]:
     for split in ("train", "dev", "test"):
         for text, numbers, name in _tsv(folder / f"{split}.tsv"):
             line = _rated(text, {names[int(number)] for number in numbers.split(",")}, _EKMAN)
-            yield Lyrics(name, (line,), split=labels.SPLITS[split], language="en")
+            yield Song(name, (line,), split=labels.SPLITS[split], language="en")
 
 
 @register(
@@ -139,13 +138,13 @@ def goemotions(folder: Path) -> Iterator[Lyrics]:
     classes=_FIVE,
     labels=_PLUTCHIK,
 )
-def xed(folder: Path) -> Iterator[Lyrics]:
+def xed(folder: Path) -> Iterator[Song]:
     """Lines of film subtitles, with any of Plutchik's eight emotions, or none."""
     for row, (_, text, *_) in enumerate(_tsv(folder / "AnnotatedData" / "neu_en.txt"), 1):
-        yield Lyrics(f"xed neutral row {row}", (_rated(text, (), _PLUTCHIK),), language="en")
+        yield Song(f"xed neutral row {row}", (_rated(text, (), _PLUTCHIK),), language="en")
     for row, (text, numbers) in enumerate(_tsv(folder / "AnnotatedData" / "en-annotated.tsv"), 1):
         line = _rated(text, [_PLUTCHIK[int(n) - 1] for n in numbers.split(",")], _PLUTCHIK)
-        yield Lyrics(f"xed row {row}", (line,), language="en")
+        yield Song(f"xed row {row}", (line,), language="en")
 
 
 @register(
@@ -157,7 +156,7 @@ def xed(folder: Path) -> Iterator[Lyrics]:
     citation="BRIGHTER (Muhammad et al. 2025).",
     labels=_EKMAN,
 )
-def brighter(folder: Path) -> Iterator[Lyrics]:
+def brighter(folder: Path) -> Iterator[Song]:
     """Short texts in seven languages, each rated for Ekman's six emotions. Its dev part tests."""
     folder = folder / "task-dataset" / "semeval-2025-task11-dataset" / "track_a"
     for part, split in (("train", "train"), ("dev", "test")):
@@ -165,7 +164,7 @@ def brighter(folder: Path) -> Iterator[Lyrics]:
             for row in _csv(folder / part / f"{code}.csv"):
                 marks = tuple((name, row[name] == "1") for name in _EKMAN if name in row)
                 line = Segment(row["text"], labels=marks)
-                yield Lyrics(row["id"], (line,), split=split, language=language)
+                yield Song(row["id"], (line,), split=split, language=language)
 
 
 @register(
@@ -175,11 +174,11 @@ def brighter(folder: Path) -> Iterator[Lyrics]:
     citation="EmoBank (Buechel and Hahn 2017).",
     scale=(1, 5),
 )
-def emobank(folder: Path) -> Iterator[Lyrics]:
+def emobank(folder: Path) -> Iterator[Song]:
     """Sentences with their raters' valence and arousal."""
     for row in _csv(folder / "corpus" / "emobank.csv"):
         line = Segment(row["text"], values=(float(row["V"]), float(row["A"])))
-        yield Lyrics(row["id"], (line,), split=labels.SPLITS[row["split"]], language="en")
+        yield Song(row["id"], (line,), split=labels.SPLITS[row["split"]], language="en")
 
 
 @register(
@@ -189,15 +188,13 @@ def emobank(folder: Path) -> Iterator[Lyrics]:
     citation="Poem Sentiment (Sheng and Uthus 2020).",
     classes=("negative", "neutral", "positive"),
 )
-def poem_sentiment(folder: Path) -> Iterator[Lyrics]:
+def poem_sentiment(folder: Path) -> Iterator[Song]:
     """Lines of verse with their raters' polarity, less those that are mixed."""
     for split in ("train", "dev", "test"):
         for row, text, number in _tsv(folder / "data" / f"{split}.tsv"):
             if label := labels.POLARITIES.get(number.strip()):
                 line = Segment(text, label=label)
-                yield Lyrics(
-                    f"{split} row {row}", (line,), split=labels.SPLITS[split], language="en"
-                )
+                yield Song(f"{split} row {row}", (line,), split=labels.SPLITS[split], language="en")
 
 
 POLAR = ("poem_sentiment", "xed", "goemotions")

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxmer.datasets.pieces import Piece
 from jaxmer.inference import audio_models, separators
 from jaxmer.inference.scorers.scores import Scores
 from jaxmer.metrics.predictions import Target
+from jaxmer.music.songs import Song
 
 _CONTEXT = 10.0  # Seconds. A line is scored on at least this much of the sound around it.
 _AUDIBLE = 0.02  # A window counts if it has this share of the loudest one's level.
@@ -31,10 +31,10 @@ class AudioScorer:
     def _separator(self) -> separators.Separator:
         return separators.load()
 
-    def score(self, pieces: Sequence[Piece]) -> list[Scores]:
+    def score(self, pieces: Sequence[Song]) -> list[Scores]:
         return [self._score(piece) for piece in pieces]
 
-    def _score(self, piece: Piece) -> Scores:
+    def _score(self, piece: Song) -> Scores:
         model, samples = self.model, piece.samples_at(self.model.rate)
         if samples is None:
             return Scores.none(piece, len(self.target.names))

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import scipy.special
 
-from jaxmer.datasets.pieces import Piece
 from jaxmer.features import harmony
 from jaxmer.inference.scorers.scores import Scorer, Scores
 from jaxmer.metrics.predictions import Kind, Target
 from jaxmer.models import pooling, value_pooling
+from jaxmer.music.songs import Song
 
 _HEARD = ("audio", "vocals")
 
@@ -34,7 +34,7 @@ class ChordScorer:
     def logits(self, features: np.ndarray) -> np.ndarray:
         return np.asarray(features @ np.array(self.weights[:-1]) + self.weights[-1])
 
-    def score(self, pieces: Sequence[Piece]) -> list[Scores]:
+    def score(self, pieces: Sequence[Song]) -> list[Scores]:
         results = []
         for piece in pieces:
             song = () if self.written_only and "chords" in piece.heard else piece.chords
@@ -64,7 +64,7 @@ class PooledScorer:
     def languages(self) -> Sequence[str] | None:
         return self.members["lyrics"].languages if "lyrics" in self.members else None
 
-    def score(self, pieces: Sequence[Piece]) -> list[Scores]:
+    def score(self, pieces: Sequence[Song]) -> list[Scores]:
         results = []
         for each in zip(*(member.score(pieces) for member in self.members.values()), strict=True):
             members = dict(zip(self.members, each, strict=True))

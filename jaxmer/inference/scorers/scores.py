@@ -6,8 +6,8 @@ from typing import Protocol
 
 import numpy as np
 
-from jaxmer.datasets.pieces import Piece
 from jaxmer.metrics.predictions import Target
+from jaxmer.music.songs import Song
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Scores:
     members: "Mapping[str, Scores]" = dataclasses.field(default_factory=dict)
 
     @classmethod
-    def none(cls, piece: Piece, width: int, *, foreign: bool = False) -> "Scores":
+    def none(cls, piece: Song, width: int, *, foreign: bool = False) -> "Scores":
         """No answer for the song, or for any line."""
         return cls(np.full((len(piece.lines) + 1, width), np.nan), frozenset(), foreign)
 
@@ -45,4 +45,4 @@ class Scorer(Protocol):
     def languages(self) -> Sequence[str] | None:
         """The ISO 639-1 codes of the lyrics that it scores, or None for any."""
 
-    def score(self, pieces: Sequence[Piece]) -> list[Scores]: ...
+    def score(self, pieces: Sequence[Song]) -> list[Scores]: ...

@@ -7,20 +7,18 @@ import numpy as np
 import scipy.special
 
 from jaxmer.datasets import spelling, tokens
-from jaxmer.datasets.pieces import Piece
 from jaxmer.inference import text_models, vectors
 from jaxmer.inference.scorers.scores import Scores
 from jaxmer.metrics.predictions import Target
 from jaxmer.models.word_counts import WordCounts
 from jaxmer.music import keys
-from jaxmer.music.lyrics import Lyrics
-from jaxmer.music.songs import Segment
+from jaxmer.music.songs import Segment, Song
 
 # In words. A shorter song, or any song for a model of shorter texts, is read line by line.
 _SHORTEST_SEGMENT = 25
 
 
-def _readable(piece: Piece, languages: Sequence[str] | None) -> tuple[list[list[str]], bool]:
+def _readable(piece: Song, languages: Sequence[str] | None) -> tuple[list[list[str]], bool]:
     """Each line's words, and whether the song is in another language. Foreign lines get none.
 
     Only English can be told from other languages, so any other model reads all that it is given.
@@ -64,7 +62,7 @@ class TextScorer:
     def languages(self) -> Sequence[str] | None:
         return self.model.languages
 
-    def score(self, pieces: Sequence[Piece]) -> list[Scores]:
+    def score(self, pieces: Sequence[Song]) -> list[Scores]:
         languages = self.languages
         read = [_readable(piece, languages) for piece in pieces]
         lines = [
@@ -103,7 +101,7 @@ class TextScorer:
     def _segments(self, text: str) -> list[str]:
         if min(self.segment_words, len(text.split())) < _SHORTEST_SEGMENT:
             return []
-        parts = Lyrics("", (Segment(text),)).segments(words=self.segment_words)
+        parts = Song("", (Segment(text),)).segments(words=self.segment_words)
         return [part.text for part in parts]
 
 
@@ -125,10 +123,10 @@ class VectorScorer:
     def languages(self) -> Sequence[str] | None:
         return ["en"] if self.english else None
 
-    def score(self, pieces: Sequence[Piece]) -> list[Scores]:
+    def score(self, pieces: Sequence[Song]) -> list[Scores]:
         return [self._score(piece) for piece in pieces]
 
-    def _score(self, piece: Piece) -> Scores:
+    def _score(self, piece: Song) -> Scores:
         words, foreign = _readable(piece, self.languages)
         key = keys.signature(piece.chords) if piece.chords else keys.Key(0, "maj")
         lines = [

@@ -14,9 +14,9 @@ import soxr
 
 from jaxmer.errors import FileError
 from jaxmer.log import logger
+from jaxmer.music.samples import RATES
 from jaxmer.readers import files
 from jaxmer.readers.audio import decoding, tags
-from jaxmer.readers.memory import RATES
 
 SILENCE = 1e-4  # Audio whose peak is lower, -80 dB, is silent.
 _OPUS_RATES = (8_000, 12_000, 16_000, 24_000)

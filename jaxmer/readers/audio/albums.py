@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from jaxmer.errors import FileError
-from jaxmer.music.lyrics import Lyrics
 from jaxmer.music.songs import Song
 from jaxmer.readers import audio, files, folders
 from jaxmer.readers.audio import cues, tags
@@ -130,8 +129,8 @@ def _stem(name: str) -> str:
 
 
 def cut(
-    texts: Sequence[Song | Lyrics], span: tuple[float, float | None] | None, unread: list[FileError]
-) -> list[Song | Lyrics]:
+    texts: Sequence[Song], span: tuple[float, float | None] | None, unread: list[FileError]
+) -> list[Song]:
     """Of an album's lyrics, the lines that start in one track, with times from the track's start.
 
     A text with no times cannot be cut, and an error for it is added to `unread`.
@@ -139,9 +138,9 @@ def cut(
     if not span:
         return list(texts)
     start, end = span[0], span[1] or math.inf
-    found: list[Song | Lyrics] = []
+    found: list[Song] = []
     for text in texts:
-        if isinstance(text, Song) or text.lines[0].start is None:
+        if not text.is_timed:
             detail = "with no times, they cannot be shared among the album's tracks"
             unread.append(FileError(text.path, "words and chords not used", detail))
         elif lines := tuple(

@@ -5,7 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from jaxmer.errors import FileError
-from jaxmer.readers import audio, memory
+from jaxmer.music import samples
+from jaxmer.music.songs import Song
+from jaxmer.readers import audio
 from jaxmer.readers.audio.decoding import BLOCK
 
 MAX_SECONDS = 3_600
@@ -20,9 +22,7 @@ class Waveform:
         warnings: What to tell the user, if the file is damaged.
     """
 
-    def __init__(
-        self, source: Path | memory.Song, span: tuple[float, float | None] | None = None
-    ) -> None:
+    def __init__(self, source: Path | Song, span: tuple[float, float | None] | None = None) -> None:
         self._span = span
         self._source = audio.open_sound(source) if isinstance(source, Path) else source
         self._name = str(source) if isinstance(source, Path) else source.title or "a Song"
@@ -40,14 +40,14 @@ class Waveform:
                 blocks = [held[i : i + BLOCK] for i in range(0, len(held), BLOCK)]
                 # Resampling twice must give as many samples as resampling once.
                 blocks.append(np.zeros((2, 1), np.float32))
-                samples = audio.joined(audio.resampled(blocks, self._held_rate, rate))
-                self._by_rate[rate] = samples[: int(self.seconds * rate + 0.5)]
+                joined = audio.joined(audio.resampled(blocks, self._held_rate, rate))
+                self._by_rate[rate] = joined[: int(self.seconds * rate + 0.5)]
         return self._by_rate[rate]
 
     @property
     def is_silent(self) -> bool:
-        samples = self._by_rate[self._held_rate]
-        return bool(max(samples.max(initial=0), -samples.min(initial=0)) < audio.SILENCE)
+        held = self._by_rate[self._held_rate]
+        return bool(max(held.max(initial=0), -held.min(initial=0)) < audio.SILENCE)
 
     def _decode(self, rate: int) -> np.ndarray:
         return audio.joined(audio.resampled(self._mono(), self._own_rate, rate))
@@ -56,8 +56,8 @@ class Waveform:
         self.warnings: list[str] = []
         detail = f"the limit is {MAX_SECONDS // 60} minutes"
         too_long = FileError(self._name, "recording too long", detail)
-        if isinstance(self._source, memory.Song):
-            blocks: audio.Blocks = map(audio.mix_down, self._source.blocks(BLOCK))
+        if isinstance(self._source, Song):
+            blocks: audio.Blocks = map(audio.mix_down, samples.blocks(self._source.audio, BLOCK))
         elif not self._span and self._source.stated_seconds > MAX_SECONDS < self._source.seconds:
             raise too_long
         else:

@@ -8,7 +8,6 @@ from typing import TypeVar
 
 from jaxmer.errors import FileError
 from jaxmer.log import logger
-from jaxmer.music.lyrics import Lyrics
 from jaxmer.music.songs import Segment, Song
 from jaxmer.readers import files, sheets
 from jaxmer.readers.lyrics import synced, unsung
@@ -17,7 +16,7 @@ from jaxmer.readers.tables import lyric_tables
 _T = TypeVar("_T")
 
 
-def read_any(file: Path) -> Sequence[Song | Lyrics]:
+def read_any(file: Path) -> Sequence[Song]:
     """The songs of a sheet, of synced lyrics or of a table. Plain lyrics are refused."""
     if files.is_table(file):
         return _read_table(file, parse_rows)
@@ -27,14 +26,14 @@ def read_any(file: Path) -> Sequence[Song | Lyrics]:
     return sheets.parse_sheet(text, str(file))
 
 
-def read_lines(file: Path, names: Sequence[str] = ()) -> Sequence[Song | Lyrics]:
+def read_lines(file: Path, names: Sequence[str] = ()) -> Sequence[Song]:
     """The songs of synced lyrics, of a chord sheet, of a table, or of plain text, line by line."""
     if files.is_table(file):
         return _read_table(file, lambda rows: parse_rows(rows, names), one_song=True)
     return parse_lines(files.read_text(file), file, names)
 
 
-def parse_lines(text: str, file: Path, names: Sequence[str] = ()) -> Sequence[Song | Lyrics]:
+def parse_lines(text: str, file: Path, names: Sequence[str] = ()) -> Sequence[Song]:
     """The songs in the text of synced lyrics, a chord sheet or plain lyrics, line by line.
 
     Args:
@@ -57,17 +56,17 @@ def parse_lines(text: str, file: Path, names: Sequence[str] = ()) -> Sequence[So
     if sheets.is_sheet(bare):
         return sheets.parse_sheet(bare, str(file))
     if lines := unsung.sung_lines(text, [*names, file.stem]):
-        return [Lyrics(file.stem, tuple(map(Segment, lines)), path=str(file))]
+        return [Song(file.stem, tuple(map(Segment, lines)), path=str(file))]
     raise synced.NoWordsError(file, "no words or chords found", "nothing in it is sung")
 
 
-def read_lyrics(file: Path) -> list[Lyrics]:
+def read_lyrics(file: Path) -> list[Song]:
     """The words of the same files. A sheet or a plain text is one passage."""
     if files.is_table(file):
         return _read_table(file, lambda rows: [words_of_rows(rows)])
     songs, found = read_lines(file), []
     for song in songs:
-        if isinstance(song, Song):
+        if song.has_chords or len(songs) > 1:
             song = words_of(song, file.stem if len(songs) == 1 else song.title or file.stem)
         elif song.lines[0].start is None:
             whole = Segment(" ".join(line.text for line in song.lines))
@@ -77,7 +76,7 @@ def read_lyrics(file: Path) -> list[Lyrics]:
 
 
 def _read_table(
-    file: Path, parse: Callable[[Lyrics], Sequence[_T]], *, one_song: bool = False
+    file: Path, parse: Callable[[Song], Sequence[_T]], *, one_song: bool = False
 ) -> list[_T]:
     """The songs of a table whose words can be read. One warning tells of the others."""
     songs: list[_T] = []
@@ -94,7 +93,7 @@ def _read_table(
     return songs
 
 
-def parse_rows(rows: Lyrics, names: Sequence[str] = ()) -> Sequence[Song | Lyrics]:
+def parse_rows(rows: Song, names: Sequence[str] = ()) -> Sequence[Song]:
     """Reads one song's rows of a table as `parse_lines` reads a file. Lines keep their row's label.
 
     Rows with times are lines already. Any other may hold a line, or a whole lyric in any form.
@@ -111,17 +110,18 @@ def parse_rows(rows: Lyrics, names: Sequence[str] = ()) -> Sequence[Song | Lyric
     if len({(row.label, row.labels, row.values) for row in rows.lines}) > 1:
         lines = (dataclasses.replace(row, text=x) for row in rows.lines for x in _sung(row, names))
         return [dataclasses.replace(rows, lines=tuple(lines) or rows.lines)]
-    if isinstance(song := found[0], Song):
+    if (song := found[0]).has_chords or len(found) > 1:
         return [dataclasses.replace(sheet, path=rows.path) for sheet in found]
     lines = (dataclasses.replace(first, text=x.text, start=x.start, end=x.end) for x in song.lines)
-    about = {"title": rows.title or song.title, "artist": rows.artist or song.artist}
-    return [dataclasses.replace(rows, lines=tuple(lines), duration=song.duration, **about)]
+    title, artist = rows.title or song.title, rows.artist or song.artist
+    timed = dataclasses.replace(rows, lines=tuple(lines), duration=song.duration)
+    return [dataclasses.replace(timed, title=title, artist=artist)]
 
 
-def words_of_rows(rows: Lyrics) -> Lyrics:
+def words_of_rows(rows: Song) -> Song:
     """The words of the same rows. Each row is one passage, unless it holds timed lyrics."""
     song = parse_rows(rows)[0]
-    if isinstance(song, Lyrics) and song.lines[0].start is not None:
+    if song.is_timed:
         return song
     if len(rows.lines) == 1:
         texts = [" ".join(line.text for line in song.lines if line.text)]
@@ -142,9 +142,9 @@ def _sung(row: Segment, names: Sequence[str]) -> list[str]:
     return [line.text for song in songs for line in song.lines if line.text]
 
 
-def words_of(song: Song, name: str) -> Lyrics:
+def words_of(song: Song, name: str) -> Song:
     text = " ".join(line.text for line in song.lines if line.text)
-    return Lyrics(name, (Segment(text),), song.title or "", song.artist or "", path=song.path)
+    return Song(name, (Segment(text),), song.title, song.artist, path=song.path)
 
 
 def plain_name(name: str) -> str:

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from jaxmer.errors import FileError
-from jaxmer.music.lyrics import Lyrics
-from jaxmer.music.songs import Segment
+from jaxmer.music.songs import Segment, Song
 from jaxmer.readers import times
 from jaxmer.readers.lyrics import subtitles, translations, ultrastar, unsung
 
@@ -34,7 +33,7 @@ def is_synced(text: str) -> bool:
     return bool(stamped and len(_STAMP.findall(text)) > chords)
 
 
-def parse_synced(text: str, path: Path, names: Sequence[str] = ()) -> Lyrics:
+def parse_synced(text: str, path: Path, names: Sequence[str] = ()) -> Song:
     """The sung lines in a text for which `is_synced` holds.
 
     Args:
@@ -58,7 +57,7 @@ def parse_synced(text: str, path: Path, names: Sequence[str] = ()) -> Lyrics:
     if not lines:
         raise NoWordsError(path, "no sung lines")
     duration = times.parse_time(tags.get("length", ""))
-    return Lyrics(
+    return Song(
         path.stem, tuple(lines), tags.get("ti", ""), tags.get("ar", ""), duration, path=str(path)
     )
 

@@ -131,7 +131,8 @@ def _read_song(rows: list[Row], path: str) -> Song:
     if not any(line.is_clip for line in lines):
         warnings.append("no line has both chords and lyrics")
     artist = named.get("artist") or _artist_in(named.get("subtitle", ""))
-    return Song(lines, named.get("title"), artist, key, path, tuple(warnings))
+    title = named.get("title", "")
+    return Song("", lines, title, artist, path=path, declared_key=key, warnings=tuple(warnings))
 
 
 def _bare_header(rows: list[Row], *, titled: bool) -> list[Row]:
@@ -149,8 +150,8 @@ def _bare_header(rows: list[Row], *, titled: bool) -> list[Row]:
     return bare if len(bare) <= 2 or after is Kind.FIELD else []
 
 
-def _artist_in(subtitle: str) -> str | None:
+def _artist_in(subtitle: str) -> str:
     """The name in a subtitle such as `Written by Someone, 1958` or `artist: Someone; key: C`."""
     name = re.sub(r"^.*?(?:\bby\b|artist:)\s*", "", subtitle, flags=re.IGNORECASE)
     name = re.split(r"[,;()]|\s-\s?|\b\d{4}\b|\bwriters?:", name.lstrip("( "))[0].strip()
-    return name if name and ":" not in name else None
+    return name if name and ":" not in name else ""

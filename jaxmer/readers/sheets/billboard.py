@@ -29,4 +29,4 @@ def read_song(path: Path) -> Song:
     title, artist = (
         re.findall(rf"# {name}: *(.*)", text)[0].strip() for name in ("title", "artist")
     )
-    return Song(tuple(lines), title, artist, key, str(path))
+    return Song("", tuple(lines), title, artist, path=str(path), declared_key=key)

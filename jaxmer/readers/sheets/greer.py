@@ -35,7 +35,11 @@ def read_songs(folder: Path) -> Iterator[Song]:
             if row.strip().lower() == "song over":
                 artist, title = next(names)
                 yield Song(
-                    tuple(lines), title.strip(), artist, path=f"data/lyrics_separated_{genre}.txt"
+                    "",
+                    tuple(lines),
+                    title.strip(),
+                    artist,
+                    path=f"data/lyrics_separated_{genre}.txt",
                 )
                 lines = []
             else:
@@ -60,8 +64,8 @@ def read_clips(folder: Path) -> Iterator[LabelledClip]:
             id=str(number),
             line=line,
             label=labels.POLARITIES.get(final, ""),
-            song=song.title or "",
-            artist=song.artist or "",
+            song=song.title,
+            artist=song.artist,
             key=keys.Key((keys.signature(song.progression).tonic + pitch) % 12, "maj"),
             ratings=(labels.POLARITIES[first_rating], labels.POLARITIES[second_rating]),
         )
@@ -92,7 +96,7 @@ def _places(folder: Path) -> list[tuple[Song, int]]:
             continue
         if lines:
             artist, _, title = row.partition(_MARKER)[2][1::2].strip().partition(" - ")
-            song = Song(tuple(lines), title, artist)
+            song = Song("", tuple(lines), title, artist)
             places += [(song, 0)] * markers + [(song, place) for place in range(len(lines))]
             lines, markers = [], 0
         markers += 1

@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from jaxmer.errors import FileError
+from jaxmer.music.emotions import DIMENSIONS
+from jaxmer.music.songs import Curve
 from jaxmer.readers import tables, times
-from jaxmer.readers.spans import DIMENSIONS, Curve
 from jaxmer.readers.tables import label_tables
 
 TIMES: tables.Columns = {

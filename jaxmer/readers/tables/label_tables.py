@@ -8,10 +8,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from jaxmer.errors import FileError
-from jaxmer.music.songs import CLASSES, MULTI_LABEL, RATINGS, Segment
+from jaxmer.music.emotions import DIMENSIONS
+from jaxmer.music.songs import CLASSES, MULTI_LABEL, RATINGS, Segment, Song
 from jaxmer.readers import tables, times
-from jaxmer.readers.spans import DIMENSIONS, RatedSong, Wanted
 from jaxmer.readers.tables import labels, multi_label
+from jaxmer.readers.tables.labels import Wanted
 
 _TITLES = ("title", "song_title", "track_title", "song_name", "track_name")
 COLUMNS: tables.Columns = {
@@ -51,7 +52,7 @@ def read_songs(
     split_by_name: bool = False,
     one_song: bool | None = False,
     wordless: bool = False,
-) -> list[RatedSong]:
+) -> list[Song]:
     """The songs of a table. Rows with one id, artist and album are one song.
 
     A row with no id is a song of its own.
@@ -120,8 +121,8 @@ def read_songs(
         ordered = sorted(_joined(spans) if several else spans, key=lambda span: span.start or 0)
         cells = firsts[name, artist, album, split]
         name = ids[name, artist, album] if "text" in required else name  # Else it names a file.
-        about = (cells["title"], artist, split, cells["language"])
-        songs.append(RatedSong(name, tuple(ordered), *about, album=album))
+        about = {"split": split, "language": cells["language"], "album": album}
+        songs.append(Song(name, tuple(ordered), cells["title"], artist, **about))  # type: ignore[arg-type]
     return songs
 
 

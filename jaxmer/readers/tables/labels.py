@@ -1,12 +1,13 @@
 """Reads a table of labelled clips. docs/tables.md lists the columns."""
 
+import dataclasses
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from jaxmer.errors import FileError
 from jaxmer.music import chords, keys
-from jaxmer.music.songs import LabelledClip, Segment
+from jaxmer.music.songs import CLASSES, LabelledClip, Segment
 from jaxmer.readers import tables
 from jaxmer.readers.sheets import chord_lines
 
@@ -37,6 +38,21 @@ SPLITS = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 _NO_LABEL = {mark.casefold() for mark in tables.NO_VALUE} | {"n.a.", "nil", "nat", "undefined"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Wanted:
+    """The labels to read from a table.
+
+    Attributes:
+        target: One of `TARGETS`.
+        column: The heading of the label column, if it is not a usual one.
+        names: The labels that the user named, if any.
+    """
+
+    target: str = CLASSES
+    column: str = ""
+    names: tuple[str, ...] = ()
 
 
 def read_labels(path: Path, classes: Sequence[str], *, column: str = "") -> list[LabelledClip]:

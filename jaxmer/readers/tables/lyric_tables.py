@@ -5,31 +5,29 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from jaxmer.errors import FileError
-from jaxmer.music.lyrics import Lyrics
-from jaxmer.music.songs import Segment
-from jaxmer.readers.spans import RatedSong
+from jaxmer.music.songs import Segment, Song
 from jaxmer.readers.tables import label_tables
 
 
-def read_lyric_table(path: Path, *, one_song: bool = False) -> list[Lyrics]:
+def read_lyric_table(path: Path, *, one_song: bool = False) -> list[Song]:
     """The songs of a table, as `label_tables.read_songs` finds them, each as `rows_of` it."""
     songs = label_tables.read_songs(path, ("text",), one_song=one_song)
     return [rows_of(song, path) for song in songs]
 
 
-def rows_of(song: RatedSong, path: Path) -> Lyrics:
+def rows_of(song: Song, path: Path) -> Song:
     """A passage for each row. One with no times is its cell, for `lyric_files.parse_rows`."""
-    rows = list(song.spans)
+    rows = list(song.lines)
     if rows[0].start is not None:
         rows = [dataclasses.replace(row, text=" ".join(row.text.split())) for row in rows]
-    return Lyrics(
+    return Song(
         song.id, tuple(rows), song.title, song.artist, None, song.split, str(path), song.language
     )
 
 
-def whole_span(song: RatedSong) -> Segment | None:
+def whole_span(song: Song) -> Segment | None:
     """The one span that rates all of the song, unless its spans have times."""
-    whole = [span for span in song.spans if span.start is None]
+    whole = [span for span in song.lines if span.start is None]
     rated = [span for span in whole if any(span.rating)] or whole
     if clash := [span for span in rated if span.rating != rated[0].rating]:
         detail = f"{song.id!r}; give each a start and an end"
@@ -37,13 +35,13 @@ def whole_span(song: RatedSong) -> Segment | None:
     return rated[0] if rated else None
 
 
-def label_lines(lines: Sequence[Segment], song: RatedSong) -> tuple[Segment, ...]:
+def label_lines(lines: Sequence[Segment], song: Song) -> tuple[Segment, ...]:
     """Gives all lines the song's label, or each line that of the span in which it is centred."""
     whole = whole_span(song)
 
     def labelled(line: Segment) -> Segment:
         middle = ((line.start or 0) + (line.end or 0)) / 2
-        around = (s for s in song.spans if line.end and (s.start or 0) <= middle <= (s.end or 0))
+        around = (s for s in song.lines if line.end and (s.start or 0) <= middle <= (s.end or 0))
         if not (span := whole or next(around, None)):
             return line
         return dataclasses.replace(

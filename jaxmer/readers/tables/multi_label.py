@@ -5,9 +5,10 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from jaxmer.errors import FileError
+from jaxmer.music.songs import OTHER_LABELS
 from jaxmer.readers import tables
-from jaxmer.readers.spans import OTHER_LABELS, Wanted
 from jaxmer.readers.tables import labels
+from jaxmer.readers.tables.labels import Wanted
 
 Labels = dict[str, bool]
 
