@@ -34,7 +34,7 @@ from jaxmer.datasets import (
 )
 from jaxmer.datasets.corpora.audio import QUADRANTS
 from jaxmer.experiments import joint
-from jaxmer.features import encoders, frozen, musicnn_checkpoints, musicnn_features, subwords
+from jaxmer.features import encoders, musicnn_checkpoints, musicnn_features, subwords
 from jaxmer.features.batches import Batches, Feed
 from jaxmer.models import mel, pairs
 from jaxmer.models import musicnn as musicnn_model
@@ -158,14 +158,14 @@ def bert(folder: Path) -> None:
     """The word pieces of greer's lines. The peer also gets them packed into rows, as ours are."""
     lines = (line.text for song in corpora.read("greer") for line in song.lines)
     texts = list(itertools.islice(filter(None, lines), _size("lines")))
-    encoder = encoders.Encoder(encoders.locate("google-bert/bert-base-uncased"))
-    windows = encoders.PieceInputs(encoder, texts, encoder.options().window).texts
+    encoder = encoders.TextEncoder("google-bert/bert-base-uncased")
+    windows = encoder.tokenize(texts)
     (folder / "encoder").symlink_to(encoder.folder)
     length = max(32, *map(len, windows))
     record = {
         "pieces": [window.tolist() for window in windows],
         "length": length,
-        "rows": frozen.pack(list(map(len, windows)), length),
+        "rows": encoders.pack(list(map(len, windows)), length),
     }
     (folder / "pieces.json").write_text(json.dumps(record))
 

@@ -18,7 +18,7 @@ import optax
 import safetensors.numpy
 
 from benchmarks.rounds import Round, measured
-from jaxmer.features import encoders, frozen, musicnn_features
+from jaxmer.features import encoders, musicnn_features
 from jaxmer.features.batches import Arrays
 from jaxmer.models import cnn, text
 from jaxmer.models import musicnn as musicnn_model
@@ -129,13 +129,13 @@ def wave_u_net(folder: Path) -> Iterator[Round]:
 
 def bert(folder: Path) -> Iterator[Round]:
     """Each line's mean in the second-to-last layer of BERT-base."""
-    encoder = encoders.Encoder(folder / "encoder")
-    options = encoder.options(drop_layers=1)
-    weights = jax.device_put(encoder.weights(options))
+    encoder = encoders.TextEncoder(str(folder / "encoder"), layers=(-2,))
+    options = encoder.options
+    jax.block_until_ready(encoder.weights)
     windows = list(map(np.array, json.loads((folder / "pieces.json").read_text())["pieces"]))
     kernels = options.layers * options.width * (4 * options.width + 2 * options.intermediate)
     while True:
-        span, found = measured(lambda: frozen.means(options, weights, windows, [options.layers]))
+        span, found = measured(lambda: encoder.encode_ids(windows))
         cost = 2 * kernels * sum(map(len, windows))
         yield Round(span, len(windows), float(np.abs(found).mean()), cost)
 

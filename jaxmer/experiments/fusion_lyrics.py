@@ -21,7 +21,7 @@ from jaxmer.inference.text_models import TrainedTextModel
 from jaxmer.models import linear, registry, text
 from jaxmer.training.objectives import Objective
 from jaxmer.training.workdir import Best, Stage
-from jaxmer.zoo import passage_encoder, subword_models
+from jaxmer.zoo import encoder_models, subword_models
 
 MODELS = ("bilstm", "passages")
 _START, _FEATURES = "lyrics_start", "lyrics.safetensors"
@@ -66,7 +66,7 @@ class LyricsInputs:
             return cls(config, dataset, start or start_folder(config))
         setup = dataclasses.replace(_encoder_setup(config, dataset), cache=True)
         texts = dataset.column("text").tolist()
-        return cls(config, dataset, None, passage_encoder.features(setup, texts))
+        return cls(config, dataset, None, encoder_models.passage_features(setup, texts))
 
     @property
     def title(self) -> str:

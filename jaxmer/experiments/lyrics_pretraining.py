@@ -15,7 +15,7 @@ from jaxmer import storage
 from jaxmer.datasets import tokens
 from jaxmer.errors import JaxmerError
 from jaxmer.experiments.lyrics_models import LyricsRun
-from jaxmer.features import downloads, encoders, fasttext_files, frozen, subwords
+from jaxmer.features import downloads, encoders, fasttext_files, subwords
 from jaxmer.features import elmo as elmo_files
 from jaxmer.features.batches import Arrays, Batches
 from jaxmer.features.subwords import Lexicon
@@ -93,8 +93,8 @@ class Pretraining:
                 / options.dim
             )
         elif options.start == "distilled":
-            encoder = encoders.Encoder(encoders.locate(self.config.encoder.small))
-            known, vectors = frozen.distil(encoder, words, options.dim)
+            encoder = encoders.TextEncoder(self.config.encoder.small)
+            known, vectors = encoders.distil(encoder, words, options.dim)
             lexicon = Lexicon.covering(known, options.buckets)
             table = subwords.spread(lexicon, vectors)
         else:

@@ -21,7 +21,6 @@ from jaxmer.experiments import protocols
 from jaxmer.experiments.heads import HeadOnVectors
 from jaxmer.features import encoders, harmony
 from jaxmer.features.batches import VectorInputs
-from jaxmer.features.frozen import FrozenInputs
 from jaxmer.inference import exports, text_models
 from jaxmer.inference.vectors import Vectors
 from jaxmer.metrics.predictions import Target
@@ -55,7 +54,7 @@ def require(config: ConfigDict, examples: Sequence[Example]) -> None:
             raise JaxmerError(f"unknown corpus {name!r}; known: {', '.join(text_corpora.POLAR)}")
         corpora.locate(corpora.get(name))
     for name in settings.split_names(config.transfer.encoders):
-        encoders.Encoder(encoders.locate(name)).options()
+        _ = encoders.TextEncoder(name).options
 
 
 def _polar_lines(name: str, most: int) -> tuple[list[str], np.ndarray]:
@@ -95,9 +94,9 @@ def _features(
     ]
     encoded, taught = [], [text_models.load(exports.SHIPPED / "emotions").logits(texts)]
     for name in settings.split_names(config.transfer.encoders):
-        encoder = encoders.Encoder(encoders.locate(name))
+        encoder = encoders.TextEncoder(name)
         clips, *sources = (
-            np.array(FrozenInputs(encoder, encoder.options(), lines, pooled=True).features)
+            np.array(encoder.encode(lines, cache=True))
             for lines in (texts, *(lines for lines, _ in teaching))
         )
         encoded.append(clips)

@@ -71,6 +71,11 @@ class VectorInputs:
         self._table, self._sequences = table, sequences
         self.lengths = np.array([len(sequence) for sequence in sequences])
 
+    @classmethod
+    def in_order(cls, table: np.ndarray, lengths: Sequence[int]) -> "VectorInputs":
+        """The sequences of these lengths that lie end to end in the table."""
+        return cls(table, np.split(np.arange(len(table)), np.cumsum(lengths)[:-1]))
+
     def collate(self, examples: np.ndarray, length: int) -> Arrays:
         features, mask = pad([self._table[self._sequences[i]] for i in examples], length)
         return {"features": features, "mask": mask}

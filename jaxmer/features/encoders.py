@@ -1,226 +1,307 @@
-"""Pretrained BERT, DistilBERT, RoBERTa, XLM-R and MPNet encoders, by name or from a folder."""
+"""The text encoder: a pretrained Transformer, optionally with LoRA adapters, and its features."""
 
 import dataclasses
 import functools
 import hashlib
+import json
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
+import jax
 import numpy as np
-import safetensors.numpy
+import tqdm
 
 from jaxmer import storage
-from jaxmer.errors import FileError
-from jaxmer.features import hub, tokenization
+from jaxmer.errors import JaxmerError
+from jaxmer.features import bert_checkpoints, caches, tokenization, weight_files
 from jaxmer.features.batches import Arrays, pad
+from jaxmer.features.weight_files import WEIGHTS
+from jaxmer.log import logger
 from jaxmer.models import bert
+from jaxmer.models.precision import full_precision
 
-Languages = Literal["english", "multilingual", "other"]
+BUILT_IN = "built-in"
+"""The name of the int8 trunk that comes with jaxmer, which is all-MiniLM-L6-v2's."""
 
-WEIGHTS = hub.WEIGHTS
-FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "vocab.txt", WEIGHTS)
-_DENSE = {
-    "query": "attention.self.query",
-    "key": "attention.self.key",
-    "value": "attention.self.value",
-    "attended": "attention.output.dense",
-    "up": "intermediate.dense",
-    "down": "output.dense",
-}
-_FAMILIES = {"bert": 0, "distilbert": 0, "roberta": 2, "xlm-roberta": 2, "mpnet": 2}
-"""Each `model_type` that can be read, and the number of a text's first position in it."""
+BUILT_IN_FOLDER = Path(__file__).parents[1] / "inference" / "shipped" / "open" / "trunk"
 
-_SETTINGS = {  # BERT's names for DistilBERT's settings.
-    "dim": "hidden_size",
-    "hidden_dim": "intermediate_size",
-    "activation": "hidden_act",
-    "n_layers": "num_hidden_layers",
-    "n_heads": "num_attention_heads",
-}
-_RENAMED = {  # BERT's names for parts of the names of other checkpoints' weights.
-    r"^(bert|distilbert|roberta|mpnet)\.": "",
-    r"^transformer": "encoder",
-    r"\b(q_lin|attn\.q)\b": "self.query",
-    r"\b(k_lin|attn\.k)\b": "self.key",
-    r"\b(v_lin|attn\.v)\b": "self.value",
-    r"\b(out_lin|attn\.o|ffn\.lin2)\b": "output.dense",
-    r"ffn\.lin1": "intermediate.dense",
-    r"sa_layer_norm|attention\.LayerNorm": "attention.output.LayerNorm",
-    r"output_layer_norm": "output.LayerNorm",
-    r"gamma$": "weight",
-    r"beta$": "bias",
-}
-_MULTILINGUAL_PIECES = 100_000  # English vocabularies have 30,000 to 50,000.
-_COMMON_ENGLISH = "because they would never know which people thought about something through"
+_OPTIONS, _VOCABULARY = "options.json", "vocabulary.json"  # Of an int8 trunk.
+_MULTILINGUAL_TOKENS = 100_000  # English vocabularies have 30,000 to 50,000.
+_ROW, _CPU_BATCH, _BATCH = 32, 512, 16_384  # In tokens.
+_WORD_VECTOR_NORM = 4.0  # About that of fastText's own vectors.
 
 
-def locate(name: str) -> Path:
-    """Returns the folder of an encoder, given a folder or a name on the Hugging Face Hub.
+@dataclasses.dataclass(frozen=True, eq=False)
+class TextEncoder:
+    """A frozen BERT, DistilBERT, RoBERTa, XLM-R or MPNet. Its files are read on first use.
 
-    A named model's config.json is read first, so that no weights are downloaded in vain.
+    Attributes:
+        name: `BUILT_IN`, a name on the Hugging Face Hub, or the folder of a checkpoint or of an
+            int8 trunk that `quantise` wrote.
+        layers: Those whose outputs, concatenated, are the features. They count from 1, and -1 is
+            the last. No layer above them is loaded.
+        adapters: LoRA matrices, as `bert.hidden_states` takes them.
+        max_tokens: The length at which a text is truncated. With 0, a text longer than the
+            encoder's window is read whole, in several windows.
+        dtype: Of the matrix products.
     """
-    needs = [["config.json"], ["tokenizer.json", "vocab.txt"]]
-    return hub.locate(name, FILES, needs, check=lambda folder: _read_config(folder, name))
 
-
-def _read_config(folder: Path, name: str | Path) -> dict[str, Any]:
-    """Returns the settings under BERT's names, or refuses a network that `bert.Bert` is not."""
-    config = {"model_type": "bert", "hidden_act": "gelu", "position_embedding_type": "absolute"}
-    config |= {_SETTINGS.get(k, k): v for k, v in storage.read_json(folder / "config.json").items()}
-    kind = [config[key] for key in ("model_type", "hidden_act", "position_embedding_type")]
-    if config.get("is_decoder"):
-        kind.append("decoder")
-    if kind[0] not in _FAMILIES or kind[1:] != ["gelu", "absolute"] or "hidden_size" not in config:
-        raise FileError(
-            name,
-            "not a BERT, DistilBERT, RoBERTa, XLM-R or MPNet encoder",
-            f"its config.json says {', '.join(map(str, kind))}",
-        )
-    return config
-
-
-def _bert_name(name: str) -> str:
-    for theirs, ours in _RENAMED.items():
-        name = re.sub(theirs, ours, name)
-    return name
-
-
-@dataclasses.dataclass(frozen=True)
-class Encoder:
-    """A folder with an encoder's config.json, tokenizer and weights."""
-
-    folder: Path
+    name: str
+    layers: Sequence[int] = (-1,)
+    adapters: bert.Params = dataclasses.field(default_factory=dict)
+    max_tokens: int = 0
+    dtype: str = "float32"
 
     @functools.cached_property
-    def _config(self) -> dict[str, Any]:
-        return _read_config(self.folder, self.folder)
+    def folder(self) -> Path:
+        """Where its files are. A named model is downloaded if the Hub's cache lacks it."""
+        return BUILT_IN_FOLDER if self.name == BUILT_IN else bert_checkpoints.locate(self.name)
 
-    def options(self, *, drop_layers: int = 0, dtype: str = "float32") -> bert.Options:
-        """Returns the network's shape, less its last `drop_layers` layers."""
-        config = self._config
-        positions = config["max_position_embeddings"] - _FAMILIES[config["model_type"]]
-        return bert.Options(
-            width=config["hidden_size"],
-            layers=config["num_hidden_layers"] - drop_layers,
-            heads=config["num_attention_heads"],
-            intermediate=config["intermediate_size"],
-            positions=positions,
-            window=positions,
-            epsilon=config.get("layer_norm_eps", 1e-12),
-            dtype=dtype,
-            relative_buckets=config.get("relative_attention_num_buckets", 0),
-        )
+    @property
+    def is_int8(self) -> bool:
+        return (self.folder / _OPTIONS).exists() and (self.folder / _VOCABULARY).exists()
+
+    @property
+    def files(self) -> list[Path]:
+        """All that a copy of its folder needs."""
+        names = (_OPTIONS, _VOCABULARY, WEIGHTS) if self.is_int8 else bert_checkpoints.FILES
+        return [self.folder / name for name in names if (self.folder / name).exists()]
 
     @functools.cached_property
-    def languages(self) -> Languages:
-        """What it reads, judged by its vocabulary, since a checkpoint does not say.
+    def _whole(self) -> bert.Options:
+        if self.is_int8:
+            return bert.Options(**storage.read_json(self.folder / _OPTIONS))
+        return bert_checkpoints.read_options(self.folder)
 
-        A vocabulary of ordinary size is English if it has common English words whole, and
-        otherwise belongs to some other language.
-        """
-        if self._config.get("vocab_size", 0) >= _MULTILINGUAL_PIECES:
-            return "multilingual"
-        pieces = self.tokenizer.encode(_COMMON_ENGLISH, add_special_tokens=False)
-        return "english" if len(pieces) == len(_COMMON_ENGLISH.split()) else "other"
+    @functools.cached_property
+    def layer_numbers(self) -> list[int]:
+        """`layers`, all counted from 1."""
+        depth = self._whole.layers
+        if not self.layers or not all(0 < abs(layer) <= depth for layer in self.layers):
+            raise JaxmerError(f"{self.name} has layers 1 to {depth}, not {list(self.layers)}")
+        return [layer % (depth + 1) for layer in self.layers]
+
+    @functools.cached_property
+    def options(self) -> bert.Options:
+        """The network's shape, up to the highest of `layers`."""
+        return dataclasses.replace(self._whole, layers=max(self.layer_numbers), dtype=self.dtype)
+
+    @property
+    def width(self) -> int:
+        """The number of features."""
+        return len(self.layers) * self.options.width
+
+    @property
+    def multilingual(self) -> bool:
+        """Inferred from the size of the vocabulary, since a checkpoint does not say."""
+        config = {} if self.is_int8 else bert_checkpoints.read_config(self.folder)
+        return bool(config.get("vocab_size", 0) >= _MULTILINGUAL_TOKENS)
 
     @functools.cached_property
     def tokenizer(self) -> tokenization.Tokenizer:
         """It lowers the case itself if the model is uncased, so give it text as written."""
-        try:
-            if (self.folder / "tokenizer.json").exists():
-                return tokenization.load(self.folder / "tokenizer.json")
-            settings = self.folder / "tokenizer_config.json"
-            lower = not settings.exists() or storage.read_json(settings).get("do_lower_case", True)
-            with (self.folder / "vocab.txt").open(encoding="utf-8", newline="\n") as lines:
-                return tokenization.wordpiece(map(str.rstrip, lines), lower)
-        except Exception as error:  # The library raises nothing narrower.
-            raise FileError(self.folder, "no readable tokenizer.json or vocab.txt") from error
+        if self.is_int8:
+            return tokenization.wordpiece(storage.read_json(self.folder / _VOCABULARY))
+        return bert_checkpoints.read_tokenizer(self.folder)
 
     @functools.cached_property
     def fingerprint(self) -> str:
+        """A checksum of its files, which workdirs and exports store. It leaves out the adapters."""
+        if self.is_int8:
+            return storage.file_digest(self.folder / WEIGHTS)
+        digests = "".join(map(storage.file_digest, self.files))
+        return hashlib.sha256(bytes.fromhex(digests)).hexdigest()
+
+    def read_weights(self) -> tuple[dict[str, Any], np.ndarray]:
+        """Returns the parameters of `bert.Bert`, adapters merged in, and the embedding table."""
+        if self.is_int8:
+            params = weight_files.read_weights(self.folder)
+            table = params.pop("table")
+            for unused in range(self.options.layers, self._whole.layers):
+                del params[f"layer_{unused}"]
+        else:
+            params, table = bert_checkpoints.read_weights(self.folder, self.options)
+        for layer, adapters in self.adapters.items():
+            for name, adapter in adapters.items():
+                a, b = (np.asarray(adapter[key], np.float32) for key in "ab")
+                params[layer][f"{name}_kernel"] += a @ b
+        return params, table
+
+    @functools.cached_property
+    def weights(self) -> dict[str, Any]:
+        """`params` and `table` on the device, with the kernels in `dtype`."""
+
+        def cast(path: jax.tree_util.KeyPath, array: np.ndarray) -> np.ndarray:
+            is_kernel = "kernel" in jax.tree_util.keystr(path)
+            return array.astype(self.dtype, copy=False) if is_kernel else array
+
+        params, table = self.read_weights()
+        return jax.device_put({"params": jax.tree.map_with_path(cast, params), "table": table})
+
+    def tokenize(self, texts: Sequence[str]) -> list[np.ndarray]:
+        """Returns each text's token ids: its windows end to end, each between special tokens."""
+        room = min(self.max_tokens or self.options.window, self.options.window) - 2
+        first, last = self.tokenizer.encode("").ids
+        found = []
+        for encoding in self.tokenizer.encode_batch(list(texts), add_special_tokens=False):
+            ids = encoding.ids[:room] if self.max_tokens else encoding.ids
+            windows = [[first, *ids[at : at + room], last] for at in range(0, len(ids) or 1, room)]
+            found.append(np.concatenate(windows, dtype=np.int32))
+        return found
+
+    def encode_ids(
+        self, ids: Sequence[np.ndarray], *, pooled: bool = True, cache: bool = False
+    ) -> np.ndarray:
+        """Computes the features of tokenised texts.
+
+        Args:
+            ids: From `tokenize`.
+            pooled: Whether to average over each text's tokens.
+            cache: Whether to keep the features on disk, and map them from there.
+
+        Returns:
+            `[texts, width]` if pooled. Otherwise `[tokens, width]`, in float16.
+        """
+        offsets = np.cumsum([0, *(1 if pooled else len(each) for each in ids)])
+        shape, dtype = (int(offsets[-1]), self.width), np.float32 if pooled else np.float16
+
+        def fill(features: np.ndarray) -> np.ndarray:
+            for text, start, states in self._states(ids):
+                if pooled:
+                    features[text] += states.sum(0) / len(ids[text])
+                else:
+                    features[offsets[text] + start :][: len(states)] = states
+            return features
+
+        def build(path: Path) -> None:
+            logger.info("Encoding %s texts; their features are cached.", f"{len(ids):,}")
+            fill(mapped := np.lib.format.open_memmap(path, "w+", dtype, shape))
+            mapped.flush()
+
+        if not cache:
+            return fill(np.zeros(shape, dtype))
         digest = hashlib.sha256()
-        for name in FILES:
-            if (self.folder / name).exists():
-                with (self.folder / name).open("rb") as file:
-                    digest.update(hashlib.file_digest(file, "sha256").digest())
-        return digest.hexdigest()
+        for array in (*jax.tree.leaves(self.adapters), list(map(len, ids)), *ids):
+            digest.update(np.asarray(array).tobytes())
+        key = [self.fingerprint, repr(self.options), self.layer_numbers, pooled, digest.hexdigest()]
+        features: np.ndarray = np.load(caches.ensure(caches.entry(["text", *key]), build), "r")
+        return features
 
-    def weights(self, options: bert.Options) -> tuple[dict[str, Any], np.ndarray]:
-        """The parameters of `bert.Bert`, and the table of word pieces."""
-        try:
-            stored = {
-                _bert_name(name): value.astype(np.float32, copy=False)
-                for name, value in safetensors.numpy.load_file(self.folder / WEIGHTS).items()
-            }
+    def encode(self, texts: Sequence[str], *, cache: bool = False) -> np.ndarray:
+        """Returns the mean-pooled features of texts, `[texts, width]`. See `encode_ids`."""
+        return self.encode_ids(self.tokenize(texts), cache=cache)
 
-            def norm(name: str) -> dict[str, np.ndarray]:
-                return {
-                    "scale": stored[f"{name}.LayerNorm.weight"],
-                    "bias": stored[f"{name}.LayerNorm.bias"],
-                }
+    def encode_passages(
+        self, texts: Sequence[Sequence[str]], *, normalise: bool = False, cache: bool = False
+    ) -> np.ndarray:
+        """Returns `[texts, width]`: the mean of the features of each text's passages.
 
-            none = np.zeros((1, options.width), np.float32)  # DistilBERT and MPNet have none.
-            first = _FAMILIES[self._config["model_type"]]
-            params = {
-                "positions": stored["embeddings.position_embeddings.weight"][first:],
-                "segment": stored.get("embeddings.token_type_embeddings.weight", none)[0],
-                "norm": norm("embeddings"),
-            }
-            if options.relative_buckets:
-                params["relative"] = stored["encoder.relative_attention_bias.weight"]
-            for index in range(options.layers):
-                at = f"encoder.layer.{index}"
-                params[f"layer_{index}"] = {
-                    "attention_norm": norm(f"{at}.attention.output"),
-                    "output_norm": norm(f"{at}.output"),
-                    **{
-                        f"{ours}_kernel": stored[f"{at}.{theirs}.weight"].T
-                        for ours, theirs in _DENSE.items()
-                    },
-                    **{
-                        f"{ours}_bias": stored[f"{at}.{theirs}.bias"]
-                        for ours, theirs in _DENSE.items()
-                    },
-                }
-            return params, stored["embeddings.word_embeddings.weight"]
-        except (OSError, KeyError, safetensors.SafetensorError) as error:
-            detail = "pickled weights (.bin) are never loaded"
-            raise FileError(
-                self.folder / WEIGHTS, "missing, or not this encoder's weights", detail
-            ) from error
+        A passage that recurs is encoded once. `normalise` first scales each to unit length.
+        """
+        distinct = dict.fromkeys(passage for text in texts for passage in text)
+        rows = {passage: row for row, passage in enumerate(distinct)}
+        features = self.encode(list(rows), cache=cache)
+        if normalise:
+            features = features / np.linalg.norm(features, axis=1, keepdims=True).clip(1e-9)
+        return np.stack([features[[rows[passage] for passage in text]].mean(0) for text in texts])
+
+    def _states(self, ids: Sequence[np.ndarray]) -> Iterator[tuple[int, int, np.ndarray]]:
+        """Yields each window's text, its start there, and its `[tokens, width]` features."""
+        size = self.options.window
+        starts = [(text, at) for text, each in enumerate(ids) for at in range(0, len(each), size)]
+        windows = [ids[text][at : at + size] for text, at in starts]
+        sizes = list(map(len, windows))
+        length = min(size, max(_ROW, 1 << (max(sizes, default=1) - 1).bit_length()))
+        rows = pack(sizes, length)
+        count = max(1, (_CPU_BATCH if jax.default_backend() == "cpu" else _BATCH) // length)
+        count = min(count, 1 << (len(rows) - 1).bit_length())
+        firsts = range(0, len(rows), count)
+        for first in tqdm.tqdm(firsts, desc="Encoding", leave=False, disable=None, delay=5):
+            batch, places = packed(windows, rows[first : first + count], (count, length))
+            with full_precision():
+                states = bert.hidden_states(self.options, self.weights, batch)
+            found = np.concatenate([states[layer - 1] for layer in self.layer_numbers], axis=-1)
+            yield from ((*starts[item], found[place]) for item, place in places.items())
+
+    def quantise(self, folder: Path) -> "TextEncoder":
+        """Writes an uncased English BERT as an int8 trunk of `max_tokens` positions; returns that.
+
+        Tokens in other scripts, unused ones and numbers of three digits or more are left out.
+        """
+        window = min(self.max_tokens or self.options.window, self.options.window)
+        options = dataclasses.replace(self._whole, positions=window, window=window)
+        params, table = bert_checkpoints.read_weights(self.folder, options)
+        ids = self.tokenizer.get_vocab()
+        kept = [
+            token
+            for token in sorted(ids, key=ids.get)
+            if token.isascii() and not re.fullmatch(r"\[unused\d+\]|(##)?\d{3,}", token)
+        ]
+        params["positions"] = params["positions"][:window]
+        params["table"] = table[[ids[token] for token in kept]]
+        weight_files.write_weights(folder, params, small=True)
+        storage.write_json(folder / _OPTIONS, dataclasses.asdict(options))
+        storage.write_bytes(folder / _VOCABULARY, json.dumps(kept, separators=(",", ":")).encode())
+        return dataclasses.replace(self, name=str(folder))
 
 
-def first_windows(
-    tokenizer: tokenization.Tokenizer, texts: Sequence[str], window: int
-) -> list[np.ndarray]:
-    """Returns the numbers of each text's pieces with its two marks, cut off to fit `window`."""
-    encoded = (encoding.ids for encoding in tokenizer.encode_batch(list(texts)))
-    return [np.array([*ids[:-1][: window - 1], ids[-1]], np.int32) for ids in encoded]
+def pack(sizes: Sequence[int], length: int) -> list[list[int]]:
+    """Rows of numbered items. Each item, the largest first, goes into the fullest row with room."""
+    rows: list[list[int]] = []
+    by_room: list[list[list[int]]] = [[] for _ in range(length + 1)]
+    for item in np.argsort(sizes, kind="stable")[::-1].tolist():
+        room = next((room for room in range(sizes[item], length) if by_room[room]), length)
+        if room == length:
+            rows.append([])
+        row = rows[-1] if room == length else by_room[room].pop()
+        row.append(item)
+        by_room[room - sizes[item]].append(row)
+    return rows
 
 
-class PieceInputs:
-    """Texts as `bert.Bert` takes them. A long text becomes several windows, each with its marks."""
+def packed(
+    windows: Sequence[np.ndarray], rows: Sequence[Sequence[int]], shape: tuple[int, int]
+) -> tuple[Arrays, dict[int, tuple[int, slice]]]:
+    """Returns a batch for `bert.Bert` with the windows that `rows` number, and where each lies."""
+    pieces, positions, mask = np.zeros((3, *shape), np.int32)
+    places = {}
+    for row, items in enumerate(rows):
+        end = 0
+        for item in items:
+            size = len(windows[item])
+            places[item] = place = (row, slice(end, end := end + size))
+            pieces[place], positions[place], mask[place] = windows[item], range(size), 1
+    return {"pieces": pieces, "positions": positions, "mask": mask > 0}, places
 
-    def __init__(self, encoder: Encoder, texts: Sequence[str], window: int) -> None:
-        self._window = window
-        first, last = encoder.tokenizer.encode("").ids
-        self.texts = []
-        for encoding in encoder.tokenizer.encode_batch(list(texts), add_special_tokens=False):
-            ids = encoding.ids
-            starts = range(0, len(ids) or 1, window - 2)
-            self.texts.append(
-                np.array(
-                    [i for s in starts for i in (first, *ids[s : s + window - 2], last)], np.int32
-                )
-            )
-        self.counts = np.array([len(text) for text in self.texts])
-        self.lengths = np.where(
-            self.counts > window, -(-self.counts // window) * window, self.counts
-        )
+
+class TokenInputs:
+    """Texts as `bert.Bert` takes them. A long one is padded to a whole number of windows."""
+
+    def __init__(self, encoder: TextEncoder, texts: Sequence[str]) -> None:
+        self._ids, window = encoder.tokenize(texts), encoder.options.window
+        counts = np.array([len(each) for each in self._ids])
+        self.lengths = np.where(counts > window, -(-counts // window) * window, counts)
 
     def collate(self, examples: np.ndarray, length: int) -> Arrays:
-        padded, mask = pad([self.texts[i] for i in examples], length)
+        padded, mask = pad([self._ids[i] for i in examples], length)
         rows, pieces = np.unique(padded, return_inverse=True)
         return {"rows": rows, "pieces": pieces, "mask": mask}
+
+
+def distil(encoder: TextEncoder, wanted: Collection[str], dim: int) -> tuple[list[str], np.ndarray]:
+    """Vectors for `wanted` and the encoder's own whole words: each word encoded alone, then PCA."""
+    from sklearn.decomposition import PCA  # Slow to import, and only training needs it.
+
+    own = (
+        word
+        for word in encoder.tokenizer.get_vocab()
+        if word.isalpha() and word.isascii() and word.islower()
+    )
+    words = sorted({*wanted, *own})
+    encoded = encoder.encode(words, cache=True)
+    encoded = encoded / np.linalg.norm(encoded, axis=1, keepdims=True)
+    vectors = PCA(min(dim, *encoded.shape), svd_solver="covariance_eigh").fit_transform(encoded)
+    vectors *= _WORD_VECTOR_NORM / np.linalg.norm(vectors, axis=1).mean()
+    return words, np.pad(vectors, ((0, 0), (0, dim - vectors.shape[1])))

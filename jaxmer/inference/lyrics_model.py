@@ -11,7 +11,7 @@ import dataclasses
 import functools
 import itertools
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -19,18 +19,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxmer import storage
 from jaxmer.datasets import tokens
 from jaxmer.errors import FileError, JaxmerError
-from jaxmer.features import batches
+from jaxmer.features import batches, weight_files
+from jaxmer.features.encoders import BUILT_IN, TextEncoder
 from jaxmer.inference import exports
-from jaxmer.inference.lyrics_model_encoders import (
-    BUILT_IN,
-    TRUNK,
-    BuiltIn,
-    FromHub,
-    Loaded,
-    in_bytes,
-)
 from jaxmer.inference.moods import Mood, Source
 from jaxmer.log import logger
 from jaxmer.models import bert, lyrics_heads
@@ -43,8 +37,11 @@ if TYPE_CHECKING:
 
 SIZES = ("small", "large", "open")
 
-Featurise = Callable[[Loaded, Sequence[str]], np.ndarray]
-"""Gives an encoder's features of passages, as `Loaded.features` does."""
+MAX_TOKENS = 128
+"""The most tokens that are read of a passage. One in English has about 60."""
+
+TRUNK = Path("open") / "trunk"
+"""Where the int8 trunk lies, from the folder that holds the three sizes."""
 
 _AT_ONCE = 2_048  # Texts. Memory does not grow with their number.
 _OTHER_LANGUAGE = "the lyrics are not in English; --model=large reads other languages"
@@ -84,13 +81,11 @@ class Text:
 
 
 def features(
-    sources: Sequence[Loaded], texts: Sequence[Text], featurise: Featurise = Loaded.features
+    sources: Sequence[TextEncoder], texts: Sequence[Text], *, cache: bool = False
 ) -> np.ndarray:
-    """Returns the mean over each text's passages of the encoders' features, side by side."""
-    passages = [passage for text in texts for passage in text.passages]
-    numbers = {passage: at for at, passage in enumerate(dict.fromkeys(passages))}
-    distinct = np.concatenate([featurise(source, list(numbers)) for source in sources], axis=1)
-    return np.stack([distinct[[numbers[each] for each in text.passages]].mean(0) for text in texts])
+    """Returns `[texts, width]`: each encoder's mean over a text's passages, concatenated."""
+    passages = [text.passages for text in texts]
+    return np.hstack([source.encode_passages(passages, cache=cache) for source in sources])
 
 
 class LyricsModel:
@@ -101,19 +96,14 @@ class LyricsModel:
         weights: `english` is the head on all the encoders. `multilingual`, in a model that reads
             other languages, is the head on the first alone. `embedding` projects its features.
         research_only: Whether it learned from data that is licensed for research alone.
-        featurise: Replaces `Loaded.features`, for example by a cache of it.
     """
 
     source: Source = "lyrics"
 
     def __init__(
-        self,
-        sources: Sequence[Loaded],
-        weights: Mapping[str, Any],
-        research_only: bool,
-        featurise: Featurise = Loaded.features,
+        self, sources: Sequence[TextEncoder], weights: Mapping[str, Any], research_only: bool
     ) -> None:
-        self.encoders, self.research_only, self._featurise = sources, research_only, featurise
+        self.encoders, self.research_only = sources, research_only
         self.weights = jax.tree.map(lambda array: np.asarray(array, np.float32), dict(weights))
 
     @property
@@ -185,7 +175,7 @@ class LyricsModel:
             chosen = [at for at, t in enumerate(texts) if self._reads(t) and t.english == english]
             for start in range(0, len(chosen), _AT_ONCE):
                 rows = chosen[start : start + _AT_ONCE]
-                vectors = features(sources, [texts[at] for at in rows], self._featurise)
+                vectors = features(sources, [texts[at] for at in rows])
                 # In single precision, BLAS rounds a row by its place, and equal texts would differ.
                 vectors = vectors.astype(np.float64)
                 song = np.array([texts[at].song for at in rows], np.float32)
@@ -198,8 +188,10 @@ class LyricsModel:
     @functools.cached_property
     def variables(self) -> dict[str, Any]:
         """All the weights, the encoders' included, as a tree of arrays for `apply`."""
-        trunks = [dict(zip(("params", "table"), e.weights, strict=True)) for e in self.encoders]
-        return {"encoders": trunks, **jax.device_put(self.weights)}
+        return {
+            "encoders": [each.weights for each in self.encoders],
+            **jax.device_put(self.weights),
+        }
 
     def encode(self, texts: str | Iterable[str]) -> Inputs:
         """Tokenises texts for `apply`. They are padded to the longest.
@@ -244,9 +236,9 @@ def _scores(projection: Mapping[str, Array], logits: Array, vectors: Array, song
     return scores._replace(embedding=lyrics_heads.embed(projection, scores, first, song))
 
 
-def _padded(encoder: Loaded, texts: Sequence[Text]) -> tuple[np.ndarray, np.ndarray]:
+def _padded(encoder: TextEncoder, texts: Sequence[Text]) -> tuple[np.ndarray, np.ndarray]:
     passages = [passage for text in texts for passage in text.passages]
-    windows = encoder.windows(passages)
+    windows = encoder.tokenize(passages)
     counts = [len(text.passages) for text in texts]
     pieces, mask = (
         batches.pad(np.split(array, np.cumsum(counts)[:-1]), max(counts))[0]
@@ -256,15 +248,13 @@ def _padded(encoder: Loaded, texts: Sequence[Text]) -> tuple[np.ndarray, np.ndar
 
 
 def _mean_features(
-    encoder: Loaded, weights: Mapping[str, Any], pieces: Array, mask: Array
+    encoder: TextEncoder, weights: Mapping[str, Any], pieces: Array, mask: Array
 ) -> Array:
     """Averages over each passage's pieces, and then over each text's passages."""
     length = pieces.shape[-1]
     batch = {"pieces": pieces.reshape(-1, length), "mask": mask.reshape(-1, length)}
-    states = bert.hidden_states(
-        encoder.options, weights["params"], batch | {"vectors": weights["table"]}
-    )
-    vectors = jnp.concatenate([states[number - 1] for number in encoder.layers], axis=-1)
+    states = bert.hidden_states(encoder.options, weights, batch)
+    vectors = jnp.concatenate([states[number - 1] for number in encoder.layer_numbers], axis=-1)
     shares = mask / jnp.maximum(mask.sum(-1, keepdims=True), 1)
     shares = shares / shares.sum((-2, -1), keepdims=True)
     return jnp.einsum("...pl,...plf->...f", shares, vectors.reshape(*mask.shape, -1))
@@ -286,13 +276,15 @@ def load(size_or_folder: str | os.PathLike[str] = "small") -> LyricsModel:
         raise FileError(folder, "no such lyrics model", f"give a folder, or {', '.join(SIZES)}")
     record, weights = exports.read(folder, "lyrics"), exports.read_weights(folder)
     try:
-        sources: list[Loaded] = []
-        for number, each in enumerate(record["encoders"]):
-            adapters = weights.pop(_adapters_key(number), None)
-            if each["name"] == BUILT_IN:
-                sources.append(BuiltIn(_trunk(folder, each["trunk"]), each["layers"], adapters))
-            else:
-                sources.append(FromHub(each["name"], each["layers"], adapters))
+        sources = [
+            TextEncoder(
+                _trunk(folder, each["trunk"]) if each["name"] == BUILT_IN else each["name"],
+                each["layers"],
+                weights.pop(_adapters_key(number), {}),
+                MAX_TOKENS,
+            )
+            for number, each in enumerate(record["encoders"])
+        ]
         return LyricsModel(sources, weights, record["research_only"])
     except (KeyError, TypeError) as error:
         raise FileError(folder / "model.json", "damaged") from error
@@ -302,23 +294,46 @@ def _adapters_key(number: int) -> str:
     return f"adapters_{number}" if number else "adapters"
 
 
-def _trunk(folder: Path, fingerprint: str) -> Path:
-    """`small` and `open` share a trunk: the one beside them, or else the one that ships."""
+def _is_trunk(folder: storage.Place, fingerprint: str) -> bool:
+    file = folder / exports.WEIGHTS
+    return file.is_file() and storage.file_digest(file) == fingerprint
+
+
+def _trunk(folder: Path, fingerprint: str) -> str:
+    """The export's own int8 trunk, or that of `open` beside it, or else the one that ships."""
     for trunk in (folder / TRUNK.name, folder.parent / TRUNK, exports.SHIPPED / TRUNK):
-        if (trunk / exports.WEIGHTS).is_file() and BuiltIn(trunk).fingerprint == fingerprint:
-            return trunk
+        if _is_trunk(trunk, fingerprint):
+            return str(trunk)
     detail = "keep the folder `open` that was built with it beside it"
     raise FileError(folder, "the encoder that this model was trained on is missing", detail)
 
 
-def save(model: LyricsModel, folder: Path, card: str) -> None:
-    """Writes an export that `load` reads, with its heads in half precision and no trunk."""
+def quantised_adapters(adapters: bert.Params) -> dict[str, Any]:
+    """Returns LoRA matrices for `write_weights`: in int8, with a scale for each rank."""
+    return {
+        layer: {
+            name: weight_files.quantise("a", each["a"], 0)
+            | weight_files.quantise("b", each["b"], 1)
+            for name, each in dense.items()
+        }
+        for layer, dense in adapters.items()
+    }
+
+
+def save(model: LyricsModel, folder: storage.Place, card: str) -> None:
+    """Writes an export that `load` reads, with its heads in float16 and its adapters in int8.
+
+    An int8 trunk is copied into it, unless the export `open` beside it has the same one.
+    """
     weights, described = jax.tree.map(np.float16, model.weights), []
     for number, encoder in enumerate(model.encoders):
-        described.append({"name": encoder.name, "layers": list(encoder.layers)})
-        weights[_adapters_key(number)] = in_bytes(encoder.adapters)
-        if isinstance(encoder, BuiltIn):
-            described[-1]["trunk"] = BuiltIn(encoder.trunk).fingerprint
+        described.append({"name": encoder.name, "layers": encoder.layer_numbers})
+        weights[_adapters_key(number)] = quantised_adapters(encoder.adapters)
+        if encoder.is_int8:
+            described[-1] |= {"name": BUILT_IN, "trunk": encoder.fingerprint}
+            shared = _is_trunk(folder.parent / TRUNK.as_posix(), encoder.fingerprint)
+            for file in () if shared else encoder.files:
+                storage.write_bytes(folder / TRUNK.name / file.name, file.read_bytes())
     exports.write_weights(folder, weights)
     about: dict[str, Any] = {"research_only": model.research_only, "languages": model.languages}
     about["width"] = model.weights["embedding"]["centre"].shape[1]

@@ -15,7 +15,7 @@ from ml_collections import ConfigDict
 from jaxmer import storage
 from jaxmer.datasets import tokens
 from jaxmer.errors import FileError, JaxmerError
-from jaxmer.features import encoders, subwords
+from jaxmer.features import subwords
 from jaxmer.features.batches import WHOLE, Batches, Inputs
 from jaxmer.inference import exports, vectors
 from jaxmer.metrics.predictions import Target
@@ -56,7 +56,7 @@ class TrainedTextModel:
     @property
     def languages(self) -> Sequence[str] | None:
         """The languages that it reads, or None for any, as with a multilingual encoder."""
-        if self.spec.encoder and encoder_models.encoder(self.setup).languages == "multilingual":
+        if self.spec.encoder and encoder_models.encoder(self.setup).multilingual:
             return None
         return self.learned_languages
 
@@ -151,10 +151,9 @@ class TrainedTextModel:
         spec, variables = self.spec, self.variables
         exports.begin(folder)
         if spec.encoder:
-            encoder = encoder_models.encoder(self.setup).folder
-            for name in encoders.FILES:
-                if (encoder / name).exists() and not (spec.fine_tunes and name == encoders.WEIGHTS):
-                    storage.write_bytes(folder / "encoder" / name, (encoder / name).read_bytes())
+            for file in encoder_models.encoder(self.setup).files:
+                if not (spec.fine_tunes and file.name == exports.WEIGHTS):
+                    storage.write_bytes(folder / "encoder" / file.name, file.read_bytes())
         if spec.pretraining == "bilm":
             name = elmo_models.OPTIONS
             storage.write_bytes(folder / name, (self.setup.folder / name).read_bytes())

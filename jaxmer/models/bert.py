@@ -142,7 +142,7 @@ def _layer(options: Options, variables: Params, x: Sequences, bias: AttentionBia
 
 
 def hidden_states(
-    options: Options, params: Params, batch: Mapping[str, Array], adapters: Params | None = None
+    options: Options, weights: Params, batch: Mapping[str, Array], adapters: Params | None = None
 ) -> list[Sequences]:
     """Returns the output of each layer of `Bert`, without dropout.
 
@@ -150,10 +150,11 @@ def hidden_states(
 
     Args:
         options: The encoder's shape.
-        params: The parameters of `Bert`.
-        batch: As `Bert` takes it, with rows no longer than the window.
+        weights: `params`, those of `Bert`; and `table`, the token embeddings.
+        batch: As `Bert` takes it, but `pieces` index the table. No row is longer than the window.
         adapters: For each layer's name, its adapters as `Layer` takes them.
     """
+    params, batch = weights["params"], {**batch, "vectors": weights["table"]}
     names = [f"layer_{index}" for index in range(options.layers)]
     x, bias = _embed(options, {k: v for k, v in params.items() if "layer_" not in k}, batch)
     states = []

@@ -13,11 +13,11 @@ from pathlib import Path
 import jax
 import numpy as np
 
+from jaxmer.features.encoders import TextEncoder
 from jaxmer.inference import exports, lyrics_model
-from jaxmer.inference.lyrics_model import LyricsModel, Text
-from jaxmer.inference.lyrics_model_encoders import TRUNK, BuiltIn, FromHub, Loaded, write_trunk
+from jaxmer.inference.lyrics_model import MAX_TOKENS, TRUNK, LyricsModel, Text
 from jaxmer.models import lyrics_heads
-from jaxmer.shipping import lyrics_cards, lyrics_examples, lyrics_features
+from jaxmer.shipping import lyrics_cards, lyrics_examples
 from jaxmer.shipping import lyrics_training as training
 from jaxmer.shipping.lyrics_adapters import Recipe, tune
 from jaxmer.shipping.lyrics_examples import FOLDS, Example
@@ -67,10 +67,12 @@ _RECIPES = {
 class _Encoded:
     """Examples with their features under some encoders, on which heads are fitted many times."""
 
-    def __init__(self, sources: Sequence[Loaded], examples: Sequence[Example], kind: str) -> None:
+    def __init__(
+        self, sources: Sequence[TextEncoder], examples: Sequence[Example], kind: str
+    ) -> None:
         self.examples, self.penalties = list(examples), _PENALTIES[kind]
         texts = [example.text for example in examples]
-        self.features = lyrics_model.features(sources, texts, lyrics_features.encode)
+        self.features = lyrics_model.features(sources, texts, cache=True)
         self.songs = np.array([text.song for text in texts], np.float32)
         learned = self.features[self.where(lambda example: example.part == "train")]
         self._whitening = training.Whitening.fit(learned, [source.width for source in sources])
@@ -176,11 +178,11 @@ def _embedding(data: _Encoded, head: Head, width: int) -> dict[str, np.ndarray]:
     return {"scale": scale, "kernel": kernel, "centre": centre}
 
 
-def _model(sources: Sequence[Loaded], data: _Encoded, **heads: Head) -> LyricsModel:
+def _model(sources: Sequence[TextEncoder], data: _Encoded, **heads: Head) -> LyricsModel:
     weights = heads | {"embedding": _embedding(data, heads["english"], sources[0].width)}
     weights = jax.tree.map(lambda array: array.astype(np.float16), weights)
     research_only = any(example.corpus in lyrics_examples.SONGS for example in data.examples)
-    return LyricsModel(sources, weights, research_only, lyrics_features.encode)
+    return LyricsModel(sources, weights, research_only)
 
 
 def _for_heads(examples: Sequence[Example]) -> list[Example]:
@@ -204,7 +206,7 @@ class _SongPassage(Text):
 
 
 def _distilled(
-    large: Sequence[Loaded], teacher: Head, examples: Sequence[Example]
+    large: Sequence[TextEncoder], teacher: Head, examples: Sequence[Example]
 ) -> list[Example]:
     """What `large` says of each line and sentence, and of each passage as if it were a song."""
     parts = []
@@ -217,13 +219,13 @@ def _distilled(
         for passage in example.text.passages:
             text = _SongPassage((passage,), english=True)
             parts.append(dataclasses.replace(example, corpus="passages", text=text))
-    features = lyrics_model.features(large, [e.text for e in parts], lyrics_features.encode)
+    features = lyrics_model.features(large, [e.text for e in parts], cache=True)
     logits = lyrics_heads.logits(teacher, features, np.array([e.text.song for e in parts]))
     return _taught(parts, logits)
 
 
-def _multilingual(examples: Sequence[Example]) -> tuple[Loaded, _Encoded]:
-    encoder = FromHub(*_MULTILINGUAL)
+def _multilingual(examples: Sequence[Example]) -> tuple[TextEncoder, _Encoded]:
+    encoder = TextEncoder(*_MULTILINGUAL, max_tokens=MAX_TOKENS)
     tuned = tune("multilingual", encoder, _for_adapters(examples), _RECIPES["multilingual"])
     return tuned, _Encoded([tuned], _for_heads(examples), "multilingual")
 
@@ -235,9 +237,7 @@ def _other_languages_unseen(examples: Sequence[Example]) -> dict[Example, np.nda
         encoder, data = _multilingual([e for e in examples if e.language not in left_out])
         head = data.fit(_OPEN | _LYRICS | _OTHER_LANGUAGES)
         tested = [e for e in examples if e.part == "test" and e.language in left_out]
-        features = lyrics_model.features(
-            [encoder], [e.text for e in tested], lyrics_features.encode
-        )
+        features = lyrics_model.features([encoder], [e.text for e in tested], cache=True)
         logits = lyrics_heads.logits(head, features, np.array([e.text.song for e in tested]))
         found |= dict(zip(tested, logits, strict=True))
     return found
@@ -252,8 +252,8 @@ def build(out: Path) -> None:
         exports.begin(out / size)
     public = lyrics_examples.open_examples()
     examples = [*public, *lyrics_examples.research_examples()]
-    write_trunk(TRUNK_SOURCE, out / TRUNK)
-    trunk, tunable = BuiltIn(out / TRUNK, _BUILT_IN_LAYERS), _for_adapters(examples)
+    trunk = TextEncoder(TRUNK_SOURCE, _BUILT_IN_LAYERS, {}, MAX_TOKENS).quantise(out / TRUNK)
+    tunable = _for_adapters(examples)
 
     sources = [tune("open", trunk, _for_adapters(public), _RECIPES["open"])]
     data = _Encoded(sources, _english(public), "built-in")
@@ -261,7 +261,12 @@ def build(out: Path) -> None:
 
     first, data = _multilingual(examples)
     multilingual = _fit(data, _OPEN | _LYRICS | _OTHER_LANGUAGES)
-    large = [first, tune("english", FromHub(*_ENGLISH), tunable, _RECIPES["english"])]
+    large = [
+        first,
+        tune(
+            "english", TextEncoder(*_ENGLISH, max_tokens=MAX_TOKENS), tunable, _RECIPES["english"]
+        ),
+    ]
     data = _Encoded(large, _english(examples), "english")
     english = _fit(data, _OPEN | _LYRICS)
     model = _model(large, data, english=english.head, multilingual=multilingual.head)

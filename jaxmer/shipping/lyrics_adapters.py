@@ -12,13 +12,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxmer import storage
-from jaxmer.features import encoders, frozen
+from jaxmer.features import encoders
 from jaxmer.features.batches import Arrays
+from jaxmer.features.encoders import TextEncoder
 from jaxmer.inference import exports
-from jaxmer.inference.lyrics_model_encoders import Loaded, in_bytes
+from jaxmer.inference.lyrics_model import quantised_adapters
 from jaxmer.models import bert, lyrics_heads
 from jaxmer.models.lyrics_heads import Array
-from jaxmer.shipping import lyrics_features
 from jaxmer.shipping import lyrics_training as training
 from jaxmer.shipping.lyrics_examples import Example
 from jaxmer.training import checkpoints, loop
@@ -67,8 +67,8 @@ class _Adapted(nn.Module):
         pieces = {"pieces": batch["pieces"], "positions": batch["positions"], "mask": mask}
         states = bert.hidden_states(
             self.options,
-            encoder["params"],
-            pieces | {"vectors": encoder["table"]},
+            encoder,
+            pieces,
             params["adapters"],
         )
         members = nn.one_hot(batch["slot"], _SLOTS, axis=1) * mask[:, None]
@@ -77,35 +77,34 @@ class _Adapted(nn.Module):
         return {"logits": logits, "penalty": jnp.zeros(len(logits))}
 
 
-def _first_params(encoder: Loaded, recipe: Recipe) -> dict[str, Any]:
+def _first_params(encoder: TextEncoder, recipe: Recipe) -> dict[str, Any]:
     """Adapters that change nothing yet, and heads of zeros."""
     rng, options = np.random.default_rng(0), encoder.options
     adapters: dict[str, Any] = {}
     for number in range(options.layers - recipe.layers, options.layers):
         adapters[layer := f"layer_{number}"] = {}
         for name in _DENSE:
-            inputs, outputs = encoder.weights[0][layer][f"{name}_kernel"].shape
+            inputs, outputs = encoder.weights["params"][layer][f"{name}_kernel"].shape
             a = rng.standard_normal((inputs, recipe.rank), np.float32) / np.float32(inputs**0.5)
             adapters[layer][name] = {"a": a, "b": np.zeros((recipe.rank, outputs), np.float32)}
     return {"adapters": adapters} | training.zero_heads(options.width)
 
 
-def _packed(encoder: Loaded, examples: Sequence[Example], order: np.ndarray) -> Arrays:
+def _packed(encoder: TextEncoder, examples: Sequence[Example], order: np.ndarray) -> Arrays:
     """Rows of several texts each, in about that order. `slot` numbers each piece's text in its row.
 
     A text counts in the loss as many times as it has passages.
     """
     passages = [example.text.passages[:_PASSAGES] for example in examples]
     flat = [passage for each in passages for passage in each]
-    length = min(_PIECES, encoder.options.window)
-    windows = iter(encoders.first_windows(encoder.tokenizer, flat, length))
+    windows = iter(dataclasses.replace(encoder, max_tokens=_PIECES).tokenize(flat))
     texts = [[next(windows) for _ in each] for each in passages]
     pieces = [np.concatenate(text) for text in texts]
     positions = [np.concatenate([np.arange(len(window)) for window in text]) for text in texts]
     sizes = np.maximum(list(map(len, pieces)), _ROW // _SLOTS)
     rows = []
     for some in np.array_split(order, -(-len(order) // 200)):  # Packing sorts a few at a time.
-        rows += [some[row] for row in frozen.pack(sizes[some].tolist(), _ROW)]
+        rows += [some[row] for row in encoders.pack(sizes[some].tolist(), _ROW)]
 
     known = training.labels(examples)
     known["weights"] *= np.array(list(map(len, texts)))[:, None]
@@ -126,12 +125,14 @@ def _packed(encoder: Loaded, examples: Sequence[Example], order: np.ndarray) -> 
     return arrays | {"mask": arrays["slot"] >= 0, "in_song": in_song}
 
 
-def _rows(encoder: Loaded, examples: Sequence[Example], order: np.ndarray) -> training.Rows:
+def _rows(encoder: TextEncoder, examples: Sequence[Example], order: np.ndarray) -> training.Rows:
     arrays = _packed(encoder, examples, order)
     return training.Rows(arrays, np.random.default_rng(0).permutation(len(arrays["mask"])), _ROWS)
 
 
-def tune(name: str, encoder: Loaded, examples: Sequence[Example], recipe: Recipe) -> Loaded:
+def tune(
+    name: str, encoder: TextEncoder, examples: Sequence[Example], recipe: Recipe
+) -> TextEncoder:
     """Trains adapters. They and their checkpoints are cached, so the same work is not repeated.
 
     Args:
@@ -153,7 +154,7 @@ def tune(name: str, encoder: Loaded, examples: Sequence[Example], recipe: Recipe
         train = _rows(encoder, learned, training.draws(learned, recipe.shares, recipe.draws))
         validation = _rows(encoder, held, np.arange(len(held)))
         steps, saves = len(train.order) // _ROWS, folder / "checkpoints"
-        weights = dict(zip(("params", "table"), lyrics_features.halved(encoder), strict=True))
+        weights = dataclasses.replace(encoder, dtype="bfloat16").weights
         variables = {"params": _first_params(encoder, recipe), "encoder": weights}
         options = dataclasses.replace(encoder.options, dtype="bfloat16", window=_ROW)
         model = _Adapted(options, recipe.song_dropout)
@@ -161,6 +162,6 @@ def tune(name: str, encoder: Loaded, examples: Sequence[Example], recipe: Recipe
         schedule = loop.Schedule(steps, log_every=steps, save_seconds=600, keep=1)
         loop.train(trainer, schedule, name=name, checkpoints=saves, events=folder / "events")
         _, state, _ = checkpoints.Checkpoints(saves).restore()
-        exports.write_weights(folder, in_bytes(state["best"]["params"]["adapters"]))
+        exports.write_weights(folder, quantised_adapters(state["best"]["params"]["adapters"]))
         shutil.rmtree(saves)  # They hold the frozen weights too.
-    return encoder.with_adapters(exports.read_weights(folder))
+    return dataclasses.replace(encoder, adapters=exports.read_weights(folder))

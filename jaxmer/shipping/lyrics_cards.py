@@ -9,7 +9,6 @@ from sklearn import feature_extraction, linear_model
 
 from jaxmer.datasets import corpora
 from jaxmer.inference.lyrics_model import LyricsModel
-from jaxmer.inference.lyrics_model_encoders import BUILT_IN
 from jaxmer.metrics import scores
 from jaxmer.metrics.predictions import Predictions, Target
 from jaxmer.models import lyrics_heads
@@ -223,7 +222,7 @@ def write(built: Mapping[str, Built], examples: Sequence[Example], trunk: str) -
             "shipped_lyrics.md",
             size=size,
             research_only=each.model.research_only,
-            encoders=[trunk if e.name == BUILT_IN else e.name for e in each.model.encoders],
+            encoders=[trunk if e.is_int8 else e.name for e in each.model.encoders],
             sources=[corpora.get(name).credit for name in names],
             table=Table(
                 "In per cent, with 95% intervals over artists or texts", header, own

@@ -18,7 +18,7 @@ from jaxmer.metrics.predictions import Predictions, Target
 from jaxmer.readers import artists
 from jaxmer.readers.lyrics import lyric_files, synced
 from jaxmer.reports import pages, tables
-from jaxmer.shipping import chords, lyrics_features
+from jaxmer.shipping import chords
 from jaxmer.shipping.sound_data import ADJECTIVES
 
 _CLEAR = 0.2  # An adjective that lies nearer than this to 0 on an axis has no sign there.
@@ -117,10 +117,7 @@ def build(out: Path, lyrics: Path, audio: Mapping[str, Sequence[float]]) -> None
     harmony = lines.held_out_valence()
     weights, rows = {}, []
     for size in ("small", "large"):
-        loaded = lyrics_model.load(lyrics / size)
-        model = lyrics_model.LyricsModel(
-            loaded.encoders, loaded.weights, loaded.research_only, lyrics_features.encode
-        )
+        model = lyrics_model.load(lyrics / size)
         words = model.predict(texts)
         axes = [
             Axis.of(name, {"lyrics": values, "audio": sound[:, at]}, signs[:, at], names)

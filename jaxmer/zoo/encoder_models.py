@@ -4,30 +4,47 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from jaxmer.features import encoders
-from jaxmer.features.frozen import FrozenInputs
+import flax.linen as nn
+import numpy as np
+
+from jaxmer.datasets import tokens
+from jaxmer.features.batches import VectorInputs
+from jaxmer.features.encoders import TextEncoder, TokenInputs
 from jaxmer.models import bert, text
 from jaxmer.models.registry import ModelSpec, Setup, register_model
 
 
-@functools.lru_cache(maxsize=4)
-def encoder(setup: Setup) -> encoders.Encoder:
-    """The encoder that the model reads. One that is named is downloaded on first use."""
-    return encoders.Encoder(encoders.locate(setup.encoder))
+@functools.lru_cache(maxsize=2)
+def encoder(setup: Setup, layer: int = -1) -> TextEncoder:
+    """The encoder that the model reads, up to `layer`."""
+    return TextEncoder(setup.encoder, (layer,), dtype=setup.options.encoder_dtype)
 
 
-def _options(setup: Setup, drop_layers: int = 0) -> bert.Options:
-    return encoder(setup).options(drop_layers=drop_layers, dtype=setup.options.encoder_dtype)
+def frozen_inputs(setup: Setup, texts: Sequence[str]) -> VectorInputs:
+    """The frozen encoder's vector of each token, for the embedder `text.Given`."""
+    ids = encoder(setup).tokenize(texts)
+    features = encoder(setup).encode_ids(ids, pooled=False, cache=setup.cache)
+    return VectorInputs.in_order(features, list(map(len, ids)))
 
 
-def frozen_inputs(setup: Setup, texts: Sequence[str]) -> FrozenInputs:
-    """The frozen encoder's vector of each word piece, for the embedder `text.Given`."""
-    return FrozenInputs(encoder(setup), _options(setup), texts, pooled=False, cache=setup.cache)
-
-
-def _mean_inputs(setup: Setup, texts: Sequence[str]) -> FrozenInputs:
+def _mean_inputs(setup: Setup, texts: Sequence[str]) -> VectorInputs:
     """The paper's BERT row reads the mean of the second-to-last layer."""
-    return FrozenInputs(encoder(setup), _options(setup, 1), texts, pooled=True, cache=setup.cache)
+    features = encoder(setup, -2).encode(texts, cache=setup.cache)
+    return VectorInputs.in_order(features, [1] * len(texts))
+
+
+def passage_features(setup: Setup, texts: Sequence[str]) -> np.ndarray:
+    """Returns `[texts, width]`: the mean of the unit vectors of each text's `tokens.passages`."""
+    passages = [tokens.passages(each) or [""] for each in texts]
+    return encoder(setup).encode_passages(passages, normalise=True, cache=setup.cache)
+
+
+def _passage_inputs(setup: Setup, texts: Sequence[str]) -> VectorInputs:
+    return VectorInputs.in_order(passage_features(setup, texts), [1] * len(texts))
+
+
+def _token_inputs(setup: Setup, texts: Sequence[str]) -> TokenInputs:
+    return TokenInputs(encoder(setup), texts)
 
 
 def _dense(setup: Setup) -> text.TextModel:
@@ -41,17 +58,12 @@ def _bilstm(setup: Setup) -> text.TextModel:
     return text.TextModel(text.Given(), head)
 
 
-def _whole(setup: Setup) -> text.TextModel:
-    head = text.DenseHead(len(setup.outputs), 0, setup.options.dropout)
-    return text.TextModel(bert.Bert(_options(setup)), head)
-
-
-def _piece_inputs(setup: Setup, texts: Sequence[str]) -> encoders.PieceInputs:
-    return encoders.PieceInputs(encoder(setup), texts, _options(setup).window)
+def _linear(setup: Setup, embedder: nn.Module) -> text.TextModel:
+    return text.TextModel(embedder, text.DenseHead(len(setup.outputs), 0, setup.options.dropout))
 
 
 def _published_weights(setup: Setup) -> dict[str, Any]:
-    params, table = encoder(setup).weights(_options(setup))
+    params, table = encoder(setup).read_weights()
     return {"params": {"embedder": params}, "table": table}
 
 
@@ -63,10 +75,19 @@ register_model(
     ModelSpec(
         "finetune",
         "$encoder, fine-tuned",
-        _whole,
-        _piece_inputs,
+        lambda setup: _linear(setup, bert.Bert(encoder(setup).options)),
+        _token_inputs,
         _published_weights,
         encoder="small",
         fine_tunes=True,
+    )
+)
+register_model(
+    ModelSpec(
+        "passages",
+        "$encoder on passages",
+        lambda setup: _linear(setup, text.Given()),
+        _passage_inputs,
+        encoder="small",
     )
 )

@@ -9,7 +9,7 @@ import pytest
 
 from jaxmer import main
 from jaxmer.datasets import corpora
-from jaxmer.inference import lyrics_model, lyrics_model_encoders
+from jaxmer.inference import lyrics_model
 from jaxmer.music.songs import Segment, Song
 from jaxmer.shipping import lyrics, lyrics_cards, lyrics_examples, lyrics_training
 
@@ -57,7 +57,6 @@ def tiny_corpus(name):
 @pytest.mark.slow
 def test_rebuild_writes_three_lyrics_models_that_have_learned(tmp_path, monkeypatch, tiny_bert):
     monkeypatch.setattr(corpora, "read", lambda name: list(tiny_corpus(name)))
-    monkeypatch.setattr(lyrics_model_encoders, "WINDOW", 16)
     monkeypatch.setattr(lyrics_examples, "_GENERATED", 300)
     monkeypatch.setattr(lyrics_examples, "_HEAD_SHARES", {})
     monkeypatch.setattr(lyrics_training, "_HEAD_STEPS", 50)

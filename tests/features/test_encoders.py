@@ -11,9 +11,9 @@ import pytest
 
 from jaxmer.errors import JaxmerError
 from jaxmer.features import elmo as elmo_files
-from jaxmer.features import encoders, frozen
 from jaxmer.features.batches import pad
-from jaxmer.models import elmo
+from jaxmer.features.encoders import TextEncoder, TokenInputs
+from jaxmer.models import bert, elmo
 
 TEXTS = ["the lamps and you", "", "Every boat has gone to sleep, café!"]
 
@@ -68,12 +68,11 @@ def check_against_pytorch(folder):
     torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
     theirs = transformers.AutoModel.from_pretrained(folder).eval()
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-    encoder = encoders.Encoder(folder)
-    options = encoder.options(drop_layers=1)
-    ours = frozen.FrozenInputs(encoder, options, TEXTS, pooled=True, cache=False).features
+    encoder = TextEncoder(str(folder))
+    ours = TextEncoder(str(folder), layers=(-2,)).encode(TEXTS)
     for text, found in zip(TEXTS, ours, strict=True):
         first, *ids, last = tokenizer(text)["input_ids"]
-        size = options.window - 2
+        size = encoder.options.window - 2
         windows = [
             [first, *ids[start : start + size], last] for start in range(0, len(ids) or 1, size)
         ]
@@ -84,9 +83,9 @@ def check_against_pytorch(folder):
             ]
         np.testing.assert_allclose(found, torch.cat(states).mean(0), atol=1e-4)
 
-    pieces = encoders.PieceInputs(encoder, TEXTS[:2], options.window).collate(np.arange(2), 16)
-    params, table = encoder.weights(encoder.options())
-    model = encoders.bert.Bert(encoder.options())
+    pieces = TokenInputs(encoder, TEXTS[:2]).collate(np.arange(2), 16)
+    params, table = encoder.read_weights()
+    model = bert.Bert(encoder.options)
     found, mask = jax.jit(model.apply, static_argnames="train")(
         {"params": params}, pieces | {"vectors": table[pieces["rows"]]}, train=False
     )
@@ -97,11 +96,7 @@ def check_against_pytorch(folder):
 
 
 def test_bert_matches_pytorch_and_reads_long_text_in_windows(tiny_bert):
-    assert encoders.PieceInputs(encoders.Encoder(tiny_bert), TEXTS, 16).lengths.tolist() == [
-        10,
-        2,
-        48,
-    ]
+    assert TokenInputs(TextEncoder(str(tiny_bert)), TEXTS).lengths.tolist() == [10, 2, 48]
     check_against_pytorch(tiny_bert)
 
 
@@ -122,7 +117,7 @@ def test_bert_matches_pytorch_and_reads_long_text_in_windows(tiny_bert):
 def test_published_encoders_match_pytorch(hub_model, name, languages):
     pytest.importorskip("torch")
     check_against_pytorch(folder := hub_model(name))
-    assert encoders.Encoder(folder).languages == languages
+    assert TextEncoder(str(folder)).multilingual == (languages == "multilingual")
 
 
 @pytest.mark.parametrize("family", ["roberta", "xlm-roberta", "mpnet"])
@@ -136,22 +131,23 @@ def test_each_family_matches_pytorch_on_packed_rows(family, tmp_path):
     )  # fmt: skip
     theirs = transformers.AutoModelForMaskedLM.from_config(config).eval()
     theirs.save_pretrained(tmp_path)
-    encoder = encoders.Encoder(tmp_path)
-    options = encoder.options()
+    encoder = TextEncoder(str(tmp_path))
     windows = [np.random.default_rng(size).integers(4, 50, size) for size in (160, 40, 7)]
-    found = dict(frozen.states(options, encoder.weights(options), windows))
-    assert options.window == 160
+    found = np.split(encoder.encode_ids(windows, pooled=False), [160, 200])
+    means = encoder.encode_ids(windows)
+    assert encoder.options.window == 160
     for number, window in enumerate(windows):
         with torch.no_grad():
             expected = theirs.base_model(torch.tensor(window[None])).last_hidden_state[0]
-        np.testing.assert_allclose(found[number], expected, atol=1e-4)
+        np.testing.assert_allclose(found[number], expected, atol=1e-4, rtol=1e-3)  # In float16.
+        np.testing.assert_allclose(means[number], expected.mean(0), atol=1e-4)
 
 
 def test_a_cased_model_gets_cased_text(tiny_bert, tmp_path):
     folder = shutil.copytree(tiny_bert, tmp_path / "cased")
     (folder / "tokenizer_config.json").write_text('{"do_lower_case": false}')
     for source, same in ((tiny_bert, True), (folder, False)):
-        upper, lower = encoders.PieceInputs(encoders.Encoder(source), ["You", "you"], 16).texts
+        upper, lower = TextEncoder(str(source)).tokenize(["You", "you"])
         assert np.array_equal(upper, lower) == same
 
 
@@ -165,36 +161,51 @@ def test_an_unsupported_model_is_refused_before_its_weights_are_fetched(tmp_path
 
     monkeypatch.setattr("huggingface_hub.snapshot_download", download)
     with pytest.raises(JaxmerError, match=r"someone/model: not a BERT.*deberta-v2"):
-        encoders.locate("hf://someone/model")
+        TextEncoder("hf://someone/model").encode(TEXTS)
     assert asked == ["config.json"]
 
 
-def test_features_are_computed_once(tiny_bert, monkeypatch):
-    encoder = encoders.Encoder(tiny_bert)
-    first = frozen.FrozenInputs(encoder, encoder.options(), TEXTS, pooled=False)
-    monkeypatch.setattr(encoders.Encoder, "weights", lambda *_: pytest.fail("encoded again"))
-    again = frozen.FrozenInputs(encoder, encoder.options(), TEXTS, pooled=False)
-    np.testing.assert_array_equal(again.features, first.features)
-    assert np.abs(again.features).max(1).min() > 0
+def test_features_are_computed_once_for_each_choice_of_layers_and_adapters(tiny_bert, monkeypatch):
+    adapters = {"layer_1": {"up": {"a": np.ones((16, 1)), "b": np.linspace(-1, 1, 24)[None]}}}
+    choices = [{}, {"layers": (1,)}, {"adapters": adapters}]
+
+    def encode(choice):
+        encoder = TextEncoder(str(tiny_bert), **choice)
+        return encoder.encode_ids(encoder.tokenize(TEXTS), pooled=False, cache=True)
+
+    first = list(map(encode, choices))
+    assert len({each.tobytes() for each in first}) == 3
+    monkeypatch.setattr(TextEncoder, "read_weights", lambda *_: pytest.fail("encoded again"))
+    np.testing.assert_array_equal(list(map(encode, choices)), first)
+    assert np.abs(first).max(-1).min() > 0
 
 
 def test_damaged_features_are_computed_again(tiny_bert):
-    encoder = encoders.Encoder(tiny_bert)
-    first = frozen.FrozenInputs(encoder, encoder.options(), TEXTS, pooled=True).features
+    encoder = TextEncoder(str(tiny_bert))
+    first = encoder.encode(TEXTS, cache=True)
     expected, path = np.array(first), Path(first.filename)
     path.write_bytes(path.read_bytes()[:-8] + bytes(8))
-    again = frozen.FrozenInputs(encoder, encoder.options(), TEXTS, pooled=True).features
-    np.testing.assert_array_equal(again, expected)
+    np.testing.assert_array_equal(encoder.encode(TEXTS, cache=True), expected)
+
+
+def test_an_int8_trunk_gives_its_source_s_features_of_the_chosen_layers(tiny_bert, tmp_path):
+    trunk = TextEncoder(str(tiny_bert), layers=(1, -1), max_tokens=8).quantise(tmp_path)
+    expected = [TextEncoder(str(tiny_bert), (n,), max_tokens=8).encode(TEXTS) for n in (1, 2)]
+    assert trunk.is_int8
+    assert list(map(len, trunk.tokenize(TEXTS))) == [8, 2, 8]
+    np.testing.assert_allclose(trunk.encode(TEXTS), np.hstack(expected), atol=1e-5)
+    with pytest.raises(JaxmerError, match=r"has layers 1 to 2, not \[3\]"):
+        TextEncoder(str(tmp_path), layers=(3,)).encode(TEXTS)
 
 
 def test_a_folder_that_is_no_usable_bert(tiny_bert, tmp_path):
     folder = shutil.copytree(tiny_bert, tmp_path / "copy")
     (folder / "model.safetensors").rename(folder / "pytorch_model.bin")
-    encoder = encoders.Encoder(folder)
+    encoder = TextEncoder(str(folder))
     with pytest.raises(JaxmerError, match=r"pickled weights .* never loaded"):
-        encoder.weights(encoder.options())
+        encoder.read_weights()
     (folder / "config.json").write_text('{"model_type": "gpt2"}')
     with pytest.raises(JaxmerError, match=r"not a BERT.*gpt2"):
-        encoders.Encoder(folder).options()
+        TextEncoder(str(folder)).encode(TEXTS)
     with pytest.raises(JaxmerError, match="no such folder"):
-        encoders.locate(str(tmp_path / "absent"))
+        TextEncoder(str(tmp_path / "absent")).encode(TEXTS)

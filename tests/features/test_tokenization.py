@@ -44,7 +44,7 @@ def test_wordpiece_matches_the_reference(parts, lowercase):
 def test_only_a_line_feed_ends_a_piece_of_vocab_txt(tmp_path, end):
     pieces = ["x\u2028y", *PIECES]
     (tmp_path / "vocab.txt").write_bytes("".join(piece + end for piece in pieces).encode())
-    found = encoders.Encoder(tmp_path).tokenizer.get_vocab()
+    found = encoders.TextEncoder(str(tmp_path)).tokenizer.get_vocab()
     assert found == {piece: at for at, piece in enumerate(pieces)}
 
 

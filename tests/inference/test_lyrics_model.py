@@ -1,5 +1,6 @@
 """The lyrics model that ships: how it reads text, what it says, and its pure function."""
 
+import dataclasses
 import shutil
 import textwrap
 import types
@@ -11,8 +12,8 @@ import pytest
 
 from jaxmer.datasets import tokens
 from jaxmer.errors import JaxmerError
+from jaxmer.features.encoders import BUILT_IN, TextEncoder
 from jaxmer.inference import exports, lyrics_model
-from jaxmer.inference.lyrics_model_encoders import TRUNK, BuiltIn, FromHub
 from jaxmer.models import bert, lyrics_heads
 from jaxmer.music.emotions import EMOTIONS, QUADRANTS
 from jaxmer.music.songs import Segment
@@ -59,7 +60,10 @@ def toy(tiny_bert):
         {"layer_1": {"up": {"a": rng.normal(0, 0.3, (16, 2)), "b": rng.normal(0, 0.3, (2, 24))}}}
         for _ in range(2)
     )
-    sources = [FromHub(str(tiny_bert), (1, 2), first), FromHub(str(tiny_bert), (2,), second)]
+    sources = [
+        TextEncoder(str(tiny_bert), layers, adapters, lyrics_model.MAX_TOKENS)
+        for layers, adapters in (((1, 2), first), ((2,), second))
+    ]
     return lyrics_model.LyricsModel(sources, weights, research_only=False)
 
 
@@ -183,14 +187,14 @@ def test_apply_has_gradients_down_to_the_word_pieces(small):
 @pytest.mark.slow
 def test_adapters_in_training_equal_those_merged_for_use(small):
     (encoder,) = small.encoders
-    params, table = BuiltIn(encoder.trunk).weights
-    (window,) = encoder.windows([CHORUS])
-    batch = {"pieces": window[None], "mask": np.ones((1, len(window)), bool), "vectors": table}
+    weights = TextEncoder(BUILT_IN).weights
+    (window,) = encoder.tokenize([CHORUS])
+    batch = {"pieces": window[None], "mask": np.ones((1, len(window)), bool)}
     plain, adapted = (
-        bert.hidden_states(encoder.options, params, batch, adapters)[-1][0].mean(0)
+        bert.hidden_states(encoder.options, weights, batch, adapters)[-1][0].mean(0)
         for adapters in ({}, encoder.adapters)
     )
-    merged = encoder.features([CHORUS])[0, -len(plain) :]
+    merged = encoder.encode([CHORUS])[0, -len(plain) :]
     np.testing.assert_allclose(adapted, merged, atol=1e-3)
     assert np.abs(plain - merged).max() > 0.1
 
@@ -203,9 +207,12 @@ def test_a_saved_model_gives_the_same_scores(toy, tmp_path):
         loaded.predict(SONG).embedding, toy.predict(SONG).embedding, atol=0.01
     )
     for ours, theirs in zip(loaded.encoders, toy.encoders, strict=True):
-        features = theirs.features([CHORUS])
-        np.testing.assert_allclose(ours.features([CHORUS]), features, atol=0.01)
-        assert np.abs(theirs.with_adapters({}).features([CHORUS]) - features).max() > 0.05
+        features = theirs.encode([CHORUS])
+        np.testing.assert_allclose(ours.encode([CHORUS]), features, atol=0.01)
+        assert (
+            np.abs(dataclasses.replace(theirs, adapters={}).encode([CHORUS]) - features).max()
+            > 0.05
+        )
 
 
 def test_the_models_that_ship_take_at_most_40_mb():
@@ -214,7 +221,7 @@ def test_the_models_that_ship_take_at_most_40_mb():
 
 def test_a_copy_finds_its_trunk_and_refuses_another(tmp_path):
     folder = shutil.copytree(exports.SHIPPED / "small", tmp_path / "small")
-    assert lyrics_model.load(folder).encoders[0].trunk == exports.SHIPPED / TRUNK
+    assert lyrics_model.load(folder).encoders[0].folder == TextEncoder(BUILT_IN).folder
     record = folder / "model.json"
     record.write_text(record.read_text().replace('"trunk": "', '"trunk": "0'))
     with pytest.raises(JaxmerError, match=r"encoder .* is missing"):
