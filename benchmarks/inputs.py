@@ -34,13 +34,14 @@ from jaxmer.datasets import (
 )
 from jaxmer.datasets.corpora.audio import QUADRANTS
 from jaxmer.experiments import joint
-from jaxmer.features import encoders, musicnn_checkpoints, musicnn_features, subwords
+from jaxmer.features import encoders, subwords
 from jaxmer.features.batches import Batches, Feed
 from jaxmer.models import mel, pairs
 from jaxmer.models import musicnn as musicnn_model
 from jaxmer.readers import audio
 from jaxmer.readers.audio.waveforms import Waveform
 from jaxmer.training import supervised
+from jaxmer.zoo.musicnn import published
 
 _ON_CPU = {"segments": 640, "clips": 8, "windows": 2, "lines": 250, "steps": 2}
 _ON_ACCELERATOR = {"segments": 6_400, "clips": 64, "windows": 16, "lines": 20_000, "steps": 10}
@@ -172,12 +173,11 @@ def bert(folder: Path) -> None:
 
 def musicnn(folder: Path) -> None:
     """Clips of panda4q as MP3 files. The peer is told their patches and gains; ours finds them."""
-    weights = corpora.locate(corpora.get("musicnn"))
-    _leave(folder / "weights", musicnn_checkpoints.read_variables(weights, "MSD"))
+    _leave(folder / "weights", published(["MSD"])["MSD"])
     files = []
     for number, song in enumerate(_clips(_size("clips"))):
         soundfile.write(path := folder / f"{number}.mp3", Waveform(song.audio).at(44_100), 44_100)
-        patches = musicnn_features.cut(Waveform(path).at(musicnn_model.RATE))
+        patches = musicnn_model.cut(Waveform(path).at(musicnn_model.RATE))
         starts = patches.starts.tolist()
         files.append({"path": str(path), "starts": starts, "gain": patches.gain})
     (folder / "files.json").write_text(json.dumps(files))

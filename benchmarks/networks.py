@@ -18,7 +18,7 @@ import optax
 import safetensors.numpy
 
 from benchmarks.rounds import Round, measured
-from jaxmer.features import encoders, musicnn_features
+from jaxmer.features import encoders
 from jaxmer.features.batches import Arrays
 from jaxmer.models import cnn, text
 from jaxmer.models import musicnn as musicnn_model
@@ -146,16 +146,17 @@ def musicnn(folder: Path) -> Iterator[Round]:
         Waveform,  # The other rows do not pay for its imports.
     )
 
-    encoder = musicnn_features.Encoder("MSD", _load(folder / "weights"))
+    variables = jax.device_put(_load(folder / "weights"))
     paths = [Path(file["path"]) for file in json.loads((folder / "files.json").read_text())]
 
     def encode() -> np.ndarray:
         sounds = (Waveform(path).at(musicnn_model.RATE) for path in paths)
-        return np.concatenate([encoder.encode(samples).pooled for samples in sounds])
+        patches = map(musicnn_model.cut, sounds)
+        return np.concatenate([musicnn_model.encode("MSD", variables, p).pooled for p in patches])
 
     while True:
         span, found = measured(encode)
-        seconds = len(found) * musicnn_features.PATCH_SECONDS
+        seconds = len(found) * musicnn_model.PATCH_SECONDS
         yield Round(span, seconds, float(np.abs(found).mean()))
 
 

@@ -18,8 +18,9 @@ import soxr
 import tqdm
 
 from jaxmer.datasets import stretches
+from jaxmer.models import spectral
 
-VERSION = 2  # Of the method, for the cache of its results.
+VERSION = 3  # Of the method, for the cache of its results.
 
 _RATE, _FRAME, _HOP = 8_000, 512, 160
 _LOWEST, _HIGHEST = 120, 3_600  # Hz. Most codecs and rates keep this band.
@@ -76,8 +77,7 @@ def _read(sound: stretches.Audio, rate: int, number: int, start: float, end: flo
 
 
 def _fingerprint(samples: np.ndarray) -> _Print:
-    frames = np.lib.stride_tricks.sliding_window_view(np.pad(samples, _FRAME), _FRAME)[::_HOP]
-    spectra = np.abs(scipy.fft.rfft(frames * np.hanning(_FRAME).astype(np.float32)))
+    spectra = np.abs(spectral.stft(np.pad(samples, _FRAME), _FRAME, _HOP))
     spectra = spectra[:, _LOWEST * _FRAME // _RATE : _HIGHEST * _FRAME // _RATE]
     is_peak = spectra == scipy.ndimage.maximum_filter(spectra, (15, 13))
     times, bins = np.nonzero(is_peak & (spectra > 1e-3 * spectra.max()))

@@ -1,16 +1,15 @@
 """Recognises chords: chroma of the bass and of the rest, matched to templates, then Viterbi.
 
-The transform and the decoding are librosa's, written in NumPy: librosa compiles for most of a
-minute when it is first used, and holds the spectrum of a whole recording at once.
+The decoding is librosa's, written in NumPy, since librosa compiles when it is first used.
 """
 
 import itertools
 from collections.abc import Iterator
 
 import numpy as np
-import scipy.fft
 import scipy.ndimage
 
+from jaxmer.models import spectral
 from jaxmer.music.chords import ALL_CHORDS, TimedChord
 from jaxmer.music.synthesiser import INTERVALS
 
@@ -36,17 +35,9 @@ def _templates() -> np.ndarray:
     return np.asarray(templates / np.linalg.norm(templates, axis=1, keepdims=True))
 
 
-def _filters() -> np.ndarray:
-    """`[bins, notes * parts]`: a triangle at each third of a semitone."""
-    pitches = (_NOTES[:, None] + (np.arange(_PARTS) - 1) / _PARTS).ravel()
-    centres = 440 * 2 ** ((pitches - 69) / 12)
-    hertz = np.arange(_BINS)[:, None] * RATE / _DFT
-    widths = np.maximum(0.026 * centres, RATE / _DFT)
-    return np.asarray(np.maximum(1 - np.abs(hertz - centres) / widths, 0), np.float32)
-
-
-_TEMPLATES, _FILTERS = _templates(), _filters()
-_HANN = np.hanning(_DFT + 1)[:-1].astype(np.float32)
+_TEMPLATES = _templates()
+_PITCHES = (_NOTES[:, None] + (np.arange(_PARTS) - 1) / _PARTS).ravel()
+_FILTERS = spectral.pitch_filters(RATE, _DFT, _BINS, _PITCHES)
 
 
 def spectra(samples: np.ndarray) -> Iterator[np.ndarray]:
@@ -57,33 +48,29 @@ def spectra(samples: np.ndarray) -> Iterator[np.ndarray]:
         size = (min(_FRAMES, count - first) - 1) * _HOP + _DFT
         part, before = samples[max(start, 0) : start + size], max(-start, 0)
         padded = np.pad(part, (before, size - before - len(part)))
-        frames = np.lib.stride_tricks.sliding_window_view(padded, _DFT)[::_HOP]
-        yield np.abs(scipy.fft.rfft(frames * _HANN)[:, :_BINS])
+        yield np.abs(spectral.stft(padded, _DFT, _HOP)[:, :_BINS])
 
 
 def _semitones(samples: np.ndarray) -> np.ndarray:
-    """`[notes, frames]`: the spectrum's peaks above their surroundings, at the song's tuning."""
+    """`[frames, notes]`: the spectrum's peaks above their surroundings, at the song's tuning."""
     peaks = (np.maximum(x - scipy.ndimage.uniform_filter1d(x, 17), 0) for x in spectra(samples))
     bands = np.concatenate([x @ _FILTERS for x in peaks]).reshape(-1, len(_NOTES), _PARTS)
-    return np.asarray(bands[..., bands.sum((0, 1), float).argmax()].T)
+    return np.asarray(bands[..., bands.sum((0, 1), float).argmax()])
 
 
 def matches(samples: np.ndarray) -> np.ndarray:
     """How well each chord, and last of all none, fits each frame: `[49, frames]`."""
     notes = _semitones(samples)
-    level = np.sqrt((notes**2).sum(0))
-    notes = scipy.ndimage.uniform_filter1d((notes / (level + 1e-9)) ** 0.6, 5, axis=1)
-    fold = np.arange(12)[:, None] == _NOTES % 12
-    treble = (fold * np.interp(_NOTES, [40, 52, 72, 96], [0, 1, 1, 0])) @ notes
-    bass = (fold * np.interp(_NOTES, [45, 57], [1, 0])) @ notes
-    # Noise has an even chroma, which the second term keeps from matching anything.
-    shape = treble - treble.mean(0)
-    shape /= np.linalg.norm(shape, axis=0) + 0.3 * np.linalg.norm(treble, axis=0) + 1e-9
-    bass = (bass - bass.mean(0)) / (np.linalg.norm(bass, axis=0) + 0.5)
-    fit = _TEMPLATES @ shape + _BASS * bass[[chord.root for chord in ALL_CHORDS]]
-    fit -= np.array([_RARITY[chord.quality] for chord in ALL_CHORDS])[:, None]
+    level = np.linalg.norm(notes, axis=1, keepdims=True)
+    notes = scipy.ndimage.uniform_filter1d((notes / (level + 1e-9)) ** 0.6, 5, axis=0)
+    treble = notes @ spectral.chroma_filters(_NOTES, (40, 52, 72, 96))
+    bass = notes @ spectral.chroma_filters(_NOTES, (0, 1, 45, 57))
+    bass = (bass - bass.mean(1, keepdims=True)) / (np.linalg.norm(bass, axis=1)[:, None] + 0.5)
+    fit = spectral.standardise(treble, damping=0.3) @ _TEMPLATES.T
+    fit += _BASS * bass[:, [chord.root for chord in ALL_CHORDS]]
+    fit -= [_RARITY[chord.quality] for chord in ALL_CHORDS]
     fit *= level > max(0.01 * np.percentile(level, 90), 1e-2)
-    return np.vstack([fit, np.full(len(level), _NO_CHORD)])
+    return np.vstack([fit.T, np.full(len(level), _NO_CHORD)])
 
 
 def viterbi(scores: np.ndarray, stay: float) -> np.ndarray:

@@ -10,7 +10,6 @@ import numpy as np
 import soxr
 
 from jaxmer.errors import JaxmerError
-from jaxmer.features import musicnn_features
 from jaxmer.inference import exports
 from jaxmer.inference.moods import Mood, Source
 from jaxmer.models import musicnn, sound_network
@@ -58,7 +57,7 @@ class SoundModel:
 
     def encode(self, clip: np.ndarray, rate: int) -> np.ndarray:
         """Returns a clip's patches as a batch of one for `apply`, `[1, patches, samples]`."""
-        return musicnn_features.cut(self._resampled(clip, rate))[:][None]
+        return musicnn.cut(self._resampled(clip, rate))[:][None]
 
     def _resampled(self, clip: np.ndarray, rate: int) -> np.ndarray:
         samples = np.asarray(clip)
@@ -75,11 +74,11 @@ class SoundModel:
         """Scores a recording, and the `[lines, 2]` spans of it in seconds. NaN is no time."""
         if max(samples.max(initial=0), -samples.min(initial=0)) < audio.SILENCE:
             return Mood(reason="the audio is silent")
-        patches = musicnn_features.cut(samples)
+        patches = musicnn.cut(samples)
         if len(patches.samples) - patches.starts[0] < LEAST_SECONDS * self.rate:
             return Mood(reason=f"the audio has under {LEAST_SECONDS:g} s of sound")
         project = functools.partial(_project, self.variables)
-        projections, kinds = musicnn_features.map_patches(project, patches)
+        projections, kinds = musicnn.map_patches(project, patches)
         music, *others = kinds.mean(0)
         if music < self.least_music:
             kind = _NOT_MUSIC[sound_network.KINDS[1 + np.argmax(others)]]
@@ -103,10 +102,10 @@ class SoundModel:
 _project, _judge = jax.jit(sound_network.project), jax.jit(sound_network.judge)
 
 
-def _overlaps(spans: np.ndarray, patches: musicnn_features.Patches) -> np.ndarray:
+def _overlaps(spans: np.ndarray, patches: musicnn.Patches) -> np.ndarray:
     """The seconds that each span shares with each patch. A span with no length gets a second."""
     starts = patches.starts / musicnn.RATE
-    ends = np.minimum(starts + musicnn_features.PATCH_SECONDS, len(patches.samples) / musicnn.RATE)
+    ends = np.minimum(starts + musicnn.PATCH_SECONDS, len(patches.samples) / musicnn.RATE)
     first = spans[:, :1]
     last = np.where(spans[:, 1:] > first, spans[:, 1:], first + 1)
     shared = np.minimum(last, ends) - np.maximum(first, starts)

@@ -1,4 +1,4 @@
-"""Harmony and pulse in a patch of sound, as numbers that are the same in every key.
+"""Harmony and pulse in a patch of audio, as numbers that are the same in every key.
 
 musicnn's spectrum is too coarse to tell a major chord from a minor one, and few of its filters
 for rhythm have any weights. These descriptors supply both. They have nothing to learn.
@@ -10,11 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxmer.models import musicnn
+from jaxmer.models import musicnn, spectral
 
 _DFT, _HOP = 4_096, 1_024
 _BINS = 700  # Of the spectrum, up to 2.7 kHz.
 _CLASSES = 36  # Pitch classes, three a semitone, so that the tuning does not matter.
+_PITCHES = np.arange(3 * 40, 3 * 100) / 3  # MIDI numbers.
 _CHORDS = (
     *((0, 4, 7), (0, 3, 7), (0, 3, 6), (0, 5, 7), (0, 4, 8), (0, 7), (0,)),
     *((0, 4, 7, 10), (0, 4, 7, 11), (0, 3, 7, 10)),
@@ -28,31 +29,24 @@ _PERIODS = (5, 9, 13, 18, 24, 31, 40, 52, 68, 90, 125)  # In mel frames: from 80
 
 
 def chroma(audio: Float[Array, "batch samples"]) -> Float[Array, "batch frames 36"]:
-    """The strength of each pitch class from A, in the spectrum's peaks above their surroundings."""
-    hops = audio[:, : audio.shape[1] // _HOP * _HOP].reshape(len(audio), -1, _HOP)
-    count = hops.shape[1] - _DFT // _HOP + 1
-    frames = jnp.concatenate([hops[:, n : n + count] for n in range(_DFT // _HOP)], 2)
-    spectrum = jnp.abs(jnp.fft.rfft(frames * np.hanning(_DFT))[..., :_BINS])
+    """The strength of each pitch class from C, in the spectrum's peaks above their surroundings."""
+    spectrum = jnp.abs(spectral.stft(audio, _DFT, _HOP, window=np.hanning(_DFT))[..., :_BINS])
     bins = jnp.arange(_BINS)
     peaks = jnp.maximum(spectrum - spectrum @ (jnp.abs(bins[:, None] - bins) <= 9) / 19, 0)
 
-    notes = np.arange(3 * 40, 3 * 100) / 3  # MIDI numbers.
-    centres, step = 440 * 2 ** ((notes - 69) / 12), musicnn.RATE / _DFT
-    distances = np.abs(step * np.arange(_BINS)[:, None] - centres)
-    pitches = peaks @ np.maximum(1 - distances / np.maximum(0.026 * centres, step), 0)
+    pitches = peaks @ spectral.pitch_filters(musicnn.RATE, _DFT, _BINS, _PITCHES)
     pitches = jnp.sqrt(pitches / (jnp.linalg.norm(pitches, axis=2, keepdims=True) + 1e-3) + 1e-9)
-    classes = np.rint(3 * (notes - 69))[:, None] % _CLASSES == np.arange(_CLASSES)
-    return pitches @ (classes * np.interp(notes, [40, 52, 84, 100], [0, 1, 1, 0])[:, None])
+    return pitches @ spectral.chroma_filters(_PITCHES, (40, 52, 84, 100), _CLASSES)
 
 
 def harmony(audio: Float[Array, "batch samples"]) -> Float[Array, "batch features"]:
     """The chords and intervals of each moment and of the whole patch, and how fast they change."""
     frames = chroma(audio)
     smoothed = sum((frames[:, n : n - 4 : 2] for n in range(4)), start=jnp.zeros(()))
-    moments = _shape(smoothed, damping=0.3)
-    whole = _shape(frames.mean(1), damping=0.1)
+    moments = spectral.standardise(smoothed, damping=0.3)
+    whole = spectral.standardise(frames.mean(1), damping=0.1)
     chords, scales = ([np.isin(np.arange(12), n) for n in sets] for sets in (_CHORDS, _SCALES))
-    shapes = _shape(frames, damping=0.0)
+    shapes = spectral.standardise(frames, damping=0.0)
     steadiness = [(shapes[:, n:] * shapes[:, :-n]).sum(2).mean(1) for n in (1, 2, 4, 8, 16, 28)]
     parts = [
         _best_fits(moments, np.array(chords)).mean(1),
@@ -70,17 +64,10 @@ def pulse(audio: Float[Array, "batch samples"]) -> Float[Array, "batch features"
     rises = jnp.maximum(jnp.diff(musicnn.log_mel(audio), axis=1), 0)
     onsets = rises.reshape(*rises.shape[:2], 4, -1).mean(3).swapaxes(1, 2)
     spectrum = jnp.fft.rfft(onsets - onsets.mean(2, keepdims=True), 2 * onsets.shape[2])
-    lags = jnp.fft.irfft(spectrum.real**2 + spectrum.imag**2)
+    lags = jnp.fft.irfft(spectral.power(spectrum))
     lags /= lags[..., :1] + 0.05  # A band that is all but empty has no pulse.
     ranges = itertools.pairwise(_PERIODS)
     return jnp.concatenate([lags[..., low:high].max(2) for low, high in ranges], 1)
-
-
-def _shape(profile: Array, damping: float) -> Array:
-    """Centred, and of unit length unless it is nearly even, as that of noise is."""
-    centred = profile - profile.mean(-1, keepdims=True)
-    lengths = [jnp.linalg.norm(x, axis=-1, keepdims=True) for x in (centred, profile)]
-    return centred / (lengths[0] + damping * lengths[1] + 1e-6)
 
 
 def _best_fits(shape: Array, templates: np.ndarray) -> Array:

@@ -1,7 +1,6 @@
 """A mel spectrogram as a network's first layer (Choi, Joo and Kim 2017)."""
 
 import functools
-import warnings
 
 import flax.linen as nn
 import jax
@@ -9,28 +8,19 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxmer.models import kernels
+from jaxmer.models import kernels, spectral
 
 RATE, DFT, HOP = 12_000, 512, 256
 FLOOR_DB = -80.0
 _BINS = DFT // 2 + 1
-_HANN = np.hanning(DFT + 1)[:-1].astype(np.float32)
 # Adam moves a weight by about its rate a step, whatever the weight's size. At the paper's rate
 # that would soon bury the quiet bands under the loud ones' leakage.
 _KERNEL_STEP = 1e-3
 
 
-def filter_bank(bands: int) -> np.ndarray:
-    """librosa's Slaney filters, `[bins, bands]`."""
-    import librosa  # Slow to import, and a trained model carries its own filters.
-
-    with warnings.catch_warnings(action="error", category=UserWarning):  # An empty filter.
-        return np.asarray(librosa.filters.mel(sr=RATE, n_fft=DFT, n_mels=bands).T)
-
-
 @functools.cache
 def _fourier_kernel() -> np.ndarray:
-    basis = np.fft.rfft(np.diag(_HANN))
+    basis = np.fft.rfft(np.diag(spectral.hann(DFT)))
     return np.concatenate([basis.real, basis.imag], 1).astype(np.float32)
 
 
@@ -49,11 +39,15 @@ class Mel(nn.Module):
     def __call__(self, audio: Float[Array, "batch samples"]) -> Float[Array, "batch bands frames"]:
         fourier = None
         if self.trained == "all":
-            change = self.param("kernel_change", nn.initializers.zeros, (DFT, 2 * _BINS))
-            fourier = _fourier_kernel() + _KERNEL_STEP * change
-        filters = self.variable("constants", "filters", filter_bank, self.bands).value
+            offset = self.param("kernel_change", nn.initializers.zeros, (DFT, 2 * _BINS))
+            fourier = _fourier_kernel() + _KERNEL_STEP * offset
+        filters = self.variable(
+            "constants", "filters", spectral.mel_filters, RATE, DFT, self.bands
+        ).value
         if self.trained != "none":
-            filters *= jnp.exp(self.param("log_gains", nn.initializers.zeros, filters.shape))
+            filters = filters * jnp.exp(
+                self.param("log_gains", nn.initializers.zeros, filters.shape)
+            )
 
         if kernels.for_cpu(self.kernels):
             return kernels.rematerialised(
@@ -64,16 +58,14 @@ class Mel(nn.Module):
 
 def _decibels(audio: Array, fourier: Array | None, filters: Array | np.ndarray) -> Array:
     """The spectrum is the product with the matrix `fourier`, or without one, the FFT."""
-    count = 1 + audio.shape[1] // HOP
-    hops = jnp.pad(audio, ((0, 0), (HOP, HOP)))[:, : (count + 1) * HOP].reshape(len(audio), -1, HOP)
-    frames = jnp.concatenate([hops[:, :-1], hops[:, 1:]], 2)
     # The default on an accelerator has 8 to 11 bits, and 80 dB need 14.
     product = functools.partial(jnp.matmul, precision="highest")
     if fourier is None:
-        spectrum = jnp.fft.rfft(frames * _HANN)
-        real, imaginary = spectrum.real, spectrum.imag
+        power = spectral.power(spectral.stft(audio, DFT, HOP, pad_mode="constant"))
     else:
+        frames = spectral.frame(audio, DFT, HOP, pad_mode="constant")
         real, imaginary = jnp.split(product(frames, fourier), 2, 2)
-    decibels = 10 * jnp.log10(jnp.maximum(product(real**2 + imaginary**2, filters), 1e-10))
+        power = real**2 + imaginary**2
+    decibels = 10 * jnp.log10(jnp.maximum(product(power, filters), 1e-10))
     top = jax.lax.stop_gradient(decibels.max((1, 2), keepdims=True))
     return jnp.maximum(decibels - top, FLOOR_DB).swapaxes(1, 2)

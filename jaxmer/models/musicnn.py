@@ -4,20 +4,29 @@ Weight decay left most of the published front end's 561 filters with no weight a
 says how many are kept, which gives the same outputs for a fraction of the arithmetic.
 """
 
+import dataclasses
 import functools
-from typing import NamedTuple
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from jaxmer.models import spectral
 from jaxmer.models.maxima import max_over
+from jaxmer.models.precision import full_precision
 
 RATE, DFT, HOP, BANDS = 16_000, 512, 256, 96
 PATCH_FRAMES = 187
 """The network was trained on patches of this many frames, which is 3 seconds."""
 PATCH_SAMPLES = (PATCH_FRAMES - 1) * HOP
+PATCH_SECONDS = PATCH_SAMPLES / RATE
+LEVEL = 0.1
+"""The root mean square that `cut` brings every recording to."""
 
 TIMBRAL_BANDS = (38, 67)
 TEMPORAL_FRAMES = (128, 64, 32)
@@ -27,37 +36,26 @@ FILTERS = {"MSD": (32, 16, 3, 7, 17), "MTT": (64, 68, 16, 16, 42)}
 They were trained on the tags of the Million Song Dataset and of MagnaTagATune.
 """
 
+_BLOCK = 4_000  # Levels are measured over this many samples.
+_EDGE = 0.03  # Sound begins at the first sample above this share of the level, and ends likewise.
+_QUIET = 0.01  # A patch below this share of the level is a pause.
+_BATCH = 2  # Every call has this many patches, so one shape is compiled.
+
 _batch_norm = functools.partial(nn.BatchNorm, epsilon=1e-3)
 
 
 class Outputs(NamedTuple):
-    """What the network finds in each patch."""
+    """Per-patch features and tags."""
 
     pooled: Float[Array, "patches features"]  # Each channel's maximum and mean over time, in turn.
     hidden: Float[Array, "patches 200"]
     tags: Float[Array, "patches 50"]  # Logits.
 
 
-@functools.cache
-def mel_filters() -> np.ndarray:
-    """Slaney's triangular filters of equal area, as librosa makes them: `[bins, bands]`."""
-    step = np.log(6.4) / 27  # The scale is linear up to 15 mels, or 1 kHz, and then logarithmic.
-    mels = np.linspace(0, 15 + np.log(RATE / 2 / 1000) / step, BANDS + 2)
-    edges = np.where(mels < 15, mels * 1000 / 15, 1000 * np.exp(step * (mels - 15)))
-    low, centre, high = edges[:-2], edges[1:-1], edges[2:]
-    hertz = np.fft.rfftfreq(DFT, 1 / RATE)[:, None]
-    triangles = np.minimum((hertz - low) / (centre - low), (high - hertz) / (high - centre))
-    return np.asarray(np.maximum(triangles, 0) * 2 / (high - low), np.float32)
-
-
 def log_mel(audio: Float[Array, "batch samples"]) -> Float[Array, "batch frames bands"]:
     """Returns `log10(1 + 10000 * power)` in mel bands, for mono audio at `RATE`."""
-    frames = 1 + audio.shape[1] // HOP
-    hops = jnp.pad(audio, ((0, 0), (HOP, HOP)), "reflect")[:, : (frames + 1) * HOP]
-    hops = hops.reshape(len(audio), -1, HOP)
-    hann = np.hanning(DFT + 1)[:-1].astype(np.float32)
-    spectrum = jnp.fft.rfft(jnp.concatenate([hops[:, :-1], hops[:, 1:]], 2) * hann)
-    return jnp.log10(1 + 10_000 * (spectrum.real**2 + spectrum.imag**2) @ mel_filters())
+    power = spectral.power(spectral.stft(audio, DFT, HOP, pad_mode="reflect"))
+    return jnp.log10(1 + 10_000 * power @ spectral.mel_filters(RATE, DFT, BANDS))
 
 
 class TemporalConv(nn.Module):
@@ -135,7 +133,7 @@ class BackEnd(nn.Module):
 
 
 class Musicnn(nn.Module):
-    """Hears patches of mono audio at `RATE`, best of `PATCH_SAMPLES` each.
+    """Takes patches of mono audio at `RATE`, best of `PATCH_SAMPLES` each.
 
     Attributes:
         weights: The key of `FILTERS` whose variables it takes.
@@ -148,3 +146,71 @@ class Musicnn(nn.Module):
         x = FrontEnd(FILTERS[self.weights], name="front_end")(log_mel(audio), train=train)
         x = MidEnd(name="mid_end")(x, train=train)
         return BackEnd(name="back_end")(x, train=train)
+
+
+@dataclasses.dataclass(frozen=True)
+class Patches:
+    """The patches that cover a recording's sound, at one level.
+
+    Silence before, after and within the recording has no patch, so it changes no feature.
+
+    Attributes:
+        samples: The recording, in one channel at `RATE`.
+        starts: Each patch's first sample.
+        gain: The factor that brings the recording to `LEVEL`.
+    """
+
+    samples: np.ndarray
+    starts: np.ndarray
+    gain: float
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        """Returns `[patches, PATCH_SAMPLES]`. A shorter sound is repeated to fill one."""
+        size = PATCH_SAMPLES
+        cuts = [np.resize(self.samples[start : start + size], size) for start in self.starts[rows]]
+        return np.float32(self.gain) * np.array(cuts, np.float32)
+
+
+def cut(samples: np.ndarray, hop: float = PATCH_SECONDS) -> Patches:
+    """Spreads patches evenly over the sound, about `hop` seconds apart. There is at least one."""
+    blocks = [samples[start : start + _BLOCK] for start in range(0, len(samples), _BLOCK)]
+    peaks = np.array([np.abs(block).max() for block in blocks])
+    if not peaks.any():
+        return Patches(np.zeros(1, np.float32), np.zeros(1, int), 1.0)
+    # As in ITU-R BS.1770, quiet blocks don't count, or silence would lower the level.
+    powers = np.array([np.square(block, dtype=float).sum() / _BLOCK for block in blocks])
+    sounding = powers[powers > 1e-5 * powers.max()]
+    level = math.sqrt(sounding[sounding > 0.01 * sounding.mean()].mean())
+
+    head, tail = np.flatnonzero(peaks > _EDGE * level)[[0, -1]]
+    first = head * _BLOCK + np.flatnonzero(np.abs(blocks[head]) > _EDGE * level)[0]
+    end = tail * _BLOCK + np.flatnonzero(np.abs(blocks[tail]) > _EDGE * level)[-1] + 1
+    spare = max(0, end - first - PATCH_SAMPLES)
+    starts = first + np.linspace(0, spare, 1 + math.ceil(spare / RATE / hop - 0.1), dtype=int)
+    span = PATCH_SAMPLES // _BLOCK + 2
+    loudness = np.array([powers[start // _BLOCK :][:span].mean() for start in starts])
+    kept = loudness >= min((_QUIET * level) ** 2, loudness.max())
+    return Patches(samples[:end], starts[kept], LEVEL / level)
+
+
+def map_patches(function: Callable[[np.ndarray], Any], patches: Patches) -> Any:
+    """Applies a compiled function to a few patches at a time, and joins its trees of arrays."""
+    outputs = []
+    for start in range(0, len(patches), _BATCH):
+        batch = np.resize(patches[start : start + _BATCH], (_BATCH, PATCH_SAMPLES))
+        outputs.append(jax.device_get(function(batch)))
+    return jax.tree.map(lambda *parts: np.concatenate(parts)[: len(patches)], *outputs)
+
+
+def encode(weights: str, variables: Mapping[str, Any], patches: Patches) -> Outputs:
+    """Runs the frozen `Musicnn(weights)` on a recording's patches, and returns NumPy arrays."""
+    return map_patches(functools.partial(_apply, weights, variables), patches)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+@full_precision()
+def _apply(weights: str, variables: Mapping[str, Any], audio: Array) -> Any:
+    return Musicnn(weights).apply(variables, audio)

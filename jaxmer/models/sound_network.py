@@ -54,7 +54,7 @@ class Outputs(NamedTuple):
 
 @full_precision()
 def features(variables: Variables, audio: Float[Array, "patches samples"]) -> list[Array]:
-    """The frozen features of patches that `musicnn_features.cut` has made, part by part."""
+    """The frozen features of patches that `musicnn.cut` has made, part by part."""
     parts = []
     for weights in musicnn.FILTERS:
         found: Any = musicnn.Musicnn(weights).apply(variables[weights], audio)

@@ -11,10 +11,9 @@ from collections.abc import Mapping
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float
 
-from jaxmer.models import fast_convolutions, kernels
+from jaxmer.models import fast_convolutions, kernels, spectral
 
 Signal = Float[Array, "batch time channels"]
 _SLOPE = 0.2
@@ -186,13 +185,11 @@ class FrameUNet(nn.Module):
     @nn.compact
     def __call__(self, mixture: Signal) -> Signal:
         batch, _, channels = mixture.shape
-        hann = np.hanning(self.frame + 1)[:-1].astype(np.float32)
-        hops = mixture.swapaxes(1, 2).reshape(batch * channels, -1, self.frame // 4)
-        count = hops.shape[1] - 3
-        spectrum = jnp.fft.rfft(
-            hann * jnp.concatenate([hops[:, i : i + count] for i in range(4)], 2)
+        hop = self.frame // 4
+        spectrum = spectral.stft(
+            mixture.swapaxes(1, 2).reshape(batch * channels, -1), self.frame, hop
         )
-        power = spectrum.real**2 + spectrum.imag**2
+        power = spectral.power(spectrum)
         features = jnp.log1p(10 * jnp.sqrt(power / (power.mean(2, keepdims=True) + 1e-12))) - 1
 
         x = self.net(nn.LayerNorm()(nn.Dense(self.net.first, dtype=self.net.dtype)(features)))
@@ -201,11 +198,7 @@ class FrameUNet(nn.Module):
         # A bin's own level tells a peak from its flanks more exactly than the narrow net can.
         own = self.param("own", nn.initializers.zeros, (power.shape[2],)) * centre(features, count)
         masked = nn.sigmoid(logits + own) * centre(spectrum, count)
-
-        # Four squared Hann windows overlap at each sample, and sum to 1.5.
-        frames = (jnp.fft.irfft(masked) * hann / 1.5).reshape(len(x), count, 4, -1)
-        voice = sum(frames[:, 3 - i : count - i, i] for i in range(4))
-        return jnp.reshape(voice, (batch, channels, -1)).swapaxes(1, 2)
+        return spectral.istft(masked, hop).reshape(batch, channels, -1).swapaxes(1, 2)
 
 
 Separator = WaveUNet | FrameUNet

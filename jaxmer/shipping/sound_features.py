@@ -9,10 +9,10 @@ import jax
 import numpy as np
 
 from jaxmer import storage
-from jaxmer.datasets import corpora
-from jaxmer.features import caches, mfcc, musicnn_checkpoints, musicnn_features
+from jaxmer.features import caches, mfcc
 from jaxmer.models import descriptors, musicnn, sound_network
 from jaxmer.readers import audio
+from jaxmer.zoo import musicnn as zoo_musicnn
 
 _describe = jax.jit(
     lambda sound: {"harmony": descriptors.harmony(sound), "pulse": descriptors.pulse(sound)}
@@ -38,12 +38,7 @@ class Extractor:
     """
 
     def __init__(self) -> None:
-        folder = corpora.locate(corpora.get("musicnn"))
-        self.variables = {
-            weights: musicnn_checkpoints.read_variables(folder, weights)
-            for weights in musicnn.FILTERS
-        }
-        self._encoders = [musicnn_features.Encoder(*pair) for pair in self.variables.items()]
+        self.variables, self._musicnn = zoo_musicnn.published(), zoo_musicnn.frozen_features()
         patch = np.zeros((1, musicnn.PATCH_SAMPLES), np.float32)
         parts = jax.eval_shape(sound_network.features, self.variables, patch)
         self.widths = [part.shape[1] for part in parts]
@@ -56,10 +51,9 @@ class Extractor:
         return self._cached(hashlib.sha256(samples.tobytes()).hexdigest(), lambda: samples)
 
     def _cached(self, key: str, read: Callable[[], np.ndarray]) -> np.ndarray:
-        found = [encoder.cached(key, read) for encoder in self._encoders]
+        _, found = self._musicnn(key, read, musicnn.PATCH_SECONDS)
         described = caches.cached(
             ["descriptors", key],
-            lambda: musicnn_features.map_patches(_describe, musicnn_features.cut(read())),
+            lambda: musicnn.map_patches(_describe, musicnn.cut(read())),
         )
-        parts = [part for each in found for part in (each.pooled, each.hidden)]
-        return np.concatenate([*parts, described["harmony"], described["pulse"]], 1)
+        return np.concatenate([found, described["harmony"], described["pulse"]], 1)

@@ -1,17 +1,21 @@
-"""musicnn (Pons and Serra 2019) as an encoder, frozen or fine-tuned."""
+"""musicnn (Pons and Serra 2019) as an encoder, frozen or fine-tuned, with its published weights."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import flax.linen as nn
+import flax.traverse_util
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
 from jaxmer import settings
 from jaxmer.datasets import corpora
-from jaxmer.errors import JaxmerError
-from jaxmer.features import musicnn_checkpoints, musicnn_features
+from jaxmer.errors import FileError, JaxmerError
+from jaxmer.features import caches, tensorflow_checkpoints
 from jaxmer.models import musicnn
 from jaxmer.models.audio import AudioSpec, EncoderWithHead, Placement, Read
 from jaxmer.models.registry import Setup, register_model
@@ -31,6 +35,117 @@ _NOTICE = """It holds the weights of musicnn (Pons and Serra 2019), under this l
 > WHATSOEVER RESULTING FROM LOSS OF USE, DATA OR PROFITS, WHETHER IN AN ACTION OF CONTRACT,
 > NEGLIGENCE OR OTHER TORTIOUS ACTION, ARISING OUT OF OR IN CONNECTION WITH THE USE OR PERFORMANCE
 > OF THIS SOFTWARE."""
+_VERSION = 2  # Of the cached features.
+_FRONT_END = (
+    *(f"front_end/timbral_{bands}" for bands in musicnn.TIMBRAL_BANDS),
+    *(f"front_end/temporal_{frames}" for frames in musicnn.TEMPORAL_FRAMES),
+)
+_MID_END = ("mid_end/layer_0", "mid_end/layer_1", "mid_end/layer_2")
+_LAYERS = {  # Our names for TensorFlow's layers, which it numbers by kind.
+    "conv2d": (*_FRONT_END, *_MID_END),
+    "dense": ("back_end/hidden", "back_end/tags"),
+    "batch_normalization": tuple(
+        f"{layer}_norm"
+        for layer in (
+            "front_end/input",
+            *_FRONT_END,
+            *_MID_END,
+            "back_end/pooled",
+            "back_end/hidden",
+        )
+    ),
+}
+_PARTS = {
+    "kernel": "params/{}/kernel",
+    "bias": "params/{}/bias",
+    "gamma": "params/{}/scale",
+    "beta": "params/{}/bias",
+    "moving_mean": "batch_stats/{}/mean",
+    "moving_variance": "batch_stats/{}/var",
+}
+
+
+def read_variables(folder: Path, weights: str) -> dict[str, Any]:
+    """Returns the variables of `musicnn.Musicnn(weights)`.
+
+    Args:
+        folder: The authors' repository or their unpacked wheel, either of which holds `musicnn/`.
+        weights: "MSD" or "MTT".
+    """
+    place = folder / "musicnn" / f"{weights}_musicnn"
+    try:
+        flat = _pruned(
+            _renamed(tensorflow_checkpoints.read_arrays(place)), musicnn.FILTERS[weights]
+        )
+    except (OSError, LookupError, ValueError) as error:
+        raise FileError(place, "missing, or not a checkpoint of musicnn") from error
+    return flax.traverse_util.unflatten_dict(flat, sep="/")
+
+
+def _renamed(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    flat = {}
+    for kind, layers in _LAYERS.items():
+        for number, layer in enumerate(layers):
+            for part, name in _PARTS.items():
+                stored = f"{kind}_{number}/{part}" if number else f"{kind}/{part}"
+                if stored in arrays:
+                    flat[name.format(layer)] = arrays[stored]
+    for layer in _MID_END:  # These are stored as convolutions of an image with one channel.
+        flat[f"params/{layer}/kernel"] = flat[f"params/{layer}/kernel"][:, :, 0]
+    return flat
+
+
+def _pruned(flat: dict[str, np.ndarray], counts: tuple[int, ...]) -> dict[str, np.ndarray]:
+    """Keeps the front end's strongest filters. The others give 0 for any input, or very nearly."""
+    kept = {}  # For each layer, a mask of its filters.
+    for layer, count in zip(_FRONT_END, counts, strict=True):
+        scale, variance = flat[f"params/{layer}_norm/scale"], flat[f"batch_stats/{layer}_norm/var"]
+        gain = np.abs(flat[f"params/{layer}/kernel"] * scale).sum((0, 1, 2))
+        kept[layer] = np.argsort(np.argsort(-gain / np.sqrt(variance + 1e-3))) < count
+    channels = np.concatenate(list(kept.values()))
+    pooled = np.append(channels, np.ones(64 * len(_MID_END), bool)).repeat(2)
+    kept["back_end/pooled"] = pooled
+
+    pruned = {
+        name: next((array[..., mask] for layer, mask in kept.items() if layer in name), array)
+        for name, array in flat.items()
+    }
+    first, hidden = "params/mid_end/layer_0", "params/back_end/hidden"
+    pruned[f"{first}/kernel"] = flat[f"{first}/kernel"][:, channels]
+    pruned[f"{hidden}/kernel"] = flat[f"{hidden}/kernel"][pooled]
+    # Batch normalisation turns a constant feature into its bias, which the next layer still needs.
+    constants = flat["params/back_end/pooled_norm/bias"][~pooled]
+    pruned[f"{hidden}/bias"] = (
+        flat[f"{hidden}/bias"] + constants @ flat[f"{hidden}/kernel"][~pooled]
+    )
+    return pruned
+
+
+def published(names: Sequence[str] = tuple(musicnn.FILTERS)) -> dict[str, dict[str, Any]]:
+    """Returns the variables of each named set of weights, which are downloaded if need be."""
+    folder = corpora.locate(corpora.get("musicnn"))
+    return {name: read_variables(folder, name) for name in names}
+
+
+def frozen_features(
+    names: Sequence[str] = tuple(musicnn.FILTERS),
+) -> Callable[[str, Read, float], tuple[np.ndarray, np.ndarray]]:
+    """Returns `MusicnnEncoder(names)` on a whole clip, as `AudioSpec.cached_features` describes."""
+    variables = jax.device_put(published(names))
+
+    def compute(name: str, read: Read, hop: float) -> tuple[np.ndarray, np.ndarray]:
+        patches = musicnn.cut(read(), hop)
+        outputs = musicnn.encode(name, variables[name], patches)
+        return patches.starts / musicnn.RATE, np.hstack([outputs.pooled, outputs.hidden])
+
+    def features(key: str, read: Read, hop: float) -> tuple[np.ndarray, np.ndarray]:
+        found = [
+            caches.cached(["musicnn", _VERSION, name, key, hop], partial(compute, name, read, hop))
+            for name in names
+        ]
+        return found[0][0], np.hstack([values for _, values in found])
+
+    return features
 
 
 class MusicnnEncoder(nn.Module):
@@ -63,13 +178,8 @@ def _weights(setup: Setup) -> tuple[str, ...]:
     return names
 
 
-def _published(setup: Setup) -> dict[str, dict[str, Any]]:
-    folder = corpora.locate(corpora.get("musicnn"))
-    return {name: musicnn_checkpoints.read_variables(folder, name) for name in _weights(setup)}
-
-
 def _first_weights(setup: Setup) -> dict[str, Any]:
-    found = _published(setup)
+    found = published(_weights(setup))
     return {
         collection: {"encoder": {"pretrained": {name: found[name][collection] for name in found}}}
         for collection in ("params", "batch_stats")
@@ -77,19 +187,8 @@ def _first_weights(setup: Setup) -> dict[str, Any]:
 
 
 def _place(samples: np.ndarray, hop: float) -> Placement:
-    patches = musicnn_features.cut(samples, hop)
+    patches = musicnn.cut(samples, hop)
     return Placement(patches.starts, len(patches.samples), patches.gain)
-
-
-def _cached_features(setup: Setup) -> Callable[[str, Read, float], tuple[np.ndarray, np.ndarray]]:
-    encoders = [musicnn_features.Encoder(*each) for each in _published(setup).items()]
-
-    def features(key: str, read: Read, hop: float) -> tuple[np.ndarray, np.ndarray]:
-        found = [encoder.cached(key, read, hop) for encoder in encoders]
-        parts = [part for each in found for part in (each.pooled, each.hidden)]
-        return found[0].starts, np.hstack(parts)
-
-    return features
 
 
 register_model(
@@ -101,7 +200,7 @@ register_model(
         sample_rate=musicnn.RATE,
         window=musicnn.PATCH_SAMPLES,
         place=_place,
-        cached_features=_cached_features,
+        cached_features=lambda setup: frozen_features(_weights(setup)),
         notice=lambda _: _NOTICE,
     )
 )

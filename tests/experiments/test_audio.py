@@ -14,10 +14,10 @@ from sklearn import metrics as reference
 
 import jaxmer
 from jaxmer import zoo  # noqa: F401
-from jaxmer.features import musicnn_checkpoints
 from jaxmer.models import registry
 from jaxmer.readers import audio
 from jaxmer.training.workdir import Workdir
+from jaxmer.zoo.musicnn import read_variables
 from tests import ROOT, TESTS, sounds
 from tests.conftest import read_csv, write_csv
 
@@ -188,7 +188,7 @@ def test_fusion_pools_ratings_from_frozen_encoders(tmp_path, corpus, tiny_bert):
 
 
 def test_fine_tuning_moves_musicnns_weights_and_keeps_its_statistics(trained, tmp_path, corpus):
-    published = musicnn_checkpoints.read_variables(corpus("musicnn"), "MSD")
+    published = read_variables(corpus("musicnn"), "MSD")
     changes = {"data.path": trained[0] / "songs", "train.batch_size": 2, "train.epochs": 1}
     config = jaxmer.load_config("configs/audio.py:finetune,mixture_only", changes)
     assert jaxmer.train(config, tmp_path)["results"]["mixture"]["macro_f1"] == 1

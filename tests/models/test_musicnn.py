@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from jaxmer.errors import FileError
-from jaxmer.features import musicnn_checkpoints, musicnn_features
 from jaxmer.models import musicnn
+from jaxmer.zoo.musicnn import frozen_features, read_variables
 
 # What the authors' `define_model` gave in TensorFlow 2.15 for librosa's mels of `patches()`.
 TENSORFLOW = Path(__file__).with_name("musicnn_tensorflow.npz")
@@ -27,7 +27,7 @@ def patches():
 @pytest.mark.slow
 @pytest.mark.parametrize("weights", ["MSD", "MTT"])
 def test_outputs_are_tensorflows(corpus, weights):
-    variables = musicnn_checkpoints.read_variables(corpus("musicnn"), weights)
+    variables = read_variables(corpus("musicnn"), weights)
     found = jax.jit(musicnn.Musicnn(weights).apply)(variables, patches())
     with np.load(TENSORFLOW) as expected:
         np.testing.assert_allclose(found.hidden, expected[f"{weights}_hidden"], atol=2e-3)
@@ -53,37 +53,36 @@ def test_a_damaged_checkpoint_is_named(tmp_path, index):
     if index is not None:
         (folder / ".index").write_bytes(index)
     with pytest.raises(FileError, match=r"MSD_musicnn.*not a checkpoint"):
-        musicnn_checkpoints.read_variables(tmp_path, "MSD")
+        read_variables(tmp_path, "MSD")
 
 
 def test_patches_ignore_silence_and_level():
     sound = np.tile(patches()[0], 4)
     silence = np.zeros(123_456, np.float32)
-    plain = musicnn_features.cut(sound)
-    moved = musicnn_features.cut(np.concatenate([silence, sound / 50, silence]))
+    plain = musicnn.cut(sound)
+    moved = musicnn.cut(np.concatenate([silence, sound / 50, silence]))
     assert len(plain) == 4
     np.testing.assert_allclose(moved.starts - len(silence), plain.starts, atol=2)
-    np.testing.assert_allclose(moved[:].std(1), musicnn_features.LEVEL, rtol=0.03)
+    np.testing.assert_allclose(moved[:].std(1), musicnn.LEVEL, rtol=0.03)
 
-    paused = musicnn_features.cut(np.concatenate([sound, silence, silence, sound]))
+    paused = musicnn.cut(np.concatenate([sound, silence, silence, sound]))
     assert paused[:].any(1).all()
-    assert len(musicnn_features.cut(sound, hop=1.0)) == 10
+    assert len(musicnn.cut(sound, hop=1.0)) == 10
 
 
 @pytest.mark.parametrize("samples", [[], [0.0] * 9, [0.5], [1e-30] * 9, [1e30, -1e30] * 9])
 def test_any_sound_has_a_finite_patch(samples):
-    found = musicnn_features.cut(np.float32(samples))[:]
+    found = musicnn.cut(np.float32(samples))[:]
     assert found.shape == (1, musicnn.PATCH_SAMPLES)
     assert np.isfinite(found).all()
 
 
 @pytest.mark.slow
 def test_cached_features_need_no_sound(corpus):
-    encoder = musicnn_features.Encoder(
-        "MSD", musicnn_checkpoints.read_variables(corpus("musicnn"), "MSD")
-    )
-    sound = patches().ravel()
-    encoder.cached("a song", lambda: sound)
-    again = encoder.cached("a song", pytest.fail)
-    np.testing.assert_array_equal(again.pooled, encoder.encode(sound).pooled)
-    assert len(encoder.cached("a song", lambda: sound, hop=1.0).starts) > len(again.starts)
+    variables = read_variables(corpus("musicnn"), "MSD")
+    features, sound = frozen_features(["MSD"]), patches().ravel()
+    features("a song", lambda: sound, 3.0)
+    starts, again = features("a song", pytest.fail, 3.0)
+    expected = musicnn.encode("MSD", variables, musicnn.cut(sound, 3.0))
+    np.testing.assert_array_equal(again, np.hstack(expected[:2]))
+    assert len(features("a song", lambda: sound, 1.0)[0]) > len(starts)
