@@ -144,7 +144,8 @@ class Whitening:
             spread = block.std(0) + 1e-3  # A few features are constant.
             standard = (block - block.mean(0)) / spread
             values, vectors = np.linalg.eigh(standard.T @ standard / len(block))
-            values, vectors = values[::-1][:_COMPONENTS], vectors[:, ::-1][:, :_COMPONENTS]
+            kept = np.flatnonzero(values > 1e-4)[::-1][:_COMPONENTS]  # Some may have no variance.
+            values, vectors = values[kept], vectors[:, kept]
             matrices.append(vectors / np.sqrt(values) / spread[:, None])
             variances.append(values)
         return cls(features.mean(0), scipy.linalg.block_diag(*matrices), np.concatenate(variances))
