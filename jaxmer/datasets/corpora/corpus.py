@@ -34,6 +34,7 @@ class Corpus:
         files: The SHA-256 of each file to download, by its path; None for a file that has no fixed
             content. By default, those in the package's `checksums/<folder>.sha256`.
         folder: Its folder's name in `$JAXMER_CORPORA`, if that is not `name`.
+        built_in: Its folder, if it comes with jaxmer.
         classes: The values of `label`.
         labels: The emotions in `labels`.
         scale: The lowest and highest valence and arousal, if it has them.
@@ -50,6 +51,7 @@ class Corpus:
     url: str = ""
     files: Mapping[str, str | None] | None = None
     folder: str = ""
+    built_in: Path | None = None
     classes: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()
     scale: tuple[float, float] | None = None
@@ -88,7 +90,7 @@ def locate(corpus: Corpus, path: str = "") -> Path:
     Files that have a checksum are verified.
     """
     name = corpus.folder or corpus.name
-    if folder := existing(path) if path else _mirrored(name):
+    if folder := existing(path) if path else corpus.built_in or _mirrored(name):
         for file in _faulty_files(corpus, folder):
             reason = "checksum differs" if (folder / file).exists() else "missing"
             raise FileError(folder / file, reason, f"it should be a copy of {corpus.address(file)}")
