@@ -42,35 +42,30 @@ def write_library(folder: Path, songs: int) -> None:
 
 def build() -> None:
     """Runs `predict music --out=results` with the stand-in."""
-    from jaxmer.inference import answers, predictor
+    from jaxmer.inference import moods, pools, predictor
     from jaxmer.library import updates
-    from jaxmer.music.emotions import EMOTIONS, QUADRANTS
+    from jaxmer.music.emotions import EMOTIONS, SIGNS
 
-    real, rng = predictor.load_model(None), np.random.default_rng(0)
+    real, rng = pools.load(), np.random.default_rng(0)
 
-    def row() -> answers.Row:
-        place = np.tanh(rng.normal(0, 0.4, 2))
-        quadrants = ((1 + place * np.array(list(QUADRANTS.values()))) / 2).prod(1)
-        return answers.row(
-            emotions=answers.named(EMOTIONS, rng.dirichlet([1] * len(EMOTIONS))),
-            neutral=answers.number(rng.uniform(0, 0.4)),
-            quadrants=answers.named(list(QUADRANTS), quadrants),
-            place=answers.point(place),
-            by={"lyrics": answers.point(place), "audio": answers.point(place)},
-        )
-
-    def vector(width: int) -> np.ndarray:
-        values = rng.standard_normal((1, width))
-        return values / np.linalg.norm(values)
+    def mood(rows: int) -> moods.Mood:
+        place = np.tanh(rng.normal(0, 0.4, (1, 2))).repeat(rows, 0)
+        by = {
+            name: moods.Mood(
+                valence_arousal=place, embedding=moods.unit(rng.standard_normal((1, width)))
+            )
+            for name, width in real.widths.items()
+        }
+        emotions = rng.dirichlet([1] * len(EMOTIONS), 1).repeat(rows, 0)
+        quadrants = ((1 + place[:, None] * SIGNS) / 2).prod(-1)
+        return moods.Mood(emotions, np.full(rows, rng.uniform(0, 0.4)), quadrants, place, by=by)
 
     class StandIn:
         def __getattr__(self, name: str) -> Any:
             return getattr(real, name)
 
-        def answer(self, pieces: Sequence[Any]) -> Iterator[answers.Answer]:
-            for piece in pieces:
-                vectors = {name: vector(width) for name, width in real.widths.items()}
-                yield answers.Answer([row()] * (1 + len(piece.lines)), real.reads, {}, vectors)
+        def score(self, songs: Sequence[Any]) -> list[moods.Mood]:
+            return [mood(1 + len(song.lines)) for song in songs]
 
     model: Any = StandIn()
     request = updates.Request([Path("music")], Path("results"))

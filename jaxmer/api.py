@@ -290,9 +290,9 @@ def load_model(folder: str | Path = "small") -> Any:
         A model. Its `predict` takes texts, or clips. Its `apply(variables, inputs)` is a pure
         function of its `variables` and of what its `encode` returns.
     """
-    from jaxmer.inference import networks
+    from jaxmer.inference import exports
 
-    return networks.load(folder)
+    return exports.load_network(folder)
 
 
 embed = _public(embeddings.embed)

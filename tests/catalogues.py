@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from jaxmer.inference import answers
+from jaxmer.inference import predictor
+from jaxmer.inference.moods import Mood
 from jaxmer.library import pages
 from jaxmer.library.store import Model, Shard, Source, Store
 from jaxmer.music.emotions import EMOTIONS, QUADRANTS
@@ -16,13 +17,14 @@ def _scores(rng, inputs):
     place = np.mean(list(views.values()), 0)
     quadrants = ((1 + place * np.array(list(QUADRANTS.values()))) / 2).prod(1)
     has_words = "lyrics" in inputs
-    return answers.row(
-        emotions=answers.named(EMOTIONS, rng.dirichlet([0.5] * 5)) if has_words else None,
-        neutral=answers.number(rng.uniform(0, 0.5)) if has_words else None,
-        quadrants=answers.named(list(QUADRANTS), quadrants),
-        place=answers.point(place),
-        by={name: answers.point(view) for name, view in views.items()},
+    mood = Mood(
+        emotions=rng.dirichlet([0.5] * 5, 1) if has_words else None,
+        neutral=rng.uniform(0, 0.5, 1) if has_words else None,
+        quadrants=quadrants[None],
+        valence_arousal=place[None],
     )
+    by = {name: Mood(valence_arousal=view[None]) for name, view in views.items()}
+    return predictor.rows(mood, by, EMOTIONS, 1)[0]
 
 
 def records(folder, count, widths=(16, 8), lines=4):

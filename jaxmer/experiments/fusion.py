@@ -15,7 +15,8 @@ from jaxmer.experiments import audio_forms, audio_learners, folds, fusion_lyrics
 from jaxmer.experiments.audio_learners import AudioInputs
 from jaxmer.experiments.fusion_lyrics import LyricsInputs
 from jaxmer.experiments.fusion_models import FORMS, FoldModels, Songs
-from jaxmer.inference import exports
+from jaxmer.inference import pools
+from jaxmer.inference.members import save_chords
 from jaxmer.log import logger
 from jaxmer.models import pooling
 from jaxmer.music.songs import CLASSES, CURVES, RATINGS
@@ -178,7 +179,7 @@ def _evaluate(run: Run, request: runner.Request) -> Results:
         for names in pooling.subsets(members):
             pooled = models.pool({name: opinions[name] for name in names})
             found.add("+".join(names), test, pooled, models.validation_score(names))
-        weights[f"fold{fold + 1}"] = models.weights
+        weights[f"fold{fold + 1}"] = models.rule.weights
         for member, best in models.best.items():
             histories[folds.stage_name(FORMS.get(member, member), fold)] = best.summary()
 
@@ -195,12 +196,10 @@ def _export(run: Run, out: storage.Place, stage: str | None) -> None:
     """Writes the models of the first fold, or of the fold that `stage` belongs to."""
     songs, results = run.data, _evaluate(run, runner.Request())
     models = _models(run, _named_stage(run, stage)[1] if stage else 0)
-    record = {"model": "fusion", "members": songs.members, "weights": models.weights}
-    if results.boards[0].target.is_regression:
-        record["mean"] = models.baseline.tolist()
     if "chords" in songs.members:
-        target, weights = songs.clips.target, models.chord_weights.tolist()
-        record["chords"] = {"labels": target.names, "weights": weights, "kind": target.kind}
+        save_chords(
+            out / "chords", songs.clips.target, models.chord_weights, run.about(), _PART_CARD
+        )
     for member, best in models.best.items():
         objective = models.objective(member)
         if member in FORMS:
@@ -210,7 +209,7 @@ def _export(run: Run, out: storage.Place, stage: str | None) -> None:
             songs.lyrics.export(best, objective, out / member, run.about(), _PART_CARD)
     network = songs.audio.network if songs.audio.forms else None
     card = fusion_report.model_card(results, songs.members, network, run.config)
-    exports.finish(out, run.about() | record, card)
+    pools.save(out, {name: name for name in songs.members}, models.rule, run.about(), card)
 
 
 JOB = runner.Job[Songs](

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from sklearn.preprocessing import StandardScaler
@@ -14,7 +13,7 @@ from jaxmer.experiments import folds
 from jaxmer.experiments.audio_learners import AudioInputs
 from jaxmer.experiments.fusion_lyrics import LyricsInputs
 from jaxmer.experiments.old_learners import Learner, ProbeLearner
-from jaxmer.models import linear, pooling, value_pooling
+from jaxmer.models import linear, pooling
 from jaxmer.training import probes
 from jaxmer.training.objectives import Objective, Regression
 from jaxmer.training.workdir import Best
@@ -144,19 +143,20 @@ class FoldModels:
         return found
 
     @functools.cached_property
-    def weights(self) -> Mapping[str, Any]:
-        """For each set of members, the weights that pool them."""
+    def rule(self) -> pooling.Rule:
+        """The weights that pool each set of members."""
         target = self.songs.clips.target
         if target.kind == "classes":
-            return pooling.fit(self.held_out, self.songs.clips.labels)
-        return value_pooling.fit(self.held_out, self.songs.clips.labels, self.baseline.tolist())
+            return pooling.LogOpinionPool.fit(self.held_out, self.songs.clips.labels)
+        return pooling.LinearPool.fit(
+            self.held_out, self.songs.clips.labels, self.baseline.tolist()
+        )
 
     def pool(self, opinions: Mapping[str, np.ndarray]) -> np.ndarray:
         """Probabilities or values. A clip of which no member has an opinion gets the baseline."""
-        if self.songs.clips.target.kind == "classes":
-            pooled = np.exp(pooling.pool(opinions, self.weights))
-        else:
-            pooled = value_pooling.pool(opinions, self.weights, self.baseline.tolist())
+        pooled = self.rule.pool(opinions)
+        if isinstance(self.rule, pooling.LogOpinionPool):
+            pooled = np.exp(pooled)
         return np.where(np.isnan(pooled), self.baseline, pooled)
 
     def validation_score(self, members: Sequence[str]) -> float:

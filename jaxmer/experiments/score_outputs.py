@@ -12,7 +12,7 @@ from jaxmer import storage
 from jaxmer.datasets import songs as song_loader
 from jaxmer.datasets.dataset import Example
 from jaxmer.errors import JaxmerError
-from jaxmer.inference import ensemble, exports, text_models
+from jaxmer.inference import exports, text_models
 from jaxmer.inference.predictor import Predictor, Record
 from jaxmer.metrics.predictions import Target
 from jaxmer.music.emotions import QUADRANTS
@@ -39,7 +39,7 @@ class FinishedModel:
         """The export's model.json, or nothing for a model that ships."""
         folder = storage.local(self.source)
         record = exports.read(folder) if (folder / "model.json").exists() else {}
-        return {} if record.get("model") in ensemble.KINDS else record
+        return record if self.predictor.model.target else {}
 
     @functools.cached_property
     def text_model(self) -> text_models.TrainedTextModel | None:

@@ -25,7 +25,7 @@ from jaxmer.errors import FileError, JaxmerError
 from jaxmer.features import batches, weight_files
 from jaxmer.features.encoders import BUILT_IN, TextEncoder
 from jaxmer.inference import exports
-from jaxmer.inference.moods import Mood, Source
+from jaxmer.inference.moods import Mood
 from jaxmer.log import logger
 from jaxmer.models import bert, lyrics_heads
 from jaxmer.models.lyrics_heads import Array, Scores
@@ -97,8 +97,6 @@ class LyricsModel:
             other languages, is the head on the first alone. `embedding` projects its features.
         research_only: Whether it learned from data that is licensed for research alone.
     """
-
-    source: Source = "lyrics"
 
     def __init__(
         self, sources: Sequence[TextEncoder], weights: Mapping[str, Any], research_only: bool

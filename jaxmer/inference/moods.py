@@ -1,31 +1,38 @@
-"""What a model that ships says of a song, from its words, its sound or its chords."""
+"""The interface of every model that scores songs, and the record of its predictions."""
 
+import abc
 import dataclasses
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal, Protocol
+import functools
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-if TYPE_CHECKING:  # Searching a catalogue needs the names below, and must not wait for JAX.
-    from jaxmer.music.songs import Song
+from jaxmer.inference import exports
+from jaxmer.metrics.predictions import Target
+from jaxmer.music.emotions import DIMENSIONS, EMOTIONS, QUADRANTS, SIGNS
+from jaxmer.music.songs import Song
 
-Source = Literal["lyrics", "audio", "chords"]
+INPUTS = ("chords", "lyrics", "audio")
 
 
 @dataclasses.dataclass(frozen=True)
 class Mood:
-    """One input's view of a song.
+    """A model's per-segment predictions for one song.
 
     Row 0 of each array is the whole song, and row n is its nth line. A row of NaN is no answer,
     and a field that the model does not give is None.
 
     Attributes:
-        emotions: `[rows, 5]` probabilities of `EMOTIONS`, which sum to 1.
-        neutral: `[rows]`, the chance that the words carry none of the five.
+        emotions: `[rows, labels]` probabilities of the model's `labels`.
+        neutral: `[rows]`, the probability that the words carry none of those.
         quadrants: `[rows, 4]` probabilities of `QUADRANTS`.
-        valence_arousal: `[rows, 2]`, from -1 to 1.
+        valence_arousal: `[rows, 2]`, from -1 to 1 or on the scale of the model's ratings.
         embedding: `[rows, width]` unit vectors. Their dot product says how alike two songs feel.
         reason: Why the song has this input and yet no answer, in a sentence for the user.
+        outputs: `[rows, names]` probabilities or values of the model's `target`.
+        by: Of a model that reads several inputs, its predictions from each.
     """
 
     emotions: np.ndarray | None = None
@@ -34,19 +41,117 @@ class Mood:
     valence_arousal: np.ndarray | None = None
     embedding: np.ndarray | None = None
     reason: str = ""
+    outputs: np.ndarray | None = None
+    by: Mapping[str, "Mood"] = dataclasses.field(default_factory=dict)
 
     @property
     def answered(self) -> bool:
         """Whether the song got a score."""
-        return self.valence_arousal is not None and not np.isnan(self.valence_arousal[0]).all()
+        scores = (self.outputs, self.valence_arousal)
+        return any(rows is not None and not np.isnan(rows[0]).all() for rows in scores)
+
+    @classmethod
+    def of(cls, target: Target, outputs: np.ndarray, vectors: np.ndarray | None = None) -> "Mood":
+        """Reads a target's `[rows, names]` outputs by their names, and normalises the vectors.
+
+        Classes and labels are `emotions`. If they are the four quadrants, they also give valence
+        and arousal, as the means of the quadrants' signs.
+        """
+
+        def columns(names: Sequence[str]) -> np.ndarray:
+            return outputs[:, [target.names.index(name) for name in names]]
+
+        mood = cls(embedding=None if vectors is None else unit(vectors), outputs=outputs)
+        if target.is_regression:
+            return dataclasses.replace(mood, valence_arousal=columns(DIMENSIONS))
+        mood = dataclasses.replace(mood, emotions=columns(labels_of(target)))
+        if target.kind != "classes" or set(target.names) != set(QUADRANTS):
+            return mood
+        shares = columns(list(QUADRANTS))
+        values = np.clip(shares @ SIGNS, -1, 1)
+        return dataclasses.replace(mood, quadrants=shares, valence_arousal=values)
 
 
-class MoodModel(Protocol):
-    """A model of one input."""
+def labels_of(target: Target) -> Sequence[str]:
+    """The names of `Mood.emotions` for a target. The five `EMOTIONS` keep their usual order."""
+    if target.is_regression:
+        return ()
+    return EMOTIONS if set(target.names) == set(EMOTIONS) else target.names
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """Scales each row to length 1. A row of zeros has no direction, and becomes NaN."""
+    with np.errstate(invalid="ignore"):
+        return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
+
+
+def overlaps(spans: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """The seconds `[spans, windows]` that `[spans, 2]` share with windows. NaN shares none."""
+    shared = np.minimum(spans[:, 1:], ends) - np.maximum(spans[:, :1], starts)
+    return np.maximum(np.nan_to_num(shared), 0)
+
+
+def spans_of(song: Song) -> np.ndarray:
+    """The start and end of each line in seconds, `[lines, 2]`, with NaN if it has no times."""
+    return np.array([(line.start, line.end) for line in song.lines], float).reshape(-1, 2)
+
+
+class SongModel(abc.ABC):
+    """An export that scores songs: a model of its inputs, or a pool of such models.
+
+    Args:
+        folder: The export.
+        record: Its model.json.
+
+    Attributes:
+        reads: The `INPUTS` that it can score.
+        target: What `Mood.outputs` holds, or None if it gives only the named fields.
+        languages: The ISO 639-1 codes of the lyrics that it scores, or None for any.
+        research_only: Whether its data is licensed for research alone. None if that is not known.
+        embeds: The inputs for which it gives vectors.
+    """
+
+    reads: Sequence[str]
+    target: Target | None = None
+    languages: Sequence[str] | None = None
+    embeds: Sequence[str] = ()
+
+    def __init__(self, folder: Path, record: Mapping[str, Any]) -> None:
+        self.folder, self.record = folder, record
+        self.research_only: bool | None = record.get("research_only")
+
+    @abc.abstractmethod
+    def score(self, songs: Sequence[Song]) -> list[Mood]:
+        """Returns a mood for each song. One that lacks the inputs gets an empty `Mood()`."""
+
+    def is_music(self, song: Song) -> bool:
+        """False for a recording that the model takes for noise, a tone or speech."""
+        return True
 
     @property
-    def source(self) -> Source:
-        """The input that it reads."""
+    def labels(self) -> Sequence[str]:
+        """The names of `Mood.emotions`."""
+        return labels_of(self.target) if self.target else ()
 
-    def score(self, pieces: "Sequence[Song]") -> list[Mood]:
-        """Returns a mood for each song. A song without this input gets an empty `Mood()`."""
+    @property
+    def folders(self) -> Sequence[Path]:
+        """The folders that hold its weights."""
+        return [self.folder]
+
+    @functools.cached_property
+    def name(self) -> str:
+        """Its folder's name, with a checksum of its weights."""
+        return exports.name(self.folder.resolve().name, self.folders)
+
+    @property
+    def spaces(self) -> Mapping[str, str]:
+        """For each input that gets vectors, the name of the model that makes them."""
+        return dict.fromkeys(self.embeds, self.name)
+
+    @functools.cached_property
+    def widths(self) -> Mapping[str, int]:
+        """For each input that gets vectors, their length."""
+        return {name: self._width(name) for name in self.embeds}
+
+    def _width(self, name: str) -> int:
+        return int(self.record["width"])

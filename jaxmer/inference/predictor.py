@@ -4,6 +4,7 @@ import collections
 import concurrent.futures
 import dataclasses
 import itertools
+import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -14,8 +15,9 @@ import numpy as np
 from jaxmer.datasets import songs as song_loader
 from jaxmer.errors import FileError
 from jaxmer.features import transcription
-from jaxmer.inference import ensemble, exports, networks
-from jaxmer.inference.answers import Answer, SongModel
+from jaxmer.inference import pools
+from jaxmer.inference.moods import INPUTS, Mood, SongModel
+from jaxmer.music.emotions import DIMENSIONS, QUADRANTS
 from jaxmer.music.songs import Song
 from jaxmer.training import devices
 
@@ -31,18 +33,6 @@ _Read = tuple[Song | FileError, list[Song] | FileError]
 _GROUP = 32  # Songs without audio that are scored together.
 
 
-def load_model(model: str | Path | None) -> SongModel:
-    """Opens one of `ensemble.SIZES`, by default `small`, or the export in a folder."""
-    folder = networks.find(model, ensemble.SIZES) if model else None
-    if folder is None:
-        return ensemble.Ensemble.shipped(str(model or "small"))
-    if exports.read(folder).get("model") in ensemble.KINDS:
-        return ensemble.Ensemble(folder.resolve().name, [folder])
-    from jaxmer.inference import exported  # It imports every network that a job can train.
-
-    return exported.ExportedModel(folder)
-
-
 @dataclasses.dataclass(frozen=True)
 class Predictor:
     """Reads songs, and scores them with a model."""
@@ -55,7 +45,7 @@ class Predictor:
         cls, model: str | Path | None, transcriber: transcription.Transcriber | None = None
     ) -> "Predictor":
         """Takes `small` (the default), `large`, `open`, or the folder of an export."""
-        loaded = load_model(model)
+        loaded = pools.load(model)
         devices.warn_of_idle_gpu()
         if transcriber:  # It then spends no time on a language that the model will not score.
             transcriber = dataclasses.replace(transcriber, languages=loaded.languages)
@@ -92,7 +82,7 @@ class Predictor:
             read: Takes the place of `song_loader.load`. Several threads call it at once.
         """
         for group in _groups(_read_ahead(entries, read or song_loader.load)):
-            songs = [piece for _, found in group if isinstance(found, list) for piece in found]
+            songs = [song for _, found in group if isinstance(found, list) for song in found]
             records = iter(self.score(list(map(self._transcribed, songs)), embed))
             for entry, found in group:
                 if isinstance(found, FileError):
@@ -102,33 +92,34 @@ class Predictor:
 
     def score(self, songs: Sequence[Song], embed: Embed = False) -> list[Record]:
         """Returns a record for each song that has been read."""
-        answers = self.model.answer(songs)
-        return [self._record(*pair, embed) for pair in zip(songs, answers, strict=True)]
+        found = self.model.score(songs)
+        return [self._record(*pair, embed) for pair in zip(songs, found, strict=True)]
 
-    def _transcribed(self, piece: Song) -> Song:
+    def _transcribed(self, song: Song) -> Song:
         """Speech has words too, but they are not lyrics."""
-        wanted = self.transcriber and "lyrics" in self.model.reads and piece.waveform
-        if wanted and not any(line.text for line in piece.lines) and self.model.is_music(piece):
-            return song_loader.transcribed(piece, self.transcriber)
-        return piece
+        wanted = self.transcriber and "lyrics" in self.model.reads and song.waveform
+        if wanted and not any(line.text for line in song.lines) and self.model.is_music(song):
+            return song_loader.transcribed(song, self.transcriber)
+        return song
 
-    def _record(self, piece: Song, answer: Answer, embed: Embed) -> Record:
-        warnings = [*piece.warnings, *answer.reasons.values()]
-        if piece.untranscribed:
+    def _record(self, song: Song, mood: Mood, embed: Embed) -> Record:
+        by = mood.by or {self.model.reads[0]: mood}
+        used = [name for name in INPUTS if name in by and by[name].answered]
+        reasons = {name: view.reason for name, view in by.items() if view.reason}
+        warnings = [*song.warnings, *reasons.values()]
+        if song.untranscribed:
             warnings.append(
-                f"the singing is in a language ({piece.untranscribed}) that this model does "
+                f"the singing is in a language ({song.untranscribed}) that this model does "
                 "not score, so it is not transcribed; --model=large reads it"
             )
-        if not answer.used and not answer.reasons:
+        if not used and not reasons:
             needed = " or ".join(sorted(self.model.reads))
             warnings.append(f"the model needs {needed}; this song has none")
-        if answer.used:
-            status = "ok"
-        else:
-            status = "unknown language" if "lyrics" in answer.reasons else "not scored"
+        unscored = "unknown language" if "lyrics" in reasons else "not scored"
         # The recogniser finds chords in anything, so those of noise or speech are not shown.
-        no_chords = "audio" in answer.reasons and "chords" in piece.heard
-        casts = [()] * len(piece.lines) if no_chords else piece.casts
+        no_chords = "audio" in reasons and "chords" in song.heard
+        casts = [()] * len(song.lines) if no_chords else song.casts
+        whole, *lines = rows(mood, by, self.labels, 1 + len(song.lines))
         timeline: list[Record] = [
             {
                 "start": line.start,
@@ -137,40 +128,91 @@ class Predictor:
                 "chords": list(map(str, cast)),
                 **scores,
             }
-            for line, cast, scores in zip(piece.lines, casts, answer.rows[1:], strict=True)
+            for line, cast, scores in zip(song.lines, casts, lines, strict=True)
         ]
         record: Record = {
-            **names(piece),
-            "seconds": piece.seconds,
-            "status": status,
-            "used": [name for name in ("chords", "lyrics", "audio") if name in answer.used],
-            "heard": [] if no_chords else list(piece.heard),
+            **names(song),
+            "seconds": song.seconds,
+            "status": "ok" if used else unscored,
+            "used": used,
+            "heard": [] if no_chords else list(song.heard),
             "model": self.name,
             "research_only": self.model.research_only,
-            "song": dict(answer.rows[0]),
+            "song": whole,
             "timeline": timeline,
             "warnings": warnings,
         }
         if embed:
             for at, row in enumerate([record, *timeline] if embed == "lines" else [record]):
                 row["vectors"] = {
-                    source: vectors[at].astype(np.float32)
-                    for source, vectors in answer.vectors.items()
-                    if not np.isnan(vectors[at, 0])
+                    name: vectors[at].astype(np.float32)
+                    for name, view in by.items()
+                    if name in self.model.embeds
+                    and (vectors := view.embedding) is not None
+                    and not np.isnan(vectors[at, 0])
                 }
         return record
 
 
-def names(piece: Song) -> Record:
+def rows(mood: Mood, by: Mapping[str, Mood], labels: Sequence[str], count: int) -> list[Record]:
+    """Returns the `count` rows of a mood as `predict` prints them, with None for what is absent.
+
+    Args:
+        mood: The predictions for a song and its lines.
+        by: The predictions from each input alone.
+        labels: The names of `mood.emotions`.
+        count: One for the song, and one for each line.
+    """
+
+    def named(names: Sequence[str], array: np.ndarray | None) -> list[Record | None]:
+        """Scores are given to six places. A row that starts with NaN is None."""
+        if array is None:
+            return [None] * count
+        return [
+            None
+            if math.isnan(row[0])
+            else {
+                name: None if math.isnan(value) else value
+                for name, value in zip(names, row, strict=True)
+            }
+            for row in array.astype(float).round(6).reshape(count, -1).tolist()
+        ]
+
+    views = {name: named(DIMENSIONS, view.valence_arousal) for name, view in by.items()}
+    columns = (
+        named(labels, mood.emotions),
+        named(["neutral"], mood.neutral),
+        named(list(QUADRANTS), mood.quadrants),
+        named(DIMENSIONS, mood.valence_arousal),
+    )
+    found = []
+    for at, (emotions, neutral, quadrants, values) in enumerate(zip(*columns, strict=True)):
+        shares = emotions or quadrants
+        likeliest = max(shares, key=shares.__getitem__) if shares else None
+        is_neutral = emotions and neutral and neutral["neutral"] > 0.5
+        found.append(
+            {
+                "mood": "neutral" if is_neutral else likeliest,
+                "emotions": emotions,
+                **(neutral or {"neutral": None}),
+                "quadrants": quadrants,
+                **(values or dict.fromkeys(DIMENSIONS)),
+                "by": {name: view[at] for name, view in views.items() if view[at]} or None,
+            }
+        )
+    return found
+
+
+def names(song: Song) -> Record:
     """The fields of a record that say which song it is, and where."""
     return {
-        "id": piece.id,
-        "path": piece.path,
-        "audio": str(piece.recording) if piece.recording else None,
-        "offset": piece.span[0] if piece.span else None,
-        "title": piece.title or None,
-        "artist": piece.artist or None,
-        "album": piece.album or None,
+        "id": song.id,
+        "path": song.path,
+        "audio": str(song.recording) if song.recording else None,
+        "offset": song.span[0] if song.span else None,
+        "title": song.title or None,
+        "artist": song.artist or None,
+        "album": song.album or None,
     }
 
 
@@ -205,7 +247,7 @@ def _groups(reads: Iterable[_Read]) -> Iterator[list[_Read]]:
     group: list[_Read] = []
     for entry, read in reads:
         group.append((entry, read))
-        has_audio = isinstance(read, list) and any(piece.waveform is not None for piece in read)
+        has_audio = isinstance(read, list) and any(song.waveform is not None for song in read)
         if has_audio or len(group) == _GROUP:
             yield group
             group = []

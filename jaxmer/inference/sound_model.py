@@ -1,22 +1,22 @@
 """The audio model that ships: quadrants, valence and arousal from the sound of a song."""
 
 import functools
+import weakref
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import jax
 import numpy as np
 import soxr
 
 from jaxmer.errors import JaxmerError
-from jaxmer.inference import exports
-from jaxmer.inference.moods import Mood, Source
+from jaxmer.inference import exports, moods
+from jaxmer.inference.moods import Mood
 from jaxmer.models import musicnn, sound_network
+from jaxmer.music.songs import Song
 from jaxmer.readers import audio
-
-if TYPE_CHECKING:
-    from jaxmer.music.songs import Song
+from jaxmer.readers.audio.waveforms import Waveform
 
 LEAST_SECONDS = 1.0
 """A shorter sound gets no answer."""
@@ -25,8 +25,17 @@ _NOT_MUSIC = {"speech": "speech", "noise": "noise", "tone": "a plain tone"}
 _ROWS = 16  # The heads take this many passages at once, so that one shape is compiled.
 
 
+class _Projected(NamedTuple):
+    """What `sound_network.project` gives for each patch of a recording, with its seconds."""
+
+    starts: np.ndarray
+    ends: np.ndarray
+    projections: np.ndarray
+    kinds: np.ndarray
+
+
 class SoundModel:
-    """A `moods.MoodModel` of audio.
+    """Scores recordings. `load` makes one.
 
     Attributes:
         variables: All its weights, for `apply`.
@@ -34,26 +43,29 @@ class SoundModel:
         rate: The sample rate at which it listens.
     """
 
-    source: Source = "audio"
     rate = musicnn.RATE
     apply = staticmethod(sound_network.apply)
 
     def __init__(self, variables: sound_network.Variables, least_music: float) -> None:
         self.variables = jax.device_put(variables)
         self.least_music = least_music
+        self._known = weakref.WeakKeyDictionary[Waveform, _Projected | str]()
 
-    def score(self, pieces: Sequence["Song"]) -> list[Mood]:
+    def score(self, songs: Sequence[Song]) -> list[Mood]:
         """Returns a mood for each song and its timed lines; an empty one if it has no audio."""
-        moods = []
-        for piece in pieces:
-            samples = piece.samples_at(self.rate)
-            spans = np.array([(line.start, line.end) for line in piece.lines], float)
-            moods.append(Mood() if samples is None else self._mood(samples, spans.reshape(-1, 2)))
-        return moods
+        return [
+            self._mood(self._of(song.waveform), moods.spans_of(song)) if song.waveform else Mood()
+            for song in songs
+        ]
+
+    def is_music(self, song: Song) -> bool:
+        """Whether `score` will give the song an answer. That then costs only the heads."""
+        return song.waveform is not None and isinstance(self._of(song.waveform), _Projected)
 
     def predict(self, clips: Sequence[np.ndarray], rate: int) -> list[Mood]:
         """Returns a mood with one row for each clip, an array of mono samples at `rate`."""
-        return [self._mood(self._resampled(clip, rate), np.zeros((0, 2))) for clip in clips]
+        projected = (self._projected(self._resampled(clip, rate)) for clip in clips)
+        return [self._mood(each, np.zeros((0, 2))) for each in projected]
 
     def encode(self, clip: np.ndarray, rate: int) -> np.ndarray:
         """Returns a clip's patches as a batch of one for `apply`, `[1, patches, samples]`."""
@@ -70,26 +82,40 @@ class SoundModel:
         samples = samples.astype(np.float32, copy=False)
         return samples if rate == self.rate else soxr.resample(samples, rate, self.rate)
 
-    def _mood(self, samples: np.ndarray, spans: np.ndarray) -> Mood:
-        """Scores a recording, and the `[lines, 2]` spans of it in seconds. NaN is no time."""
+    def _of(self, waveform: Waveform) -> _Projected | str:
+        if waveform not in self._known:
+            self._known[waveform] = self._projected(waveform.at(self.rate))
+        return self._known[waveform]
+
+    def _projected(self, samples: np.ndarray) -> _Projected | str:
+        """Runs the frozen networks on a recording, or returns why it gets no answer."""
         if max(samples.max(initial=0), -samples.min(initial=0)) < audio.SILENCE:
-            return Mood(reason="the audio is silent")
+            return "the audio is silent"
         patches = musicnn.cut(samples)
         if len(patches.samples) - patches.starts[0] < LEAST_SECONDS * self.rate:
-            return Mood(reason=f"the audio has under {LEAST_SECONDS:g} s of sound")
+            return f"the audio has under {LEAST_SECONDS:g} s of sound"
         project = functools.partial(_project, self.variables)
         projections, kinds = musicnn.map_patches(project, patches)
         music, *others = kinds.mean(0)
         if music < self.least_music:
             kind = _NOT_MUSIC[sound_network.KINDS[1 + np.argmax(others)]]
-            return Mood(reason=f"the audio sounds like {kind}, not music")
+            return f"the audio sounds like {kind}, not music"
+        starts, length = patches.starts / self.rate, len(patches.samples) / self.rate
+        ends = np.minimum(starts + musicnn.PATCH_SECONDS, length)
+        return _Projected(starts, ends, projections, kinds)
 
+    def _mood(self, patches: _Projected | str, spans: np.ndarray) -> Mood:
+        """Scores a recording, and the `[lines, 2]` spans of it in seconds. NaN is no time."""
+        if isinstance(patches, str):
+            return Mood(reason=patches)
+        # A span with no length gets a second.
+        spans[:, 1] = np.where(spans[:, 1] > spans[:, 0], spans[:, 1], spans[:, 0] + 1)
         rows, found = np.vstack([(0, np.inf), spans]), []
         for start in range(0, len(rows), _ROWS):
             block = np.resize(rows[start : start + _ROWS], (_ROWS, 2))
-            weights = _overlaps(block, patches)
+            weights = moods.overlaps(block, patches.starts, patches.ends)
             with np.errstate(invalid="ignore"):  # A line with no sound gets NaN.
-                passages = sound_network.pool(weights, projections, kinds)
+                passages = sound_network.pool(weights, patches.projections, patches.kinds)
             found.append(jax.device_get(_judge(self.variables, passages.astype(np.float32))))
         outputs = jax.tree.map(lambda *parts: np.concatenate(parts)[: len(rows)], *found)
         return Mood(
@@ -100,16 +126,6 @@ class SoundModel:
 
 
 _project, _judge = jax.jit(sound_network.project), jax.jit(sound_network.judge)
-
-
-def _overlaps(spans: np.ndarray, patches: musicnn.Patches) -> np.ndarray:
-    """The seconds that each span shares with each patch. A span with no length gets a second."""
-    starts = patches.starts / musicnn.RATE
-    ends = np.minimum(starts + musicnn.PATCH_SECONDS, len(patches.samples) / musicnn.RATE)
-    first = spans[:, :1]
-    last = np.where(spans[:, 1:] > first, spans[:, 1:], first + 1)
-    shared = np.minimum(last, ends) - np.maximum(first, starts)
-    return np.maximum(np.nan_to_num(shared), 0)
 
 
 def load(folder: Path | None = None) -> SoundModel:

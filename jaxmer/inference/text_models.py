@@ -20,6 +20,7 @@ from jaxmer.features.batches import WHOLE, Batches, Inputs
 from jaxmer.inference import exports, vectors
 from jaxmer.metrics.predictions import Target
 from jaxmer.models import registry, text
+from jaxmer.models.embeddings import WithEmbedding
 from jaxmer.readers import arguments
 from jaxmer.training import objectives, supervised
 from jaxmer.zoo import elmo_models, encoder_models, subword_models
@@ -79,8 +80,8 @@ class TrainedTextModel:
         rows = self.objective.interpret(self.logits(texts)).tolist()
         return [dict(zip(self.target.names, row, strict=True)) for row in rows]
 
-    def logits(self, texts: str | Iterable[str]) -> np.ndarray:
-        """The logits `[texts, outputs]`, computed in batches."""
+    def logits(self, texts: str | Iterable[str], *, embedding: bool = False) -> np.ndarray:
+        """The logits `[texts, outputs]`; with `embedding`, `[texts, outputs + width]`."""
         prepared = self._prepared(texts)
         if not prepared:
             return np.zeros((0, len(self.target.names)), np.float32)
@@ -93,7 +94,8 @@ class TrainedTextModel:
             batches = Batches(inputs, rows, _BATCH, buckets=0)
         else:
             batches = Batches(self._inputs(prepared), rows, min(_BATCH, len(rows)), buckets=2)
-        return supervised.predict(module, variables, batches)[0]["logits"]
+        network: Any = WithEmbedding(module) if embedding else module
+        return supervised.predict(network, variables, batches)[0]["logits"]
 
     def encode(self, texts: str | Iterable[str]) -> dict[str, np.ndarray]:
         """Turns texts into the inputs of `apply`: arrays whose first axis is the texts."""
@@ -179,30 +181,10 @@ class TrainedTextModel:
         exports.finish(folder, {**about, **record}, card)
 
 
-def _migrated(record: Mapping[str, Any]) -> dict[str, Any]:
-    """Before format 3, a text model's settings were under `blueprint`."""
-    old = record["blueprint"]
-    scaling = dict(zip(("mean", "deviation"), old["scaling"], strict=False))
-    target = {"kind": "regression" if scaling else "classes", "names": old["outputs"]}
-    return {
-        "name": old["name"],
-        "defined_in": "",
-        "options": {
-            "hidden": old["hidden"],
-            "dropout": old["dropout"],
-            "encoder_dtype": old["dtype"],
-        },
-        "objective": {"target": target, **scaling},
-        "cased": False,
-        "languages": ["en"] if record.get("english", True) else None,
-    }
-
-
 def load(folder: Path) -> TrainedTextModel:
     """Reads an export of the lyrics job. A model from outside jaxmer must be registered already."""
     record = exports.read(folder, "text")
     try:
-        record = _migrated(record) if "blueprint" in record else record
         spec = registry.get(record["name"], "text", record["defined_in"])
         objective = objectives.from_json(record["objective"])
         names, kind = objective.target.names, objective.target.kind

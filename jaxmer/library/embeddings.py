@@ -80,7 +80,7 @@ def embed(
 
     Args:
         songs: A path or a `Song`, or several. A path may be a file, a folder or a table.
-        model: `small` (the default), `large` or `open`.
+        model: `small` (the default), `large`, `open`, or the folder of an export.
         by: `audio`, `lyrics`, or `both`, which puts the two side by side.
         lines: Whether to give a vector for each line too.
         transcribe: Whether to hear the words of a recording that has no lyrics.

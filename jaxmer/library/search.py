@@ -43,9 +43,7 @@ def similar(
     with opening.open_catalogue(folder) as stores:
         model = stores[0].state.model
         if not model.spaces:
-            detail = (
-                "run `jaxmer predict` on its library with small, large or open, which make them"
-            )
+            detail = "`jaxmer predict` on its library adds them, if its model reads lyrics or audio"
             raise FileError(folder, "the catalogue has no vectors", detail)
         known = _look_up(stores, song)
         if known and "vectors" in (record := stores[known[0]].record(known[1], vectors=True)):

@@ -10,7 +10,7 @@ from jaxmer.datasets import audio_data, crops, stretches
 from jaxmer.experiments import audio_forms
 from jaxmer.features import mfcc
 from jaxmer.metrics.predictions import Target
-from jaxmer.models import value_pooling
+from jaxmer.models import pooling
 from jaxmer.training import objectives, probes
 from tests import sounds
 
@@ -95,9 +95,10 @@ def test_pooled_ratings_take_each_value_from_the_model_that_knows_it():
         "audio": np.stack([noise[:, 0], 5 + (labels[:, 1] - 5) / 2], 1),
     }
     opinions["lyrics"][:2] = opinions["audio"][0] = np.nan
-    weights = value_pooling.fit(opinions, labels, [5, 5])
+    rule = pooling.LinearPool.fit(opinions, labels, [5, 5])
+    weights = rule.weights
     np.testing.assert_allclose(weights["lyrics+audio"], [[1, 0], [0, 2]], atol=0.02)
-    pooled = value_pooling.pool(opinions, weights, [5, 5])
+    pooled = rule.pool(opinions)
     assert np.isnan(pooled[0]).all()
     assert pooled[1] == pytest.approx([5, labels[1, 1]], abs=0.1)
     np.testing.assert_allclose(pooled[2:], labels[2:], atol=0.06)

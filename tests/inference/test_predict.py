@@ -8,7 +8,7 @@ import pytest
 import soundfile
 
 import jaxmer
-from jaxmer.inference import exports, predictor
+from jaxmer.inference import exports, pools, predictor
 from jaxmer.models import pooling
 from jaxmer.music.emotions import EMOTIONS
 from jaxmer.readers import catalogue
@@ -102,7 +102,7 @@ def test_what_is_no_music_is_not_transcribed():
             pytest.fail("what is no music was transcribed")
 
     noise = np.random.default_rng(0).normal(0, 0.1, 160_000)
-    loaded = predictor.Predictor(predictor.load_model("small"), Unwanted())
+    loaded = predictor.Predictor(pools.load("small"), Unwanted())
     ((_, (record,)),) = loaded.predict(catalogue.find([jaxmer.Song(audio=noise, rate=16_000)]))
     assert record["status"] == "not scored"
 
@@ -190,10 +190,11 @@ def test_pooling_finds_the_weights_that_made_the_labels():
     rng = np.random.default_rng(0)
     a, b = rng.standard_normal((2, 5_000, 3))
     labels = (2 * a + 0.5 * b + rng.gumbel(size=a.shape)).argmax(1)
-    weights = pooling.fit({"a": a, "b": b}, labels)
+    rule = pooling.LogOpinionPool.fit({"a": a, "b": b}, labels)
+    weights = rule.weights
     assert weights["a+b"] == pytest.approx([2, 0.5], abs=0.1)
     b[0], a[1], b[1] = np.nan, np.nan, np.nan
-    pooled = np.exp(pooling.pool({"a": a, "b": b}, weights))
+    pooled = np.exp(rule.pool({"a": a, "b": b}))
     alone = np.exp(weights["a"][0] * a[0])
     np.testing.assert_allclose(pooled[0], alone / alone.sum())
     assert np.isnan(pooled[1]).all()

@@ -12,7 +12,7 @@ import mediafile
 import numpy as np
 import pytest
 
-from jaxmer.inference import predictor
+from jaxmer.inference import pools, predictor
 from jaxmer.library import opening, ownership, playlists, search, tables, updates
 from tests import STORED, sounds
 from tests.conftest import read_csv
@@ -26,12 +26,12 @@ WORDS = {
 }
 
 
-load_once = functools.cache(predictor.load_model)
+load_once = functools.cache(pools.load)
 
 
 @pytest.fixture(autouse=True)
 def _models_are_loaded_once(monkeypatch):
-    monkeypatch.setattr(predictor, "load_model", load_once)
+    monkeypatch.setattr(pools, "load", load_once)
 
 
 @pytest.fixture

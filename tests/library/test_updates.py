@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import dataclasses
 import gc
 import os
 import re
@@ -21,7 +22,8 @@ import pytest
 from hypothesis import strategies as st
 
 from jaxmer.datasets import songs as song_loader
-from jaxmer.inference import answers, predictor
+from jaxmer.inference import pools, predictor
+from jaxmer.inference.moods import Mood
 from jaxmer.library import plans, playlists, scanning, search, store, updates
 from jaxmer.library.plans import Absence, Scoring
 from jaxmer.library.store import Source, Stored
@@ -36,27 +38,34 @@ WORDS = [f"I walk along the river and I sing {'my song again ' * n}tonight" for 
 class StandIn:
     """A model whose scores are a hash of all that it is given."""
 
-    name, labels, reads = "stand-in (0)", EMOTIONS, frozenset({"lyrics", "audio"})
+    name, labels, reads = "stand-in (0)", EMOTIONS, ("lyrics", "audio")
+    embeds = ("lyrics",)
     languages, research_only = None, False
 
     def __init__(self):
         self.spaces, self.widths = {"lyrics": "a (0)"}, {"lyrics": 4}
         self.scored, self.meanwhile = [], lambda: None
 
-    def answer(self, songs):
+    def score(self, songs):
         self.meanwhile()
         self.scored += [song.id for song in songs]
-        return list(map(self._answer, songs))
+        return list(map(self._mood, songs))
 
-    def _answer(self, song):
+    def _mood(self, song):
         sound = song.samples_at(16_000).tobytes() if song.waveform else b""
         text = "".join(line.text for line in song.lines)
         rng = np.random.default_rng(zlib.crc32(text.encode() + sound))
-        emotions = answers.named(EMOTIONS, rng.dirichlet([1] * 5))
-        row = answers.row(emotions=emotions, place=answers.point(rng.uniform(-1, 1, 2)), by={})
-        used = frozenset(name for name, given in (("lyrics", text), ("audio", sound)) if given)
         rows = 1 + len(song.lines)
-        return answers.Answer([row] * rows, used, {}, {"lyrics": rng.normal(size=(rows, 4))})
+        mood = Mood(
+            emotions=np.tile(rng.dirichlet([1] * 5), (rows, 1)),
+            valence_arousal=np.tile(rng.uniform(-1, 1, 2), (rows, 1)),
+        )
+        vectors = rng.normal(size=(rows, 4))
+        by = {
+            name: Mood(outputs=mood.emotions if given else None, embedding=vectors)
+            for name, given in (("lyrics", text), ("audio", sound))
+        }
+        return dataclasses.replace(mood, by=by)
 
 
 @pytest.fixture
@@ -64,7 +73,7 @@ def model(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(song_loader.chroma, "recognise", lambda samples: [])
     stand_in = StandIn()
-    monkeypatch.setattr(predictor, "load_model", lambda name: stand_in)
+    monkeypatch.setattr(pools, "load", lambda name: stand_in)
     return stand_in
 
 

@@ -1,0 +1,335 @@
+"""The models that score a song's chords, lyrics or audio, each alone or as a member of a pool.
+
+The network of each is imported only with its export, so that text never waits for audio models.
+"""
+
+import collections
+import dataclasses
+import functools
+import itertools
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import scipy.special
+
+from jaxmer import storage
+from jaxmer.datasets import spelling, tokens
+from jaxmer.errors import FileError
+from jaxmer.features import harmony
+from jaxmer.inference import exports, moods, vectors
+from jaxmer.inference.moods import Mood, SongModel
+from jaxmer.metrics.predictions import Target
+from jaxmer.music import keys
+from jaxmer.music.emotions import EMOTIONS
+from jaxmer.music.songs import Segment, Song
+
+if TYPE_CHECKING:
+    from jaxmer.inference.audio_models import AudioModel
+    from jaxmer.inference.separators import Separator
+    from jaxmer.inference.text_models import TrainedTextModel
+
+_FOREIGN = "the lyrics are not in English, the model's language, and are not scored"
+# In words. A shorter song, or any song for a model of shorter texts, is read line by line.
+_SHORTEST_SEGMENT = 25
+_CONTEXT = 10.0  # Seconds. A line is scored on at least this much of the sound around it.
+_AUDIBLE = 0.02  # A window counts if it has this share of the loudest one's level.
+
+
+class ChordMember(SongModel):
+    """A linear model of `harmony.in_context`. `save_chords` describes its record."""
+
+    reads = ("chords",)
+
+    def __init__(self, folder: Path, record: Mapping[str, Any]) -> None:
+        super().__init__(folder, record)
+        self._weights = np.array(record["weights"], float)
+        self.target = None if record["valence"] else Target(record["target"], record["labels"])
+
+    def score(self, songs: Sequence[Song]) -> list[Mood]:
+        return list(map(self._mood, songs))
+
+    def _mood(self, song: Song) -> Mood:
+        if not song.chords or (self.record["written_only"] and "chords" in song.heard):
+            return Mood()
+        rows = _affine(harmony.in_context(song.casts, song.chords), self._weights)
+        if not self.target:
+            valence = scipy.special.softmax(rows, axis=1) @ (-1, 1)
+            return Mood(valence_arousal=np.column_stack([valence, np.full_like(valence, np.nan)]))
+        if self.target.kind == "classes":
+            rows = scipy.special.softmax(rows, axis=1)
+        return Mood.of(self.target, rows)
+
+
+def save_chords(
+    folder: storage.Place,
+    target: Target,
+    weights: np.ndarray,
+    about: Mapping[str, Any],
+    card: str,
+    *,
+    written_only: bool = False,
+    valence: bool = False,
+) -> None:
+    """Writes the export of a linear model of chords.
+
+    Args:
+        folder: A new or empty folder.
+        target: Classes or ratings.
+        weights: `[features + 1, outputs]`, of which the last row is the bias.
+        about: What else model.json is to hold.
+        card: Its README.md.
+        written_only: Whether to pass over chords that were recognised in audio.
+        valence: Whether the classes are negative and positive, and are to be given as a valence:
+            the second's probability less the first's.
+    """
+    exports.begin(folder)
+    record = {"model": "chords", "target": target.kind, "labels": target.names}
+    options = {"written_only": written_only, "valence": valence}
+    exports.finish(folder, {**about, **record, **options, "weights": weights.tolist()}, card)
+
+
+class EmotionMember(SongModel):
+    """A lyrics model with the heads of `lyrics_heads`, or an audio model with `sound_network`'s.
+
+    Its weights are read when a song first has its input.
+    """
+
+    def __init__(self, folder: Path, record: Mapping[str, Any]) -> None:
+        super().__init__(folder, record)
+        self.reads = self.embeds = ("lyrics",) if record["model"] == "lyrics" else ("audio",)
+        self.languages = record.get("languages")
+
+    @property
+    def labels(self) -> Sequence[str]:
+        return EMOTIONS if "lyrics" in self.reads else ()
+
+    @functools.cached_property
+    def _network(self) -> Any:
+        return exports.load_network(self.folder)
+
+    def score(self, songs: Sequence[Song]) -> list[Mood]:
+        if not any(map(self._has_input, songs)):
+            return [Mood()] * len(songs)
+        return list(self._network.score(songs))
+
+    def is_music(self, song: Song) -> bool:
+        return "audio" not in self.reads or bool(self._network.is_music(song))
+
+    def _has_input(self, song: Song) -> bool:
+        if "audio" in self.reads:
+            return song.waveform is not None
+        return any(line.text for line in song.lines)
+
+
+class TextMember(SongModel):
+    """A text network. A song is the mean of its segments' logits, or of its lines' outputs.
+
+    Its record has `segment_words`, the length of the texts that it learned from. It may have
+    `calibration`: for "line" and "song", a scale of the logits and then each class's bias. With
+    `counts`, a linear model of the song's TF-IDF adds to the segments' logits.
+    """
+
+    reads = embeds = ("lyrics",)
+    target: Target
+
+    def __init__(self, folder: Path, record: Mapping[str, Any]) -> None:
+        super().__init__(folder, record)
+        self._network: TrainedTextModel = exports.load_network(folder)
+        self.target, self.languages = self._network.target, self._network.languages
+        self._counts = storage.read_json(folder / "counts.json") if record.get("counts") else None
+
+    def score(self, songs: Sequence[Song]) -> list[Mood]:
+        words = [_readable(song, self.languages) for song in songs]
+        lines = [
+            [line.text for line in itertools.compress(song.lines, each or ())]
+            for song, each in zip(songs, words, strict=True)
+        ]
+        segments = [self._segments(" ".join(texts)) for texts in lines]
+        distinct = list(dict.fromkeys(text for texts in (*lines, *segments) for text in texts))
+        rows = self._network.logits(distinct, embedding=True).astype(np.float64)
+        known = dict(zip(distinct, rows, strict=True))
+        return [self._mood(known, *song) for song in zip(words, lines, segments, strict=True)]
+
+    def _mood(
+        self,
+        known: Mapping[str, np.ndarray],
+        words: Sequence[Sequence[str]] | None,
+        lines: Sequence[str],
+        segments: Sequence[str],
+    ) -> Mood:
+        """`known` has the logits of each text, followed by its embedding."""
+        if not words or not lines:
+            return Mood(reason=_FOREIGN if words is None else "")
+        count = len(self.target.names)
+        found = np.array([known[text] for text in lines])
+        found[:, :count] = self._outputs(found[:, :count], "line")
+        rows = _song_and_lines(found, list(map(len, words)))
+        if segments:
+            rows[0] = np.mean([known[text] for text in segments], 0)
+            rows[0, :count] = self._outputs(rows[0, :count] + self._counted(segments), "song")
+        return Mood.of(self.target, rows[:, :count], rows[:, count:])
+
+    def _segments(self, text: str) -> list[str]:
+        length = self.record.get("segment_words", 0)
+        if min(length, len(text.split())) < _SHORTEST_SEGMENT:
+            return []
+        return [part.text for part in Song("", (Segment(text),)).segments(words=length)]
+
+    def _outputs(self, logits: np.ndarray, level: str) -> np.ndarray:
+        scale, *bias = self.record.get("calibration", {}).get(level, (1, 0))
+        return self._network.objective.interpret(scale * logits + bias)
+
+    def _counted(self, texts: Sequence[str]) -> np.ndarray | float:
+        """The logits of TF-IDF. Each word has its IDF, and then its weight for each class."""
+        if not self._counts:
+            return 0.0
+        table, bias = self._counts["words"], np.array(self._counts["bias"])
+        words = tokens.words(tokens.clean(" ".join(texts)))
+        if not (counts := collections.Counter(word for word in words if word in table)):
+            return bias
+        rows = np.array([table[word] for word in counts])
+        values = (1 + np.log(list(counts.values()))) * rows[:, 0]
+        return np.asarray(values @ rows[:, 1:] / np.linalg.norm(values) + bias)
+
+    def _width(self, name: str) -> int:
+        return self._network.logits(["a"], embedding=True).shape[1] - len(self.target.names)
+
+
+class JointMember(SongModel):
+    """The model of Greer et al. (2019): a linear classifier of the sum of a line's vectors.
+
+    That sum, of words and chords alike, is its vector of the lyrics.
+    """
+
+    reads, embeds = ("chords", "lyrics"), ("lyrics",)
+    target: Target
+
+    def __init__(self, folder: Path, record: Mapping[str, Any]) -> None:
+        super().__init__(folder, record)
+        if not (classifier := record.get("classifier")):
+            detail = "export a run that had labels, with this release"
+            raise FileError(folder, "vectors with no classifier", detail)
+        self._space = vectors.load(folder, classifier["space"])
+        self._weights = np.array(classifier["weights"])
+        self.target = Target("classes", classifier["labels"])
+        self.languages = ["en"] if classifier["english"] else None
+
+    def score(self, songs: Sequence[Song]) -> list[Mood]:
+        return list(map(self._mood, songs))
+
+    def _mood(self, song: Song) -> Mood:
+        words = _readable(song, self.languages)
+        unread = Mood(reason=_FOREIGN if words is None else "")
+        key = keys.signature(song.chords) if song.chords else keys.Key(0, "maj")
+        lines = [
+            [token for token in (*line, *tokens.chords(cast, key)) if token in self._space]
+            for line, cast in zip(words or [()] * len(song.lines), song.casts, strict=True)
+        ]
+        if not any(lines):
+            return Mood(by={"lyrics": unread})
+        sums = np.array([self._space.embed(line) for line in lines if line])
+        outputs = scipy.special.softmax(_affine(sums, self._weights), axis=1)
+        embedding = _song_and_lines(sums, list(map(len, lines)))
+        embedding[0] = sums.sum(0)
+        mood = Mood.of(self.target, _song_and_lines(outputs, list(map(len, lines))), embedding)
+        used = {"chords" if tokens.is_chord(t) else "lyrics" for line in lines for t in line}
+        by = {"lyrics": dataclasses.replace(unread, embedding=mood.embedding)}
+        return dataclasses.replace(mood, by=by | dict.fromkeys(used, mood))
+
+    def _width(self, name: str) -> int:
+        return int(self._space.matrix.shape[1])
+
+
+class AudioMember(SongModel):
+    """An audio network. A song, or a line, gets the mean logits of the windows that it overlaps."""
+
+    reads = embeds = ("audio",)
+    target: Target
+
+    def __init__(self, folder: Path, record: Mapping[str, Any]) -> None:
+        super().__init__(folder, record)
+        self._network: AudioModel = exports.load_network(folder)
+        self.target = self._network.target
+
+    @functools.cached_property
+    def _separator(self) -> "Separator":
+        from jaxmer.inference import separators
+
+        return separators.load()
+
+    def score(self, songs: Sequence[Song]) -> list[Mood]:
+        return list(map(self._mood, songs))
+
+    def _mood(self, song: Song) -> Mood:
+        network, samples = self._network, song.samples_at(self._network.rate)
+        if samples is None:
+            return Mood()
+        if network.form != "mixture":
+            parts = self._separator.separate([samples[:, None]], network.rate)
+            samples = np.concatenate([voice[:, 0] for voice, _ in parts])
+        windows = network.logits_over_time(samples, embedding=True)
+        edges = windows.starts, windows.ends
+        # A network that ignores loudness would take a fading hiss for music.
+        bounds = np.rint(network.rate * np.stack(edges, 1)).astype(int).clip(0, len(samples) - 1)
+        levels = np.array([samples[start : end + 1].std() for start, end in bounds])
+        audible = levels >= _AUDIBLE * levels.max()
+
+        over_time = self.target.kind == "frame_regression"
+        context = 2 * network.setup.options.smoothing_seconds if over_time else _CONTEXT
+        rows = np.full((1 + len(song.lines), windows.values.shape[1]), np.nan)
+        rows[0] = windows.values[audible].mean(0)
+        for row, (start, end) in zip(rows[1:], moods.spans_of(song), strict=True):
+            if (audible & (windows.ends > start) & (windows.starts < end)).any():
+                margin = max(context - (end - start), 0) / 2
+                (shared,) = moods.overlaps(np.array([(start - margin, end + margin)]), *edges)
+                row[:] = np.average(windows.values, 0, shared * audible)
+        logits, embedding = np.hsplit(rows, [len(self.target.names)])
+        return Mood.of(self.target, network.objective.interpret(logits), embedding)
+
+    def _width(self, name: str) -> int:
+        tone = np.sin(np.arange(self._network.window, dtype=np.float32))
+        found = self._network.logits_over_time(tone, embedding=True)
+        return found.values.shape[1] - len(self.target.names)
+
+
+KINDS: dict[str, type[SongModel]] = {
+    "chords": ChordMember,
+    "lyrics": EmotionMember,
+    "sound": EmotionMember,
+    "text": TextMember,
+    "vectors": JointMember,
+    "audio": AudioMember,
+}
+"""The class that opens each kind of export."""
+
+
+def _affine(features: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The last row of `weights` is the bias."""
+    return np.asarray(features @ weights[:-1] + weights[-1])
+
+
+def _readable(song: Song, languages: Sequence[str] | None) -> list[list[str]] | None:
+    """Each line's words, with none for a foreign line; or None for a song in another language.
+
+    Only English can be told from other languages, so any other model reads all that it is given.
+    """
+    texts = [tokens.clean(line.text) for line in song.lines]
+    if list(languages or ()) != ["en"]:
+        return list(map(tokens.words, texts))
+    lines = [tokens.words(spelling.without_censored(spelling.restored(text))) for text in texts]
+    if not tokens.is_english([word for line in lines for word in line]):
+        return None
+    return [line if tokens.english_share(line) > 0.4 else [] for line in lines]
+
+
+def _song_and_lines(found: np.ndarray, lengths: Sequence[int]) -> np.ndarray:
+    """Rows for a `Mood`, from those of the lines that have tokens.
+
+    The song is their mean, weighted by `lengths`, the tokens of every line. Other lines get NaN.
+    """
+    scored = np.flatnonzero(lengths)
+    rows = np.full((1 + len(lengths), found.shape[1]), np.nan)
+    rows[0], rows[1 + scored] = np.average(found, 0, np.array(lengths)[scored]), found
+    return rows
