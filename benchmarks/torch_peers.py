@@ -135,7 +135,7 @@ _FOURIER = torch.cat([_BASIS.real, _BASIS.imag], 1)
 def _block_pooling_first(
     x: Tensor, kernel: Tensor, scale: Tensor, bias: Tensor, pool: tuple[int, int]
 ) -> Tensor:
-    """The order of `models.conv_blocks_cpu`. The first block's moments come from its patches'."""
+    """The order of `models.cpu.conv_block`. The first block's moments come from its patches'."""
     kernel = kernel * torch.where(scale < 0, -1.0, 1.0)[:, None, None, None]
     y = functional.conv2d(x, kernel, padding=1)
     if x.shape[1] == 1:

@@ -21,7 +21,7 @@ from jaxmer.experiments import folds
 from jaxmer.experiments.old_learners import Learner, ProbeLearner
 from jaxmer.features.batches import Arrays
 from jaxmer.inference.audio_models import AudioModel, AudioNetwork
-from jaxmer.models import audio, cnn, kernels, registry
+from jaxmer.models import audio, cnn, cpu, registry
 from jaxmer.training import loop, optimisers, supervised
 from jaxmer.training.objectives import Loss, Objective
 from jaxmer.training.workdir import Best, Stage
@@ -39,7 +39,7 @@ LIMITS = {
     "model.head": ("flat", "pooled"),
     **dict.fromkeys(("model.dropout", "model.masks"), (0, 0.95)),
     "model.dtype": ("float32", "bfloat16"),
-    "model.kernels": kernels.CHOICES,
+    "model.kernels": cpu.CHOICES,
     "train.batch_size": (2, 4_096),
     "train.pretrained_rate": (0, 100),
     **dict.fromkeys(("train.epochs", "train.patience", "train.validate_every"), (1, 10_000)),

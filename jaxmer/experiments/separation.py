@@ -19,7 +19,7 @@ from jaxmer.experiments import folds, runner, separation_scores
 from jaxmer.features.batches import Arrays
 from jaxmer.inference import separators
 from jaxmer.metrics import scores
-from jaxmer.models import kernels, wave_u_net
+from jaxmer.models import cpu, wave_u_net
 from jaxmer.reports import separation as separation_report
 from jaxmer.reports.results import Results
 from jaxmer.training import loop, optimisers, supervised
@@ -37,7 +37,7 @@ _LIMITS = {
     "model.growth": (0, 512),
     **dict.fromkeys(("model.down", "model.up"), (1, 63)),
     "model.dtype": ("float32", "bfloat16"),
-    "model.kernels": kernels.CHOICES,
+    "model.kernels": cpu.CHOICES,
     **dict.fromkeys(("augment.remix", "augment.reverb", "augment.tilt"), (0, 1)),
     **dict.fromkeys(("augment.quieter_db", "augment.semitones"), (0, 24)),
     "train.loss": ("squared", "absolute"),

@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxmer.models import kernels, mel
+from jaxmer.models import cpu, mel
 from jaxmer.models.conv_blocks import ConvBlock, Image
-from jaxmer.models.conv_blocks_cpu import CpuConvBlock
+from jaxmer.models.cpu.conv_block import CpuConvBlock
 
 SHAPES = {  # Each block's channels, and its pool over bands and frames.
     "paper": ((64, (2, 4)), (128, (2, 4)), (128, (2, 4)), (128, (3, 5)), (64, (4, 4))),
@@ -33,7 +33,7 @@ class MelCnn(nn.Module):
         masks: In training, up to this share of the bands, and of the frames, is hidden.
         published: Whether the blocks are compact_cnn's, which take plain decibels.
         dtype: The type that the convolutions compute in.
-        kernels: One of `kernels.CHOICES`.
+        kernels: One of `cpu.CHOICES`.
     """
 
     outputs: int
@@ -79,7 +79,7 @@ class Blocks(nn.Module):
 
     @nn.compact
     def __call__(self, x: Spectrogram, *, train: bool) -> list[Image]:
-        block = CpuConvBlock if kernels.for_cpu(self.kernels) else ConvBlock
+        block = CpuConvBlock if cpu.is_selected(self.kernels) else ConvBlock
         high, wide = SHAPES[self.shape][0][1]  # The spectrogram is extended to whole pools.
         x = jnp.pad(x, ((0, 0), (0, -x.shape[1] % high), (0, -x.shape[2] % wide)), "edge")
         x, maps = x[..., None], []

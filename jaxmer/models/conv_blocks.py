@@ -1,10 +1,11 @@
 """The CNN's block: a 3x3 convolution, batch normalisation, ELU and max-pooling."""
 
+import functools
+
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
-
-from jaxmer.models.maxima import max_over
 
 Image = Float[Array, "batch bands frames channels"]
 Pool = tuple[int, int]
@@ -46,3 +47,21 @@ def pool_cells(x: Image, pool: Pool, fill: float) -> Array:
     padding = [(0, 0), (0, -x.shape[1] % pool[0]), (0, -x.shape[2] % pool[1]), (0, 0)]
     x = jnp.pad(x, padding, constant_values=fill)
     return x.reshape(len(x), -1, pool[0], x.shape[2] // pool[1], pool[1], x.shape[3])
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
+def max_over(x: Array, axis: int) -> Array:
+    """`x.max(axis)`, whose gradient goes to the first largest value, as in PyTorch's pooling.
+
+    JAX's own gradient looks for the values that equal the maximum. If XLA computes `x` again with
+    other rounding, none does, and the gradient is NaN. That of `nn.max_pool` does not compile in
+    XLA's deterministic GPU mode.
+    """
+    return x.max(axis)
+
+
+@max_over.defjvp
+def _max_over_jvp(axis: int, primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    (x,), (tangent,) = primals, tangents
+    chosen = jax.nn.one_hot(x.argmax(axis), x.shape[axis], dtype=bool, axis=axis)
+    return max_over(x, axis), jnp.where(chosen, tangent, 0).sum(axis)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxmer.models import kernels, spectral
+from jaxmer.models import cpu, spectral
 
 RATE, DFT, HOP = 12_000, 512, 256
 FLOOR_DB = -80.0
@@ -49,8 +49,8 @@ class Mel(nn.Module):
                 self.param("log_gains", nn.initializers.zeros, filters.shape)
             )
 
-        if kernels.for_cpu(self.kernels):
-            return kernels.rematerialised(
+        if cpu.is_selected(self.kernels):
+            return cpu.rematerialised(
                 lambda clips: (_decibels(clips, fourier, filters), ()), audio, 2 * audio.shape[1]
             )[0]
         return _decibels(audio, fourier, filters)

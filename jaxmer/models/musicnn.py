@@ -17,7 +17,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxmer.models import spectral
-from jaxmer.models.maxima import max_over
+from jaxmer.models.conv_blocks import max_over
 from jaxmer.models.precision import full_precision
 
 RATE, DFT, HOP, BANDS = 16_000, 512, 256, 96

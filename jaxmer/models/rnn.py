@@ -5,7 +5,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from jaxmer.models import kernels, lstm
+from jaxmer.models import cpu
+from jaxmer.models.cpu import lstm
 
 Sequences = Float[Array, "batch time width"]
 Mask = Bool[Array, "batch time"]
@@ -61,7 +62,7 @@ class Recurrent(nn.Module):
     @nn.compact
     def __call__(self, x: Sequences, mask: Mask | None = None) -> Float[Array, "batch time hidden"]:
         gates = {"gru": 3, "lstm": 4}[self.cell] * self.hidden
-        product = kernels.dot_general if kernels.for_cpu(self.kernels) else None
+        product = lstm.dot_general if cpu.is_selected(self.kernels) else None
         projected = nn.Dense(gates, dot_general=product, name="input")(x.swapaxes(0, 1))
         if mask is not None:
             push = {"gru": [0, 1e4, 0], "lstm": [-1e4, 0, 0, 0]}[self.cell]
@@ -71,8 +72,8 @@ class Recurrent(nn.Module):
         if self.cell == "gru":
             bias = self.param("bias", nn.initializers.zeros, (gates,))
             states = gru_states(projected, kernel, bias, self.backward)
-        elif kernels.for_cpu(self.kernels):
-            states = lstm.recur(projected, kernel, self.backward)
+        elif cpu.is_selected(self.kernels):
+            states = lstm.lstm_states(projected, kernel, self.backward)
         else:
             states = lstm_states(projected, kernel, self.backward)
         return states.swapaxes(0, 1)

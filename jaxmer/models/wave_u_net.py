@@ -13,7 +13,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxmer.models import fast_convolutions, kernels, spectral
+from jaxmer.models import cpu, spectral
+from jaxmer.models.cpu import convolutions
 
 Signal = Float[Array, "batch time channels"]
 _SLOPE = 0.2
@@ -36,22 +37,6 @@ def convolve(x: Signal, kernel: Float[Array, "size channels features"], stride: 
     return jax.lax.conv_general_dilated(x, kernel, (stride,), "VALID", dimension_numbers=layout)
 
 
-def convolve_folded(x: Signal, kernel: Array, stride: int) -> Signal:
-    """`convolve` with the stride folded into the channels, and by DFT where that is quicker.
-
-    On a CPU, the gradients of a strided convolution spend half their time multiplying zeros.
-    """
-    count, taps = (x.shape[1] - len(kernel)) // stride + 1, math.ceil(len(kernel) / stride)
-    length = (count + taps - 1) * stride
-    x = jnp.pad(x[:, :length], ((0, 0), (0, max(0, length - x.shape[1])), (0, 0)))
-    kernel = jnp.pad(kernel, ((0, taps * stride - len(kernel)), (0, 0), (0, 0)))
-    x, kernel = x.reshape(len(x), length // stride, -1), kernel.reshape(taps, -1, kernel.shape[2])
-    is_large = len(x) * count >= 1_000 and min(kernel.shape[1:]) >= 48
-    if is_large and 8 <= taps <= 16 and x.dtype == jnp.float32:
-        return fast_convolutions.overlap_save(x, kernel)
-    return convolve(x, kernel, 1)
-
-
 class Conv(nn.Module):
     """An unpadded convolution and a leaky ReLU. One set of weights serves any stride."""
 
@@ -65,7 +50,7 @@ class Conv(nn.Module):
         shape = (self.size, x.shape[2], self.features)
         kernel = self.param("kernel", nn.initializers.glorot_uniform(), shape)
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
-        conv = convolve_folded if kernels.for_cpu(self.kernels) else convolve
+        conv = convolutions.conv1d if cpu.is_selected(self.kernels) else convolve
         y = conv(x.astype(self.dtype), kernel.astype(self.dtype), stride)
         return nn.leaky_relu(y.astype(jnp.float32) + bias, _SLOPE)
 
@@ -80,7 +65,7 @@ class UNet(nn.Module):
         down: The size of a kernel on the way down.
         up: The size of a kernel on the way up.
         dtype: The type that the convolutions compute in.
-        kernels: One of `kernels.CHOICES`.
+        kernels: One of `cpu.CHOICES`.
     """
 
     levels: int = 12

@@ -8,7 +8,8 @@ import librosa
 import numpy as np
 import pytest
 
-from jaxmer.models import cnn, conv_blocks, conv_blocks_cpu, kernels, lstm, mel, wave_u_net
+from jaxmer.models import cnn, conv_blocks, cpu, mel, wave_u_net
+from jaxmer.models.cpu import conv_block, convolutions, lstm
 
 RNG = np.random.default_rng(0)
 
@@ -40,12 +41,12 @@ def test_the_mel_layer_starts_as_librosas(trained):
 
 
 def test_the_mel_layer_has_the_same_gradients_in_chunks(monkeypatch):
-    monkeypatch.setattr(kernels, "_HELD_VALUES", 1)
+    monkeypatch.setattr(cpu, "_HELD_VALUES", 1)
     audio = normal(8, 600)
     variables = jax.jit(mel.Mel(16).init)(jax.random.key(0), audio)
     fast, plain = (
         lambda params, choice=choice: mel.Mel(16, "all", choice).apply(variables | params, audio)
-        for choice in kernels.CHOICES
+        for choice in cpu.CHOICES
     )
     assert_same_with_gradients(fast, plain, {"params": variables["params"]})
 
@@ -63,13 +64,13 @@ def test_the_mel_layer_learns_and_silence_gives_no_nan():
     ("kind", "shape", "pool"),
     [
         (conv_blocks.ConvBlock, (3, 7, 9, 2), (3, 5)),
-        (conv_blocks_cpu.CpuConvBlock, (48, 6, 8, 1), (2, 4)),
-        (conv_blocks_cpu.CpuConvBlock, (24, 7, 9, 2), (3, 5)),
-        (conv_blocks_cpu.CpuConvBlock, (8, 8, 12, 64), (2, 4)),
+        (conv_block.CpuConvBlock, (48, 6, 8, 1), (2, 4)),
+        (conv_block.CpuConvBlock, (24, 7, 9, 2), (3, 5)),
+        (conv_block.CpuConvBlock, (8, 8, 12, 64), (2, 4)),
     ],
 )
 def test_a_block_is_convolution_normalisation_elu_and_pooling(kind, shape, pool, monkeypatch):
-    monkeypatch.setattr(kernels, "_HELD_VALUES", 1_000)  # The larger batches go in chunks.
+    monkeypatch.setattr(cpu, "_HELD_VALUES", 1_000)  # The larger batches go in chunks.
     block, x = kind(4, pool), normal(*shape) + 2
     params = {
         "kernel": normal(3, 3, shape[3], 4),
@@ -104,7 +105,7 @@ def test_a_long_convolution_by_dft_is_the_plain_one(size, stride):
     x, kernel = normal(2, 1_051, 48), normal(size, 48, 50)
     ours, plain = (
         lambda x, kernel, f=f: f(x, kernel, stride)
-        for f in (wave_u_net.convolve_folded, wave_u_net.convolve)
+        for f in (convolutions.conv1d, wave_u_net.convolve)
     )
     assert "conv_general_dilated" not in str(jax.make_jaxpr(ours)(x, kernel))
     assert_same_with_gradients(ours, plain, x, kernel)
@@ -146,7 +147,7 @@ def test_the_lstm_has_the_gradients_of_its_plain_scan(reverse):
         return jax.lax.scan(step, (jnp.zeros((2, 3)),) * 2, projected, reverse=reverse)[1]
 
     assert_same_with_gradients(
-        lambda *args: lstm.recur(*args, reverse), plain, normal(5, 2, 12), normal(3, 12)
+        lambda *args: lstm.lstm_states(*args, reverse), plain, normal(5, 2, 12), normal(3, 12)
     )
 
 

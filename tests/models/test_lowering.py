@@ -13,16 +13,17 @@ import jaxmer
 from benchmarks import tiny_jobs
 from jaxmer import zoo  # noqa: F401  (It registers the models.)
 from jaxmer.experiments import runner
-from jaxmer.models import conv_blocks_cpu, lstm, registry, wave_u_net
+from jaxmer.models import registry
+from jaxmer.models.cpu import conv_block, convolutions, lstm
 from jaxmer.training import probes, skipgram, supervised
 from jaxmer.training.workdir import Workdir
 
 pytestmark = pytest.mark.slow
 CPU_KERNELS = [
-    (conv_blocks_cpu, "pool_channels"),
-    (conv_blocks_cpu, "pool_one_channel"),
-    (wave_u_net, "convolve_folded"),
-    (lstm, "recur"),
+    (conv_block, "pool_channels"),
+    (conv_block, "pool_one_channel"),
+    (convolutions, "conv1d"),
+    (lstm, "lstm_states"),
 ]
 TEXT_MODELS = registry.names("text")
 

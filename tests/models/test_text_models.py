@@ -15,7 +15,8 @@ from jaxmer.errors import JaxmerError
 from jaxmer.features import batches, subwords
 from jaxmer.inference import text_models
 from jaxmer.metrics.predictions import Target
-from jaxmer.models import elmo, lstm, registry, rnn
+from jaxmer.models import elmo, registry, rnn
+from jaxmer.models.cpu import lstm
 from jaxmer.training import loop, objectives, optimisers, supervised
 from jaxmer.training.checkpoints import Checkpoints
 from jaxmer.zoo import elmo_models, subword_models
@@ -131,7 +132,7 @@ def test_the_fast_lstm_has_the_plain_ones_states_and_gradients(reverse):
         squares = jax.value_and_grad(lambda *x: (states(*x, reverse) ** 2).sum(), (0, 1))
         return jax.tree.leaves(jax.jit(squares)(*given))
 
-    for fast, plain in zip(found(lstm.recur), found(rnn.lstm_states), strict=True):
+    for fast, plain in zip(found(lstm.lstm_states), found(rnn.lstm_states), strict=True):
         np.testing.assert_allclose(fast, plain, atol=1e-5)
 
 

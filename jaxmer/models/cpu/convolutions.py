@@ -1,9 +1,9 @@
-"""Convolutions with fewer multiplications, for a CPU, where those take nearly all of the time.
+"""Convolutions for a CPU, where multiplications take nearly all of the time.
 
-Both have one form (Lavin and Gray 2016). The input is cut into overlapping tiles. Fixed matrices
-take each tile and the kernel to a few points, where the convolution is one product of matrices for
-each point, and a third matrix takes the result back. The fixed matrices cost the same whatever the
-other side's width, so this pays only with many channels.
+Winograd's method and overlap-save need fewer, and have one form (Lavin and Gray 2016). The input
+is cut into overlapping tiles. Fixed matrices take each tile and the kernel to a few points, where
+the convolution is one matmul for each point, and a third matrix takes the result back. The fixed
+matrices cost the same whatever the other side's width, so this pays only with many channels.
 """
 
 import functools
@@ -15,21 +15,58 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+Image = Float[Array, "batch height width channels"]
 _FOURIER_TILE = 32
 
 
+def _conv2d(x: Image, kernel: Array) -> Image:
+    return jax.lax.conv_general_dilated(
+        x, kernel, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC")
+    )
+
+
+@jax.custom_vjp
+def conv2d(x: Image, kernel: Array) -> Image:
+    """A padded 3x3 convolution. XLA's kernel gradient runs at a fifth of a matmul's rate."""
+    return _conv2d(x, kernel)
+
+
+def _kernel_cotangent(x: Image, cotangent: Image) -> Array:
+    """One product for each band: three bands of the input against three shifts of the cotangent."""
+    x = jnp.pad(x, ((0, 0), (1, 1), (0, 0), (0, 0)))
+    frames = x.shape[2]
+
+    def add(band: Array, total: Array) -> Array:
+        inputs = jnp.concatenate([x[:, band + i] for i in range(3)], 2)
+        row = jnp.pad(cotangent[:, band], ((0, 0), (1, 1), (0, 0)))
+        shifted = jnp.concatenate([row[:, 2 - j : 2 - j + frames] for j in range(3)], 2)
+        return total + jnp.einsum("btc,btk->ck", inputs, shifted)
+
+    zeros = jnp.zeros((3 * x.shape[3], 3 * cotangent.shape[3]), x.dtype)
+    total = jax.lax.fori_loop(0, cotangent.shape[1], add, zeros)
+    return total.reshape(3, x.shape[3], 3, -1).swapaxes(1, 2)
+
+
+def _conv2d_backward(saved: tuple[Image, Array], cotangent: Image) -> tuple[Image, Array]:
+    x, kernel = saved
+    return _conv2d(cotangent, kernel[::-1, ::-1].swapaxes(2, 3)), _kernel_cotangent(x, cotangent)
+
+
+conv2d.defvjp(lambda x, kernel: (_conv2d(x, kernel), (x, kernel)), _conv2d_backward)
+
+
 class _Transforms(NamedTuple):
-    of_inputs: Float[np.ndarray, "points tile"]
-    of_kernel: Float[np.ndarray, "points taps"]
-    to_outputs: Float[np.ndarray, "outputs points"]
+    input_transform: Float[np.ndarray, "points tile"]
+    kernel_transform: Float[np.ndarray, "points taps"]
+    output_transform: Float[np.ndarray, "outputs points"]
 
     def convolve(
         self,
         tiles: Float[Array, "tile count channels"],
         kernel: Float[Array, "taps channels features"],
     ) -> Float[Array, "outputs count features"]:
-        points = _transform(self.of_inputs, tiles) @ _transform(self.of_kernel, kernel)
-        return _transform(self.to_outputs, points)
+        points = _transform(self.input_transform, tiles) @ _transform(self.kernel_transform, kernel)
+        return _transform(self.output_transform, points)
 
 
 def _transform(matrix: np.ndarray, x: Array) -> Array:
@@ -39,7 +76,7 @@ def _transform(matrix: np.ndarray, x: Array) -> Array:
     """
     matrix = matrix.astype(np.float32)
     product = jax.custom_vjp(lambda x: matrix @ x)
-    product.defvjp(lambda x: (matrix @ x, None), lambda _, change: (matrix.T @ change,))
+    product.defvjp(lambda x: (matrix @ x, None), lambda _, cotangent: (matrix.T @ cotangent,))
     return product(x.reshape(len(x), -1)).reshape(-1, *x.shape[1:])
 
 
@@ -62,7 +99,7 @@ def _winograd() -> _Transforms:
 
 
 def winograd(
-    x: Float[Array, "batch height width channels"], kernel: Float[Array, "3 3 channels features"]
+    x: Image, kernel: Float[Array, "3 3 channels features"]
 ) -> Float[Array, "4 4 batch rows columns features"]:
     """A 3x3 convolution, padded to keep its size, with 36 products for 16 outputs and not 144.
 
@@ -104,3 +141,21 @@ def overlap_save(
     y = _fourier(len(kernel)).convolve(tiles, kernel)
     y = y.reshape(hop, batch, count, -1).transpose(1, 2, 0, 3)
     return y.reshape(batch, count * hop, -1)[:, : length - overlap]
+
+
+def conv1d(x: Array, kernel: Array, stride: int) -> Array:
+    """`wave_u_net.convolve` with the stride folded into the channels, and by DFT if quicker.
+
+    On a CPU, the gradients of a strided convolution spend half their time multiplying zeros.
+    """
+    count, taps = (x.shape[1] - len(kernel)) // stride + 1, math.ceil(len(kernel) / stride)
+    length = (count + taps - 1) * stride
+    x = jnp.pad(x[:, :length], ((0, 0), (0, max(0, length - x.shape[1])), (0, 0)))
+    kernel = jnp.pad(kernel, ((0, taps * stride - len(kernel)), (0, 0), (0, 0)))
+    x, kernel = x.reshape(len(x), length // stride, -1), kernel.reshape(taps, -1, kernel.shape[2])
+    is_large = len(x) * count >= 1_000 and min(kernel.shape[1:]) >= 48
+    if is_large and 8 <= taps <= 16 and x.dtype == jnp.float32:
+        return overlap_save(x, kernel)
+    return jax.lax.conv_general_dilated(
+        x, kernel, (1,), "VALID", dimension_numbers=("NWC", "WIO", "NWC")
+    )

@@ -1,4 +1,7 @@
-"""The choice between a block's plain form and a faster equal, which has the same weights."""
+"""Tuned CPU kernels. Each has the weights, values and gradients of a plain block in `models`.
+
+The plain block defines the model, and is what a GPU or TPU runs. A model's `kernels` field chooses.
+"""
 
 import math
 from collections.abc import Callable
@@ -11,32 +14,9 @@ CHOICES = ("fast", "plain")
 _HELD_VALUES = 1 << 24  # The largest intermediate array that is held for the backward pass.
 
 
-def for_cpu(kernels: str) -> bool:
+def is_selected(kernels: str) -> bool:
     """Whether to use the kernels that help only on a CPU. A GPU or TPU never gets them."""
     return kernels == "fast" and jax.default_backend() == "cpu"
-
-
-@jax.custom_vjp
-def product(x: Array, kernel: Array) -> Array:
-    """`x @ kernel` for a matrix `kernel`, whose gradient is `outer_sum`."""
-    return x @ kernel
-
-
-def outer_sum(x: Array, change: Array) -> Array:
-    """The gradient of a product's kernel. A CPU is quicker to transpose `x` first."""
-    rows = jax.lax.optimization_barrier(x.reshape(-1, x.shape[-1]).T)
-    return rows @ change.reshape(-1, change.shape[-1])
-
-
-product.defvjp(
-    lambda x, kernel: (x @ kernel, (x, kernel)),
-    lambda saved, change: (change @ saved[1].T, outer_sum(saved[0], change)),
-)
-
-
-def dot_general(x: Array, kernel: Array, *_dimensions: Any, **_options: Any) -> Array:
-    """`product`, as `nn.Dense` takes it."""
-    return product(x, kernel)
 
 
 def rematerialised(

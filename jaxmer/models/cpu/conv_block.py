@@ -16,66 +16,30 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxmer.models import fast_convolutions, kernels
 from jaxmer.models.conv_blocks import EPSILON, ConvBlock, Image, Pool, pool_cells
+from jaxmer.models.cpu import convolutions, rematerialised
 
 Moments = tuple[Array, Array]  # The mean and the variance of each channel.
 
 
-def _convolve(x: Image, kernel: Array) -> Image:
-    return jax.lax.conv_general_dilated(
-        x, kernel, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC")
-    )
-
-
-@jax.custom_vjp
-def convolve(x: Image, kernel: Array) -> Image:
-    """On a CPU, XLA's own gradient of the kernel runs at a fifth of the rate of a product."""
-    return _convolve(x, kernel)
-
-
-def _kernel_gradient(x: Image, change: Image) -> Array:
-    """One product for each band: three bands of the input against three shifts of the change."""
-    x = jnp.pad(x, ((0, 0), (1, 1), (0, 0), (0, 0)))
-    frames = x.shape[2]
-
-    def add(band: Array, total: Array) -> Array:
-        inputs = jnp.concatenate([x[:, band + i] for i in range(3)], 2)
-        row = jnp.pad(change[:, band], ((0, 0), (1, 1), (0, 0)))
-        shifted = jnp.concatenate([row[:, 2 - j : 2 - j + frames] for j in range(3)], 2)
-        return total + jnp.einsum("btc,btk->ck", inputs, shifted)
-
-    zeros = jnp.zeros((3 * x.shape[3], 3 * change.shape[3]), x.dtype)
-    total = jax.lax.fori_loop(0, change.shape[1], add, zeros)
-    return total.reshape(3, x.shape[3], 3, -1).swapaxes(1, 2)
-
-
-def _convolve_backward(saved: tuple[Image, Array], change: Image) -> tuple[Image, Array]:
-    x, kernel = saved
-    return _convolve(change, kernel[::-1, ::-1].swapaxes(2, 3)), _kernel_gradient(x, change)
-
-
-convolve.defvjp(lambda x, kernel: (_convolve(x, kernel), (x, kernel)), _convolve_backward)
-
-
-def _first_largest(values: list[Array]) -> tuple[Array, Array]:
+def _max_and_argmax(values: list[Array]) -> tuple[Array, Array]:
     """The elementwise maximum, and which of the arrays first reaches it."""
-    largest, which = values[0], jnp.zeros(values[0].shape, jnp.int8)
+    largest, argmax = values[0], jnp.zeros(values[0].shape, jnp.int8)
     for index, value in enumerate(values[1:], 1):
-        which = jnp.where(value > largest, jnp.int8(index), which)
+        argmax = jnp.where(value > largest, jnp.int8(index), argmax)
         largest = jnp.maximum(largest, value)
-    return largest, which
+    return largest, argmax
 
 
 def _pool_forward(y: Image, pool: Pool) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
     cells = pool_cells(y, pool, -jnp.inf)
-    largest, which = _first_largest([cells[:, :, i, :, j] for i, j in np.ndindex(pool)])
+    largest, argmax = _max_and_argmax([cells[:, :, i, :, j] for i, j in np.ndindex(pool)])
     zeroed = pool_cells(y, pool, 0.0)
     parts = [zeroed[:, :, i, :, j] for i, j in np.ndindex(pool)]
     count = y.size // y.shape[3]
     mean = jnp.sum(sum(parts), (0, 1, 2)) / count
     square = jnp.sum(sum(part**2 for part in parts), (0, 1, 2)) / count
-    return (largest, mean, square), (y, which)
+    return (largest, mean, square), (y, argmax)
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
@@ -85,14 +49,14 @@ def pool_with_moments(y: Image, pool: Pool) -> tuple[Array, ...]:
 
 
 def _pool_backward(
-    pool: Pool, saved: tuple[Array, ...], changes: tuple[Array, ...]
+    pool: Pool, saved: tuple[Array, ...], cotangents: tuple[Array, ...]
 ) -> tuple[Array]:
-    (y, which), (of_largest, of_mean, of_square) = saved, changes
+    (y, argmax), (d_largest, d_mean, d_square) = saved, cotangents
     places = np.arange(pool[0] * pool[1], dtype=np.int8).reshape(pool[0], 1, pool[1], 1)
-    spread = jnp.where(which[:, :, None, :, None] == places, of_largest[:, :, None, :, None], 0)
-    spread = spread.reshape(len(y), which.shape[1] * pool[0], -1, y.shape[3])
+    spread = jnp.where(argmax[:, :, None, :, None] == places, d_largest[:, :, None, :, None], 0)
+    spread = spread.reshape(len(y), argmax.shape[1] * pool[0], -1, y.shape[3])
     count = y.size // y.shape[3]
-    return (spread[:, : y.shape[1], : y.shape[2]] + of_mean / count + y * (2 * of_square / count),)
+    return (spread[:, : y.shape[1], : y.shape[2]] + d_mean / count + y * (2 * d_square / count),)
 
 
 pool_with_moments.defvjp(_pool_forward, _pool_backward)
@@ -100,7 +64,7 @@ pool_with_moments.defvjp(_pool_forward, _pool_backward)
 
 def pool_channels(x: Image, kernel: Array, pool: Pool, dtype: str) -> tuple[Image, Moments]:
     """The pooled convolution, and its mean and variance before the pooling."""
-    y = convolve(x.astype(dtype), kernel.astype(dtype)).astype(jnp.float32)
+    y = convolutions.conv2d(x.astype(dtype), kernel.astype(dtype)).astype(jnp.float32)
     pooled, mean, square = pool_with_moments(y, pool)
     return pooled, (mean, square - mean**2)
 
@@ -117,13 +81,13 @@ def pool_tiles(
 
     All tiles are pooled at once, as the channels of one image.
     """
-    tiles = fast_convolutions.winograd(x, kernel)
+    tiles = convolutions.winograd(x, kernel)
     pooled, mean, square = pool_with_moments(tiles.reshape(1, 4, 4, -1), pool)
     pooled = pooled.reshape(*pooled.shape[1:3], *tiles.shape[2:])
     return jnp.moveaxis(pooled, 2, 0), (mean, square - mean**2)
 
 
-def _side_by_side(tiles: Float[Array, "batch high wide rows columns channels"]) -> Image:
+def _untile(tiles: Float[Array, "batch high wide rows columns channels"]) -> Image:
     batch, high, wide, rows, columns, _ = tiles.shape
     return tiles.transpose(0, 3, 1, 4, 2, 5).reshape(batch, rows * high, columns * wide, -1)
 
@@ -133,10 +97,10 @@ def _pool_patches_forward(
 ) -> tuple[Array, tuple[Array, ...]]:
     def band(taps: Array) -> tuple[Array, Array]:
         products = (shifted.reshape(-1, len(taps)) @ taps).reshape(*shifted.shape[:2], -1)
-        return _first_largest(list(products))
+        return _max_and_argmax(list(products))
 
-    largest, which = jax.lax.map(band, patches)
-    return largest, (patches, shifted, which)
+    largest, argmax = jax.lax.map(band, patches)
+    return largest, (patches, shifted, argmax)
 
 
 @jax.custom_vjp
@@ -148,17 +112,17 @@ def _pool_patches(patches: Array, shifted: Array) -> Array:
     return _pool_patches_forward(patches, shifted)[0]
 
 
-def _pool_patches_backward(saved: tuple[Array, ...], of_largest: Array) -> tuple[Array, Array]:
-    patches, shifted, which = saved
+def _pool_patches_backward(saved: tuple[Array, ...], d_largest: Array) -> tuple[Array, Array]:
+    patches, shifted, argmax = saved
     places, flat = np.arange(len(shifted), dtype=np.int8), shifted.reshape(-1, shifted.shape[2])
 
     def band(total: Array, row: tuple[Array, ...]) -> tuple[Array, Array]:
-        taps, chosen, change = row
-        spread = jnp.where(chosen == places[:, None, None], change, 0).reshape(len(flat), -1)
+        taps, chosen, cotangent = row
+        spread = jnp.where(chosen == places[:, None, None], cotangent, 0).reshape(len(flat), -1)
         return total + spread @ taps.T, flat.T @ spread
 
-    of_flat, of_patches = jax.lax.scan(band, jnp.zeros_like(flat), (patches, which, of_largest))
-    return of_patches, of_flat.reshape(shifted.shape)
+    d_flat, d_patches = jax.lax.scan(band, jnp.zeros_like(flat), (patches, argmax, d_largest))
+    return d_patches, d_flat.reshape(shifted.shape)
 
 
 _pool_patches.defvjp(_pool_patches_forward, _pool_patches_backward)
@@ -216,7 +180,7 @@ class CpuConvBlock(ConvBlock):
         sign = jnp.where(scale < 0, -1.0, 1.0)
         kernel, values = kernel * sign, x.shape[1] * x.shape[2] * self.channels
 
-        def learn(batch_mean: Array, batch_variance: Array) -> None:
+        def update_stats(batch_mean: Array, batch_variance: Array) -> None:
             if train and not self.is_initializing():
                 mean.value, variance.value = sign * batch_mean, jnp.maximum(batch_variance, 0)
 
@@ -225,21 +189,21 @@ class CpuConvBlock(ConvBlock):
             return nn.elu(sign * scale * normal + bias)
 
         if x.shape[3] == 1 and not any(np.mod(x.shape[1:3], self.pool)):
-            learn(*moments_of_one_channel(x, kernel, self.pool))
-            return kernels.rematerialised(
+            update_stats(*moments_of_one_channel(x, kernel, self.pool))
+            return rematerialised(
                 lambda clips: (activate(pool_one_channel(clips, kernel, self.pool)), ()),
                 x,
                 values // math.prod(self.pool),
             )[0]
         if self.dtype == "float32" and _suits_tiles(x, self.pool):
-            tiles, (means, variances) = kernels.rematerialised(
+            tiles, (means, variances) = rematerialised(
                 lambda clips: pool_tiles(clips, kernel, self.pool), x, values
             )
-            pooled = _side_by_side(tiles)
+            pooled = _untile(tiles)
         else:
-            pooled, (means, variances) = kernels.rematerialised(
+            pooled, (means, variances) = rematerialised(
                 lambda clips: pool_channels(clips, kernel, self.pool, self.dtype), x, values
             )
         means, variances = (each.reshape(-1, self.channels) for each in (means, variances))
-        learn(means.mean(0), variances.mean(0) + means.var(0))
+        update_stats(means.mean(0), variances.mean(0) + means.var(0))
         return activate(pooled)
