@@ -11,8 +11,7 @@ import threading
 from collections.abc import Iterator
 
 from jaxmer.errors import Stopped
-from jaxmer.log import logger
-from jaxmer.reports.tables import printable
+from jaxmer.log import logger, printable
 
 
 class _Handler(logging.Handler):

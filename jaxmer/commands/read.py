@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 from jaxmer.commands import console, flags
 from jaxmer.commands.flags import Values, command
 from jaxmer.errors import FileError
+from jaxmer.log import printable
 from jaxmer.music import keys, tonic
 from jaxmer.music.songs import Segment, Song
 from jaxmer.readers import audio, catalogue, files
 from jaxmer.readers.audio import cues
 from jaxmer.readers.lyrics import lyric_files
-from jaxmer.reports.tables import Table, printable
+from jaxmer.reports.tables import Table
 
 if TYPE_CHECKING:
     from jaxmer.features.transcription import Transcriber

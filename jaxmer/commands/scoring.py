@@ -12,9 +12,9 @@ from jaxmer.features import transcription
 from jaxmer.inference.predictor import Embed, Predictor, Record
 from jaxmer.library import embeddings, scanning, updates
 from jaxmer.library.store import Shard
+from jaxmer.log import printable
 from jaxmer.readers import catalogue
 from jaxmer.reports import timeline
-from jaxmer.reports.tables import printable
 from jaxmer.training import devices
 
 _SCORING = {

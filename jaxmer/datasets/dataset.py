@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from jaxmer.datasets import stretches, tokens
-from jaxmer.datasets.summary import Summary
+from jaxmer.datasets import splits, stretches, tokens
+from jaxmer.datasets.summary import Size, Summary
 from jaxmer.metrics.predictions import Target
+from jaxmer.migrations import datasets as migrations
+from jaxmer.music.songs import Song
 from jaxmer.readers.artists import artist_key
 
 INPUTS = ("chords", "lyrics", "audio")
-
-GROUPING = 2
-"""The version of the rules that group songs. A run that an older one split keeps its split."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,7 +57,7 @@ def count_labels(target: Target, labels: np.ndarray) -> dict[str, int]:
     """How many examples have each class or label. Regression has no counts."""
     if target.is_regression:
         return {}
-    marks = labels[:, None] == np.arange(len(target.names)) if labels.ndim == 1 else labels == 1
+    marks = labels[:, None] == np.arange(len(target.names)) if labels.ndim == 1 else labels >= 0.5
     return dict(zip(target.names, marks.sum(0).tolist(), strict=True))
 
 
@@ -69,6 +68,29 @@ def is_labelled(target: Target, labels: np.ndarray) -> np.ndarray:
     return np.asarray(~np.isnan(labels.reshape(len(labels), -1)).all(1))
 
 
+def measure(
+    examples: Sequence[Example], target: Target, labels: np.ndarray, folds: np.ndarray
+) -> dict[str, Any]:
+    """The fields of a `Summary` that can be counted."""
+    sizes = {}
+    for part in splits.PARTS:
+        members = [examples[row] for row in np.flatnonzero(folds[0] == part).tolist()]
+        seconds = sum((each.end or 0) - (each.start or 0) for each in members if each.path)
+        sizes[part] = Size(len({each.song for each in members}), len(members), float(seconds))
+    return {
+        "examples": len(examples),
+        "songs": len({each.song for each in examples}),
+        "groups": len({each.group for each in examples}),
+        "target": target.kind,
+        "labels": list(target.names),
+        "label_counts": count_labels(target, labels),
+        "folds": len(folds),
+        "split_sizes": sizes,
+        "leaking_groups": splits.straddling([each.group for each in examples], folds[0].tolist()),
+        "seconds": sum(size.seconds for size in sizes.values()),
+    }
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Dataset:
     """Labelled examples in folds, with their inputs: any of chords, lyrics and audio.
@@ -76,7 +98,7 @@ class Dataset:
     | `target.kind` | `labels` | Unknown |
     |---|---|---|
     | classes | `[examples]`, indices into `target.names` | -1 |
-    | multi_label | `[examples, names]`, 0 or 1 | NaN |
+    | multi_label | `[examples, names]`, 0 or 1, or a probability | NaN |
     | regression | `[examples, names]`, on the data's own scale | NaN |
     | frame_regression | `[examples, frames, names]`, one each `frame_seconds` | NaN |
 
@@ -106,10 +128,10 @@ class Dataset:
     has_audio: np.ndarray | None = None
     forms: Mapping[str, stretches.Audio] = dataclasses.field(default_factory=dict)
     keys: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
-    songs: Sequence[Any] = ()
+    songs: Sequence[Song] = ()
     unlabelled: Sequence[str] = ()
     fingerprints: Mapping[str, str] = dataclasses.field(default_factory=dict)
-    grouping: int = GROUPING
+    grouping: int = migrations.GROUPING
 
     @property
     def heads(self) -> Mapping[str, tuple[Target, np.ndarray]]:
@@ -121,12 +143,10 @@ class Dataset:
         if not self.several_heads:
             return self
         target, labels = self.heads[name]
-        summary = dataclasses.replace(
-            self.summary,
-            target=target.kind,
-            labels=list(target.names),
-            label_counts=count_labels(target, labels),
-        )
+        rows = np.flatnonzero(is_labelled(target, labels))
+        own = [self.examples[row] for row in rows.tolist()]
+        counted = measure(own, target, labels[rows], self.folds[:, rows])
+        summary = dataclasses.replace(self.summary, name=name.replace("+", ","), **counted)
         return dataclasses.replace(
             self.only(is_labelled(target, labels)),
             target=target,
@@ -215,16 +235,9 @@ class Dataset:
 
     @classmethod
     def from_json(cls, record: Mapping[str, Any]) -> "Dataset":
-        """Reads `to_json`, or the segments or clips that releases up to 0.2.0 stored."""
-        if "segments" in record:
-            rows = [row | {"parts": [row["split"]]} for row in record["segments"]]
-            for row in rows if record["summary"]["split"] != "by song" else ():
-                name = row["group"].rpartition(" #")[0]  # That of its first artist, or else song.
-                row["artist"] = "" if name == row["song"] else name
-        elif "clips" in record:
-            rows = [row | {"target": row["label"]} for row in record["clips"]]
-        else:
-            rows = record["examples"]
+        """Reads `to_json`."""
+        record = migrations.upgrade(record)
+        rows = record["examples"]
         fields = {field.name for field in dataclasses.fields(Example)}
         summary = Summary.from_json(record["summary"])
         target = Target(summary.target, summary.labels)  # type: ignore[arg-type]
@@ -238,14 +251,9 @@ class Dataset:
             from_plain(target, [row["target"] for row in rows]),
             np.array([row["parts"] for row in rows]).T,
             summary,
-            frame_seconds=record.get("frame_seconds", 0.0),
+            frame_seconds=record["frame_seconds"],
             several_heads=heads,
             chords=np.array(record["chords"], float) if "chords" in record else None,
             has_audio=np.array(record["has_audio"]) if "has_audio" in record else None,
-            grouping=record.get("grouping", 1),
+            grouping=record["grouping"],
         )
-
-
-def split_by_older_rules(stored: Mapping[str, Any] | None) -> bool:
-    """Whether a workdir's `data.json` holds a split that today's grouping might not give."""
-    return stored is not None and stored.get("grouping", 1) < GROUPING

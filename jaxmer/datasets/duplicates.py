@@ -1,18 +1,20 @@
-"""Finds songs that occur twice, in any key, arrangement or spelling of the title."""
+"""Finds songs that occur twice, in any key, arrangement or spelling, and reports them."""
 
 import collections
 import zlib
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 
 from jaxmer.datasets import tokens
+from jaxmer.log import printable
 
 SONG_WORDS = 20  # A shorter text is no song.
 MIN_OVERLAP = 0.5
 MIN_OVERLAP_WITH_SAME_TITLE = 0.2
 _SKETCH_SIZE = 12
 _MAX_CANDIDATES = 32
+_MOST_SHOWN = 3
 
 
 def name_key(name: str | None) -> str:
@@ -62,3 +64,40 @@ class SongIndex:
             self._songs_with[hashed].append(len(self._phrases))
         self._phrases.append(phrases)
         return len(self._phrases) - 1, True
+
+
+def conflicts(rated: Iterable[tuple[str, Hashable, str]]) -> list[str]:
+    """A note on the texts that occur under two labels, from each text, its label and its place."""
+    places: dict[str, dict[Hashable, str]] = collections.defaultdict(dict)
+    for text, label, place in rated:
+        if words := " ".join(tokens.words(text)):
+            places[words].setdefault(label, place)
+    found = [list(each.values()) for each in places.values() if len(each) > 1]
+    return note("The same text occurs under different labels", found)
+
+
+def sets_of(originals: Sequence[Hashable]) -> list[list[int]]:
+    """The sets of numbers that share an original."""
+    sets = collections.defaultdict(list)
+    for number, original in enumerate(originals):
+        sets[original].append(number)
+    return [members for members in sets.values() if len(members) > 1]
+
+
+def copies_note(names: Sequence[str], originals: Sequence[int]) -> list[str]:
+    """A note on the recordings that share an original."""
+    return note(
+        "Several files hold the same recording",
+        [[names[number] for number in members] for members in sets_of(originals)],
+        "The copies of a recording are kept on one side of the split.",
+    )
+
+
+def note(what: str, sets: Sequence[Sequence[str]], outcome: str = "") -> list[str]:
+    """A sentence that counts the `sets` and names the first few; or none, if there are none."""
+    if not sets:
+        return []
+    shown = "; ".join(" and ".join(names[:_MOST_SHOWN]) for names in sets[:_MOST_SHOWN])
+    cases = f"in {len(sets):,} cases" if len(sets) > 1 else "in one case"
+    such = ", such as" if len(sets) > _MOST_SHOWN else ":"
+    return [printable(f"{what} {cases}{such} {shown}. {outcome}".strip())]

@@ -9,13 +9,15 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from jaxmer import settings, storage
-from jaxmer.datasets import assembly, corpora, dataset, skipping, summary
+from jaxmer.datasets import corpora, duplicates, skipping, summary
 from jaxmer.datasets.corpora import builders
 from jaxmer.datasets.duplicates import name_key
 from jaxmer.datasets.linking import Example, Linker
 from jaxmer.datasets.parallel import Collector, CorpusSummary, ParallelCorpus
 from jaxmer.datasets.starter import SONGBOOK
+from jaxmer.log import printable
 from jaxmer.metrics import scores
+from jaxmer.migrations import datasets as migrations
 from jaxmer.music.songs import LabelledClip, Song
 from jaxmer.readers.artists import artist_key
 from jaxmer.readers.tables import labels
@@ -56,7 +58,7 @@ class JointSummary:
     sources: list[dict[str, str]]
     research_only: bool
     notes: list[str] = dataclasses.field(default_factory=list)
-    grouping: int = dataset.GROUPING
+    grouping: int = migrations.GROUPING
 
     @property
     def skipped(self) -> dict[str, int]:
@@ -65,7 +67,7 @@ class JointSummary:
     def describe(self) -> str:
         sizes = "{songs:,} songs, {clips:,} clips".format(**self.corpus)
         said = f"Data: {self.name}; {sizes}, {self.examples:,} labelled."
-        return summary.printable(said + summary.skipped_sentence(self.skipped))
+        return printable(said + summary.skipped_sentence(self.skipped))
 
     def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
@@ -75,7 +77,7 @@ class JointSummary:
         """Reads `to_json`, or the summary that an older release stored."""
         older: dict[str, Any] = {
             "grouping": 1,
-            "research_only": summary.for_research(record["sources"]),
+            "research_only": migrations.for_research(record["sources"]),
         }
         return cls(**older | dict(record))
 
@@ -122,8 +124,8 @@ def load(data: ConfigDict, stored: Mapping[str, Any] | None = None) -> JointData
     corpus = collector.finish(held_out=data.held_out, min_count=data.min_count)
     examples, links = linker.finish()
 
-    grouping = dataset.GROUPING
-    older = stored and dataset.split_by_older_rules(stored["summary"])
+    grouping = migrations.GROUPING
+    older = stored and migrations.split_by_older_rules(stored["summary"])
     if stored and older and len(stored["examples"]) == len(examples):
         grouping, examples = (
             1,
@@ -153,7 +155,7 @@ def load(data: ConfigDict, stored: Mapping[str, Any] | None = None) -> JointData
         corpus=corpus.summary,
         sources=[corpora.get(name).credit for name in named],
         research_only=any(corpora.get(name).research_only for name in named),
-        notes=assembly.conflicts((each.text, each.label, f"clip {each.id}") for each in examples),
+        notes=duplicates.conflicts((each.text, each.label, f"clip {each.id}") for each in examples),
         grouping=grouping,
     )
     return JointData(corpus, examples, described)

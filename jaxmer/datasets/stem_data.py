@@ -12,9 +12,8 @@ from ml_collections import ConfigDict
 
 from jaxmer import storage
 from jaxmer.datasets import (
-    assembly,
     corpora,
-    dataset,
+    duplicates,
     grouping,
     recordings,
     skipping,
@@ -26,6 +25,7 @@ from jaxmer.datasets import (
 from jaxmer.datasets.duplicates import name_key
 from jaxmer.datasets.summary import Size, Summary
 from jaxmer.errors import FileError, JaxmerError
+from jaxmer.migrations import datasets as migrations
 from jaxmer.readers import artists, audio
 from jaxmer.readers.audio import stems
 
@@ -71,7 +71,7 @@ class StemData:
     audio: stretches.Audio
     summary: Summary
     fingerprints: Mapping[str, str] = dataclasses.field(default_factory=dict)
-    grouping: int = dataset.GROUPING
+    grouping: int = migrations.GROUPING
 
     def rows(self, split: str) -> np.ndarray:
         return np.flatnonzero([track.split == split for track in self.tracks])
@@ -125,7 +125,7 @@ def load(
     spans = np.stack([usable, np.zeros_like(lengths), lengths], 1)
     sound = stretches.Excerpts(Equalised(decoded) if data.equalise else decoded, spans)
 
-    if stored and dataset.split_by_older_rules(stored) and len(stored["tracks"]) == len(tracks):
+    if stored and migrations.split_by_older_rules(stored) and len(stored["tracks"]) == len(tracks):
         older = StemData.from_json(stored, sound)
         return dataclasses.replace(older, fingerprints=_fingerprints(keys, older.tracks))
     # The first channel is the voice. One accompaniment may well serve several singers.
@@ -157,8 +157,8 @@ def load(
         leaking_groups=splits.straddling(groups, parts),
         seconds=sum(seconds.values()),
         skipped=dict((+skipped).most_common()),
-        notes=assembly.copies_note([track.name for track in tracks], originals),
-        **assembly.provenance(data, [data.corpus]),
+        notes=duplicates.copies_note([track.name for track in tracks], originals),
+        **corpora.provenance(data, [data.corpus]),
     )
     return StemData(rows, sound, summary, _fingerprints(keys, rows))
 

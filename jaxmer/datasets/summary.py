@@ -1,9 +1,11 @@
 """What a report says of a run's data."""
 
 import dataclasses
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
+
+from jaxmer.log import printable
+from jaxmer.migrations import datasets as migrations
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Summary:
         split_sizes: Of the parts of the first fold.
         leaking_groups: The groups that lie in several parts.
         seconds: Of sound.
-        durations: For timed lyrics, figures on the lengths of each kind of stretch.
+        durations: For timed lyrics, figures on the lengths of each kind of segment.
         skipped: What was left out, counted by reason.
         sources: The name, licence and citation of each public corpus.
         research_only: Whether the terms of one of them allow no other use.
@@ -75,37 +77,13 @@ class Summary:
 
     @classmethod
     def from_json(cls, record: Mapping[str, Any]) -> "Summary":
-        """Reads `to_json`, or the summary of a lyrics, audio, fusion or separation run of 0.2.0."""
-        kind = "regression" if record.get("regression") else "classes"
-        absent: dict[str, Any] = {
-            "songs": record["examples"],
-            "target": kind if "labels" in record else "",
-        }
-        absent["research_only"] = for_research(record["sources"])
-        names = {field.name for field in dataclasses.fields(cls)}
-        fields = absent | {name: record[name] for name in names & record.keys()}
-        sizes = {part: _size(size) for part, size in record["split_sizes"].items()}
-        fields["split_sizes"] = sizes
-        return cls(**fields)
-
-
-def for_research(sources: Iterable[Mapping[str, str]]) -> bool:
-    """Of a stored summary that does not say: whether its sources' terms allow no other use."""
-    return any(re.search("research|-NC", source["license"]) for source in sources)
+        """Reads `to_json`."""
+        record = migrations.upgrade_summary(record)
+        names = {field.name for field in dataclasses.fields(cls)} & record.keys()
+        sizes = {part: Size(**size) for part, size in record["split_sizes"].items()}
+        return cls(**{name: record[name] for name in names} | {"split_sizes": sizes})
 
 
 def skipped_sentence(skipped: Mapping[str, int]) -> str:
     listed = ", ".join(f"{count:,} ({reason})" for reason, count in skipped.items())
     return f" Skipped: {listed}." if skipped else ""
-
-
-def printable(text: str) -> str:
-    """Keeps control characters in a user's text from reaching the terminal."""
-    return re.sub("[\x00-\x1f\x7f-\x9f\ud800-\udfff]", "\ufffd", text)
-
-
-def _size(stored: int | Mapping[str, Any]) -> Size:
-    if isinstance(stored, int):
-        return Size(examples=stored)
-    examples = stored.get("examples", stored.get("segments", stored["songs"]))
-    return Size(stored["songs"], examples, stored.get("seconds", 0.0))

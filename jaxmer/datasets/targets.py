@@ -1,90 +1,108 @@
-"""From the ratings of songs to a `Target`, with the checks that it can be learned."""
+"""From the ratings of songs to each head's target and labels, checked so they can be learned."""
 
 import collections
-from collections.abc import Sequence
+import statistics
+from collections.abc import Hashable, Sequence
 
 import numpy as np
-from ml_collections import ConfigDict
 
-from jaxmer import settings
-from jaxmer.datasets.dataset import count_labels, from_plain
+from jaxmer.datasets.dataset import count_labels, from_plain, is_labelled
+from jaxmer.datasets.sources import LabelledSong, Source
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.metrics.predictions import Target
 from jaxmer.music.emotions import DIMENSIONS
-from jaxmer.music.songs import (
-    CLASSES,
-    CURVES,
-    MULTI_LABEL,
-    OTHER_LABELS,
-    RATINGS,
-    TARGETS,
-    Segment,
-    Song,
-)
-from jaxmer.readers.tables import labels, multi_label
-from jaxmer.readers.tables.labels import Wanted
+from jaxmer.music.songs import CLASSES, CURVES, MULTI_LABEL, OTHER_LABELS, RATINGS, Segment, Song
+from jaxmer.readers.tables import multi_label
 
 
-def wanted(data: ConfigDict) -> Wanted:
-    """What `config.data` asks to be learned."""
-    target = data.get("target", CLASSES)
-    if target not in TARGETS:
-        raise JaxmerError(
-            f"--config.data.target must be one of {', '.join(TARGETS)}, not {target!r}"
-        )
-    names = tuple(map(labels.plain, settings.split_names(data.classes)))
-    return Wanted(target, data.get("label_column", ""), names)
+def assign_heads(songs: Sequence[LabelledSong]) -> None:
+    """Sets each song's `head`. Sources that have the same kind and names of label share one.
+
+    A head is named for its corpora, as in "moody4q+nju_musicmood". A lone head has no name.
+    """
+    members, sharing = collections.defaultdict(list), collections.defaultdict(list)
+    for each in songs:
+        members[each.source.name].append(each)
+    for name, own in members.items():
+        sharing[_meaning(own[0].source, [each.song for each in own])].append(name)
+    for names in sharing.values() if len(sharing) > 1 else ():
+        for each in (each for name in names for each in members[name]):
+            each.head = "+".join(names)
 
 
-def choose_names(songs: Sequence[Song], asked: Wanted, trained: Sequence[str] | None) -> list[str]:
-    """The classes, labels or dimensions: those of a `trained` model, or else those in use."""
-    if asked.target in (RATINGS, CURVES):
-        return list(DIMENSIONS)
-    if asked.target == MULTI_LABEL:
-        return _labels(songs, trained or asked.names, every=not trained)
-    known = trained or asked.names
-    for span in (span for song in songs for span in song.lines):
-        if known and span.label not in known:
-            detail = f"{span.label!r} is not one of {', '.join(known)}"
-            raise FileError(span.source, "unknown label", detail)
-    return list(trained or _classes(songs, known))
+def _meaning(source: Source, songs: Sequence[Song]) -> Hashable:
+    """The kind of a source's labels, with their scale, or their names as stated or as used."""
+    wanted, corpus = source.wanted, source.corpus
+    if not corpus or wanted.target in (RATINGS, CURVES):
+        return wanted.target, corpus and corpus.scale
+    if wanted.target == MULTI_LABEL:
+        stated, used = corpus.labels, (name for song in songs for name in _present(song))
+    else:
+        stated = () if wanted.column else corpus.classes
+        used = (line.label for song in songs for line in song.lines)
+    return wanted.target, frozenset(wanted.names or stated or used)
 
 
-def build(spans: Sequence[Segment], target: str, names: Sequence[str]) -> tuple[Target, np.ndarray]:
-    """The target and labels of these examples, for one of `spans.TARGETS`."""
-    if target == CLASSES:
-        found = Target("classes", names)
-        return found, from_plain(found, [span.label for span in spans])
-    if target == RATINGS:
-        return Target("regression", names), np.array([span.values for span in spans], float)
-    if target == MULTI_LABEL:
-        marks = (dict(span.labels) for span in spans)
-        rows = [[each.get(name, each.get(OTHER_LABELS)) for name in names] for each in marks]
-        return Target("multi_label", names), np.array(rows, float)
-    curves = [span.frames for span in spans if span.frames is not None]
-    values = np.full((len(spans), max(map(len, curves)), len(names)), np.nan)
-    for row, frames in zip(values, curves, strict=True):
-        row[: len(frames)] = frames
-    return Target("frame_regression", names), values
+def choose(songs: Sequence[LabelledSong], trained: Sequence[str] | None) -> dict[str, Target]:
+    """Each head's target. Its names are those of a `trained` model, or else those in use."""
+    heads = {}
+    for head, wanted in {each.head: each.source.wanted for each in songs}.items():
+        own, known = [each.song for each in songs if each.head == head], trained or wanted.names
+        if wanted.target == MULTI_LABEL:
+            heads[head] = Target("multi_label", _labels(own, known, every=not trained))
+        elif wanted.target == CLASSES:
+            for line in (line for song in own for line in song.lines if known):
+                if line.label not in known:
+                    detail = f"{line.label!r} is not one of {', '.join(known)}"
+                    raise FileError(line.source, "unknown label", detail)
+            heads[head] = Target("classes", trained or _classes(own, known))
+        else:
+            over_time = wanted.target == CURVES
+            heads[head] = Target("frame_regression" if over_time else "regression", DIMENSIONS)
+    return heads
 
 
-def strata(songs: Sequence[Song], target: str) -> np.ndarray:
-    """What a split should spread evenly: each song's commonest class, or its rarest label."""
-    if target != MULTI_LABEL:
-        found = (collections.Counter(span.label for span in song.lines) for song in songs)
-        return np.array([each.most_common(1)[0][0] for each in found])
-    present = list(map(_present, songs))
+def labels_of(target: Target, lines: Sequence[Segment], own: np.ndarray) -> np.ndarray:
+    """A head's `Dataset.labels`. Those of the lines outside the mask `own` are unknown."""
+    lines = [line if mine else Segment() for line, mine in zip(lines, own, strict=True)]
+    if target.kind == "classes":
+        return from_plain(target, [line.label or None for line in lines])
+    if target.kind == "regression":
+        return from_plain(target, [line.values or [None] * len(target.names) for line in lines])
+    if target.kind == "multi_label":
+        marks = (dict(line.labels) for line in lines)
+        rows = [[each.get(name, each.get(OTHER_LABELS)) for name in target.names] for each in marks]
+        return from_plain(target, rows)
+    curves = {row: line.frames for row, line in enumerate(lines) if line.frames is not None}
+    values = np.full((len(lines), max(map(len, curves.values())), len(target.names)), np.nan)
+    for row, frames in curves.items():
+        values[row, : len(frames)] = frames
+    return values
+
+
+def strata(songs: Sequence[LabelledSong]) -> np.ndarray:
+    """What a split should spread evenly: each song's head, and commonest class or rarest label."""
+    present = [_present(each.song) for each in songs]
     uses = collections.Counter(name for names in present for name in names)
-    return np.array([min(names, key=uses.__getitem__, default="") for names in present])
+    found = []
+    for each, names in zip(songs, present, strict=True):
+        if each.source.wanted.target == MULTI_LABEL:
+            stratum = min(names, key=uses.__getitem__, default="")
+        else:
+            stratum = statistics.mode(line.label for line in each.song.lines)
+        found.append(each.head + stratum)
+    return np.array(found)
 
 
-def require_learned(target: Target, labels: np.ndarray, folds: np.ndarray) -> None:
-    for parts in folds:
-        learned = count_labels(target, labels[parts == "train"])
-        if absent := [name for name, count in learned.items() if not count]:
+def require_learned(target: Target, labels: np.ndarray, folds: np.ndarray, head: str) -> None:
+    """Refuses a split in which a head, or one of its classes, has nothing to train on."""
+    for train in (folds == "train") & is_labelled(target, labels):
+        counts = count_labels(target, labels[train])
+        absent = [f"the class {name!r}" for name, count in counts.items() if not count]
+        if absent or not train.any():
+            what = " of ".join([*absent[:1], *filter(None, [head])]) or "the data"
             raise JaxmerError(
-                f"the class {absent[0]!r} has no training example; "
-                "add songs, or change --config.data.split_seed"
+                f"{what} has no training example; add songs, or change --config.data.split_seed"
             )
 
 

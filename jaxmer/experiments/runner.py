@@ -14,8 +14,8 @@ from jaxmer import settings, storage
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.experiments import own_models
 from jaxmer.inference import exports
-from jaxmer.log import logger
-from jaxmer.reports import prediction_files, rendering, tables
+from jaxmer.log import logger, printable
+from jaxmer.reports import prediction_files, rendering
 from jaxmer.reports.results import DataSummary, Results, Row
 from jaxmer.training import devices, hosts
 from jaxmer.training.workdir import Stage, Workdir
@@ -118,7 +118,7 @@ def train(config: ConfigDict, workdir: Workdir) -> dict[str, Any]:
         storage.write_json(data_file, job.store(run))
 
     with workdir.claim(config, fingerprints):
-        logger.info("%s", tables.printable(run.data.summary.describe()))
+        logger.info("%s", printable(run.data.summary.describe()))
         devices.announce()
         hosts.on_leader(store)
         for stage in job.stages(run):

@@ -9,8 +9,8 @@ import tqdm
 
 from jaxmer.inference.predictor import Record
 from jaxmer.library.store import Model
+from jaxmer.log import printable
 from jaxmer.reports import timeline
-from jaxmer.reports.tables import printable
 
 _OUTCOMES = ("added", "changed", "moved", "retagged", "scored again", "dropped", "unchanged")
 _NAMED = 3

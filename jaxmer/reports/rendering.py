@@ -6,6 +6,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from jaxmer import settings
+from jaxmer.log import printable
 from jaxmer.metrics import scores
 from jaxmer.reports import findings, pages, plots, tables
 from jaxmer.reports.results import Figure, Results, Scoreboard, Section
@@ -86,9 +87,9 @@ def text(results: Results) -> str:
     if results.data.demonstration:
         said.append(pages.DEMONSTRATION)
     blocks = [
-        tables.printable(results.data.describe()),
+        printable(results.data.describe()),
         *(table.text() for table in (*shown, *results.tables)),
-        "\n".join(map(tables.printable, said)),
+        "\n".join(map(printable, said)),
     ]
     return "\n\n".join(filter(None, blocks))
 

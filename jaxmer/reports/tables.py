@@ -7,6 +7,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from jaxmer.log import printable
+
 _LATEX = {
     **{char: f"\\{char}" for char in "&%$#_{}"},
     "\\": r"\textbackslash{}",
@@ -77,11 +79,6 @@ def inert(cell: str) -> str:
         f"'{line}" if line.lstrip().startswith(_FORMULA) and not _NUMBER.fullmatch(line) else line
         for line in lines
     )
-
-
-def printable(text: str) -> str:
-    """Keeps control characters in a user's text from reaching the terminal."""
-    return re.sub("[\x00-\x1f\x7f-\x9f\ud800-\udfff]", "\ufffd", text)
 
 
 def percent(share: float) -> str:

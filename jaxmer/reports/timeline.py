@@ -16,11 +16,12 @@ import numpy as np
 
 from jaxmer.errors import FileError
 from jaxmer.inference.predictor import Record
+from jaxmer.log import printable
 from jaxmer.music import chords
 from jaxmer.music.emotions import EMOTIONS, QUADRANTS
 from jaxmer.readers import audio
 from jaxmer.reports import pages
-from jaxmer.reports.tables import Table, printable
+from jaxmer.reports.tables import Table
 
 _EMBEDDED_BYTES = 20_000_000
 _MP3_RATE, _MP3_BIT_RATE = 44_100, 128_000

@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 
 import jaxmer
 from jaxmer import storage
-from jaxmer.datasets import audio_data, corpora, fusion_data, stem_data, stretches, twins
+from jaxmer.datasets import corpora, loader, stem_data, stretches, twins
 from jaxmer.datasets import songs as song_loader
 from jaxmer.datasets.dataset import Dataset
 from jaxmer.errors import FileError
@@ -18,8 +18,6 @@ from jaxmer.music import chords, synthesiser
 from jaxmer.readers import audio, catalogue
 from tests import sounds
 
-AS_GIVEN = {"mixture": lambda signal: signal}
-
 
 def section(job, path, **changes):
     defaults = jaxmer.load_config(f"configs/{job}.py").data.to_dict()
@@ -27,11 +25,12 @@ def section(job, path, **changes):
 
 
 def load(path, stored=None, **changes):
-    return audio_data.load(section("audio", path, **changes), AS_GIVEN, stored=stored)
+    return loader.load(section("audio", path, **changes), ["audio"], stored=stored)
 
 
 def fuse(path, **changes):
-    return fusion_data.load(section("fusion", path, **changes), AS_GIVEN)
+    data = section("fusion", path, **changes)
+    return loader.load(data, data.modalities.split(","))
 
 
 def sung(seed, seconds=3.0):
@@ -76,7 +75,7 @@ def test_models_of_two_sample_rates_have_the_same_examples(tmp_path):
         tones(tmp_path / label, seconds=2.0001 + len(label) / 1_000)
 
     def fingerprint(rate):
-        found = audio_data.load(section("audio", tmp_path), AS_GIVEN, rate=rate)
+        found = loader.load(section("audio", tmp_path), ["audio"], rate=rate)
         return found.summary.examples_fingerprint, found.column("end").tolist()
 
     (of_cnn, ends), (of_musicnn, other_ends) = fingerprint(12_000), fingerprint(16_000)

@@ -7,7 +7,7 @@ import tensorflow_datasets as tfds
 from ml_collections import ConfigDict
 
 import jaxmer
-from jaxmer.datasets import corpora, joint_data, lyrics_data, tokens
+from jaxmer.datasets import corpora, joint_data, loader, tokens
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.music import keys
 from jaxmer.music.songs import Segment, Song
@@ -42,7 +42,7 @@ def test_one_function_makes_a_corpus_that_trains_and_that_tfds_opens(mirror):
     assert record["spans"]["start"] == [1.5]
 
     data = jaxmer.load_config("configs/lyrics.py").data.to_dict() | {"corpus": "shanties"}
-    assert lyrics_data.load(ConfigDict(data)).plain() == ["calm", "wild"] * 3
+    assert loader.load(ConfigDict(data), ["lyrics"]).plain() == ["calm", "wild"] * 3
     (mirror / "shanties/rows.txt").write_text("test calm edited")
     assert tfds.data_source("jaxmer_shanties", split="test")[0]["text"] == b"edited"
     with pytest.raises(JaxmerError, match="jaxmer has a corpus 'xed'"):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jaxmer
-from jaxmer.datasets import grouping, joint_data, lyrics_data, starter, tokens
+from jaxmer.datasets import grouping, joint_data, loader, starter, tokens
 from jaxmer.datasets.corpora import builders
 from jaxmer.datasets.linking import Linker
 from jaxmer.datasets.parallel import Collector
@@ -193,7 +193,9 @@ def test_songs_and_artists_are_joined_across_corpora():
 
 def lyrics(path, stored=None, **changes):
     changes = {f"data.{name}": value for name, value in changes.items()} | {"data.path": path}
-    return lyrics_data.load(jaxmer.load_config("configs/lyrics.py", changes).data, stored=stored)
+    return loader.load(
+        jaxmer.load_config("configs/lyrics.py", changes).data, ["lyrics"], stored=stored
+    )
 
 
 ROWS = [f"Word{n} Here,{('joy', 'fear')[n % 2]}" for n in range(12)]

@@ -6,7 +6,7 @@ import pytest
 from sklearn import linear_model
 
 import jaxmer
-from jaxmer.datasets import audio_data, crops, stretches
+from jaxmer.datasets import crops, loader, stretches
 from jaxmer.experiments import audio_forms
 from jaxmer.features import mfcc
 from jaxmer.metrics.predictions import Target
@@ -56,7 +56,7 @@ def test_another_separators_stems_stand_in(tmp_path):
         sounds.write(tmp_path / "htdemucs" / file.stem / "vocals.wav", sounds.tone(1_000))
     changes = {"path": tmp_path / "songs", "forms": "vocals", "stems": tmp_path / "htdemucs"}
     data = jaxmer.load_config("configs/audio.py", {f"data.{k}": v for k, v in changes.items()}).data
-    voices = audio_data.load(data, audio_forms.forms(data)).forms["vocals"]
+    voices = loader.load(data, ["audio"], forms=audio_forms.forms(data)).forms["vocals"]
     assert np.abs(np.fft.rfft(voices.read(0, 0, 6_000)[:, 0])).argmax() == 500
 
 

@@ -9,7 +9,7 @@ import pytest
 from sklearn import metrics
 
 import jaxmer
-from jaxmer.datasets import lyrics_data, splits
+from jaxmer.datasets import loader, splits
 from jaxmer.datasets.starter import SONGBOOK
 from tests.conftest import read_csv, write_csv
 
@@ -40,7 +40,7 @@ def songbook(**columns):
 
 
 def load(tmp_path, rows, **more):
-    return lyrics_data.load(config_for(write_csv(tmp_path / "t.csv", rows), **more).data)
+    return loader.load(config_for(write_csv(tmp_path / "t.csv", rows), **more).data, ["lyrics"])
 
 
 def test_no_song_artist_or_copy_is_on_both_sides(tmp_path):

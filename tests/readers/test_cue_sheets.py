@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 import soundfile
 
-from jaxmer.datasets import fusion_data
 from jaxmer.datasets import songs as song_loader
+from jaxmer.datasets import sources
 from jaxmer.errors import FileError
 from jaxmer.readers import audio, catalogue
 from jaxmer.readers.audio import cues, decoding, tags, waveforms
@@ -241,7 +241,7 @@ def test_training_reads_an_album_once_and_says_so(tmp_path, caplog):
     album(tmp_path)
     for name in "bc":
         soundfile.write(tmp_path / f"{name}.wav", ALBUM, RATE)
-    entries = list(fusion_data._whole_recordings(catalogue.find([tmp_path])))
+    entries = list(sources._whole_recordings(catalogue.find([tmp_path])))
     assert [(e.id, e.span) for e in entries] == [
         (str(tmp_path / n), None) for n in ("album", "b", "c")
     ]

@@ -15,6 +15,7 @@ import tqdm
 from jaxmer import storage
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.features import caches, downloads
+from jaxmer.music.songs import CLASSES, CURVES, MULTI_LABEL, RATINGS
 
 Kind = Literal["lyrics", "recordings", "sheets", "clips", "stems", "files"]
 NO_TERMS = "None stated. The songs are under copyright: use them for research only."
@@ -38,6 +39,7 @@ class Corpus:
         classes: The values of `label`.
         labels: The emotions in `labels`.
         scale: The lowest and highest valence and arousal, if it has them.
+        model_labelled: Whether a model gave its labels. No run then tests on it.
     """
 
     name: str
@@ -55,6 +57,19 @@ class Corpus:
     classes: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()
     scale: tuple[float, float] | None = None
+    model_labelled: bool = False
+
+    @property
+    def targets(self) -> list[str]:
+        """The kinds of label that it states, of `songs.TARGETS`. The first is its usual one."""
+        over_time = self.scale and self.kind == "recordings"
+        has = {
+            CLASSES: self.classes,
+            MULTI_LABEL: self.labels,
+            RATINGS: self.scale,
+            CURVES: over_time,
+        }
+        return [target for target, stated in has.items() if stated]
 
     @property
     def credit(self) -> dict[str, str]:

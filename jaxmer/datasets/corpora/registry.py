@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
+from ml_collections import ConfigDict
+
 from jaxmer.datasets import skipping
 from jaxmer.datasets.corpora import builders
 from jaxmer.datasets.corpora.corpus import Corpus, Kind, locate
@@ -61,3 +63,15 @@ def read(name: str, path: str = "") -> list[Any]:
     items, errors = skipping.separate(corpus.read(locate(corpus, path)))
     skipping.report(errors)
     return items
+
+
+def provenance(data: ConfigDict, used: Iterable[str]) -> dict[str, Any]:
+    """The summary's name and credits. Those of `used` that name no corpus are passed over."""
+    demonstration = not (data.corpus or data.path)
+    public = [CORPORA[name] for name in dict.fromkeys(used) if name in CORPORA]
+    return {
+        "name": "starter" if demonstration else data.corpus or Path(data.path).resolve().name,
+        "demonstration": demonstration,
+        "sources": [corpus.credit for corpus in public],
+        "research_only": any(corpus.research_only for corpus in public),
+    }
