@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from jaxmer import storage
-from jaxmer.datasets import grouping, recordings, stretches, twins
+from jaxmer.datasets import audio_duplicates, grouping, recordings, stretches
 from jaxmer.errors import FileError
 from jaxmer.features import caches
 from jaxmer.readers import audio
@@ -116,6 +116,6 @@ def originals(sound: stretches.Audio, rate: int, keys: Sequence[str]) -> np.ndar
     """For each stretch, the number of the first that has its key or sounds the same."""
     firsts: dict[str, int] = {}
     links = [(number, firsts.setdefault(key, number)) for number, key in enumerate(keys)]
-    key = ["duplicates", twins.VERSION, rate, list(keys)]
-    found = caches.cached(key, lambda: twins.find(sound, rate, list(firsts.values())))
+    key = ["duplicates", audio_duplicates.VERSION, rate, list(keys)]
+    found = caches.cached(key, lambda: audio_duplicates.find(sound, rate, list(firsts.values())))
     return grouping.leaders(len(keys), [*links, *found])
