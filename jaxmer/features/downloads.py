@@ -1,11 +1,19 @@
-"""Downloads that wait and try again, and published weights that are each fetched once."""
+"""The downloader of corpora and published weights, with checksums and exponential backoff.
 
+It is not built on `pooch`, whose retries heed no `Retry-After`, repeat a request that cannot
+succeed, and cannot tell that a file without a published checksum is damaged.
+"""
+
+import concurrent.futures
+import functools
 import hashlib
 import itertools
 import shutil
 import time
+import urllib.parse
 import zipfile
 import zlib
+from collections.abc import Mapping
 from pathlib import Path
 
 import requests
@@ -21,7 +29,7 @@ ATTEMPTS = 7
 ATTEMPTS_TO_CONNECT = 3  # Fewer, so that a machine with no network is told soon.
 FIRST_WAIT = 1.0  # Seconds. Each wait is twice the one before.
 LONGEST_WAIT = 900
-_PASSING = (408, 429, 500, 502, 503, 504)
+_TRANSIENT = (408, 429, 500, 502, 503, 504)
 _TIMEOUTS = (10, 60)  # To connect, and between bytes.
 
 
@@ -43,7 +51,7 @@ def fetch(url: str, target: Path, sha256: str | None = None) -> None:
                     _save(response, target, sha256)
                     return
                 cause = f"HTTP {response.status_code}"
-                if response.status_code not in _PASSING:
+                if response.status_code not in _TRANSIENT:
                     raise DownloadError(cause)
                 wait = max(wait, _retry_after(response))
         except requests.exceptions.ChunkedEncodingError:
@@ -56,6 +64,47 @@ def fetch(url: str, target: Path, sha256: str | None = None) -> None:
             raise DownloadError(f"{cause}, in {attempt} attempts")
         logger.info("%s: %s. Trying again in %.0f s.", url, cause, wait)
         time.sleep(wait)
+
+
+def fetch_all(url: str, checksums: Mapping[str, str | None], folder: Path) -> None:
+    """Downloads, several at a time, the files below `url` that are missing or damaged in `folder`.
+
+    Args:
+        url: The address of the folder.
+        checksums: Each file's SHA-256, by its path. With None, the first download is trusted.
+        folder: Where they go.
+    """
+
+    def one(path: str) -> None:
+        download = functools.partial(fetch, address(url, path), sha256=checksums[path])
+        if checksums[path]:
+            download(folder / path)
+        else:
+            caches.ensure(folder / path, download)
+
+    needed = [path for path in checksums if not checksums[path]] + mismatches(checksums, folder)
+    if not needed:
+        return
+    first, *rest = needed
+    one(first)  # Alone, so that a machine with no network fails once.
+    with concurrent.futures.ThreadPoolExecutor(8) as pool:  # A failure cancels what is queued.
+        title = f"Downloading {folder.name}"
+        list(tqdm.tqdm(pool.map(one, rest), title, len(rest), disable=None, delay=1))
+
+
+def address(url: str, path: str) -> str:
+    """Returns the address of a file below `url`."""
+    return f"{url}/{urllib.parse.quote(path)}"
+
+
+def mismatches(checksums: Mapping[str, str | None], folder: Path) -> list[str]:
+    """Returns the paths whose file in `folder` is missing or lacks the SHA-256 given for it."""
+    return [
+        path
+        for path, digest in checksums.items()
+        if digest
+        and not ((folder / path).is_file() and storage.file_digest(folder / path) == digest)
+    ]
 
 
 def locate(place: str) -> Path:

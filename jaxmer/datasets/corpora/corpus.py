@@ -1,20 +1,15 @@
 """What a corpus is: where it comes from, its terms, and how it reaches this machine."""
 
-import concurrent.futures
 import dataclasses
-import functools
 import os
-import urllib.parse
 from collections.abc import Callable, Iterable, Mapping
 from importlib import resources
 from pathlib import Path
 from typing import Any, Literal
 
-import tqdm
-
 from jaxmer import storage
 from jaxmer.errors import FileError, JaxmerError
-from jaxmer.features import caches, downloads
+from jaxmer.features import downloads
 from jaxmer.music.songs import CLASSES, CURVES, MULTI_LABEL, RATINGS
 
 Kind = Literal["lyrics", "recordings", "sheets", "clips", "stems", "files"]
@@ -75,9 +70,6 @@ class Corpus:
     def credit(self) -> dict[str, str]:
         return {"name": self.name, "license": self.license, "citation": self.citation}
 
-    def address(self, path: str) -> str:
-        return f"{self.url}/{urllib.parse.quote(path)}"
-
     def checksums(self) -> Mapping[str, str | None]:
         if self.files is not None or not self.url:
             return self.files or {}
@@ -106,9 +98,10 @@ def locate(corpus: Corpus, path: str = "") -> Path:
     """
     name = corpus.folder or corpus.name
     if folder := existing(path) if path else corpus.built_in or _mirrored(name):
-        for file in _faulty_files(corpus, folder):
+        for file in downloads.mismatches(corpus.checksums(), folder):
             reason = "checksum differs" if (folder / file).exists() else "missing"
-            raise FileError(folder / file, reason, f"it should be a copy of {corpus.address(file)}")
+            original = downloads.address(corpus.url, file)
+            raise FileError(folder / file, reason, f"it should be a copy of {original}")
         return folder
     if not corpus.url:
         raise JaxmerError(
@@ -117,7 +110,7 @@ def locate(corpus: Corpus, path: str = "") -> Path:
         )
     folder = storage.cache_folder() / "corpora" / name
     try:
-        _download(corpus, folder)
+        downloads.fetch_all(corpus.url, corpus.checksums(), folder)
     except downloads.DownloadError as error:
         files = list(corpus.checksums())
         raise JaxmerError(
@@ -140,33 +133,3 @@ def _mirrored(name: str) -> Path | None:
     if mirror and (folder := storage.place(mirror) / name).is_dir():
         return storage.local(folder)
     return None
-
-
-def _faulty_files(corpus: Corpus, folder: Path) -> dict[str, str]:
-    return {
-        path: digest
-        for path, digest in corpus.checksums().items()
-        if digest
-        and not ((folder / path).is_file() and storage.file_digest(folder / path) == digest)
-    }
-
-
-def _download(corpus: Corpus, folder: Path) -> None:
-    for path, digest in corpus.checksums().items():
-        if not digest:
-            caches.ensure(folder / path, functools.partial(downloads.fetch, corpus.address(path)))
-    if not (needed := _faulty_files(corpus, folder)):
-        return
-
-    def fetch(path: str) -> None:
-        downloads.fetch(corpus.address(path), folder / path, needed[path])
-
-    first, *rest = needed
-    fetch(first)  # Alone, so that a machine with no network fails once.
-    pool = concurrent.futures.ThreadPoolExecutor(8)
-    try:
-        list(
-            tqdm.tqdm(pool.map(fetch, rest), f"Downloading {corpus.name}", len(rest), disable=None)
-        )
-    finally:
-        pool.shutdown(cancel_futures=True)
