@@ -1,4 +1,4 @@
-"""Facts about a run of chords that hold in any key, and for written and heard chords alike."""
+"""Key-invariant features of a chord sequence, whether written or recognised from audio."""
 
 from collections.abc import Sequence
 

@@ -21,7 +21,7 @@ from jaxmer.readers import audio
 MODEL = "openai/whisper-base"
 _BATCH = 8
 _CACHE_FORMAT = 2
-_BEYOND_DOUBT = 0.7  # Whisper names some language for an instrumental too, with less probability.
+_CERTAIN = 0.7  # Whisper names some language for an instrumental too, with less probability.
 _SOUNDS = re.compile(r"\[[^\]]*\]?|\([^)]*\)?|\*[^*]*\*|[♪♫🎵🎶]")  # As in "[Music]".
 
 
@@ -46,7 +46,7 @@ def _audible_spans(samples: np.ndarray) -> list[tuple[int, int]]:
 
 
 def sung_lines(window: Window) -> list[tuple[float, float, str]]:
-    """The lines to believe.
+    """The lines that are not hallucinated.
 
     Given an instrumental, Whisper is unsure of the language, and invents a first line that it
     thinks unlikely. It may then repeat that line with confidence, so the first decides for all.
@@ -106,7 +106,7 @@ class Transcriber:
         """The language of these windows, if it is beyond doubt and is not wanted."""
         if self.languages is None or not windows or windows[0].language in self.languages:
             return ""
-        return windows[0].language if windows[0].language_probability >= _BEYOND_DOUBT else ""
+        return windows[0].language if windows[0].language_probability >= _CERTAIN else ""
 
     def transcribe_files(self, paths: Sequence[Path]) -> Iterator[list[Segment]]:
         """The lines of many short files, several at a time. Whisper's output is cached."""

@@ -1,4 +1,4 @@
-"""Whisper (Radford et al. 2022) through `transformers`: what it hears in windows of 30 s.
+"""Whisper (Radford et al. 2022) through `transformers`: speech recognition in windows of 30 s.
 
 Decoding is greedy. It is done here step by step, for the confidences that tell singing from an
 instrumental, and so that a finished window leaves the batch.
@@ -25,7 +25,7 @@ _LOOP = 48  # A window whose last so many tokens have but a few distinct ones is
 
 @dataclasses.dataclass(frozen=True)
 class Window:
-    """What Whisper made of one window.
+    """Whisper's output for one window.
 
     A line is its start, its end, its text and its tokens' mean log-probability.
     """

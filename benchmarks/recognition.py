@@ -1,7 +1,7 @@
-"""How well jaxmer hears chords and words.
+"""The accuracy of chord recognition and of lyrics transcription.
 
-    python -m benchmarks.hearing chords [--songs=100] [--half=1]
-    python -m benchmarks.hearing words [--model=openai/whisper-base]
+    python -m benchmarks.recognition chords [--songs=100] [--half=1]
+    python -m benchmarks.recognition words [--model=openai/whisper-base]
 
 Chords are scored on the first minute of Billboard progressions, which our own synthesiser plays and
 sings: this is synthetic audio, and easier than records. The recogniser was tuned on half 0.
@@ -47,24 +47,24 @@ def progression(path: Path) -> Iterator[tuple[float, str]]:
 def render(path: Path, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, list[str]]:
     """A band with drums and a singer, up to 40 cents out of tune: samples, intervals and labels."""
     manner = synthesiser.Manner(*rng.uniform([1, 0.8, 0.1], [4, 2, 0.8]))
-    pieces, labels, total = [], ["N"], 0.0
+    segments, labels, total = [], ["N"], 0.0
     for seconds, label in progression(path):
         if (total := total + seconds) > 60:
             break
         labels.append(labels[-1] if label == "." else label)
         size = max(800, int(seconds * synthesiser.RATE))
-        pieces.append(np.zeros(size))
+        segments.append(np.zeros(size))
         if chord := chords.cast(labels[-1]):
             root, steps, bass = mir_eval.chord.encode(labels[-1], reduce_extended_chords=True)
-            pieces[-1] += synthesiser.play(
+            segments[-1] += synthesiser.play(
                 root + np.flatnonzero(steps), root + bass, size, manner, rng
             )
             # Half of the melody's notes are a tone off the chord.
             sung = [chord, chord.transpose(2)]
-            pieces[-1] += 0.7 * synthesiser.sing("a e", sung, size, manner, rng)
+            segments[-1] += 0.7 * synthesiser.sing("a e", sung, size, manner, rng)
     rate = synthesiser.RATE * 2 ** rng.uniform(-0.4 / 12, 0.4 / 12)
-    edges = np.cumsum([0, *map(len, pieces)]) / rate
-    samples = soxr.resample(0.05 * np.concatenate(pieces).astype(np.float32), rate, chroma.RATE)
+    edges = np.cumsum([0, *map(len, segments)]) / rate
+    samples = soxr.resample(0.05 * np.concatenate(segments).astype(np.float32), rate, chroma.RATE)
     return samples, np.stack([edges[:-1], edges[1:]], 1), labels[1:]
 
 
@@ -112,11 +112,11 @@ def study_chords() -> Table:
     return Table("Synthetic songs: share of the time with the right chord", ["", *_SCORES], rows)
 
 
-def word_errors(truth: list[str], heard: list[str]) -> int:
+def word_errors(truth: list[str], found: list[str]) -> int:
     """The edit distance."""
-    row = places = np.arange(len(heard) + 1)
+    row = places = np.arange(len(found) + 1)
     for word in truth:
-        row = np.append(row[0] + 1, np.minimum(row[1:] + 1, row[:-1] + (np.array(heard) != word)))
+        row = np.append(row[0] + 1, np.minimum(row[1:] + 1, row[:-1] + (np.array(found) != word)))
         row = np.minimum.accumulate(row - places) + places
     return int(row[-1])
 
@@ -127,11 +127,11 @@ def study_words() -> Table:
     errors, timing = [], []
     for path, lines in zip(songs, transcriber.transcribe_files(songs), strict=True):
         (lyrics,) = lyric_tables.read_lyric_table(path.with_suffix(".csv"), one_song=True)
-        truth, heard = (
+        truth, found = (
             tokens.words(" ".join(line.text for line in each)) for each in (lyrics.lines, lines)
         )
-        errors.append([word_errors(truth, heard), len(truth)])
-        # A sung line is placed if a heard line that it overlaps has half of its words.
+        errors.append([word_errors(truth, found), len(truth)])
+        # A sung line is placed if a transcribed line that it overlaps has half of its words.
         placed = [
             any(
                 min(a.end or 0, b.end or 0) > max(a.start or 0, b.start or 0)
@@ -144,7 +144,7 @@ def study_words() -> Table:
     bands = sorted(corpora.locate(corpora.get("mir1k")).glob("*/accompaniment.*"))[4::8]
     invented = sum(map(bool, transcriber.transcribe_files(bands)))
     row = [*(_with_interval(np.array(x)) for x in (errors, timing)), f"{invented} of {len(bands)}"]
-    header = ["Word error rate", "Lines heard in their place", "Instrumentals with words"]
+    header = ["Word error rate", "Lines transcribed in their place", "Instrumentals with words"]
     return Table(_MODEL.value, header, [row], names=0)
 
 
