@@ -98,7 +98,9 @@ def _texts(song: Song, names: Sequence[str], unread: list[FileError]) -> list[Se
             found.append(_limited(lyric_files.parse_rows(rows, names)))
     elif song.in_table and song.is_timed:  # Segments of a recording, with no words.
         found.append([rows])
-    elif song.lines and (song.has_words or song.has_chords or not (song.files or song.own_files)):
+    elif (
+        song.lines and not song.files and (song.has_words or song.has_chords or not song.own_files)
+    ):
         found.append([dataclasses.replace(rows, chords=song.chords)])
     for file in itertools.filterfalse(audio.is_audio, song.own_files):
         with _noting_faults(file, unread):

@@ -4,8 +4,7 @@ import collections
 import contextlib
 import dataclasses
 import enum
-import itertools
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import tqdm
@@ -14,24 +13,21 @@ from ml_collections import ConfigDict
 from jaxmer import settings, storage
 from jaxmer.datasets import corpora, skipping, songs, starter, tokens
 from jaxmer.errors import FileError, JaxmerError
-from jaxmer.log import logger
 from jaxmer.music.songs import CLASSES, CURVES, MULTI_LABEL, TARGETS, LabelledClip, Segment, Song
-from jaxmer.readers import catalogue, files, labelled_audio, labelled_lyrics, tables
+from jaxmer.readers import files, labelled
 from jaxmer.readers.lyrics import lyric_files, synced
 from jaxmer.readers.tables import labels, lyric_tables
 from jaxmer.readers.tables.labels import Wanted
 
 _WRITTEN: tuple[corpora.Kind, ...] = ("lyrics", "clips")
-_Found = tuple[Song, Song | None] | FileError
-"""A song's files, and its ratings if they come from elsewhere than its own rows."""
 
 
 class Unit(enum.Enum):
     """What a run takes for an example."""
 
-    TEXT = enum.auto()
-    AUDIO = enum.auto()
-    SONG = enum.auto()  # A part of one, with any of chords, lyrics and audio.
+    TEXT = "lyrics"
+    AUDIO = "audio"
+    SONG = ""  # A part of one, with any of chords, lyrics and audio.
 
     @classmethod
     def of(cls, data: ConfigDict, inputs: Collection[str]) -> "Unit":
@@ -133,21 +129,21 @@ def read(
     """
     root, found = _find(source, data, unit)
     listed, errors = skipping.separate(found)
-    labelled: list[LabelledSong] = []
-    for song, ratings in tqdm.tqdm(listed, "Reading", leave=False, disable=None):
+    kept: list[LabelledSong] = []
+    for song in tqdm.tqdm(listed, "Reading", leave=False, disable=None):
         try:
             if unit is Unit.TEXT:
-                labelled += _label_text(song, source, skipped)
+                kept += _label_text(song, source, skipped)
             elif unit is Unit.AUDIO:
-                labelled.append(_label_recording(song, source))
+                kept.append(_label_recording(song, source))
             else:
                 for loaded in songs.load(song, decode=chords):
-                    labelled.append(_label_song(song, loaded, ratings, source))
+                    kept.append(_label_song(song, loaded, source))
                     errors += loaded.unread
         except FileError as error:
             errors.append(error)
-    if labelled:
-        return labelled, errors
+    if kept:
+        return kept, errors
     if unit is Unit.TEXT and (skipped or not errors):
         lacking = {
             CLASSES: "a label; give --config.data.labels, or a folder for each class",
@@ -182,22 +178,16 @@ def no_label(place: str | Path, source: Source) -> FileError:
     return FileError(place, "no label", detail)
 
 
-def _find(source: Source, data: ConfigDict, unit: Unit) -> tuple[Path, Iterable[_Found]]:
+def _find(source: Source, data: ConfigDict, unit: Unit) -> tuple[Path, labelled.Found]:
     """Where the source lies, and its songs."""
     wanted = source.wanted
     if source.corpus:
         root = corpora.locate(source.corpus, data.path)
-        found = (_as_song(item, wanted) for item in source.corpus.read(root))
-    else:
-        book = starter.SONGBOOK if unit is Unit.TEXT or data.path else starter.rendered()
-        root = corpora.existing(data.path) if data.path else book / starter.TABLE
-        table = corpora.existing(data.labels) if data.get("labels") else None
-        if unit is Unit.SONG and (root.is_dir() or table or wanted.target != CURVES):
-            entries = list(_whole_recordings(catalogue.find([root])))
-            if not any(isinstance(entry, tables.MissingColumn) for entry in entries):
-                return root, _with_ratings(entries, root, table, wanted)
-        found = (labelled_lyrics if unit is Unit.TEXT else labelled_audio).read(root, table, wanted)
-    return root, (each if isinstance(each, FileError) else (each, each) for each in found)
+        return root, (_as_song(item, wanted) for item in source.corpus.read(root))
+    book = starter.SONGBOOK if unit is Unit.TEXT or data.path else starter.rendered()
+    root = corpora.existing(data.path) if data.path else book / starter.TABLE
+    table = corpora.existing(data.labels) if data.get("labels") else None
+    return root, labelled.read(root, table, wanted, unit.value)
 
 
 def _as_song(item: Song | LabelledClip | FileError, wanted: Wanted) -> Song | FileError:
@@ -205,53 +195,6 @@ def _as_song(item: Song | LabelledClip | FileError, wanted: Wanted) -> Song | Fi
         line = dataclasses.replace(item.line, label=item.label)
         return Song(item.id, (line,), item.song, item.artist, split=item.split)
     return item.labelled_by(wanted.column) if isinstance(item, Song) and item.recording else item
-
-
-def _whole_recordings(found: Iterable[Song | FileError]) -> Iterator[Song | FileError]:
-    """Labels name files, so an album in one file is one song here, as it is in the audio job."""
-    for _, run in itertools.groupby(found, lambda e: isinstance(e, Song) and e.span and e.files):
-        first, *others = run
-        if isinstance(first, Song) and first.span:
-            logger.warning("%s: its cue sheet is not used; it is read as one song.", first.source)
-            name = first.id.rpartition(" #")[0]
-            yield dataclasses.replace(first, id=name, title=first.album, span=None)
-        else:
-            yield from (first, *others)
-
-
-def _with_ratings(
-    found: Sequence[Song | FileError], root: Path, table: Path | None, wanted: Wanted
-) -> Iterator[_Found]:
-    """A manifest's own labels; or a table's, whose rows name songs or files; or the folders'."""
-    entries, errors = skipping.separate(found)
-    yield from errors
-    own = not (table or root.is_dir() or wanted.column) and wanted.target == CLASSES
-    own = own and (not entries or any(entry.has(CLASSES) for entry in entries))
-    rated = [] if own else labelled_audio.read_tables(table or root, wanted, also=root)
-    if not (rated or wanted.target == CLASSES):
-        raise labelled_audio.no_table(table or root, wanted)
-    owners = {file: number for number, entry in enumerate(entries) for file in entry.files}
-    names = labelled_audio.Names(root if root.is_dir() else root.parent, owners)
-    places = {key: n for n, entry in enumerate(entries) for key in (entry.id, entry.source)}
-    ratings = {}
-    for song in rated:
-        exact = [places[key] for key in (song.lines[0].source, song.id) if key in places]
-        matches = exact[:1] or list({owners[f] for f in names.find(song.id) if f in owners})
-        if len(matches) == 1:
-            ratings[matches[0]] = song
-        else:
-            reason = "several songs have this name" if matches else "no song for this label"
-            yield FileError(song.lines[0].source, reason, repr(song.id))
-    for number, entry in enumerate(entries):
-        if root.is_dir():
-            place = entry.files[0].relative_to(root)
-            label, split = ("", "") if rated else labelled_lyrics.label_and_split(place)
-            name = place.with_suffix("").as_posix()
-            lines = (Segment(label=label, source=entry.source),)
-            entry = dataclasses.replace(entry, id=name, lines=lines, split=split)
-        elif rated and not entry.in_table:
-            entry = dataclasses.replace(entry, lines=())
-        yield entry, ratings.get(number)
 
 
 def _label_text(
@@ -302,31 +245,22 @@ def _label_recording(song: Song, source: Source) -> LabelledSong:
                 lyrics = synced.parse_synced(text, song.lyrics)
                 song = dataclasses.replace(song, artist=song.artist or lyrics.artist)
                 sung = lyric_tables.label_lines(lyrics.lines, song)
-    labelled = tuple(line for line in sung if line.has(target))
-    if sung and not labelled:
+    rated = tuple(line for line in sung if line.has(target))
+    if sung and not rated:
         raise no_label(str(song.recording), source)
-    return LabelledSong(song, source, labelled)
+    return LabelledSong(song, source, rated)
 
 
-def _label_song(found: Song, loaded: Song, ratings: Song | None, source: Source) -> LabelledSong:
-    """Without `ratings`, a line keeps its own label, or else takes that of the song's one row."""
-    label = found.lines[0].label if len(found.lines) == 1 and not found.is_timed else ""
-    given = ratings or Song(found.id, (Segment(label=label, source=found.source),))
-    lines = zip(loaded.lines, lyric_tables.label_lines(loaded.lines, given), strict=True)
-    labelled = (rated if ratings or not line.label else line for line, rated in lines)
-    sung = tuple(line for line in labelled if line.has(source.wanted.target))
-    if not (sung or given.has(source.wanted.target)):
-        raise no_label(found.source or given.lines[0].source or found.id, source)
-    rows_are_clips = sung and found.in_table and found.is_timed and not given.is_timed
-    song = dataclasses.replace(
-        given,
-        id=loaded.id,
-        lines=sung if rows_are_clips else given.lines,
-        title=loaded.title,
-        artist=given.artist or loaded.artist,
-        split=given.split or found.split,
-        audio=loaded.recording,
-    )
+def _label_song(found: Song, loaded: Song, source: Source) -> LabelledSong:
+    """Lines that were rows of its table have their labels. Others take those of its segments."""
+    target, lines = source.wanted.target, loaded.lines
+    if not (found.in_table and loaded.has(target)):
+        lines = lyric_tables.label_lines(lines, found)
+    sung = tuple(line for line in lines if line.has(target))
+    if not (sung or found.has(target)):
+        raise no_label(found.source or found.lines[0].source or found.id, source)
+    names = {"id": loaded.id, "title": loaded.title, "artist": loaded.artist}
+    song = dataclasses.replace(found, audio=loaded.recording, **names)  # type: ignore[arg-type]
     loaded = dataclasses.replace(loaded, waveform=None)
     return LabelledSong(song, source, sung, loaded, _is_excerpt(found, source))
 

@@ -26,6 +26,11 @@ def split_name(name: str) -> tuple[str, str]:
     return (stem, dot + suffix.lower()) if stem and suffix else (stem + dot + suffix, "")
 
 
+def plain_name(name: str) -> str:
+    """A name without its case, and with its accents composed."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
 def songs(names: Iterable[str]) -> list[list[str]]:
     """Groups the names of one folder's files by song. The first of a group names its song.
 

@@ -10,10 +10,10 @@ import pytest
 import soundfile
 
 from jaxmer.datasets import songs as song_loader
-from jaxmer.datasets import sources
 from jaxmer.errors import FileError
-from jaxmer.readers import audio, catalogue
+from jaxmer.readers import audio, catalogue, labelled
 from jaxmer.readers.audio import cues, decoding, tags, waveforms
+from jaxmer.readers.tables.labels import Wanted
 from tests import sounds
 
 RATE = 16_000
@@ -241,8 +241,6 @@ def test_training_reads_an_album_once_and_says_so(tmp_path, caplog):
     album(tmp_path)
     for name in "bc":
         soundfile.write(tmp_path / f"{name}.wav", ALBUM, RATE)
-    entries = list(sources._whole_recordings(catalogue.find([tmp_path])))
-    assert [(e.id, e.span) for e in entries] == [
-        (str(tmp_path / n), None) for n in ("album", "b", "c")
-    ]
+    entries = list(labelled.read(tmp_path, None, Wanted()))
+    assert [(e.id, e.span) for e in entries] == [(n, None) for n in ("album", "b", "c")]
     assert "cue sheet is not used" in caplog.text

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from jaxmer.datasets import songs as song_loader
 from jaxmer.errors import FileError
 from jaxmer.music.songs import MULTI_LABEL, OTHER_LABELS
-from jaxmer.readers import artists, catalogue, labelled_lyrics, tables
+from jaxmer.readers import artists, catalogue, labelled, tables
 from jaxmer.readers.lyrics import lyric_files
 from jaxmer.readers.tables import label_tables, lyric_tables
 from jaxmer.readers.tables.labels import Wanted
@@ -102,7 +102,7 @@ def test_a_missing_value_is_no_label(tmp_path, mark):
 )
 def test_faults_are_named_with_their_line(tmp_path, rows, message):
     with pytest.raises(FileError, match=message) as caught:
-        list(labelled_lyrics.read(saved(tmp_path, rows), None, Wanted()))
+        list(labelled.read(saved(tmp_path, rows), None, Wanted(), "lyrics"))
     assert isinstance(caught.value, tables.MissingColumn) == ("missing" in message)
 
 
@@ -156,7 +156,7 @@ def test_labels_come_from_folders_or_from_a_table(tmp_path):
             item.reason
             if isinstance(item, FileError)
             else (item.split, [(line.text, line.label) for line in item.lines])
-            for item in labelled_lyrics.read(tmp_path, table, Wanted())
+            for item in labelled.read(tmp_path, table, Wanted(), "lyrics")
         ]
 
     assert read(None) == [
@@ -224,7 +224,7 @@ def test_a_cell_is_read_as_a_file_is(tmp_path, kind, form):
     (piece,) = songs_in(path)
     assert [(line.text, line.start) for line in piece.lines] == list(zip(SUNG, starts, strict=True))
     assert (bool(piece.chords), piece.path) == (kind == "sheet", str(path))
-    (song,) = labelled_lyrics.read(path, None, Wanted())
+    (song,) = labelled.read(path, None, Wanted(), "lyrics")
     assert " ".join(line.text for line in song.lines) == " ".join(SUNG)
     assert {line.label for line in song.lines} == {"calm"}
 
@@ -233,7 +233,7 @@ def test_a_cell_is_read_as_a_file_is(tmp_path, kind, form):
 def test_rows_of_lrc_lose_their_stamps(tmp_path, labels):
     rows = [["a", f"[00:0{n}.00]{SUNG[n]}", labels[n]] for n in range(2)]
     path = saved(tmp_path, delimited([["id", "text", "mood"], *rows]))
-    for song in (*songs_in(path), *labelled_lyrics.read(path, None, Wanted())):
+    for song in (*songs_in(path), *labelled.read(path, None, Wanted(), "lyrics")):
         assert [(x.text, x.label) for x in song.lines] == list(zip(SUNG, labels, strict=True))
 
 
@@ -281,7 +281,7 @@ def test_a_table_loses_no_song(tmp_path, form, words):
 
 def test_albums_tell_songs_apart_and_a_line_need_not_repeat_its_album(tmp_path):
     rows = "title,album,text,mood\nIntro,Tide,la,joy\nIntro,,lo,joy\nIntro,Ebb,li,fear\nEnd,Ebb,,joy\nX,Ebb,No lyrics found,joy"
-    *songs, empty, notice = labelled_lyrics.read(saved(tmp_path, rows), None, Wanted())
+    *songs, empty, notice = labelled.read(saved(tmp_path, rows), None, Wanted(), "lyrics")
     assert [(song.id, texts(song)) for song in songs] == [
         ("Intro (Tide)", ["la", "lo"]),
         ("Intro (Ebb)", ["li"]),

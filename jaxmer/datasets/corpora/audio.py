@@ -7,7 +7,7 @@ from pathlib import Path
 from jaxmer.datasets.corpora.registry import register
 from jaxmer.errors import FileError
 from jaxmer.music.songs import Segment, Song
-from jaxmer.readers import audio, files, labelled_audio, tables
+from jaxmer.readers import audio, files, labelled, tables
 from jaxmer.readers.audio import stems
 from jaxmer.readers.tables import labels
 
@@ -65,7 +65,7 @@ def ravdess_song(folder: Path) -> Iterator[Song]:
 )
 def deam(folder: Path) -> Iterator[Song]:
     """Songs with valence and arousal: from 1 to 9 as a whole, and from -1 to 1 twice a second."""
-    for song in labelled_audio.read_rated(folder):
+    for song in labelled.read_rated(folder):
         if isinstance(song, Song):  # A copy need not hold every song that was rated.
             yield song
 

@@ -5,7 +5,6 @@ import dataclasses
 import itertools
 import math
 import re
-import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -36,7 +35,9 @@ class Albums:
         self._sounds = [name for name in names if name.lower().endswith(files.AUDIO_SUFFIXES)]
         # A name stands for itself, or else for one in another case, or else with another suffix.
         self._named = {_stem(name): name for name in reversed(self._sounds)}
-        self._named |= {_plain(name): name for name in names} | {name: name for name in names}
+        self._named |= {folders.plain_name(name): name for name in names} | {
+            name: name for name in names
+        }
         self._alone = len(sheets) == 1 and len(self._sounds) == 1
         for name in sheets:
             self._add(folder / name)
@@ -68,7 +69,7 @@ class Albums:
 
     def _recording(self, name: str) -> str | None:
         """An album is often encoded, and so renamed, after its sheet was written."""
-        keys = (name, _plain(name), _plain(name) + "/", _stem(name))
+        keys = (name, folders.plain_name(name), folders.plain_name(name) + "/", _stem(name))
         known = (self._named[key] for key in keys if key in self._named)
         return next((each for each in known if audio.is_audio(Path(each))), None)
 
@@ -117,10 +118,6 @@ def among(paths: Sequence[Path]) -> tuple[list[Path], dict[Path, Albums], list[F
             absent = FileError(path, "no recording", "none that it names lies beside it")
             errors.append(sheets.errors.get(path.name, absent))
     return list({path.absolute(): path for path in songs}.values()), found, errors
-
-
-def _plain(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
 
 
 def _stem(name: str) -> str:

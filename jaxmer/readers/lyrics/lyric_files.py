@@ -1,7 +1,6 @@
 """Reads a user's lyrics in whatever form they come."""
 
 import dataclasses
-import unicodedata
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
@@ -145,7 +144,3 @@ def _sung(row: Segment, names: Sequence[str]) -> list[str]:
 def words_of(song: Song, name: str) -> Song:
     text = " ".join(line.text for line in song.lines if line.text)
     return Song(name, (Segment(text),), song.title, song.artist, path=song.path)
-
-
-def plain_name(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold().replace("\\", "/").removeprefix("./")

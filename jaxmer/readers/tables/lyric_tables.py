@@ -37,12 +37,12 @@ def whole_span(song: Song) -> Segment | None:
 
 def label_lines(lines: Sequence[Segment], song: Song) -> tuple[Segment, ...]:
     """Gives all lines the song's label, or each line that of the span in which it is centred."""
-    whole = whole_span(song)
+    whole, rows = whole_span(song), {row.source: row for row in song.lines if song.is_timed}
 
     def labelled(line: Segment) -> Segment:
         middle = ((line.start or 0) + (line.end or 0)) / 2
         around = (s for s in song.lines if line.end and (s.start or 0) <= middle <= (s.end or 0))
-        if not (span := whole or next(around, None)):
+        if not (span := whole or rows.get(line.source) or next(around, None)):
             return line
         return dataclasses.replace(
             line, label=span.label, labels=span.labels, values=span.values, source=span.source
