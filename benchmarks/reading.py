@@ -20,7 +20,7 @@ from absl import app, flags
 from jaxmer.datasets import matching
 from jaxmer.features import chroma
 from jaxmer.music.songs import Segment
-from jaxmer.readers import audio, catalogue, sheets
+from jaxmer.readers import audio, discovery, sheets
 from jaxmer.readers.audio.waveforms import Waveform
 
 _SONGS = flags.DEFINE_integer("songs", 10_000, "The size of the library.", lower_bound=1)
@@ -50,7 +50,7 @@ def study_folders(folder: Path) -> None:
         (album := folder / f"album {number // 10}").mkdir(exist_ok=True)
         (album / f"{number}.mp3").touch()
         (album / f"{number}.txt").write_text(lyric)
-    report("Finding", lambda: print(sum(1 for _ in catalogue.find([folder])), "songs"))
+    report("Finding", lambda: print(sum(1 for _ in discovery.find([folder])), "songs"))
 
 
 def study_audio(folder: Path) -> None:

@@ -228,11 +228,11 @@ def predict(
     """
     from jaxmer.features import transcription
     from jaxmer.inference.predictor import Predictor
-    from jaxmer.readers import catalogue
+    from jaxmer.readers import discovery
 
     songs = arguments.songs(paths)
     predictor = Predictor.load(model, transcription.choose(transcribe, whisper))
-    found = predictor.predict(catalogue.find(songs))
+    found = predictor.predict(discovery.find(songs))
     return [record for _, records in found for record in records]
 
 

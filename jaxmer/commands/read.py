@@ -12,7 +12,7 @@ from jaxmer.errors import FileError
 from jaxmer.log import printable
 from jaxmer.music import keys, tonic
 from jaxmer.music.songs import Segment, Song
-from jaxmer.readers import audio, catalogue, files
+from jaxmer.readers import audio, discovery, files
 from jaxmer.readers.audio import cues
 from jaxmer.readers.lyrics import lyric_files
 from jaxmer.reports.tables import Table
@@ -44,7 +44,7 @@ def read(values: Values, paths: list[str]) -> int:
         if audio.is_audio(file):
             return [_audio_record(_read_audio(Song(file.stem, files=(file,)), transcriber()))]
         if cues.is_sheet(file):
-            return [_audio_record(_read_audio(e, transcriber())) for e in catalogue.find([file])]
+            return [_audio_record(_read_audio(e, transcriber())) for e in discovery.find([file])]
         songs = lyric_files.read_any(file)
         is_songbook = len(songs) > 1 and not files.is_table(file)
         return [

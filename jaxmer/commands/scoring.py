@@ -13,7 +13,7 @@ from jaxmer.inference.predictor import Embed, Predictor, Record
 from jaxmer.library import embeddings, scanning, updates
 from jaxmer.library.store import Shard
 from jaxmer.log import printable
-from jaxmer.readers import catalogue
+from jaxmer.readers import discovery
 from jaxmer.reports import timeline
 from jaxmer.training import devices
 
@@ -146,7 +146,7 @@ def _score(
         console.report(record["error"])
 
     if not values.out:
-        entries = (entry for entry in catalogue.find(songs) if scanning.in_shard(entry, shard))
+        entries = (entry for entry in discovery.find(songs) if scanning.in_shard(entry, shard))
         for _, records in predictor.predict(entries, embed):
             for record in records:
                 if "error" in record:

@@ -21,7 +21,7 @@ from sklearn import linear_model
 from jaxmer.datasets import corpora
 from jaxmer.music.songs import Song
 from jaxmer.readers import artists
-from jaxmer.readers.lyrics import notices, unsung
+from jaxmer.readers.lyrics import cleaning, notices
 
 _CHOICE = re.compile(r"\{([^{}]*)\}")
 _DRAWS = 6  # Of a template, for each choice in it.
@@ -82,7 +82,7 @@ def _training_songs() -> list[Song]:
 
 def _lines(song: Song) -> list[str]:
     """A song's lines, less the ends, where furniture may be. `moody4q` has lost its breaks."""
-    text = re.sub(r"\[[^\]]*\]", "\n", unsung.without_markup(song.lines[0].text))
+    text = re.sub(r"\[[^\]]*\]", "\n", cleaning.without_markup(song.lines[0].text))
     lines = re.split(r"\s*\n\s*| (?=[A-Z](?:[a-z]|'[a-z]))", text)
     return [line for line in lines[3:-3] if line.strip()]
 

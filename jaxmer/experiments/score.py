@@ -21,7 +21,7 @@ from jaxmer.metrics import scores
 from jaxmer.metrics.predictions import Predictions, Target
 from jaxmer.models import linear
 from jaxmer.music.songs import Song
-from jaxmer.readers import catalogue, tables
+from jaxmer.readers import discovery, tables
 from jaxmer.reports import pages
 from jaxmer.reports.results import Results, Row, Scoreboard
 from jaxmer.training.workdir import Workdir
@@ -148,8 +148,8 @@ def _input(data: ConfigDict, model: FinishedModel) -> str:
         has_sound = corpora.get(data.corpus, "lyrics", "recordings").kind == "recordings"
         return "songs" if has_sound and not model.text_model else "lyrics"
     root = storage.local(data.path)
-    entries = (entry for entry in catalogue.find([root]) if isinstance(entry, Song))
-    in_files = any(catalogue.has_audio(e) or (root.is_file() and not e.in_table) for e in entries)
+    entries = (entry for entry in discovery.find([root]) if isinstance(entry, Song))
+    in_files = any(discovery.has_audio(e) or (root.is_file() and not e.in_table) for e in entries)
     return "songs" if in_files else "lyrics"
 
 

@@ -236,9 +236,9 @@ def _path(item: Item) -> Path:
 
 def _beside(folder: Path) -> dict[Path, list[Path]]:
     """The lyric files and sheets of each recording in a folder."""
-    from jaxmer.readers import audio, catalogue
+    from jaxmer.readers import audio, discovery
 
-    return catalogue.beside(filter(audio.is_audio, folder.glob("*")))
+    return discovery.beside(filter(audio.is_audio, folder.glob("*")))
 
 
 def _own(item: Item, field: str) -> str:

@@ -94,9 +94,9 @@ def embed(
     """
     from jaxmer.features import transcription  # These import JAX, which searches do not need.
     from jaxmer.inference.predictor import Predictor
-    from jaxmer.readers import arguments, catalogue
+    from jaxmer.readers import arguments, discovery
 
-    inputs, entries = inputs_of(by), catalogue.find(arguments.songs(songs))
+    inputs, entries = inputs_of(by), discovery.find(arguments.songs(songs))
     predictor = Predictor.load(model, transcription.choose(transcribe or bool(whisper), whisper))
     space = Space(predictor, inputs)
     found = predictor.predict(entries, "lines" if lines else "song")

@@ -22,7 +22,7 @@ from jaxmer.library.plans import Absence, Scoring
 from jaxmer.library.store import Ledger, Shard, Source, Store
 from jaxmer.music.songs import Song
 from jaxmer.overwriting import Outputs
-from jaxmer.readers import audio, catalogue
+from jaxmer.readers import audio, discovery
 from jaxmer.version import __version__
 
 _PACKED = ("id", "title", "artist", "album", "source", "span", "warnings")
@@ -93,7 +93,7 @@ class Scan:
             FileError: If a song's file is one of `outputs`.
         """
         outputs.refuse(self._given)
-        for entry in catalogue.find(self._given):
+        for entry in discovery.find(self._given):
             source = self._source(entry)
             self.count, self.first = self.count + 1, self.first or source.key
             if isinstance(entry, Song):

@@ -84,9 +84,9 @@ def _find(stores: Sequence[Store], name: str) -> tuple[int, int] | None:
 def _score(song: "Songs", model: Model) -> tuple[Mapping[str, np.ndarray], str]:
     """The vectors and the id of a song from outside the catalogue."""
     from jaxmer.inference.predictor import Predictor  # Only this case waits for JAX.
-    from jaxmer.readers import arguments, catalogue
+    from jaxmer.readers import arguments, discovery
 
-    entries = catalogue.find(arguments.songs(song))
+    entries = discovery.find(arguments.songs(song))
     first = next(entries, None)
     if first is None or next(entries, None):
         raise JaxmerError("give one song, of which the files share a stem and a folder")

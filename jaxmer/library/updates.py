@@ -21,7 +21,7 @@ from jaxmer.library.summary import Summary, progress
 from jaxmer.library.tables import Tables
 from jaxmer.music.songs import Song
 from jaxmer.overwriting import Outputs
-from jaxmer.readers import audio, catalogue
+from jaxmer.readers import audio, discovery
 
 _BATCH = 64  # Steps that are planned before the first of them is applied.
 _COMMIT_SECONDS = 0.5
@@ -191,7 +191,7 @@ class _Update:
                 is_dear = (
                     step.action == "score"
                     and isinstance(entry, Song)
-                    and catalogue.has_audio(entry)
+                    and discovery.has_audio(entry)
                 )
                 if is_dear or time.monotonic() - committed > _COMMIT_SECONDS:
                     self._tables.commit()

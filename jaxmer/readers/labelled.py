@@ -16,7 +16,7 @@ import numpy as np
 from jaxmer.errors import FileError
 from jaxmer.log import logger
 from jaxmer.music.songs import CLASSES, CURVES, RATINGS, Segment, Song
-from jaxmer.readers import artists, audio, catalogue, files, folders, paperwork, tables
+from jaxmer.readers import ancillary, artists, audio, discovery, files, folders, tables
 from jaxmer.readers.lyrics import lyric_files, synced
 from jaxmer.readers.tables import curves, label_tables, labels, lyric_tables
 from jaxmer.readers.tables.labels import Wanted
@@ -64,7 +64,7 @@ def read(root: Path, table: Path | None, wanted: Wanted, only: str = "") -> Foun
         rated = label_tables.read_songs(table, ("id",), wanted) if table else []
         return _join(list(_find_lyrics(root, table, wanted)), rated, root, only)
     if not only and (root.is_dir() or table or wanted.target != CURVES):
-        found = list(_whole_recordings(catalogue.find([root])))
+        found = list(_whole_recordings(discovery.find([root])))
         if not any(isinstance(each, tables.MissingColumn) for each in found):
             songs = [each for each in found if isinstance(each, Song)]
             own = not (table or root.is_dir() or wanted.column) and wanted.target == CLASSES
@@ -114,7 +114,7 @@ def _find_lyrics(root: Path, table: Path | None, wanted: Wanted) -> Found:
     def read_file(file: Path) -> list[Song]:
         if file.resolve() in passed:
             return []
-        if paperwork.is_paperwork(file):
+        if ancillary.is_ancillary(file):
             raise FileError(file, "not a song")
         return lyric_files.read_lyrics(file)
 
@@ -133,7 +133,7 @@ def _recordings(root: Path, rated: Sequence[Song]) -> Found:
 def _with_lyrics(songs: Found) -> Found:
     """Gives each recording the lyric file beside it, a timed one if it has several."""
     found = list(songs)
-    beside = catalogue.beside(song.files[0] for song in found if isinstance(song, Song))
+    beside = discovery.beside(song.files[0] for song in found if isinstance(song, Song))
     for song in found:
         if isinstance(song, Song):
             texts = (f for f in beside[song.files[0]] if f.suffix.lower() in files.LYRIC_SUFFIXES)

@@ -15,7 +15,7 @@ from jaxmer.datasets.dataset import Dataset
 from jaxmer.errors import FileError
 from jaxmer.features import harmony
 from jaxmer.music import chords, synthesiser
-from jaxmer.readers import audio, catalogue
+from jaxmer.readers import audio, discovery
 from tests import sounds
 
 
@@ -106,7 +106,7 @@ def test_synced_lyrics_cut_the_audio_and_its_chords_as_predict_does(tmp_path):
     text = [(s.start, s.end, s.text) for s in jaxmer.read(tmp_path / "a/s0.lrc")[0].segments(2)]
     for data in (load(tmp_path, segment_seconds=2.0), fuse(tmp_path, segment_seconds=2.0)):
         assert [(e.start, e.end, e.text) for e in data.examples if e.song == "a/s0"] == text
-    (piece,) = song_loader.load(next(catalogue.find([tmp_path / "a"])))
+    (piece,) = song_loader.load(next(discovery.find([tmp_path / "a"])))
     _, one, two, three = harmony.in_context(piece.casts, piece.chords)
     np.testing.assert_allclose(data.chords[:2], [(one + two) / 2, three])
     assert three[0] == pytest.approx((1 + 1 / 3) / 2)  # Its own share of minor, and the song's.

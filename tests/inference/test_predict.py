@@ -11,7 +11,7 @@ import jaxmer
 from jaxmer.inference import exports, pools, predictor
 from jaxmer.models import pooling
 from jaxmer.music.emotions import EMOTIONS
-from jaxmer.readers import catalogue
+from jaxmer.readers import discovery
 from tests import ROOT, sounds
 
 LINES = {
@@ -103,7 +103,7 @@ def test_what_is_no_music_is_not_transcribed():
 
     noise = np.random.default_rng(0).normal(0, 0.1, 160_000)
     loaded = predictor.Predictor(pools.load("small"), Unwanted())
-    ((_, (record,)),) = loaded.predict(catalogue.find([jaxmer.Song(audio=noise, rate=16_000)]))
+    ((_, (record,)),) = loaded.predict(discovery.find([jaxmer.Song(audio=noise, rate=16_000)]))
     assert record["status"] == "not scored"
 
 
@@ -163,7 +163,7 @@ def test_a_manifest_reads_the_same_however_it_is_saved(tmp_path, separator, colu
         end.join([header.upper() if shouted else header, separator.join(map(row.get, columns))]),
         newline="",
     )
-    (entry,) = catalogue.find([tmp_path / "m.csv"])
+    (entry,) = discovery.find([tmp_path / "m.csv"])
     assert (entry.id, entry.files) == ("x", (tmp_path / "sub/a b.mp3", tmp_path / "a.cho"))
 
 

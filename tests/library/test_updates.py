@@ -28,7 +28,7 @@ from jaxmer.library import plans, playlists, scanning, search, store, updates
 from jaxmer.library.plans import Absence, Scoring
 from jaxmer.library.store import Source, Stored
 from jaxmer.music.emotions import EMOTIONS
-from jaxmer.readers import audio, catalogue, files
+from jaxmer.readers import audio, discovery, files
 from tests import sounds
 from tests.conftest import read_csv
 
@@ -306,7 +306,7 @@ def test_an_unchanged_library_is_walked_once_and_read_once_a_release(run, model,
         real = getattr(module, name)
         monkeypatch.setattr(module, name, lambda *a, **k: calls.append(name) or real(*a, **k))
 
-    spy(catalogue, "find")
+    spy(discovery, "find")
     spy(song_loader, "load")
     monkeypatch.setattr(scanning, "__version__", "the next")
     for reads in (4, 0):

@@ -19,7 +19,7 @@ from jaxmer.datasets import songs as song_loader
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.inference import stem_files
 from jaxmer.music.songs import Song
-from jaxmer.readers import artists, audio, catalogue
+from jaxmer.readers import artists, audio, discovery
 from jaxmer.readers.audio import decoding, tags, waveforms
 from tests import sounds
 from tests.readers.test_folders import LIBRARY
@@ -35,7 +35,7 @@ def decoded(path):
 
 
 def read(song, **options):
-    (entry,) = catalogue.find([song])
+    (entry,) = discovery.find([song])
     (piece,) = song_loader.load(entry, **options)
     return piece
 

@@ -11,7 +11,7 @@ import soundfile
 
 from jaxmer.datasets import songs as song_loader
 from jaxmer.errors import FileError
-from jaxmer.readers import audio, catalogue, labelled
+from jaxmer.readers import audio, discovery, labelled
 from jaxmer.readers.audio import cues, decoding, tags, waveforms
 from jaxmer.readers.tables.labels import Wanted
 from tests import sounds
@@ -49,7 +49,7 @@ def album(folder, cue=CUE, name="album.flac", sheet="album.cue", encoding="utf-8
 def read(*paths):
     return [
         piece
-        for entry in catalogue.find(paths)
+        for entry in discovery.find(paths)
         for piece in song_loader.load(entry, recognise=False)
     ]
 
@@ -102,12 +102,12 @@ def test_an_unknown_encoding_costs_only_the_names_that_it_hides(tmp_path, encodi
 @pytest.mark.parametrize("names", [["album.cue"], ["album.flac"], ["album.cue", "album.flac"]])
 def test_either_file_may_be_named(tmp_path, names):
     album(tmp_path)
-    assert list(catalogue.find([tmp_path / n for n in names])) == list(catalogue.find([tmp_path]))
+    assert list(discovery.find([tmp_path / n for n in names])) == list(discovery.find([tmp_path]))
 
 
 def test_a_named_sheet_with_no_recording_is_an_error(tmp_path):
     album(tmp_path).unlink()
-    (error,) = catalogue.find([tmp_path / "album.cue"])
+    (error,) = discovery.find([tmp_path / "album.cue"])
     assert error.reason == "no recording"
 
 
@@ -234,7 +234,7 @@ def test_finding_songs_parses_no_tags_of_ordinary_files(tmp_path, monkeypatch):
         sounds.encode(tmp_path / f"{suffix}.{suffix}", ALBUM[:RATE], tags={"title": "Ebb"})
     monkeypatch.delattr(tags, "read_tags")
     monkeypatch.delattr(decoding, "opened")
-    assert len(list(catalogue.find([tmp_path]))) == 5
+    assert len(list(discovery.find([tmp_path]))) == 5
 
 
 def test_training_reads_an_album_once_and_says_so(tmp_path, caplog):

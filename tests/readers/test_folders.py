@@ -11,7 +11,7 @@ from mutagen import id3
 
 from jaxmer.datasets import songs as song_loader
 from jaxmer.errors import FileError
-from jaxmer.readers import catalogue, files
+from jaxmer.readers import discovery, files
 from jaxmer.readers.audio import tags
 from jaxmer.readers.lyrics import lyric_files
 from tests import TESTS, sounds
@@ -50,7 +50,7 @@ def songs_of(name):
 @pytest.mark.parametrize("name", EXPECTED)
 def test_each_folder_gives_its_songs(name):
     read = [
-        piece for entry in catalogue.find([LIBRARY / name]) for piece in song_loader.load(entry)
+        piece for entry in discovery.find([LIBRARY / name]) for piece in song_loader.load(entry)
     ]
     for expected, piece in zip(songs_of(name), read, strict=True):
         timeline = [dataclasses.asdict(line) for line in piece.lines]
@@ -75,7 +75,7 @@ def found(root, names):
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(WORDS)
     return [
-        [str(file.relative_to(root)) for file in entry.files] for entry in catalogue.find([root])
+        [str(file.relative_to(root)) for file in entry.files] for entry in discovery.find([root])
     ]
 
 
@@ -153,7 +153,7 @@ def test_notes_are_no_song_in_an_album_but_may_be_one_elsewhere(tmp_path):
 
 def test_every_sheet_of_the_songbook_is_found():
     folder = Path(files.__file__).parents[1] / "datasets/songbook/sheets"
-    assert [entry.files for entry in catalogue.find([folder])] == [
+    assert [entry.files for entry in discovery.find([folder])] == [
         (f,) for f in sorted(folder.iterdir())
     ]
 
@@ -166,8 +166,8 @@ def test_a_link_gives_no_song_twice(tmp_path):
 
 def test_naming_audio_alone_tells_of_the_lyrics_beside_it(tmp_path):
     found(tmp_path, ["a.mp3", "a.en.vtt", "b.lrc"])
-    (alone,) = catalogue.find([tmp_path / "a.mp3"])
-    (both,) = catalogue.find([tmp_path / "a.en.vtt", tmp_path / "a.mp3"])
+    (alone,) = discovery.find([tmp_path / "a.mp3"])
+    (both,) = discovery.find([tmp_path / "a.en.vtt", tmp_path / "a.mp3"])
     assert [warning.split()[0] for warning in alone.warnings] == [str(tmp_path / "a.en.vtt")]
     assert (len(alone.files), len(both.files), both.warnings) == (1, 2, ())
     assert alone.id == both.id == str(tmp_path / "a")
@@ -180,7 +180,7 @@ def test_naming_audio_alone_tells_of_the_lyrics_beside_it(tmp_path):
 def test_a_file_with_no_words_does_not_cost_a_recording_its_score(tmp_path, name, text):
     sounds.write(tmp_path / "a.wav", sounds.tone(440))
     (tmp_path / name).write_text(text)
-    (piece,) = song_loader.load(*catalogue.find([tmp_path]))
+    (piece,) = song_loader.load(*discovery.find([tmp_path]))
     assert (piece.seconds, [line.text for line in piece.lines]) == (0.6, [""])
     assert name in piece.warnings[0]
 
@@ -188,7 +188,7 @@ def test_a_file_with_no_words_does_not_cost_a_recording_its_score(tmp_path, name
 def test_a_manifest_may_have_one_title_by_two_artists(tmp_path):
     rows = "Title,Artists,Album,Audio\nHome,Ann,Tide,a.mp3\nHome,Bo,,b.mp3\nHome,Bo,,c.mp3\n"
     (tmp_path / "m.csv").write_text(rows)
-    first, second, again = catalogue.find([tmp_path / "m.csv"])
+    first, second, again = discovery.find([tmp_path / "m.csv"])
     assert [(x.title, x.artist, x.album, x.files[0].name) for x in (first, second)] == [
         ("Home", "Ann", "Tide", "a.mp3"),
         ("Home", "Bo", "", "b.mp3"),
@@ -213,7 +213,7 @@ def test_a_bad_text_costs_only_itself(tmp_path, name):
     sounds.write(tmp_path / "a.wav", sounds.tone(440))
     (tmp_path / name).write_bytes(BROKEN[name][0])
     (tmp_path / "a.text").write_text(WORDS)
-    (piece,) = song_loader.load(*catalogue.find([tmp_path]), recognise=False)
+    (piece,) = song_loader.load(*discovery.find([tmp_path]), recognise=False)
     assert (piece.seconds, [line.text for line in piece.lines]) == (0.6, WORDS.splitlines())
     (warning,) = piece.warnings
     assert name in warning
@@ -223,13 +223,13 @@ def test_a_bad_text_costs_only_itself(tmp_path, name):
 def test_a_bad_recording_costs_only_itself(tmp_path):
     (tmp_path / "a.mp3").write_bytes(b"no sound")
     with pytest.raises(FileError, match=r"a\.mp3"):
-        song_loader.load(*catalogue.find([tmp_path]))
+        song_loader.load(*discovery.find([tmp_path]))
     (tmp_path / "a.txt").write_text(WORDS)
-    (piece,) = song_loader.load(*catalogue.find([tmp_path]))
+    (piece,) = song_loader.load(*discovery.find([tmp_path]))
     assert (piece.recording, [line.text for line in piece.lines]) == (None, WORDS.splitlines())
     assert [error.path for error in piece.unread] == [str(tmp_path / "a.mp3")]
     sounds.write(tmp_path / "a.wav", sounds.tone(440))
-    (piece,) = song_loader.load(*catalogue.find([tmp_path]), recognise=False)
+    (piece,) = song_loader.load(*discovery.find([tmp_path]), recognise=False)
     assert (piece.recording.name, len(piece.warnings)) == ("a.wav", 1)
 
 
@@ -238,7 +238,7 @@ def test_a_parser_that_crashes_costs_one_input(tmp_path, monkeypatch):
     (tmp_path / "a.txt").write_text(WORDS)
     monkeypatch.setattr(lyric_files, "read_lines", lambda *_: [][0])
     monkeypatch.setattr(tags, "read_tags", lambda *_: 1 / 0)
-    (piece,) = song_loader.load(*catalogue.find([tmp_path]), recognise=False)
+    (piece,) = song_loader.load(*discovery.find([tmp_path]), recognise=False)
     assert (piece.seconds, [error.reason for error in piece.unread]) == (
         0.6,
         ["unreadable file"] * 2,
@@ -250,5 +250,5 @@ def test_lyrics_in_a_tag_of_another_encoding_are_not_garbled(tmp_path):
     frames = id3.ID3()
     frames.add(id3.USLT(encoding=0, text="我站在港口等你回来".encode("gbk").decode("latin-1")))
     frames.save(path)
-    (piece,) = song_loader.load(*catalogue.find([path]), decode=False)
+    (piece,) = song_loader.load(*discovery.find([path]), decode=False)
     assert (piece.lines, piece.unread[0].reason) == ((), "unsupported text encoding")

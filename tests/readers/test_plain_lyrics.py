@@ -12,8 +12,8 @@ from jaxmer.datasets import matching
 from jaxmer.datasets import songs as song_loader
 from jaxmer.errors import FileError
 from jaxmer.music.songs import Segment, Song
-from jaxmer.readers import catalogue, sheets
-from jaxmer.readers.lyrics import lyric_files, notices, synced, unsung
+from jaxmer.readers import discovery, sheets
+from jaxmer.readers.lyrics import cleaning, lyric_files, notices, synced
 
 LINES = ["Lamps along the wall", "Every boat & I'm asleep", "Carry me home"]
 A, B, C = LINES
@@ -158,7 +158,7 @@ def test_a_notice_has_no_words(notice, form):
 
 def test_a_notice_in_memory_is_not_scored():
     with pytest.raises(synced.NoWordsError):
-        song_loader.load(*catalogue.find([Song(lyrics="Lyrics for this song are coming soon.")]))
+        song_loader.load(*discovery.find([Song(lyrics="Lyrics for this song are coming soon.")]))
 
 
 @given(st.lists(st.sampled_from([*LINES, "No lyrics found", "Print lyrics", "Oops!", "\ud83d"])))
@@ -169,7 +169,7 @@ def test_no_mixture_of_notices_and_furniture_costs_a_lyric_a_line(lines):
 
 def test_a_lyric_on_one_long_line_is_cut_up():
     words = f"{A} {B} {C} ".split() * 400
-    (piece,) = song_loader.load(*catalogue.find([Song(lyrics=" ".join(words))]))
+    (piece,) = song_loader.load(*discovery.find([Song(lyrics=" ".join(words))]))
     assert " ".join(line.text for line in piece.lines).split() == words
     assert max(len(line.text.split()) for line in piece.lines) == 40
 
@@ -184,7 +184,7 @@ def test_a_lyric_on_one_long_line_is_cut_up():
 def test_any_text_reads_or_is_refused(parts):
     with contextlib.suppress(FileError):
         assert all(line == " ".join(line.split()) for line in sung("".join(parts)))
-    assert all(unsung.sung_lines("".join(parts)))
+    assert all(cleaning.sung_lines("".join(parts)))
 
 
 def test_each_line_gets_the_chords_of_the_line_most_like_it():

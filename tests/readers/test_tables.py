@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from jaxmer.datasets import songs as song_loader
 from jaxmer.errors import FileError
 from jaxmer.music.songs import MULTI_LABEL, OTHER_LABELS
-from jaxmer.readers import artists, catalogue, labelled, tables
+from jaxmer.readers import artists, discovery, labelled, tables
 from jaxmer.readers.lyrics import lyric_files
 from jaxmer.readers.tables import label_tables, lyric_tables
 from jaxmer.readers.tables.labels import Wanted
@@ -23,7 +23,7 @@ def saved(tmp_path, content, name="t.csv"):
 
 
 def songs_in(path):
-    return [piece for entry in catalogue.find([path]) for piece in song_loader.load(entry)]
+    return [piece for entry in discovery.find([path]) for piece in song_loader.load(entry)]
 
 
 def texts(piece):
@@ -258,7 +258,7 @@ def test_a_table_loses_no_song(tmp_path, form, words):
         ["Nothing", "Tide", "", ""],
     ]
     found = []
-    for entry in catalogue.find([saved(tmp_path, forms(rows)[form])]):
+    for entry in discovery.find([saved(tmp_path, forms(rows)[form])]):
         try:
             if isinstance(entry, FileError):
                 raise entry

@@ -4,7 +4,7 @@ import pytest
 
 from jaxmer.datasets import songs as song_loader
 from jaxmer.errors import FileError
-from jaxmer.readers import catalogue
+from jaxmer.readers import discovery
 from jaxmer.readers.lyrics import lyric_files
 from tests import sounds
 
@@ -62,6 +62,6 @@ def test_a_chart_goes_with_the_recording_that_it_names(tmp_path, field):
     for name in ("audio.mp3", "voice.wav"):
         sounds.write(tmp_path / name, sounds.tone(440, 5))
     for paths in ([tmp_path], sorted(tmp_path.iterdir())):
-        (entry,) = catalogue.find(paths)
+        (entry,) = discovery.find(paths)
         (song,) = song_loader.load(entry, decode=False)
         assert (song.recording.name, timed(song), song.warnings) == ("audio.mp3", LINES, ())

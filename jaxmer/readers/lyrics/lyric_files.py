@@ -9,7 +9,7 @@ from jaxmer.errors import FileError
 from jaxmer.log import logger
 from jaxmer.music.songs import Segment, Song
 from jaxmer.readers import files, sheets
-from jaxmer.readers.lyrics import synced, unsung
+from jaxmer.readers.lyrics import cleaning, synced
 from jaxmer.readers.tables import lyric_tables
 
 _T = TypeVar("_T")
@@ -47,14 +47,14 @@ def parse_lines(text: str, file: Path, names: Sequence[str] = ()) -> Sequence[So
     text = files.plain_text(text)
     if not text.strip():
         raise synced.NoWordsError(file, "empty file")
-    bare = unsung.without_markup(text)
+    bare = cleaning.without_markup(text)
     # Markup may hide the breaks between an LRC's lines, but subtitles need theirs.
     for form in (text, bare):
         if synced.is_synced(form):
             return [synced.parse_synced(form, file, names)]
     if sheets.is_sheet(bare):
         return sheets.parse_sheet(bare, str(file))
-    if lines := unsung.sung_lines(text, [*names, file.stem]):
+    if lines := cleaning.sung_lines(text, [*names, file.stem]):
         return [Song(file.stem, tuple(map(Segment, lines)), path=str(file))]
     raise synced.NoWordsError(file, "no words or chords found", "nothing in it is sung")
 
@@ -133,7 +133,7 @@ def words_of_rows(rows: Song) -> Song:
 def _sung(row: Segment, names: Sequence[str]) -> list[str]:
     """The sung lines of a cell. One plain line of a song is not judged without the others."""
     if "\n" not in row.text and not synced.is_synced(row.text):
-        return unsung.sung_lines(row.text) or [row.text]
+        return cleaning.sung_lines(row.text) or [row.text]
     try:
         songs = parse_lines(row.text, Path(row.source), names)
     except synced.NoWordsError:

@@ -15,7 +15,7 @@ import pysubs2
 
 from jaxmer.errors import FileError
 from jaxmer.readers import times
-from jaxmer.readers.lyrics import unsung
+from jaxmer.readers.lyrics import cleaning
 
 MAX_CUE_LENGTH = 20_000
 
@@ -64,7 +64,7 @@ def read_cues(text: str, path: Path) -> list[Cue]:
             raise FileError(path, "end before start", repr(event.plaintext[:60]))
         if len(event.text) > MAX_CUE_LENGTH:
             raise FileError(path, "cue too long", f"the limit is {MAX_CUE_LENGTH:,} characters")
-        shown = _SOUND.sub("", unsung.without_markup(event.plaintext))
+        shown = _SOUND.sub("", cleaning.without_markup(event.plaintext))
         rows = [" ".join(row.split()) for row in shown.split("\n") if row.strip()]
         cues.append(Cue(max(event.start, 0) / 1000, max(event.end, 0) / 1000, rows, event.text))
     return _unrolled(_completed(cues))

@@ -9,7 +9,7 @@ from pathlib import Path
 from jaxmer.errors import FileError
 from jaxmer.music.songs import Segment, Song
 from jaxmer.readers import times
-from jaxmer.readers.lyrics import subtitles, translations, ultrastar, unsung
+from jaxmer.readers.lyrics import cleaning, subtitles, translations, ultrastar
 
 _LAST_LINE_SECONDS = 5.0
 
@@ -64,7 +64,7 @@ def parse_synced(text: str, path: Path, names: Sequence[str] = ()) -> Song:
 
 def _read_subtitles(text: str, path: Path, names: Sequence[str]) -> list[Segment]:
     cues = subtitles.read_cues(text, path)
-    rows = iter(unsung.sung([row for cue in cues for row in cue.rows], names))
+    rows = iter(cleaning.sung([row for cue in cues for row in cue.rows], names))
     lines = (
         Segment("\n".join(filter(None, itertools.islice(rows, len(cue.rows)))), cue.start, cue.end)
         for cue in cues
@@ -86,7 +86,7 @@ def _read_lrc(text: str, path: Path, offset: str, names: Sequence[str]) -> list[
         return max(0.0, round(found - shift, 6))
 
     # A break within a line leaves the rest of it with no stamp, so it becomes a space.
-    rows = (unsung.without_markup(row).replace("\n", " ") for row in text.split("\n"))
+    rows = (cleaning.without_markup(row).replace("\n", " ") for row in text.split("\n"))
     events: list[Segment] = []  # Only a line with a closing stamp has an end yet.
     for number, row in enumerate(rows, 1):
         for stamps, rest in _stamped_parts(row):
@@ -96,7 +96,7 @@ def _read_lrc(text: str, path: Path, offset: str, names: Sequence[str]) -> list[
             words = _WORD_STAMP.sub("", rest)
             events += [Segment(words, t, t + length if length > 0 else None) for t in starts]
     events.sort(key=lambda event: event.start or 0)
-    texts = unsung.sung([event.text for event in events], names)
+    texts = cleaning.sung([event.text for event in events], names)
     stamped = [Segment(text, x.start, x.end) for text, x in zip(texts, events, strict=True)]
     lines = translations.originals([line for line in dict.fromkeys(stamped) if line.text])
     # A translation's stamp ends no line.

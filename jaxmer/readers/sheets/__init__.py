@@ -9,8 +9,8 @@ from jaxmer.errors import FileError
 from jaxmer.music import chords, keys
 from jaxmer.music.songs import Segment, Song
 from jaxmer.readers import files
-from jaxmer.readers.sheets import form
-from jaxmer.readers.sheets.rows import Kind, Row, read_rows
+from jaxmer.readers.sheets import repeats
+from jaxmer.readers.sheets.lexer import Kind, Row, read_rows
 
 MAX_LINE_LENGTH = 2_000
 MAX_LINES = 500_000
@@ -116,7 +116,7 @@ def _read_song(rows: list[Row], path: str) -> Song:
         named.setdefault("title", header[0].text)
     if len(header) > 1:
         named.setdefault("subtitle", header[1].text)
-    performed, warnings = form.perform(
+    performed, warnings = repeats.perform(
         [row for row in rows if row.kind is not Kind.FIELD and row not in header], path
     )
     key = keys.parse_key(named.get("key", ""))

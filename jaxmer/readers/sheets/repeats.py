@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterator
 
 from jaxmer.errors import FileError
-from jaxmer.readers.sheets.rows import Kind, Row
+from jaxmer.readers.sheets.lexer import Kind, Row
 
 MAX_TIMES = 32
 MAX_REPEATED_LINES = 5_000

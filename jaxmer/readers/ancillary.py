@@ -1,6 +1,6 @@
 """Knows the text files of a music folder that hold no song: rip logs, track lists and licences.
 
-Any text might be a plain lyric, so a file is paperwork only by a telling name or by its content.
+Any text might be a plain lyric, so a file is ancillary only by a telling name or by its content.
 """
 
 import functools
@@ -9,7 +9,7 @@ import re
 from pathlib import Path
 
 from jaxmer.readers import files, sheets
-from jaxmer.readers.lyrics import synced, unsung
+from jaxmer.readers.lyrics import cleaning, synced
 
 SUFFIXES = (".txt", ".text", "")
 """Those of files that may or may not be songs."""
@@ -45,7 +45,7 @@ _TRACK = re.compile(rf"^(?:[a-d]|d\dt)?\d{{1,3}}(?:\s*[.):-]\s*|\s+)[^\W\d]|{_LE
 _ADDRESS = re.compile(r"\.(?:mp3|flac|wav|m4a|ogg|opus)\b|www\.\w+\.|://|:[\da-f]{32}")
 
 
-def is_paperwork(path: Path, *, by_name: bool = True, in_album: bool = False) -> bool:
+def is_ancillary(path: Path, *, by_name: bool = True, in_album: bool = False) -> bool:
     """Whether a file with one of `SUFFIXES` is no song. Only its start is read.
 
     Args:
@@ -60,23 +60,23 @@ def is_paperwork(path: Path, *, by_name: bool = True, in_album: bool = False) ->
             data = file.read(_SAMPLE)
     except OSError:
         return False
-    # The signs of paperwork are all ASCII, which this finds in UTF-16 too.
+    # The signs of such a file are all ASCII, which this finds in UTF-16 too.
     text = data.replace(b"\0", b"").decode("ascii", "ignore")
     if not path.suffix and (not data or re.search("[\x01-\x08]", text)):
         return True
     stem = path.stem
     likely = in_album and _LIKELY_NAME.fullmatch(stem)
     named = by_name and bool(likely or _NAME.fullmatch(stem) or stem in _BARE_NAMES)
-    if not (named or _reads_as_paperwork(text.splitlines())):
+    if not (named or _reads_as_ancillary(text.splitlines())):
         return False
     text = files.plain_text(text)
     if synced.is_synced(text) or sheets.count_clips(text, 2) == 2:
         return False
-    # A lyric from a site has a few lines of paperwork around it.
-    lines = list(filter(None, unsung.without_credits(unsung.page_lines(text))))
+    # A lyric from a site has a few lines of boilerplate around it.
+    lines = list(filter(None, cleaning.without_credits(cleaning.page_lines(text))))
     if _are_verses(lines, beside_its_recording=not by_name):
         return named
-    return named or not lines or _reads_as_paperwork(lines)
+    return named or not lines or _reads_as_ancillary(lines)
 
 
 def _are_verses(lines: list[str], *, beside_its_recording: bool) -> bool:
@@ -91,10 +91,10 @@ def _are_verses(lines: list[str], *, beside_its_recording: bool) -> bool:
         for words in (line.lstrip("0123456789.):- ").split() for line in numbered)
     )
     others = [line for line in lines if line not in numbered]
-    return 2 * sentences > len(numbered) and not _reads_as_paperwork(others)
+    return 2 * sentences > len(numbered) and not _reads_as_ancillary(others)
 
 
-def _reads_as_paperwork(lines: list[str]) -> bool:
+def _reads_as_ancillary(lines: list[str]) -> bool:
     """Whether they are thick with the words of tools and lawyers, or mostly a list or a form."""
     rows = [row for line in lines if (row := line.strip(" \t-=*#_|").lower())]
     words = set(_WORD.findall(" ".join(rows)))

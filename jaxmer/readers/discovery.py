@@ -10,7 +10,7 @@ from pathlib import Path
 from jaxmer.errors import FileError
 from jaxmer.log import logger
 from jaxmer.music.songs import Segment, Song
-from jaxmer.readers import audio, files, folders, paperwork, tables
+from jaxmer.readers import ancillary, audio, files, folders, tables
 from jaxmer.readers.audio import albums, cues
 from jaxmer.readers.lyrics import ultrastar
 from jaxmer.readers.tables import label_tables, labels, lyric_tables
@@ -78,7 +78,7 @@ def beside(recordings: Iterable[Path]) -> dict[Path, list[Path]]:
             for recording in found.keys() & paths:
                 texts = itertools.filterfalse(audio.is_audio, paths)
                 found[recording] = [
-                    t for t in texts if not paperwork.is_paperwork(t, by_name=False)
+                    t for t in texts if not ancillary.is_ancillary(t, by_name=False)
                 ]
     return found
 
@@ -149,7 +149,7 @@ def _listed(listing: files.Listing, passed: collections.Counter[str]) -> Iterato
         for file in group:
             if file in alone:
                 passed[file.suffix.lower()] += 1
-            elif paperwork.is_paperwork(file, by_name=by_name, in_album=in_album):
+            elif ancillary.is_ancillary(file, by_name=by_name, in_album=in_album):
                 kind = next((kind for kind in passed if kind.startswith(_NO_SONG)), None)
                 passed[kind or f"{_NO_SONG} (such as {file.name})"] += 1
             else:
