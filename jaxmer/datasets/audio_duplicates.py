@@ -33,7 +33,7 @@ _LEAST_IN_TIME, _LEAST_OVER_BANDS, _LEAST_OF_TONES = 0.5, 0.25, 0.98  # Correlat
 
 
 @dataclasses.dataclass(frozen=True)
-class _Print:
+class _Fingerprint:
     hashes: np.ndarray
     times: np.ndarray  # Of each hash, in frames.
     pitch: float  # The strongest frequency, and
@@ -54,7 +54,7 @@ class _Match:
 def find(sound: stretches.Audio, rate: int, numbers: Sequence[int]) -> list[tuple[int, int]]:
     """Pairs of the `numbers` that are one recording. The copies of one form a chain of pairs.
 
-    Only the first channel is heard.
+    Only the first channel is compared.
     """
     if len(numbers) < 2:
         return []
@@ -76,7 +76,7 @@ def _read(sound: stretches.Audio, rate: int, number: int, start: float, end: flo
     return np.asarray(soxr.resample(samples, rate, _RATE, "MQ"))
 
 
-def _fingerprint(samples: np.ndarray) -> _Print:
+def _fingerprint(samples: np.ndarray) -> _Fingerprint:
     spectra = np.abs(spectral.stft(np.pad(samples, _FRAME), _FRAME, _HOP))
     spectra = spectra[:, _LOWEST * _FRAME // _RATE : _HIGHEST * _FRAME // _RATE]
     is_peak = spectra == scipy.ndimage.maximum_filter(spectra, (15, 13))
@@ -86,25 +86,25 @@ def _fingerprint(samples: np.ndarray) -> _Print:
     strong = strengths >= (np.median(strengths) if len(strengths) else 0)
     times, bins = times[strong], bins[strong]
 
-    anchors = np.arange(max(0, len(times) - 5))
+    starts = np.arange(max(0, len(times) - 5))
     triples = []
     for second, third in itertools.combinations(range(1, 6), 2):
-        code = bins[anchors].astype(np.uint64)
-        for other in (anchors + second, anchors + third):
-            gap = ((times[other] - times[anchors] + 1) // 4).clip(0, 63)
+        code = bins[starts].astype(np.uint64)
+        for other in (starts + second, starts + third):
+            gap = ((times[other] - times[starts] + 1) // 4).clip(0, 63)
             code = code << 14 | (bins[other] << 6 | gap).astype(np.uint64)
         triples.append(code * np.uint64(0x9E3779B97F4A7C15))  # Mixed, so that low is at random.
     hashes, firsts = np.unique(np.concatenate(triples), return_index=True)
-    times = np.tile(times[anchors], len(triples))[firsts[:_MOST_HASHES]].astype(np.int32)
+    times = np.tile(times[starts], len(triples))[firsts[:_MOST_HASHES]].astype(np.int32)
 
     size = 1 << 16
     fine = np.abs(scipy.fft.rfft(samples[:size] - samples[:size].mean(), size))
     mean = spectra.mean(0)
     spectrum = mean / (np.linalg.norm(mean) + 1e-12)
-    return _Print(hashes[:_MOST_HASHES].copy(), times, fine.argmax() * _RATE / size, spectrum)
+    return _Fingerprint(hashes[:_MOST_HASHES].copy(), times, fine.argmax() * _RATE / size, spectrum)
 
 
-def _shared_landmarks(prints: Sequence[_Print]) -> Iterator[_Match]:
+def _shared_landmarks(prints: Sequence[_Fingerprint]) -> Iterator[_Match]:
     """For each recording, the few earlier ones that share the most hashes at one shift."""
     hashes = np.concatenate([each.hashes for each in prints])
     order = np.argsort(hashes, kind="stable")
@@ -129,7 +129,7 @@ def _shared_landmarks(prints: Sequence[_Print]) -> Iterator[_Match]:
             yield _Match(first, second, time, (4 * shift + 2) * _HOP / _RATE, slack=0.12)
 
 
-def _like_tones(prints: Sequence[_Print]) -> Iterator[_Match]:
+def _like_tones(prints: Sequence[_Fingerprint]) -> Iterator[_Match]:
     """Recordings that are neighbours by their strongest frequency, and have one spectrum."""
     order = sorted(range(len(prints)), key=lambda number: prints[number].pitch)
     for place, one in enumerate(order):

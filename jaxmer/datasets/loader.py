@@ -67,9 +67,8 @@ def load(
     """
     unit, skipped = Unit.of(data, inputs), collections.Counter[str]()
     songs, errors = list[LabelledSong](), list[FileError]()
-    for source in sources.named(
-        data, unit, merged=bool(trained) or migrations.merged_corpora(stored)
-    ):
+    merged = bool(trained) or migrations.merged_corpora(stored)
+    for source in (named := sources.named(data, unit, merged=merged)):
         more, faults = sources.read(source, data, unit, chords="chords" in inputs, skipped=skipped)
         songs, errors = songs + more, errors + faults
 
@@ -78,18 +77,34 @@ def load(
     if unit is not Unit.TEXT:
         songs, faults = segments.cut(songs, sounds, data, inputs)
         errors += sounds.errors + faults
-        if not songs:
-            raise skipping.nothing_read(Path(data.path or data.corpus), errors, "no labelled audio")
+        for source in set(named) - {each.source for each in songs}:
+            place = data.path or (source.corpus.name if source.corpus else "")
+            raise skipping.nothing_read(Path(place), errors, "no labelled audio")
     skipped = skipping.report(errors) + skipped
 
     _name(songs)
-    unlabelled = [] if trained else settings.split_names(data.get("unlabelled", ""))
     if stored and _keeps_its_examples(stored, songs, sounds, unit):
-        found, named = Dataset.from_json(stored), {each.name: each for each in songs}
+        found, by_name = Dataset.from_json(stored), {each.name: each for each in songs}
         if unit is Unit.TEXT:
-            return _with_unlabelled(found, songs, unlabelled, data)
-        return _with_audio(found, [named[example.song] for example in found.examples], sounds)
+            return _with_unlabelled(found, songs, data, trained)
+        return _with_audio(found, [by_name[example.song] for example in found.examples], sounds)
 
+    found, owners = _assemble(songs, sounds, data, unit, trained, skipped)
+    if unit is Unit.TEXT:
+        return _with_text_fingerprints(_with_unlabelled(found, owners, data, trained))
+    found = _with_clip_fingerprints(_with_audio(found, owners, sounds), owners, sounds)
+    return _with_chords(found, owners, sounds, data, inputs) if unit is Unit.SONG else found
+
+
+def _assemble(
+    songs: _Songs,
+    sounds: Sounds,
+    data: ConfigDict,
+    unit: Unit,
+    trained: Sequence[str] | None,
+    skipped: collections.Counter[str],
+) -> tuple[Dataset, list[LabelledSong]]:
+    """Groups and splits the songs. Returns the dataset, and the song of each example."""
     targets.assign_heads(songs)
     given = _with_given_splits(songs, data) if unit is Unit.TEXT or not trained else set()
     notes = duplicates.conflicts(text for each in songs for text in _rated_texts(each.song))
@@ -114,7 +129,9 @@ def load(
     by_artist = any(artist_key(example.artist) for example in examples)
     summary = Summary(
         **dataset.measure(examples, target, values, folds),
-        **corpora.provenance(data, [*credited, *unlabelled, data.get("accompaniment", "")]),
+        **corpora.provenance(
+            data, [*credited, *_unlabelled(data, trained), data.get("accompaniment", "")]
+        ),
         split="given" if given else "by artist" if by_artist else "by song",
         durations=_durations(songs, lines) if unit is Unit.TEXT else {},
         skipped=dict((+skipped).most_common()),
@@ -129,11 +146,7 @@ def load(
         frame_seconds=segments.frame_seconds(songs),
         several_heads=labelled if len(labelled) > 1 else {},
     )
-    if unit is Unit.TEXT:
-        return _with_text_fingerprints(_with_unlabelled(found, songs, unlabelled, data))
-    owning = [songs[owner] for owner in owners]
-    found = _with_clip_fingerprints(_with_audio(found, owning, sounds), owning, sounds)
-    return _with_chords(found, owning, sounds, data, inputs) if unit is Unit.SONG else found
+    return found, [songs[owner] for owner in owners]
 
 
 def _name(songs: _Songs) -> None:
@@ -345,12 +358,22 @@ def _durations(songs: _Songs, cut: Sequence[Segment]) -> dict[str, dict[str, flo
     return table
 
 
+def _unlabelled(data: ConfigDict, trained: Sequence[str] | None) -> list[str]:
+    return [] if trained else settings.split_names(data.get("unlabelled", ""))
+
+
 def _with_unlabelled(
-    found: Dataset, songs: _Songs, names: Sequence[str], data: ConfigDict
+    found: Dataset, songs: _Songs, data: ConfigDict, trained: Sequence[str] | None
 ) -> Dataset:
     """Adds the text of the named sources, less the songs and artists that are held out."""
-    held_out = set(found.column("song")[(found.folds != "train").any(0)]) if names else set()
-    apart, index, texts = [each.song for each in songs if each.name in held_out], SongIndex(), []
+    if not (names := _unlabelled(data, trained)):
+        return found
+    held_out = set(found.column("song")[(found.folds != "train").any(0)])
+    apart, index, texts = (
+        [x.song for x in dict.fromkeys(songs) if x.name in held_out],
+        SongIndex(),
+        [],
+    )
     for song in apart:
         index.find_or_add(_words(song), song.title)
     artists = {artist_key(song.artist) for song in apart} - {""}

@@ -8,11 +8,7 @@ import jaxmer
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("audio.py:panda4q,mirex_like", "one corpus, not both panda4q and mirex_like"),
-        ("audio.py:deam,musicnn,ravdess_song", "one corpus, not both ravdess_song and deam"),
-        ("fusion.py:mirex_like,panda4q", "one corpus"),
-        ("lyrics.py:moody4q,xed", "one corpus"),
-        ("separation.py:mir1k,musdb18", "one corpus"),
+        ("fusion.py:deam,mirex_like", "mirex_like and deam set data.modalities"),
         ("audio.py:paper,tuned", "paper and tuned set train.epochs to 50 and to 60"),
         ("fusion.py:tuned,pretrained", "tuned and pretrained set train.epochs"),
         ("lyrics.py:mpnet,multilingual", "multilingual and mpnet set encoder.large"),
@@ -28,6 +24,12 @@ def test_presets_that_disagree_are_refused(name, message):
 @pytest.mark.parametrize(
     ("name", "setting", "value"),
     [
+        ("audio.py:mirex_like,panda4q", "data.corpus", "panda4q,mirex_like"),
+        ("lyrics.py:xed,moody4q,shipped_emotions", "data.corpus", "moody4q,xed,goemotions"),
+        ("lyrics.py:xed,moody4q", "data.split", "grouped"),
+        ("lyrics.py:edmonds,goemotions", "data.target", "emotion"),
+        ("lyrics.py:edmonds,brighter", "data.target", "multi_label"),
+        ("audio.py:over_time,deam,panda4q", "data.target", "valence_arousal_over_time"),
         ("audio.py:over_time,deam", "data.target", "valence_arousal_over_time"),
         ("audio.py:ravdess_song,accompanied", "data.forms", "mixture,vocals,clean"),
         ("audio.py:panda4q,paper,pod", "train.batch_size", 256),

@@ -1,9 +1,13 @@
-"""The corpora of audio. The user fetches them: they are large, or their terms must be accepted."""
+"""The corpora of audio, and the published weights of audio models.
+
+The user fetches the audio: it is large, or its terms must be accepted.
+"""
 
 import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
 
+from jaxmer.datasets.corpora.corpus import github
 from jaxmer.datasets.corpora.registry import register
 from jaxmer.errors import FileError
 from jaxmer.music.songs import Segment, Song
@@ -148,3 +152,27 @@ def jamendo(folder: Path) -> Iterator[Path]:
 
 def _named(listed: list[Path], ending: str) -> Path | None:
     return next((file for file in listed if file.name.endswith(ending)), None)
+
+
+@register(
+    "files",
+    **github("keunwoochoi/music-auto_tagging-keras", "a3e105d0c4c529c512cc197ad8770ff1cc52aa32"),
+    license="MIT.",
+    citation="K. Choi, G. Fazekas, M. Sandler and K. Cho. Transfer Learning for Music "
+    "Classification and Regression Tasks. ISMIR 2017.",
+)
+def compact_cnn(folder: Path) -> list[Path]:
+    """The weights of a five-block CNN, trained on the Million Song Dataset's tags."""
+    return [folder]
+
+
+@register(
+    "files",
+    **github("jordipons/musicnn", "516acb2a0ff5ef73f64547898e018e793152c506"),
+    license="ISC.",
+    citation="J. Pons and X. Serra. musicnn: Pre-trained Convolutional Neural Networks for Music "
+    "Audio Tagging. ISMIR late-breaking demo, 2019.",
+)
+def musicnn(folder: Path) -> list[Path]:
+    """The weights of a music tagger, trained on the Million Song Dataset and on MagnaTagATune."""
+    return [folder]

@@ -138,7 +138,7 @@ def _fingerprint(folder: Path, corpus: Corpus) -> str:
     code = [
         file
         for part in ("readers", "music", "datasets/corpora")
-        for file in sorted(package.glob(f"{part}/*.py"))
+        for file in sorted(package.glob(f"{part}/**/*.py"))
     ]
     checksums = corpus.checksums()
     verified = checksums and all(checksums.values())

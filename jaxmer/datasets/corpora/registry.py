@@ -47,6 +47,8 @@ def register(kind: Kind, **fields: Any) -> Callable[[_Reader], _Reader]:
 def get(name: str, *kinds: Kind) -> Corpus:
     """The corpus of this name, which must be of one of the `kinds`, if any are given."""
     known = [each.name for each in CORPORA.values() if not kinds or each.kind in kinds]
+    if "," in name:
+        raise JaxmerError(f"name one corpus for this job, not {name!r}")
     if name not in known:
         raise JaxmerError(f"unknown corpus {name!r}; known: {', '.join(known)}")
     return CORPORA[name]
