@@ -2,52 +2,51 @@
 
 import collections
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from ml_collections import ConfigDict
 
 from jaxmer import settings, storage
-from jaxmer.datasets import corpora, duplicates, skipping, summary
+from jaxmer.datasets import corpora, dataset, duplicates, skipping, summary
 from jaxmer.datasets.corpora import builders
 from jaxmer.datasets.duplicates import name_key
-from jaxmer.datasets.linking import Example, Linker
+from jaxmer.datasets.linking import Clip, Linker
 from jaxmer.datasets.parallel import Collector, CorpusSummary, ParallelCorpus
 from jaxmer.datasets.starter import SONGBOOK
 from jaxmer.log import printable
 from jaxmer.metrics import scores
+from jaxmer.metrics.predictions import Target
 from jaxmer.migrations import datasets as migrations
+from jaxmer.models.pairs import Pairs
 from jaxmer.music.songs import LabelledClip, Song
 from jaxmer.readers.artists import artist_key
 from jaxmer.readers.tables import labels
 
+_STORED = ("id", "text", "words", "chords", "label", "song", "artist", "fold", "split")
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class JointSummary:
-    """The `data` of the joint job's `metrics.json`. `summary.Summary` has the common fields.
+class JointSummary(summary.Summary):
+    """The summary of the labelled clips, and of the sheets. Each protocol makes its own split.
 
     Attributes:
         labels_from: The table or corpus of the labelled clips, if there are any.
-        groups: The songs that the clips come from.
         known_words: The share of the clips' words that have a vector.
         key_from: The clips, counted by where their key was found.
         found_in_sheets: The clips whose line is also a training line.
         without_song: The clips that name no song and are in no sheet.
         agreement: Of two annotators, from `scores.agreement`.
-        corpus: The figures of the sheets, from `ParallelCorpus.summary`.
+        corpus: The figures of the sheets.
         grouping: The version of the rules that found the clips' songs and artists.
     """
 
-    name: str
-    demonstration: bool
+    split: str = ""
+    split_sizes: dict[str, summary.Size] = dataclasses.field(default_factory=dict)
     labels_from: str | None
-    examples: int
-    examples_fingerprint: str
-    groups: int
     artists: int
-    labels: list[str]
-    label_counts: dict[str, int]
     unlabelled_rows: int
     known_words: float
     key_from: dict[str, int]
@@ -55,48 +54,53 @@ class JointSummary:
     without_song: int
     agreement: dict[str, Any] | None
     corpus: CorpusSummary
-    sources: list[dict[str, str]]
-    research_only: bool
-    notes: list[str] = dataclasses.field(default_factory=list)
-    grouping: int = migrations.GROUPING
-
-    @property
-    def skipped(self) -> dict[str, int]:
-        return dict(self.corpus["skipped"])
+    grouping: int
 
     def describe(self) -> str:
         sizes = "{songs:,} songs, {clips:,} clips".format(**self.corpus)
         said = f"Data: {self.name}; {sizes}, {self.examples:,} labelled."
         return printable(said + summary.skipped_sentence(self.skipped))
 
-    def to_json(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class JointData(dataset.Dataset):
+    """The labelled clips, and the sheets that the vectors learn from.
+
+    Attributes:
+        vocabulary: Each token's count, in the order of the embedding table's rows.
+        corpus: The sheets as token ids. A workdir does not keep them.
+        pairs: Their skip-gram pairs, "train" and "held_out". Nor does it keep these.
+        terms: The terms of the loss that each stage trains.
+    """
+
+    examples: Sequence[Clip] = dataclasses.field(kw_only=False)
+    summary: JointSummary = dataclasses.field(kw_only=False)
+    vocabulary: Mapping[str, int]
+    corpus: ParallelCorpus = None  # type: ignore[assignment]
+    pairs: Mapping[str, Pairs] = dataclasses.field(default_factory=dict)
+    terms: Mapping[str, list[str]] = dataclasses.field(default_factory=dict)
 
     @classmethod
-    def from_json(cls, record: Mapping[str, Any]) -> "JointSummary":
-        """Reads `to_json`, or the summary that an older release stored."""
-        older: dict[str, Any] = {
-            "grouping": 1,
-            "research_only": migrations.for_research(record["sources"]),
-        }
-        return cls(**older | dict(record))
+    def of(cls, clips: Sequence[Clip], about: JointSummary, **fields: Any) -> "JointData":
+        """Numbers the clips' labels. Its one fold is the given split, or else empty."""
+        target = Target("classes", about.labels)
+        labels = dataset.from_plain(target, [clip.label for clip in clips])
+        return cls(clips, target, labels, np.array([[c.split for c in clips]]), about, **fields)
+
+    def to_json(self) -> dict[str, Any]:
+        """What data.json keeps of it."""
+        rows = [{name: getattr(clip, name) for name in _STORED} for clip in self.examples]
+        return {"summary": self.summary.to_json(), "stages": self.terms, "examples": rows}
 
 
-@dataclasses.dataclass(frozen=True)
-class JointData:
-    corpus: ParallelCorpus
-    examples: list[Example]
-    summary: JointSummary
+def restore(record: Mapping[str, Any], vocabulary: Mapping[str, int]) -> JointData:
+    """Reads `JointData.to_json`."""
+    about = JointSummary.from_json(record["summary"])
+    return JointData.of(_clips(record), about, vocabulary=vocabulary, terms=record["stages"])
 
-    @property
-    def fingerprints(self) -> dict[str, str]:
-        """What a run's results depend on, each named so that a difference can be reported."""
-        rows = [dataclasses.astuple(example) for example in self.examples]
-        size = "{songs} songs, {clips} clips".format(**self.corpus.summary)
-        return {
-            "sheets": f"{size}, {self.corpus.fingerprint()[:16]}",
-            "labels": f"{len(self.examples)} clips, {storage.digest(rows)}",
-        }
+
+def _clips(record: Mapping[str, Any]) -> list[Clip]:
+    return [Clip(**row, group=row["artist"] or row["song"]) for row in record["examples"]]
 
 
 def load(data: ConfigDict, stored: Mapping[str, Any] | None = None) -> JointData:
@@ -127,16 +131,13 @@ def load(data: ConfigDict, stored: Mapping[str, Any] | None = None) -> JointData
     grouping = migrations.GROUPING
     older = stored and migrations.split_by_older_rules(stored["summary"])
     if stored and older and len(stored["examples"]) == len(examples):
-        grouping, examples = (
-            1,
-            [
-                dataclasses.replace(example, song=row["song"], artist=row["artist"])
-                for example, row in zip(examples, stored["examples"], strict=True)
-            ],
-        )
+        pairs, grouping = zip(examples, _clips(stored), strict=True), 1
+        examples = [
+            dataclasses.replace(new, song=old.song, artist=old.artist, group=old.group)
+            for new, old in pairs
+        ]
 
     counts = collections.Counter(example.label for example in examples)
-    words = [word for example in examples for word in example.words]
     own = [path.name for path in (sheets or table,) if path and (data.path or not named)]
     described = JointSummary(
         name="starter" if demo else "+".join([*named, *own]),
@@ -144,21 +145,38 @@ def load(data: ConfigDict, stored: Mapping[str, Any] | None = None) -> JointData
         labels_from="starter" if demo else table.name if table else "greer" if clips else None,
         examples=len(examples),
         examples_fingerprint=storage.digest([(each.text, each.label) for each in examples]),
-        groups=len({example.song for example in examples}),
+        songs=(songs := len({example.song for example in examples})),
+        groups=songs,
+        target="classes",
         artists=len({example.artist for example in examples} - {""}),
         labels=[name for name in classes if counts[name]],
         label_counts={name: counts[name] for name in classes if counts[name]},
         unlabelled_rows=len(clips) - len(examples),
-        known_words=sum(word in corpus.vocabulary for word in words) / max(1, len(words)),
+        known_words=coverage(examples, corpus.vocabulary),
         **links,
         agreement=scores.agreement([clip.ratings for clip in clips if clip.ratings], classes),
         corpus=corpus.summary,
+        skipped=corpus.summary["skipped"],
         sources=[corpora.get(name).credit for name in named],
         research_only=any(corpora.get(name).research_only for name in named),
         notes=duplicates.conflicts((each.text, each.label, f"clip {each.id}") for each in examples),
         grouping=grouping,
     )
-    return JointData(corpus, examples, described)
+    rows = [[getattr(example, name) for name in _STORED] for example in examples]
+    size = "{songs} songs, {clips} clips".format(**corpus.summary)
+    fingerprints = {
+        "sheets": f"{size}, {corpus.fingerprint()[:16]}",
+        "labels": f"{len(rows)} clips, {storage.digest(rows)}",
+    }
+    return JointData.of(
+        examples, described, vocabulary=corpus.vocabulary, corpus=corpus, fingerprints=fingerprints
+    )
+
+
+def coverage(clips: Sequence[Clip], vocabulary: Mapping[str, int]) -> float:
+    """The share of the clips' words that are in a vocabulary."""
+    words = [word for clip in clips for word in clip.words]
+    return sum(word in vocabulary for word in words) / max(1, len(words))
 
 
 def _songs(

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxmer.datasets import tokens
+from jaxmer.datasets.dataset import Example
 from jaxmer.datasets.duplicates import name_key
 from jaxmer.music import keys
 from jaxmer.music.chords import Chord
@@ -14,19 +15,18 @@ from jaxmer.music.songs import LabelledClip, Song
 from jaxmer.readers.artists import artist_key
 
 
-@dataclasses.dataclass(frozen=True)
-class Example:
-    """A labelled clip, in the tokens of the training lines. `song` and `artist` name its groups."""
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Clip(Example):
+    """An example in the tokens of the training lines, with its label and any given fold or split.
 
-    id: str
-    text: str
+    Its `group` is its artist, or else its song.
+    """
+
     words: list[str]
     chords: list[str]
     label: str
-    song: str
-    artist: str
-    fold: str
-    split: str
+    fold: str = ""
+    split: str = ""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,17 +58,14 @@ class Linker:
         name = self._names.setdefault(number, f"{song.title or stem} #{number + 1}")
         played = frozenset(chord for line in song.progression for chord in line)
         sheet = _Sheet(name, self._artist(song.artist), keys.signature(song.progression), played)
-        for title in {
-            name_key(song.title),
-            name_key(stem),
-            name_key(Path(song.path).name),
-        } & self._titled.keys():
+        titles = set(map(name_key, (song.title, stem, Path(song.path).name)))
+        for title in titles & self._titled.keys():
             self._titled[title].append(sheet)
         for line in dict.fromkeys(song.lines):
             if (words := _words(line.text)) in self._quoted:
                 self._quoted[words].append((sheet, line.cast))
 
-    def finish(self) -> tuple[list[Example], dict[str, Any]]:
+    def finish(self) -> tuple[list[Clip], dict[str, Any]]:
         """Returns the examples, and counts of how they were linked."""
         artists_of: dict[str, set[str]] = collections.defaultdict(set)
         for clip in self._clips:
@@ -85,25 +82,13 @@ class Linker:
         for clip, (song, _) in zip(self._clips, groups, strict=True):
             chords = []
             if clip.line.cast:
-                key, source = self._key(clip) or (
-                    keys.signature(played[song]),
-                    "the song's labelled clips",
-                )
+                key, source = self._key(clip, played[song])
                 sources[source] += 1
                 chords = tokens.chords(clip.line.cast, key)
-            words = tokens.words(clip.line.text)
+            names = clip.id, song, artists[song] or song, artists[song], clip.line.text
+            given = {"label": clip.label, "fold": clip.fold, "split": clip.split}
             examples.append(
-                Example(
-                    clip.id,
-                    clip.line.text,
-                    words,
-                    chords,
-                    clip.label,
-                    song,
-                    artists[song],
-                    clip.fold,
-                    clip.split,
-                )
+                Clip(*names, words=tokens.words(clip.line.text), chords=chords, **given)
             )
         return examples, {
             "key_from": dict(sources.most_common()),
@@ -150,7 +135,8 @@ class Linker:
             return sheets[0].name, artist or sheets[0].artist
         return " - ".join(filter(None, (artist, name_key(clip.song)))), artist
 
-    def _key(self, clip: LabelledClip) -> tuple[keys.Key, str] | None:
+    def _key(self, clip: LabelledClip, played: keys.Progression) -> tuple[keys.Key, str]:
+        """The clip's key, and its source. `played` has the chords of all its song's clips."""
         if clip.key:
             return clip.key, "the labelled data"
         for sheet, shift in self._same_line(clip):
@@ -158,7 +144,7 @@ class Linker:
         for sheet in self._named(clip):
             if sheet.chords.issuperset(clip.line.cast):
                 return sheet.key, "the song's sheet"
-        return None
+        return keys.signature(played), "the song's labelled clips"
 
 
 def _words(text: str) -> str:

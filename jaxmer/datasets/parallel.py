@@ -21,7 +21,9 @@ _MAX_LISTED = 200
 
 
 @dataclasses.dataclass(frozen=True)
-class Clips:
+class Lines:
+    """Lines of words, and their chords."""
+
     words: Stream
     chords: Stream
     songs: np.ndarray  # Each clip's song number.
@@ -46,8 +48,8 @@ class CorpusSummary(TypedDict):
 @dataclasses.dataclass(frozen=True)
 class ParallelCorpus:
     vocabulary: dict[str, int]  # Counts in training. Chords come first; each kind is by count.
-    train: Clips
-    held_out: Clips
+    train: Lines
+    held_out: Lines
     summary: CorpusSummary
 
     @property
@@ -138,7 +140,7 @@ class Collector:
         renumber = np.full(len(self._ids), -1, np.int32)
         renumber[[self._ids[token] for token in kept]] = np.arange(len(kept))
         train, rest = (
-            Clips(_select(words, rows, renumber), _select(played, rows, renumber), songs[rows])
+            Lines(_select(words, rows, renumber), _select(played, rows, renumber), songs[rows])
             for rows in (~held, held)
         )
         summary: CorpusSummary = {

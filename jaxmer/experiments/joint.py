@@ -8,13 +8,12 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from jaxmer import storage
-from jaxmer.datasets import joint_data, tokens
-from jaxmer.datasets.joint_data import JointSummary
-from jaxmer.datasets.linking import Example
-from jaxmer.datasets.parallel import Clips
+from jaxmer.datasets import joint_data
+from jaxmer.datasets.joint_data import JointData
+from jaxmer.datasets.parallel import Lines
 from jaxmer.errors import JaxmerError
 from jaxmer.experiments import joint_results, protocols, runner, transfer
-from jaxmer.experiments.joint_results import JointRun, RunData
+from jaxmer.experiments.joint_results import JointRun
 from jaxmer.inference import vectors
 from jaxmer.models import pairs
 from jaxmer.reports import joint as joint_report
@@ -58,21 +57,18 @@ def _check(config: ConfigDict) -> None:
     optimisers.check(config.transfer)
 
 
-def _load(config: ConfigDict, stored: runner.Record | None) -> RunData:
+def _load(config: ConfigDict, stored: runner.Record | None) -> JointData:
     data = joint_data.load(config.data, stored=stored)
-    protocols.plan(data.examples, config.eval)  # Labels that cannot be scored fail before training.
+    protocols.plan(data, config.eval)  # Labels that cannot be scored fail before training.
     if config.transfer.encoders:
-        transfer.require(config, data.examples)
-    corpus = data.corpus
-    splits = {"train": corpus.train, "held_out": corpus.held_out}
-    indexed = {name: _index(clips, config.model) for name, clips in splits.items()}
+        transfer.require(config, data)
+    parts = {"train": data.corpus.train, "held_out": data.corpus.held_out}
+    indexed = {name: _index(lines, config.model) for name, lines in parts.items()}
     sizes = _sizes(indexed["train"])
     # A term can lack pairs: MONO_C does if no line has two chords.
     kept = {stage: [term for term in terms if sizes[term]] for stage, terms in STAGES.items()}
     terms = {stage: terms for stage, terms in kept.items() if terms}
-    return RunData(
-        data.summary, corpus.vocabulary, data.examples, terms, indexed, data.fingerprints
-    )
+    return dataclasses.replace(data, terms=terms, pairs=indexed)
 
 
 def _sizes(indexed: pairs.Pairs) -> dict[str, int]:
@@ -80,36 +76,28 @@ def _sizes(indexed: pairs.Pairs) -> dict[str, int]:
 
 
 def _store(run: JointRun) -> runner.Record:
-    data = run.data
-    storage.write_json(run.workdir.path / "vocabulary.json", data.vocabulary)
-    examples = [dataclasses.asdict(example) for example in data.examples]
-    return {"summary": data.summary.to_json(), "stages": data.terms, "examples": examples}
+    storage.write_json(run.workdir.path / "vocabulary.json", run.data.vocabulary)
+    return run.data.to_json()
 
 
-def _restore(workdir: Workdir, record: runner.Record) -> RunData:
-    return RunData(
-        JointSummary.from_json(record["summary"]),
-        storage.read_json(workdir.path / "vocabulary.json"),
-        [Example(**example) for example in record["examples"]],
-        record["stages"],
-    )
+def _restore(workdir: Workdir, record: runner.Record) -> JointData:
+    return joint_data.restore(record, storage.read_json(workdir.path / "vocabulary.json"))
 
 
 def _stages(run: JointRun) -> Iterator[Stage]:
-    config, data, sizes = run.config, run.data, _sizes(run.data.splits["train"])
-    counts = np.array(list(data.vocabulary.values()))
-    noise = pairs.index_noise(counts, sum(map(tokens.is_chord, data.vocabulary)))
+    config, data = run.config, run.data
+    noise = pairs.index_noise(np.array(list(data.vocabulary.values())), data.corpus.num_chords)
     for stage, terms in data.terms.items():
-        options, steps = plan(config, sum(sizes[term] for term in terms))
+        options, steps = plan(config, sum(_sizes(data.pairs["train"])[term] for term in terms))
         log_every = config.train.log_every or math.ceil(steps / _LOG_POINTS)
         yield Stage(
             stage,
-            SkipGramTask(options, terms, data.splits, noise, seed=config.seed),
+            SkipGramTask(options, terms, data.pairs, noise, seed=config.seed),
             loop.Schedule(steps, log_every, config.train.save_seconds, config.train.keep),
         )
     if config.transfer.encoders:
         spaces, _ = joint_results.trained_vectors(run)
-        yield from transfer.stages(run.workdir, data.summary, data.examples, [*spaces.values()][-1])
+        yield from transfer.stages(run.workdir, data, [*spaces.values()][-1])
 
 
 def plan(config: ConfigDict, size: int) -> tuple[Settings, int]:
@@ -136,14 +124,14 @@ def plan(config: ConfigDict, size: int) -> tuple[Settings, int]:
     return options, steps
 
 
-def _index(clips: Clips, model: ConfigDict) -> pairs.Pairs:
+def _index(lines: Lines, model: ConfigDict) -> pairs.Pairs:
     try:
         return pairs.index_pairs(
-            clips.words,
-            clips.chords,
+            lines.words,
+            lines.chords,
             word_window=model.word_window,
             chord_window=model.chord_window,
-            songs=clips.songs if model.chords_cross_lines else None,
+            songs=lines.songs if model.chords_cross_lines else None,
         )
     except OverflowError as error:
         raise JaxmerError(f"the corpus is too large: {error}") from error
@@ -158,7 +146,7 @@ def _export(run: JointRun, out: storage.Place, stage: str | None) -> None:
     vectors.save(out, spaces, about, joint_report.model_card(run.data.summary, run.config, stages))
 
 
-JOB = runner.Job[RunData](
+JOB = runner.Job[JointData](
     title="Shared vectors of chords and lyrics",
     limits=_LIMITS,
     check=_check,

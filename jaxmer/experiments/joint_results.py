@@ -1,24 +1,23 @@
 """From trained vectors to the results of the joint job."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
+from ml_collections import ConfigDict
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, TfidfTransformer
 from sklearn.preprocessing import StandardScaler
 
 from jaxmer.datasets import joint_data, splits, tokens
-from jaxmer.datasets.joint_data import JointSummary
-from jaxmer.datasets.linking import Example
+from jaxmer.datasets.joint_data import JointData
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.experiments import protocols, runner, transfer
-from jaxmer.experiments.protocols import Features
 from jaxmer.inference.vectors import Vectors
 from jaxmer.log import logger
 from jaxmer.metrics import claims, significance
-from jaxmer.models import linear, pairs, skipgram
-from jaxmer.models.linear import ngram_counts
+from jaxmer.models import linear, skipgram
 from jaxmer.music import chords
 from jaxmer.reports import joint as joint_report
 from jaxmer.reports.results import Results, Scoreboard
@@ -26,30 +25,15 @@ from jaxmer.training.skipgram import table_of
 
 MIN_CHORD_COUNT = 5  # The vector of a rarer token is mostly its random start.
 _COMMON_WORDS = 1_000
+_BASELINES = ("majority", "tfidf", "chord_ngrams", "lyric_ngrams")
+_COMPARISONS = (
+    *(("joint", other) for other in ("chords", "lyrics", "tfidf")),
+    ("chosen", "joint"),
+    ("transfer_song", "transfer"),
+)
 
-
-@dataclasses.dataclass(frozen=True)
-class RunData:
-    """The data of a joint run.
-
-    Attributes:
-        summary: What the report says of it.
-        vocabulary: Each token's count, in the order of the table's rows.
-        examples: The labelled clips.
-        terms: The terms of the loss that each stage trains.
-        splits: The pairs to train on, and those held out. A workdir does not keep them.
-        fingerprints: What the run depends on. Only training needs them.
-    """
-
-    summary: JointSummary
-    vocabulary: dict[str, int]
-    examples: list[Example]
-    terms: dict[str, list[str]]
-    splits: dict[str, pairs.Pairs] = dataclasses.field(default_factory=dict)
-    fingerprints: Mapping[str, str] = dataclasses.field(default_factory=dict)
-
-
-JointRun: TypeAlias = runner.Run[RunData]
+JointRun: TypeAlias = runner.Run[JointData]
+Models: TypeAlias = Mapping[str, tuple[linear.Probe, Any]]
 
 
 def trained_vectors(
@@ -76,23 +60,26 @@ def trained_vectors(
 def evaluate(run: JointRun, request: runner.Request) -> Results:
     """Scores the latest vectors, or one stage's, on the run's labelled clips or on others."""
     spaces, stages = trained_vectors(run, request.stage, request.step)
-    data = run.data if request.other is None else _with_other_labels(run.data, request)
-    classes, options = data.summary.labels, run.config.eval
-    models = features(data.examples, spaces) if data.examples else {}
+    data = run.data if request.other is None else _with_other_labels(run.data, request.other)
+    options, models = run.config.eval, _models(data, spaces, run.config.eval.select)
     with_transfer = not request.stage and request.other is None and transfer.is_trained(run.workdir)
     boards: list[Scoreboard] = []
     scored = {}
-    for protocol in protocols.plan(data.examples, options):
+    for protocol in protocols.plan(data, options):
         logger.info("Evaluating by %s.", protocol.title)
-        used = {n: each for n, each in models.items() if (protocol.name, n) != ("paper", "tfidf")}
-        rows = protocols.cross_validate(protocol, used, data.examples, classes, options)
-        if with_transfer and not boards:
-            rows |= transfer.rows(run.workdir, data.examples, classes, protocol)
-        boards.append(board := protocols.scoreboard(protocol, rows, headline=not boards))
         if protocol.name == "paper":
-            for name in used:
-                p = significance.fold_t_test(rows[name].predictions, rows["majority"].predictions)
-                board.scores[name]["t_test_p"] = p
+            board = _paper_board(protocol, models, data)
+        else:
+            rows = protocols.cross_validate(protocol, models, data, options.seed)
+            if with_transfer and not boards:
+                rows |= transfer.rows(run.workdir, data, protocol)
+            tests = [*((name, "majority") for name in rows if name != "majority"), *_COMPARISONS]
+            chief = [] if boards else [("joint", "majority", "accuracy"), ("joint", "tfidf")]
+            title = protocol.title[0].upper() + protocol.title[1:]
+            board = Scoreboard(
+                protocol.name, title, rows, tests, baselines=_BASELINES, highlights=chief
+            )
+        boards.append(board)
         scored[protocol.name] = board.to_json() | {"warning": protocol.warning}
 
     pictured: dict[str, dict[chords.Chord, np.ndarray]] = {
@@ -125,46 +112,53 @@ def evaluate(run: JointRun, request: runner.Request) -> Results:
     )
 
 
-def _with_other_labels(own: RunData, request: runner.Request) -> RunData:
-    other = joint_data.load(request.other)
+def _paper_board(protocol: protocols.Protocol, models: Models, data: JointData) -> Scoreboard:
+    """The paper's classifier on the raw features, with its own table and its own test."""
+    probe = linear.OneVsRest(len(data.target.names))
+    used = {name: (probe, features) for name, (_, features) in models.items() if name != "tfidf"}
+    rows = protocols.cross_validate(protocol, used, data, seed=0)
+    board = Scoreboard("paper", protocol.title.capitalize(), rows, shown=False)
+    for name in used:
+        p = significance.fold_t_test(rows[name].predictions, rows["majority"].predictions)
+        board.scores[name]["t_test_p"] = p
+    return board
+
+
+def _with_other_labels(own: JointData, section: ConfigDict) -> JointData:
+    other = joint_data.load(section)
     if not other.examples:
         raise JaxmerError("the other data has no labels; give --config.data.labels")
-    words = [word for example in other.examples for word in example.words]
-    known = sum(word in own.vocabulary for word in words) / max(1, len(words))
-    summary = dataclasses.replace(other.summary, corpus=own.summary.corpus, known_words=known)
-    return dataclasses.replace(own, summary=summary, examples=other.examples)
+    known = joint_data.coverage(other.examples, own.vocabulary)
+    sheets = {"corpus": own.summary.corpus, "skipped": own.summary.skipped, "known_words": known}
+    summary = dataclasses.replace(other.summary, **sheets)  # type: ignore[arg-type]
+    return dataclasses.replace(other, summary=summary, vocabulary=own.vocabulary)
 
 
-def features(examples: list[Example], spaces: dict[str, Vectors]) -> dict[str, Features]:
-    """The paper's rows, and TF-IDF of words and chords as the simple baseline."""
-    clips = [example.words + example.chords for example in examples]
-    content = [[word for word in example.words if not _is_stop_word(word)] for example in examples]
+def _models(data: JointData, spaces: dict[str, Vectors], select: str) -> Models:
+    """The probe and the features of each of the paper's rows, and of TF-IDF."""
+    probe = functools.partial(linear.Logistic, len(data.target.names), select=select)
+    clips = [clip.words + clip.chords for clip in data.examples]
+    content = [[word for word in clip.words if not _is_stop_word(word)] for clip in data.examples]
+    sums = {stage: np.array(list(map(s.embed, clips)), np.float64) for stage, s in spaces.items()}
     return {
-        "tfidf": Features(ngram_counts(clips, 1), TfidfTransformer()),
-        "chord_ngrams": Features(ngram_counts([example.chords for example in examples], 3)),
-        "lyric_ngrams": Features(ngram_counts(content, 3)),
-        **{
-            stage: Features(
-                np.array([space.embed(clip) for clip in clips], np.float64), StandardScaler()
-            )
-            for stage, space in spaces.items()
-        },
+        "tfidf": (probe(transform=TfidfTransformer()), linear.ngram_counts(clips, 1)),
+        "chord_ngrams": (probe(), linear.ngram_counts([clip.chords for clip in data.examples], 3)),
+        "lyric_ngrams": (probe(), linear.ngram_counts(content, 3)),
+        **{stage: (probe(transform=StandardScaler()), each) for stage, each in sums.items()},
     }
 
 
 def classifier(run: JointRun, spaces: dict[str, Vectors]) -> dict[str, Any]:
     """For an export: the headline kind of classifier, fitted on all the labelled clips."""
-    space, classes = list(spaces)[-1], run.data.summary.labels
-    sums = features(run.data.examples, spaces)[space]
-    labels = np.array([classes.index(example.label) for example in run.data.examples])
-    songs, options = np.array([example.song for example in run.data.examples]), run.config.eval
-    inner = splits.inner_splits(np.arange(len(labels)), labels, songs, options.seed)
-    probe = linear.Logistic(len(classes), transform=sums.transform, select=options.select)
+    space, data, options = list(spaces)[-1], run.data, run.config.eval
+    probe, sums = _models(data, spaces, options.select)[space]
+    rows = np.arange(len(data.labels))
+    inner = splits.inner_splits(rows, data.labels, data.column("song"), options.seed)
     return {
         "space": space,
-        "labels": classes,
-        "weights": probe.fit(sums.matrix, labels, splits=inner).affine().tolist(),
-        "english": tokens.is_english([word for each in run.data.examples for word in each.words]),
+        "labels": data.summary.labels,
+        "weights": probe.fit(sums, data.labels, rows, inner).affine().tolist(),
+        "english": tokens.is_english([word for clip in data.examples for word in clip.words]),
     }
 
 
@@ -172,7 +166,7 @@ def _is_stop_word(word: str) -> bool:
     return word.endswith("n't") or word.partition("'")[0] in ENGLISH_STOP_WORDS
 
 
-def _nearest_words(space: Vectors, vocabulary: dict[str, int]) -> dict[str, list[str]]:
+def _nearest_words(space: Vectors, vocabulary: Mapping[str, int]) -> dict[str, list[str]]:
     """Among common words only: rare ones all lie close together, and near every rare chord."""
     words = [
         token for token in vocabulary if not tokens.is_chord(token) and not _is_stop_word(token)

@@ -2,8 +2,8 @@
 
 import dataclasses
 import statistics
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import joblib
 import numpy as np
@@ -11,87 +11,71 @@ import tqdm
 from ml_collections import ConfigDict
 
 from jaxmer.datasets import splits
-from jaxmer.datasets.linking import Example
+from jaxmer.datasets.dataset import Dataset
 from jaxmer.errors import JaxmerError
-from jaxmer.metrics.predictions import Predictions, Target
+from jaxmer.metrics.predictions import Predictions
 from jaxmer.models import linear
 from jaxmer.reports import findings
 from jaxmer.reports.joint import TITLES
-from jaxmer.reports.results import Row, Scoreboard
+from jaxmer.reports.results import Row
 
 _PARALLEL_FROM = 300  # Examples. With fewer, starting the workers takes longer than the work.
 _MAX_WORKERS = 8
-_BASELINES = ("majority", "tfidf", "chord_ngrams", "lyric_ngrams")
-_COMPARISONS = (
-    *(("joint", other) for other in ("chords", "lyrics", "tfidf")),
-    ("chosen", "joint"),
-    ("transfer_song", "transfer"),
-)
-
-
-class Fold(NamedTuple):
-    train: np.ndarray
-    test: np.ndarray
-    inner: list[linear.Split]
-
-
-class Features(NamedTuple):
-    """A row for each example, and the transform, if any, to be fitted on the training rows."""
-
-    matrix: Any
-    transform: Any = None
 
 
 @dataclasses.dataclass(frozen=True)
 class Protocol:
+    """One way to test on the labelled clips.
+
+    Attributes:
+        folds: Each clip's test fold, or "" if it is never tested.
+        groups: Each clip's group, which inner folds and the bootstrap keep whole.
+        validation: The rows that tune, in place of inner folds, and never train.
+    """
+
     name: str
     title: str
-    folds: np.ndarray  # Each example's test fold, or "" if it is never tested.
+    folds: np.ndarray
     groups: np.ndarray
-    # The rows that tune, in place of inner folds, and never train.
     validation: np.ndarray | None = None
     warning: str = ""
 
-    def splits(self, labels: np.ndarray, seed: int) -> Iterator[Fold]:
-        """For each fold, the rows to train on, those to test, and the splits to tune on."""
+    def splits(self, labels: np.ndarray, seed: int) -> list[linear.Fold]:
+        """The rows of each fold. The paper's protocol tunes nothing."""
+        found = []
         for fold in filter(None, np.unique(self.folds)):
             test, train = np.flatnonzero(self.folds == fold), np.flatnonzero(self.folds != fold)
-            if self.validation is None:
-                yield Fold(train, test, splits.inner_splits(train, labels, self.groups, seed))
-            else:
-                train = np.setdiff1d(train, self.validation)
-                yield Fold(train, test, [(train, self.validation)])
+            inner: list[linear.Split] = []
+            if self.validation is not None:
+                inner = [(train := np.setdiff1d(train, self.validation), self.validation)]
+            elif self.name != "paper":
+                inner = splits.inner_splits(train, labels, self.groups, seed)
+            found.append(linear.Fold(train, test, inner))
+        return found
 
 
-def plan(examples: Sequence[Example], options: ConfigDict) -> list[Protocol]:
-    """The protocols that these examples allow, the headline first."""
-    if not examples:
+def plan(data: Dataset, options: ConfigDict) -> list[Protocol]:
+    """The protocols that a dataset of `linking.Clip`s allows, the headline first."""
+    if not data.examples:
         return []
-    labels, songs, artists, folds, parts = (
-        np.array([getattr(example, name) for example in examples])
-        for name in ("label", "song", "artist", "fold", "split")
-    )
+    labels, songs, artists, folds = map(data.column, ("label", "song", "group", "fold"))
     if len(set(labels)) < 2:
         raise JaxmerError(
-            f"every clip has the label {examples[0].label!r}; at least two classes are needed"
+            f"every clip has the label {labels.item(0)!r}; at least two classes are needed"
         )
-    given = _given(labels, songs, folds, parts)
-    protocols = [given] if given else []
-    count = options.folds
-    for unit, groups in (("song", songs), ("artist", np.where(artists == "", songs, artists))):
-        needed = (not given or given.warning) and (
-            unit == "song" or len(set(groups)) < len(set(songs))
-        )
-        if not needed:
-            continue
+    given, count = _given(labels, songs, folds, data.column("split")), options.folds
+    if given and given.name == "split":  # No other protocol may train on a test set.
+        return [given]
+    protocols, units = [given] if given else [], {"song": songs}
+    if len(set(artists)) < len(set(songs)):
+        units["artist"] = artists
+    for unit, groups in units.items() if not given or given.warning else ():
         problem = splits.shortfall(labels.tolist(), groups.tolist(), count, unit)
         if problem and not protocols:
             raise JaxmerError(f"{problem}. Add examples, or lower --config.eval.folds")
         if not problem:
             grouped = splits.grouped_folds(labels, groups, count, options.seed)
             protocols.append(Protocol(unit, f"{count} folds grouped by {unit}", grouped, groups))
-    if given and given.name == "split":  # No other protocol may train on a test set.
-        return [given]
     shuffled = folds if given else splits.shuffled_folds(len(labels), count, options.seed)
     title = "your folds" if given else f"{count} shuffled folds"
     return [
@@ -117,15 +101,8 @@ def _given(
         if "test" not in parts:
             raise JaxmerError("the split column marks no row as test")
         validation = np.flatnonzero(parts == "validation") if "validation" in parts else None
-        protocol = Protocol(
-            "split",
-            "your test split",
-            np.where(parts == "test", "test", ""),
-            songs,
-            validation,
-            warning,
-        )
-        trains = [parts == "train"]
+        tested, trains = np.where(parts == "test", "test", ""), [parts == "train"]
+        protocol = Protocol("split", "your test split", tested, songs, validation, warning)
     for train in trains:
         if absent := sorted(set(labels.tolist()) - set(labels[train].tolist())):
             raise JaxmerError(
@@ -135,68 +112,29 @@ def _given(
 
 
 def cross_validate(
-    protocol: Protocol,
-    models: Mapping[str, Features],
-    examples: Sequence[Example],
-    classes: Sequence[str],
-    options: ConfigDict,
+    protocol: Protocol, models: Mapping[str, tuple[linear.Probe, Any]], data: Dataset, seed: int
 ) -> dict[str, Row]:
-    """Each model's predictions for every tested example, after the majority's.
-
-    A row's validation score is its macro-F1 on the inner folds, as a mean over the outer ones.
-    """
-    labels = np.array([classes.index(example.label) for example in examples])
-    folds = list(protocol.splits(labels, options.seed))
-    kind = linear.OneVsRest if protocol.name == "paper" else linear.Logistic
-    if protocol.name == "paper":
-        folds = [fold._replace(inner=[]) for fold in folds]
-        models = {name: Features(each.matrix) for name, each in models.items()}
-    probes = {
-        name: kind(len(classes), transform=each.transform, select=options.select)
-        for name, each in models.items()
-    }
-    workers = min(len(folds), joblib.cpu_count(), _MAX_WORKERS)
-    done = joblib.Parallel(workers if len(labels) >= _PARALLEL_FROM else 1, return_as="generator")(
-        joblib.delayed(linear.fit_fold)(
-            probes, {n: each.matrix for n, each in models.items()}, labels, *fold
-        )
-        for fold in folds
-    )
+    """The rows of the majority class, and of each named probe on its features."""
+    folds = protocol.splits(data.labels, seed)
+    most = _MAX_WORKERS if len(data.labels) >= _PARALLEL_FROM else 1
+    pool = joblib.Parallel(min(len(folds), joblib.cpu_count(), most), return_as="generator")
+    done = pool(joblib.delayed(linear.fit_fold)(models, data.labels, fold) for fold in folds)
     results = list(tqdm.tqdm(done, "Evaluating", len(folds), leave=False, disable=None))
-    return rows(protocol, examples, classes, results)
+    return rows(protocol, data, results)
 
 
 def rows(
-    protocol: Protocol,
-    examples: Sequence[Example],
-    classes: Sequence[str],
-    results: Sequence[Mapping[str, linear.FoldResult]],
+    protocol: Protocol, data: Dataset, results: Sequence[Mapping[str, linear.FoldResult]]
 ) -> dict[str, Row]:
-    """Joins the results of each fold, which are in the order of `Protocol.splits`."""
-    tested = np.flatnonzero(protocol.folds != "")
-    ids = np.array([example.id for example in examples])
-    labels = np.array([classes.index(example.label) for example in examples])
-    ids, labels = ids[tested], labels[tested]
-    groups, folds = protocol.groups[tested], protocol.folds[tested]
-    order = np.argsort(np.argsort(folds, kind="stable"))
-    found = {}
+    """Joins the results of `Protocol.splits`. Validation scores are averaged over the folds."""
+    tested = protocol.folds != ""
+    columns = data.column("id"), protocol.groups, protocol.folds, data.labels
+    ids, groups, folds, labels = (column[tested] for column in columns)
+    order, found = np.argsort(np.argsort(folds, kind="stable")), {}
     for name in results[0]:
         outputs = np.concatenate([fold[name].probabilities for fold in results])[order]
         known = [score for fold in results if (score := fold[name].validation) is not None]
-        predictions = Predictions(ids, groups, folds, labels, outputs, Target("classes", classes))
-        found[name] = Row(
-            TITLES.get(name, name), predictions, statistics.fmean(known) if known else None
-        )
+        predictions = Predictions(ids, groups, folds, labels, outputs, data.target)
+        validation = statistics.fmean(known) if known else None
+        found[name] = Row(TITLES.get(name, name), predictions, validation)
     return found
-
-
-def scoreboard(protocol: Protocol, found: Mapping[str, Row], *, headline: bool) -> Scoreboard:
-    """The paper's protocol has a table and a test of its own, so its board has neither."""
-    title = protocol.title[0].upper() + protocol.title[1:]
-    if protocol.name == "paper":
-        return Scoreboard("paper", title, found, shown=False)
-    pairs = [*((name, "majority") for name in found if name != "majority"), *_COMPARISONS]
-    highlights = [("joint", "majority", "accuracy"), ("joint", "tfidf")] if headline else []
-    return Scoreboard(
-        protocol.name, title, found, pairs, baselines=_BASELINES, highlights=highlights
-    )

@@ -14,8 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from jaxmer import settings, storage
 from jaxmer.datasets import corpora, tokens
 from jaxmer.datasets.corpora import texts as text_corpora
-from jaxmer.datasets.joint_data import JointSummary
-from jaxmer.datasets.linking import Example
+from jaxmer.datasets.joint_data import JointData
 from jaxmer.errors import JaxmerError
 from jaxmer.experiments import protocols
 from jaxmer.experiments.heads import HeadOnVectors
@@ -23,7 +22,6 @@ from jaxmer.features import encoders, harmony
 from jaxmer.features.batches import VectorInputs
 from jaxmer.inference import exports, text_models
 from jaxmer.inference.vectors import Vectors
-from jaxmer.metrics.predictions import Target
 from jaxmer.models import linear, text
 from jaxmer.models.linear import FoldResult
 from jaxmer.music import chords
@@ -32,7 +30,9 @@ from jaxmer.reports.results import Row
 from jaxmer.training import hosts, objectives
 from jaxmer.training.workdir import Stage, Workdir
 
-ROWS = {  # The features of each linear row.
+# The features of each linear row, by their stored names. "taught" holds the probabilities of
+# classifiers that were trained on other corpora.
+ROWS = {
     "contextual": ("encoded", "chord_sums"),
     "song": ("sums", "context"),
     "transfer": ("taught", "clip"),
@@ -41,13 +41,13 @@ ROWS = {  # The features of each linear row.
 _AVERAGED = ("contextual", "transfer_song")
 _FEATURES = "transfer.safetensors"
 _BALANCES = (0, 0.25, 0.5, 0.75, 1)
-_LINE_WORDS = 14  # A lyric line is short, so longer ones teach nothing here.
+_LINE_WORDS = 14  # A lyric line is short, so longer ones do not transfer.
 _POLARITIES = ("negative", "neutral", "positive")
 
 
-def require(config: ConfigDict, examples: Sequence[Example]) -> None:
+def require(config: ConfigDict, data: JointData) -> None:
     """Fails before any training if something is missing."""
-    if not examples:
+    if not data.examples:
         raise JaxmerError("the preset transfer needs labelled clips")
     for name in settings.split_names(config.transfer.corpora):
         if name not in text_corpora.POLAR:
@@ -69,45 +69,42 @@ def _polar_lines(name: str, most: int) -> tuple[list[str], np.ndarray]:
     return [line for line, _ in kept], np.array([_POLARITIES.index(label) for _, label in kept])
 
 
-def _contexts(
-    summary: JointSummary, examples: Sequence[Example]
-) -> list[Sequence[Sequence[chords.Chord]]]:
+def _contexts(data: JointData) -> list[Sequence[Sequence[chords.Chord]]]:
     """The chords of each clip's song: the authors' own, or those of the song's labelled clips."""
-    if summary.labels_from == "greer":
+    if data.summary.labels_from == "greer":
         known = greer.read_contexts(corpora.locate(corpora.get("greer")))
-        return [known[example.id] for example in examples]
+        return [known[clip.id] for clip in data.examples]
     songs: dict[str, list[Sequence[chords.Chord]]] = collections.defaultdict(list)
-    for example in examples:
-        if example.chords:
-            songs[example.song].append(chords.cast_all(tuple(example.chords)))
-    return [songs[example.song] for example in examples]
+    for clip in data.examples:
+        if clip.chords:
+            songs[clip.song].append(chords.cast_all(tuple(clip.chords)))
+    return [songs[clip.song] for clip in data.examples]
 
 
-def _features(
-    config: ConfigDict, summary: JointSummary, examples: Sequence[Example], space: Vectors
-) -> dict[str, np.ndarray]:
+def _features(config: ConfigDict, data: JointData, space: Vectors) -> dict[str, np.ndarray]:
     """None of these has seen a clip's label."""
+    examples = data.examples
     texts = [tokens.clean(example.text) for example in examples]
-    teaching = [
+    polar = [
         _polar_lines(n, config.transfer.lines)
         for n in settings.split_names(config.transfer.corpora)
     ]
-    encoded, taught = [], [text_models.load(exports.SHIPPED / "emotions").logits(texts)]
+    encoded, predicted = [], [text_models.load(exports.SHIPPED / "emotions").logits(texts)]
     for name in settings.split_names(config.transfer.encoders):
         encoder = encoders.TextEncoder(name)
         clips, *sources = (
             np.array(encoder.encode(lines, cache=True))
-            for lines in (texts, *(lines for lines, _ in teaching))
+            for lines in (texts, *(lines for lines, _ in polar))
         )
         encoded.append(clips)
-        for source, (_, labels) in zip(sources, teaching, strict=True):
+        for source, (_, labels) in zip(sources, polar, strict=True):
             probe = linear.Logistic(len(_POLARITIES), [0.003], [1], StandardScaler())
             weights = probe.fit(source, labels).affine()
-            taught.append(clips @ weights[:-1] + weights[-1])
+            predicted.append(clips @ weights[:-1] + weights[-1])
     facts = np.nan_to_num(
         [
             harmony.describe([chords.cast_all(tuple(each.chords)), [*itertools.chain(*song)]], song)
-            for each, song in zip(examples, _contexts(summary, examples), strict=True)
+            for each, song in zip(examples, _contexts(data), strict=True)
         ]
     )
     sizes = np.log1p([[len(each.words), len(each.chords)] for each in examples])
@@ -118,7 +115,7 @@ def _features(
     )
     found = {
         "encoded": encoded[0],
-        "taught": np.hstack([scipy.special.softmax(logits, axis=1) for logits in taught]),
+        "taught": np.hstack([scipy.special.softmax(logits, axis=1) for logits in predicted]),
         "clip": np.hstack([facts[:, 0, :-1], sizes]),
         "context": facts[:, 1],
         "chord_sums": [space.embed(each.chords) for each in examples],
@@ -135,25 +132,22 @@ def _open(workdir: Workdir, classes: int) -> tuple[dict[str, np.ndarray], HeadOn
     return stored, HeadOnVectors(text.AttentionHead(classes, "lstm", True, 32, 0.5), inputs)
 
 
-def stages(
-    workdir: Workdir, summary: JointSummary, examples: Sequence[Example], space: Vectors
-) -> Iterator[Stage]:
+def stages(workdir: Workdir, data: JointData, space: Vectors) -> Iterator[Stage]:
     """Keeps every row's features in the workdir, and trains the recurrent model in each fold."""
-    config, classes = workdir.config(), summary.labels
+    config, labels = workdir.config(), data.labels
 
     def prepare() -> None:
         if not (workdir.path / _FEATURES).exists():
-            found = _features(config, summary, examples, space)
+            found = _features(config, data, space)
             storage.write_bytes(workdir.path / _FEATURES, safetensors.numpy.save(found))
 
     hosts.on_leader(prepare)
-    _, head = _open(workdir, len(classes))
-    labels = np.array([classes.index(example.label) for example in examples])
-    protocol = protocols.plan(examples, config.eval)[0]
+    _, head = _open(workdir, len(data.target.names))
+    protocol = protocols.plan(data, config.eval)[0]
     for fold, (*_, inner) in enumerate(protocol.splits(labels, config.eval.seed), 1):
         if not inner:
             raise JaxmerError("too few songs to stop the recurrent model early")
-        objective = objectives.fit(Target("classes", classes), labels[inner[0][0]], balance=0.5)
+        objective = objectives.fit(data.target, labels[inner[0][0]], balance=0.5)
         name = f"recurrent_fold{fold}"
         yield head.stage(
             name, objective, labels, inner[0], options=config.transfer, seed=config.seed
@@ -165,34 +159,24 @@ def is_trained(workdir: Workdir) -> bool:
     return (workdir.path / "transfer.json").exists()
 
 
-def rows(
-    workdir: Workdir,
-    examples: Sequence[Example],
-    classes: Sequence[str],
-    protocol: protocols.Protocol,
-) -> dict[str, Row]:
+def rows(workdir: Workdir, data: JointData, protocol: protocols.Protocol) -> dict[str, Row]:
     """The predictions of the recurrent model, and those of `_linear_rows`."""
-    stored, head = _open(workdir, len(classes))
-    labels = np.array([classes.index(example.label) for example in examples])
+    labels, width, results = data.labels, len(data.target.names), []
+    stored, head = _open(workdir, width)
     models = {name: np.hstack([stored[part] for part in parts]) for name, parts in ROWS.items()}
-    probe = linear.Logistic(
-        len(classes), balances=_BALANCES, transform=StandardScaler(), select="both"
-    )
-    results = []
-    splits = protocol.splits(labels, workdir.config().eval.seed)
-    for fold, (train, test, inner) in enumerate(splits, 1):
-        variables, tuned = workdir.best(f"recurrent_fold{fold}").variables, inner[0][1]
+    probe = linear.Logistic(width, balances=_BALANCES, transform=StandardScaler(), select="both")
+    for number, fold in enumerate(protocol.splits(labels, workdir.config().eval.seed), 1):
+        variables, tuned = workdir.best(f"recurrent_fold{number}").variables, fold.inner[0][1]
         recurrent = FoldResult(
-            scipy.special.softmax(head.logits(variables, test).astype(float), axis=1),
+            scipy.special.softmax(head.logits(variables, fold.test).astype(float), axis=1),
             linear.selection_score(labels[tuned], head.logits(variables, tuned), "macro_f1"),
         )
-        others = _linear_rows(probe, models, labels, protocols.Fold(train, test, inner))
-        results.append({"recurrent": recurrent} | others)
-    return protocols.rows(protocol, examples, classes, results)
+        results.append({"recurrent": recurrent} | _linear_rows(probe, models, labels, fold))
+    return protocols.rows(protocol, data, results)
 
 
 def _linear_rows(
-    probe: linear.Logistic, models: dict[str, np.ndarray], labels: np.ndarray, fold: protocols.Fold
+    probe: linear.Logistic, models: dict[str, np.ndarray], labels: np.ndarray, fold: linear.Fold
 ) -> dict[str, FoldResult]:
     """The inner folds tune each row for the mean of accuracy and macro-F1, and choose one row."""
     fits = {name: probe.fit(x, labels, fold.train, fold.inner) for name, x in models.items()}
@@ -207,9 +191,8 @@ def _linear_rows(
 
     outputs["mean"] = np.mean([outputs[name] for name in _AVERAGED], 0)
     held_out["mean"] = np.mean([refitted(name) for name in _AVERAGED], 0)
-    truth = np.concatenate([labels[rows] for _, rows in fold.inner])
     found = {
-        name: FoldResult(outputs[name], linear.selection_score(truth, each, "macro_f1"))
-        for name, each in held_out.items()
+        n: FoldResult(outputs[n], fold.score(labels, held_out[n], "macro_f1")) for n in outputs
     }
-    return found | {"chosen": found[max(found, key=lambda n: probe.score(truth, held_out[n]))]}
+    chosen = max(found, key=lambda name: fold.score(labels, held_out[name], probe.select))
+    return found | {"chosen": found[chosen]}

@@ -37,7 +37,10 @@ def upgrade(record: Record) -> dict[str, Any]:
 
 
 def upgrade_summary(summary: Record) -> dict[str, Any]:
-    """Returns the summary of a supervised or separation job, with the fields that 0.2.0 lacked."""
+    """Returns the summary of any job, with the fields that earlier releases lacked."""
+    if "corpus" in summary:  # The joint job's.
+        own = {"songs": summary["groups"], "skipped": summary["corpus"]["skipped"], "grouping": 1}
+        summary = {**own, "split_sizes": {}, **summary}
     kind = "regression" if summary.get("regression") else "classes"
     absent = {
         "songs": summary["examples"],

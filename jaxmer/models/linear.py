@@ -305,6 +305,18 @@ def selection_score(truth: np.ndarray, probabilities: np.ndarray, select: str) -
     return float(found.get(select, sum(found.values()) / 2))
 
 
+class Fold(NamedTuple):
+    """Of a nested cross-validation: the rows to train on and to test, and the splits to tune on."""
+
+    train: np.ndarray
+    test: np.ndarray
+    inner: Sequence[Split]
+
+    def score(self, labels: np.ndarray, held_out: np.ndarray, select: str) -> float:
+        """`selection_score` of outputs for the validation rows of `inner`, end to end."""
+        return selection_score(np.hstack([labels[b] for _, b in self.inner]), held_out, select)
+
+
 class FoldResult(NamedTuple):
     """A classifier's probabilities for a fold's test rows, and its validation macro-F1."""
 
@@ -313,22 +325,16 @@ class FoldResult(NamedTuple):
 
 
 def fit_fold(
-    probes: Mapping[str, Probe],
-    features: Mapping[str, Any],
-    labels: np.ndarray,
-    train: np.ndarray,
-    test: np.ndarray,
-    inner: Sequence[Split],
+    models: Mapping[str, tuple[Probe, Any]], labels: np.ndarray, fold: Fold
 ) -> dict[str, FoldResult]:
     """The results of the majority class, and of each named classifier on its features."""
-    truth = labels[[row for _, rows in inner for row in rows]]
-    width = next(iter(probes.values())).width
-    found = {"majority": [constant_baseline(labels[train], width, len(r)) for r in (test, truth)]}
-    for name, probe in probes.items():
-        fitted = probe.fit(features[name], labels, train, inner)
-        found[name] = [fitted.predict(features[name][test]), fitted.held_out]
+    sizes = len(fold.test), sum(len(rows) for _, rows in fold.inner)
+    found = {"majority": [constant_baseline(labels[fold.train], max(labels) + 1, n) for n in sizes]}
+    for name, (probe, features) in models.items():
+        fitted = probe.fit(features, labels, fold.train, fold.inner)
+        found[name] = [fitted.predict(features[fold.test]), fitted.held_out]
     return {
-        name: FoldResult(outputs, selection_score(truth, held_out, "macro_f1") if inner else None)
+        name: FoldResult(outputs, fold.score(labels, held_out, "macro_f1") if fold.inner else None)
         for name, (outputs, held_out) in found.items()
     }
 

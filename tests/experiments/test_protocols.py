@@ -1,4 +1,5 @@
 import dataclasses
+import types
 
 import numpy as np
 import pytest
@@ -6,7 +7,8 @@ from ml_collections import ConfigDict
 from sklearn import linear_model, model_selection, pipeline, preprocessing
 
 from jaxmer.datasets import splits
-from jaxmer.datasets.linking import Example
+from jaxmer.datasets.joint_data import JointData
+from jaxmer.datasets.linking import Clip
 from jaxmer.errors import JaxmerError
 from jaxmer.experiments import protocols
 from jaxmer.models import linear
@@ -17,28 +19,30 @@ CLASSES = ["a", "b", "c"]
 
 def examples(size=120, **columns):
     """Five clips a song, two songs an artist, and one label a song."""
-    plain = [
-        Example(str(i), "", [], [], CLASSES[i // 5 % 3], f"s{i // 5}", f"a{i // 10}", "", "")
+    plain = {"song": lambda i: f"s{i // 5}", "label": lambda i: CLASSES[i // 5 % 3]}
+    clips = [
+        Clip(str(i), group=f"a{i // 10}", words=[], chords=[], **{n: f(i) for n, f in makers})
+        for makers in [(plain | columns).items()]
         for i in range(size)
     ]
-    return [
-        dataclasses.replace(e, **{name: make(i) for name, make in columns.items()})
-        for i, e in enumerate(plain)
-    ]
+    return JointData.of(clips, types.SimpleNamespace(labels=CLASSES), vocabulary={})
+
+
+def predictions(protocol, matrix, data):
+    probe = linear.OneVsRest(3) if protocol.name == "paper" else linear.Logistic(3)
+    return protocols.cross_validate(protocol, {"m": (probe, matrix)}, data, 0)["m"].predictions
 
 
 def accuracy(protocol, matrix, data):
-    found = protocols.cross_validate(
-        protocol, {"m": protocols.Features(matrix)}, data, CLASSES, OPTIONS
-    )["m"].predictions
+    found = predictions(protocol, matrix, data)
     return (found.labels == found.predicted).mean()
 
 
 def test_no_song_or_artist_is_on_both_sides():
     data = examples()
     song, artist, paper = protocols.plan(data, OPTIONS)
-    assert splits.straddling([e.song for e in data], song.folds) == 0
-    assert splits.straddling([e.artist for e in data], artist.folds) == 0
+    assert splits.straddling(data.column("song"), song.folds) == 0
+    assert splits.straddling(data.column("group"), artist.folds) == 0
     names_the_song = np.eye(24)[np.arange(120) // 5]
     assert accuracy(paper, names_the_song, data) > 0.9
     assert accuracy(song, names_the_song, data) < 0.4
@@ -59,13 +63,11 @@ def test_a_fold_column_is_honoured_and_a_leak_in_it_is_reported():
 def test_a_split_column_tests_only_its_test_rows_and_never_learns_from_them():
     data = examples(split=lambda i: ("train", "train", "validation", "test")[i // 30])
     (protocol,) = protocols.plan(data, OPTIONS)
-    models = {"m": protocols.Features(np.random.default_rng(0).normal(size=(120, 5)))}
-    found = protocols.cross_validate(protocol, models, data, CLASSES, OPTIONS)["m"].predictions
+    matrix = np.random.default_rng(0).normal(size=(120, 5))
+    found = predictions(protocol, matrix, data)
     assert found.ids.tolist() == [str(i) for i in range(90, 120)]
-    relabelled = data[:90] + [dataclasses.replace(e, label="a") for e in data[90:]]
-    again = protocols.cross_validate(protocol, models, relabelled, CLASSES, OPTIONS)[
-        "m"
-    ].predictions
+    relabelled = dataclasses.replace(data, labels=np.append(data.labels[:90], np.zeros(30, int)))
+    again = predictions(protocol, matrix, relabelled)
     np.testing.assert_array_equal(again.outputs, found.outputs)
 
 
