@@ -87,15 +87,13 @@ def skipgram_to_loss(folder: Path) -> Iterator[Round]:
 
 def subword(folder: Path) -> Iterator[Round]:
     """A round is one pass of Lyrics2Vec, at the lyrics job's settings."""
-    from jaxmer.experiments import lyrics_pretraining  # The other rows do not pay for its imports.
+    from jaxmer.experiments.learners import pretraining  # The other rows do not pay its imports.
 
     lines, vectors = _Lines(folder), settings.load_config("configs/lyrics.py").vectors
     counts = lines.count()
     lexicon = Lexicon.covering(list(counts), vectors.buckets)
     start = np.random.default_rng(0).random((len(lexicon), vectors.dim), np.float32)
     start = (2 * start - 1) / vectors.dim
-    lines.settings = lyrics_pretraining.subword_settings(vectors.dim, vectors.learning_rate)
-    task = lyrics_pretraining.subword_task(
-        lines.settings, lexicon, counts, lines.index(), start, seed=0
-    )
+    lines.settings = pretraining.subword_settings(vectors.dim, vectors.learning_rate)
+    task = pretraining.subword_task(lines.settings, lexicon, counts, lines.index(), start, seed=0)
     return _passes(lines, task, lexicon)

@@ -124,7 +124,8 @@ def main(argv: list[str]) -> int:
         commands, unbroken = {}, {}
         importlib.import_module("librosa.filters")  # Or each child would spend a second on it.
         for job in jobs:
-            importlib.import_module(f"jaxmer.experiments.{job}")
+            module = job if job in ("joint", "separation") else "learners.fusion"
+            importlib.import_module(f"jaxmer.experiments.{module}")
             changes = tiny[job] | {"train.save_seconds": 0, "cpu_threads": 1}
             commands[job] = [f"--config=configs/{job}.py"]
             commands[job] += [f"--config.{key}={value}" for key, value in changes.items()]

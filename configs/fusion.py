@@ -26,6 +26,11 @@ def get_config(presets: str = "") -> ConfigDict:
     config.experiment = "fusion"  # The job that this config runs.
     config.seed = 0  # The seed of the weights, batches and dropout. The split has its own.
     config.cpu_threads = 0  # The most threads that compute on the CPU; 0 uses all.
+    # The rows of the scoreboard, as `jaxmer.experiments.learners` names them, separated by commas.
+    config.learners = "constant,tfidf,fusion"
+    # What is scored: "clips", with "song" before or after it to pool the clips of each song.
+    config.levels = "clips"
+    config.refit = False  # Whether to train once more, with the test part too, and export that.
 
     config.data = data = ConfigDict()
     data.corpus = ""  # The name of a public corpus. Presets set this.

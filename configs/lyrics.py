@@ -32,6 +32,11 @@ def get_config(presets: str = "") -> ConfigDict:
     config.cpu_threads = 0  # The threads that JAX may use on a CPU. 0 uses all.
     # The models to train, separated by commas. Presets add to this, and with none it is bilstm.
     config.models = ""
+    # The rows of the scoreboard, as `jaxmer.experiments.learners` names them, separated by commas.
+    config.learners = "majority,tfidf,text_models,ensemble"
+    # What is scored: "segment", with "song" before or after it. Songs pool their segments.
+    config.levels = "song,segment"
+    config.refit = False  # Whether to train once more, with the test part too, and export that.
 
     config.data = data = ConfigDict()
     data.corpus = ""  # The public corpora to read, separated by commas. Presets set this.

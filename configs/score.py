@@ -15,6 +15,10 @@ def get_config(presets: str = "") -> ConfigDict:
     config.experiment = "score"  # The job that this config runs.
     config.model = "small"  # The model to score: "small", "large", "open", or an export's folder.
     config.seed = 0  # The seed of the baselines' folds.
+    # The rows of the scoreboard, as `jaxmer.experiments.learners` names them, separated by commas.
+    config.learners = "finished_model"
+    # What is scored: "segment", with "song" before or after it. Songs pool their segments.
+    config.levels = "song,segment"
 
     config.data = data = ConfigDict()
     data.corpus = ""  # A public corpus to score on, in place of your own data.

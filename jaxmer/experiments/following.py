@@ -37,7 +37,8 @@ def follow(
     while running:
         running = workdir.is_running()  # Asked first, so that the last save is not missed.
         for stage, steps in workdir.stages().items():
-            passed = stage.startswith(_UNSCORED) or only not in (None, stage)
+            passed = stage.startswith(_UNSCORED) or stage.endswith("_refit")
+            passed = passed or only not in (None, stage)
             if passed or (stage, steps[-1]) in scored:
                 continue
             scored.add((stage, steps[-1]))

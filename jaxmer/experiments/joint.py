@@ -57,7 +57,7 @@ def _check(config: ConfigDict) -> None:
     optimisers.check(config.transfer)
 
 
-def _load(config: ConfigDict, stored: runner.Record | None) -> JointData:
+def _load(config: ConfigDict, _workdir: Workdir, stored: runner.Record | None) -> JointData:
     data = joint_data.load(config.data, stored=stored)
     protocols.plan(data, config.eval)  # Labels that cannot be scored fail before training.
     if config.transfer.encoders:

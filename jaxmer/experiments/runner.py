@@ -24,6 +24,7 @@ Record = Mapping[str, Any]
 """The contents of a workdir's data.json."""
 
 _LIMITS = {"seed": (0, 2**31 - 1), "train.save_seconds": (0, 10**9), "train.keep": (1, 10**9)}
+_SUPERVISED = ("lyrics", "audio", "fusion", "score")  # The configs of one job.
 _VISIBLE_CHANGE = 5e-4  # Half of the last digit that a table shows.
 
 
@@ -73,8 +74,8 @@ class Job(Generic[D]):
     """What one kind of experiment does for itself.
 
     Attributes:
-        title: The report's heading.
-        limits: The allowed values of settings, as `settings.require` takes them.
+        title: The report's heading, unless the results have their own.
+        limits: The allowed values of any settings, as `settings.require` takes them.
         check: Refuses settings that `limits` cannot express, before any data is read.
         load: Reads the data that a config names. It is given the stored record if a run resumes.
         fingerprints: Names all that the results depend on. A run resumes only if none has changed.
@@ -88,7 +89,7 @@ class Job(Generic[D]):
     title: str
     limits: Mapping[str, tuple[Any, ...]]
     check: Callable[[ConfigDict], None] = lambda _: None
-    load: Callable[[ConfigDict, Record | None], D]
+    load: Callable[[ConfigDict, Workdir, Record | None], D]
     fingerprints: Callable[[Run[D]], Mapping[str, str]]
     store: Callable[[Run[D]], Record]
     restore: Callable[[Workdir, Record], D]
@@ -98,19 +99,21 @@ class Job(Generic[D]):
 
 
 def _job(experiment: str) -> Job[Any]:
-    job: Job[Any] = importlib.import_module(f"jaxmer.experiments.{experiment}").JOB
+    name = "supervised" if experiment in _SUPERVISED else experiment
+    job: Job[Any] = importlib.import_module(f"jaxmer.experiments.{name}").JOB
     return job
 
 
 def train(config: ConfigDict, workdir: Workdir) -> dict[str, Any]:
     """Trains or resumes the job of a complete config, and evaluates it. Returns its metrics."""
     job, data_file = _job(config.experiment), workdir.path / "data.json"
-    common = {key: span for key, span in _LIMITS.items() if key in settings.flatten(config)}
-    settings.require(config, {**common, **job.limits})
+    given = settings.flatten(config)
+    limits = {key: span for key, span in {**_LIMITS, **job.limits}.items() if key in given}
+    settings.require(config, limits)
     job.check(config)
     workdir.check(config)
     stored = storage.read_json(data_file) if data_file.exists() else None
-    run = Run(config, workdir, hosts.leader_first(lambda: job.load(config, stored)))
+    run = Run(config, workdir, hosts.leader_first(lambda: job.load(config, workdir, stored)))
     fingerprints = hosts.leader_first(lambda: job.fingerprints(run))
 
     def store() -> None:
@@ -144,7 +147,9 @@ def evaluate(
     run = restore(workdir)
     job = _job(run.config.experiment)
     results = job.evaluate(run, Request(stage, step, other))
-    return write(results, job.title, run.config, workdir.results(stage, step, other))
+    return write(
+        results, results.title or job.title, run.config, workdir.results(stage, step, other)
+    )
 
 
 def export(workdir: Workdir, out: storage.Place, stage: str | None = None) -> None:

@@ -16,13 +16,14 @@ from jaxmer.datasets.stem_data import StemData
 from jaxmer.datasets.summary import Summary
 from jaxmer.errors import JaxmerError
 from jaxmer.experiments import folds, runner, separation_scores
+from jaxmer.experiments.learners.networks import trainer_stage
 from jaxmer.features.batches import Arrays
 from jaxmer.inference import separators
 from jaxmer.metrics import scores
 from jaxmer.models import cpu, wave_u_net
 from jaxmer.reports import separation as separation_report
 from jaxmer.reports.results import Results
-from jaxmer.training import loop, optimisers, supervised
+from jaxmer.training import optimisers, supervised
 from jaxmer.training.workdir import Stage, Workdir
 
 STAGES = ("separator", "refined")
@@ -80,7 +81,7 @@ def _check(config: ConfigDict) -> None:
     optimisers.check(config.train)
 
 
-def _load(config: ConfigDict, stored: runner.Record | None) -> Stems:
+def _load(config: ConfigDict, _workdir: Workdir, stored: runner.Record | None) -> Stems:
     songs = stem_data.load(config.data, stored)
     return Stems(songs, separation_scores.fit_filter(songs.audio, songs.rows("train")))
 
@@ -132,21 +133,21 @@ def _stage(run: Run, name: str, batch_size: int, learning_rate: float) -> Stage:
 
     every = min(options.validate_every, options.steps)
     rate = ConfigDict(options.to_dict() | {"learning_rate": learning_rate})
-    trainer = supervised.Trainer(
+    return trainer_stage(
+        name,
+        rate,
+        steps=options.steps,
+        every=every,
         model=model,
         start=start,
         loss=lambda errors, _: errors[options.loss].mean(),
         measure=measure,
         train=train,
         validation=held_out,
-        optimiser=optimisers.from_config(rate, options.steps),
-        validate_every=every,
         patience=options.patience,
         seed=config.seed,
         steps_per_call=1,
     )
-    steps = every * math.ceil(options.steps / every)
-    return Stage(name, trainer, loop.Schedule(steps, every, options.save_seconds, options.keep))
 
 
 def _best(

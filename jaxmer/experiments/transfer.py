@@ -17,7 +17,7 @@ from jaxmer.datasets.corpora import texts as text_corpora
 from jaxmer.datasets.joint_data import JointData
 from jaxmer.errors import JaxmerError
 from jaxmer.experiments import protocols
-from jaxmer.experiments.heads import HeadOnVectors
+from jaxmer.experiments.learners.networks import HeadOnVectors
 from jaxmer.features import encoders, harmony
 from jaxmer.features.batches import VectorInputs
 from jaxmer.inference import exports, text_models

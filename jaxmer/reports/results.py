@@ -194,6 +194,7 @@ class Results:
     """All that an evaluation found.
 
     Attributes:
+        title: The report's heading, if it is not the job's.
         data: The summary of the data that was tested.
         boards: The scored predictions, the headline first.
         stages: Each stage's `step` and `history`, as `Best.summary` gives them.
@@ -206,6 +207,7 @@ class Results:
         extra: More fields for metrics.json. A job with no boards gives its `results` here.
     """
 
+    title: str = ""
     data: DataSummary
     boards: Sequence[Scoreboard] = ()
     stages: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
@@ -215,6 +217,20 @@ class Results:
     tables: Sequence[Table] = ()
     sections: Sequence[Section] = ()
     extra: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    def extended(
+        self,
+        findings: Sequence[str] = (),
+        sections: Sequence[Section] = (),
+        extra: Mapping[str, Any] | None = None,
+    ) -> "Results":
+        """The same results, with more findings, sections and fields."""
+        return dataclasses.replace(
+            self,
+            findings=[*self.findings, *findings],
+            sections=[*self.sections, *sections],
+            extra={**self.extra, **(extra or {})},
+        )
 
     @property
     def headline_ranking(self) -> Ranking | None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxmer import settings, storage
 from jaxmer.datasets import corpora
-from jaxmer.experiments import lyrics, runner
+from jaxmer.experiments import runner, supervised
 from jaxmer.inference import text_models
 from jaxmer.metrics import scores
 from jaxmer.metrics.predictions import Predictions, Target
@@ -20,7 +20,9 @@ RECIPE = "configs/lyrics.py:shipped_emotions"
 def build(out: Path, workdir: Path) -> None:
     """Trains in `workdir`, or goes on there, and writes the export `out/emotions`."""
     runner.train(settings.load_config(RECIPE), Workdir(workdir))
-    lyrics.export(runner.restore(Workdir(workdir)), out / "emotions", None, small=True)
+    run = runner.restore(Workdir(workdir))
+    run.config.int8 = True
+    supervised.JOB.export(run, out / "emotions", None)
     write_card(out / "emotions")
 
 

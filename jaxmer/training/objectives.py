@@ -7,7 +7,8 @@ An objective gives the loss of each example, and turns logits into probabilities
 
 import abc
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import jax.numpy as jnp
@@ -129,6 +130,57 @@ class Regression(Objective):
 
     def interpret(self, logits: np.ndarray) -> np.ndarray:
         return np.asarray(self.mean + logits.astype(np.float64) * self.deviation)
+
+
+def columns(targets: Sequence[Target]) -> list[slice]:
+    """Where each target's logits lie when those of all stand side by side."""
+    edges = itertools.accumulate((len(target.names) for target in targets), initial=0)
+    return list(itertools.starmap(slice, itertools.pairwise(edges)))
+
+
+@dataclasses.dataclass(frozen=True)
+class MultiTask(Objective):
+    """Hard parameter sharing (Caruana 1997): the sum of the losses of an example's heads.
+
+    The heads' logits stand side by side, and so do their labels, with classes one-hot and NaN for
+    what is unknown.
+    """
+
+    heads: Sequence[Objective]
+
+    @classmethod
+    def of(
+        cls, heads: Sequence[Objective], labels: Sequence[np.ndarray]
+    ) -> tuple[Self, np.ndarray]:
+        """The objective, and the `[examples, logits]` labels that it takes."""
+        blocks = [
+            np.where(each[:, None] < 0, np.nan, np.eye(len(head.target.names))[each])
+            if head.target.kind == "classes"
+            else each
+            for head, each in zip(heads, labels, strict=True)
+        ]
+        names = [name for head in heads for name in head.target.names]
+        return cls(Target("multi_label", names), tuple(heads)), np.hstack(blocks)
+
+    @classmethod
+    def fit(cls, target: Target, labels: np.ndarray, balance: float) -> Self:
+        raise TypeError("fit each head's objective, and join them with MultiTask.of")
+
+    def _by_head(self) -> Iterator[tuple[Objective, slice]]:
+        return zip(self.heads, columns([head.target for head in self.heads]), strict=True)
+
+    def losses(self, logits: Array, truth: Array) -> Array:
+        total = jnp.zeros(len(truth))
+        for head, own in self._by_head():
+            labels, known = truth[:, own], ~jnp.isnan(truth[:, own]).all(1)
+            labels = jnp.nan_to_num(labels).argmax(1) if head.target.kind == "classes" else labels
+            total += jnp.where(known, head.losses(logits[:, own], labels), 0)
+        return total
+
+    def interpret(self, logits: np.ndarray) -> np.ndarray:
+        return np.concatenate(
+            [head.interpret(logits[..., own]) for head, own in self._by_head()], -1
+        )
 
 
 OBJECTIVES: dict[str, type[Objective]] = {

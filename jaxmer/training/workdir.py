@@ -8,6 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+import safetensors.numpy
 from etils import epath
 from ml_collections import ConfigDict
 
@@ -93,6 +95,18 @@ class Workdir:
 
     def write_json(self, name: str, value: Any) -> None:
         hosts.on_leader(lambda: storage.write_json(self.path / name, value))
+
+    def write_arrays(self, name: str, arrays: Mapping[str, np.ndarray]) -> None:
+        """Writes `<name>.safetensors`, unless an earlier start of the run has."""
+        if not (path := self.path / f"{name}.safetensors").exists():
+            storage.write_bytes(path, safetensors.numpy.save(dict(arrays)))
+
+    def read_arrays(self, name: str) -> dict[str, np.ndarray]:
+        path = self.path / f"{name}.safetensors"
+        try:
+            return safetensors.numpy.load(path.read_bytes())
+        except (OSError, safetensors.SafetensorError) as error:
+            raise FileError(path, "missing or damaged") from error
 
     def train(self, stage: str, task: loop.Task, schedule: loop.Schedule) -> None:
         loop.train(

@@ -1,4 +1,4 @@
-"""What a report says: the best row on validation, each test in words, and ratings' scales."""
+"""What a report says: the best row on validation, each test in words, and ratings' other_data."""
 
 import dataclasses
 import json
@@ -10,7 +10,7 @@ import pytest
 import jaxmer
 from jaxmer.datasets import corpora, remixes
 from jaxmer.datasets.dataset import Dataset
-from jaxmer.experiments import scales, separation_scores
+from jaxmer.experiments import other_data, separation_scores
 from jaxmer.metrics.predictions import Predictions, Target
 from jaxmer.reports import findings
 from jaxmer.reports.results import Results, Row, Scoreboard
@@ -100,12 +100,12 @@ def test_the_fixed_filter_gets_a_validation_gain():
 def test_stated_scales_are_mapped():
     learned = rated("deam", np.array([[2.0, 8.0], [6.0, 4.0]]))
     other = rated("emobank", np.array([[1.0, 3.0], [5.0, 2.0]]))
-    found = scales.ratings_for(learned, other)
+    found = other_data.ratings_for(learned, other)
     assert found.labels.tolist() == [[1, 5], [9, 3]]
     assert "from 1 to 5" in found.summary.notes[-1]
-    outputs, note = scales.outputs_for(learned, np.array([[-1, 0.5]]), (-1, 1))
+    outputs, note = other_data.outputs_for(learned, np.array([[-1, 0.5]]), (-1, 1))
     assert (outputs.tolist(), "from 1 to 9" in note) == ([[1, 7]], True)
-    assert scales.of_dataset(rated("deam", np.array([[[-0.5, 0.3]]]))) is None  # Over time.
+    assert other_data.of_dataset(rated("deam", np.array([[[-0.5, 0.3]]]))) is None  # Over time.
 
 
 def on_other_ratings(tmp_path, times, plus):

@@ -16,13 +16,13 @@ Factory = Callable[[Context], Learner | Iterable[Learner]]
 # jaxmer's own are imported when a config names them, since some need slow imports.
 _FACTORIES: dict[str, str | Factory] = {
     "majority": "baselines:Majority",
-    "constant": "baselines:Constant",
+    "constant": "baselines:constant",
     "tfidf": "baselines:tfidf",
     "mfcc": "audio:mfcc_baselines",
     "audio_model": "audio:models",
     "text_models": "text:models",
-    "ensemble": "pools:Ensemble",
-    "fusion": "pools:fusion",
+    "ensemble": "networks:Ensemble",
+    "fusion": "fusion:models",
     "finished_model": "finished:with_baselines",
 }
 
@@ -46,5 +46,6 @@ def build(context: Context) -> list[Learner]:
         entry = _FACTORIES[name]
         factory = pkgutil.resolve_name(f"{__name__}.{entry}") if isinstance(entry, str) else entry
         made = factory(context)
-        context.learners += [made] if isinstance(made, Learner) else made
+        listed = [made] if isinstance(made, Learner) else made
+        context.learners += [learner for learner in listed if learner.has_enough]
     return context.learners

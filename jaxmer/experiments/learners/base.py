@@ -1,21 +1,25 @@
 """`Learner`, one row of the supervised job's scoreboard, and the `Context` that it learns in."""
 
 import abc
+import collections
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from ml_collections import ConfigDict
 
 from jaxmer import settings, storage
 from jaxmer.datasets.dataset import Dataset
+from jaxmer.datasets.summary import Summary
 from jaxmer.errors import FileError
 from jaxmer.experiments import folds, runner
 from jaxmer.reports.results import Results
 from jaxmer.training import objectives
 from jaxmer.training.workdir import Best, Stage, Workdir
+
+L = TypeVar("L", bound="Learner")
 
 
 @dataclasses.dataclass(eq=False)
@@ -28,20 +32,24 @@ class Context:
         record: Its data.json, if it has one yet. What a learner adds here is stored with it.
         whole: The dataset with all its heads. It is None until the data has been read.
         head: The head that these learners predict.
+        heads: Each head's context.
         restored: Whether the dataset is the workdir's copy, which lacks the audio.
         request: The stage and step that are being evaluated, if not all at their latest.
         learners: The rows of the scoreboard.
-        cache: Features, which all heads share.
+        features: Those of the run's own data, by file and key. All heads share them.
+        cache: Anything else that all heads share.
     """
 
     config: ConfigDict
     workdir: Workdir
-    record: dict[str, Any]
+    record: collections.ChainMap[str, Any]
     whole: Dataset = None  # type: ignore[assignment]
     head: str = ""
+    heads: Mapping[str, "Context"] = dataclasses.field(default_factory=dict)
     restored: bool = False
     request: runner.Request = dataclasses.field(default_factory=runner.Request)
-    learners: list["Learner"] = dataclasses.field(default_factory=list)
+    learners: list["Learner"] = dataclasses.field(default_factory=list, init=False)
+    features: dict[tuple[str, str], np.ndarray] = dataclasses.field(default_factory=dict)
     cache: dict[Any, Any] = dataclasses.field(default_factory=dict)
 
     @functools.cached_property
@@ -52,6 +60,15 @@ class Context:
     @functools.cached_property
     def levels(self) -> folds.Levels:
         return folds.Levels(self.dataset, settings.split_names(self.config.levels))
+
+    @functools.cached_property
+    def songs(self) -> "Context":
+        """The context of learners that take whole songs."""
+        return dataclasses.replace(self, whole=self.levels.songs, head="")
+
+    @property
+    def summary(self) -> Summary:
+        return self.whole.summary
 
     @property
     def is_first_head(self) -> bool:
@@ -100,18 +117,27 @@ class Learner(abc.ABC):
 
     def __init__(self, context: Context) -> None:
         self.context, self.config = context, context.config
+        self._outputs: dict[Any, np.ndarray] = {}
 
     # Data.
 
     def present(self, dataset: Dataset) -> np.ndarray:
         """`[examples]`: which have its inputs. A segment of text always has its lyrics."""
-        needed = [n for n in self.inputs if n != "lyrics" or self.context.levels.unit != "segment"]
-        return np.all([np.ones(len(dataset.examples)), *map(dataset.present.get, needed)], 0)
+        is_text = self.context.levels.unit == folds.SEGMENT
+        needed = [name for name in self.inputs if not (is_text and name == "lyrics")]
+        return np.all([np.ones(len(dataset.examples)), *(dataset.present[n] for n in needed)], 0)
 
     @functools.cached_property
     def dataset(self) -> Dataset:
         """The head's dataset, with the examples that lack its inputs in no fold."""
         return self.context.dataset.only(self.present(self.context.dataset))
+
+    @property
+    def has_enough(self) -> bool:
+        """Whether each fold has examples with its inputs to train on and to validate with."""
+        if self.context.whole is None or self.present(self.context.whole).all():
+            return True
+        return all((self.dataset.folds == part).any(1).all() for part in ("train", "validation"))
 
     def encode(self, dataset: Dataset) -> np.ndarray:
         """Computes `[examples, ...]` fixed features, for a learner with a `features_file`."""
@@ -124,16 +150,13 @@ class Learner(abc.ABC):
 
     def features(self, dataset: Dataset) -> np.ndarray:
         """What `encode` gives. Those of the run's own data are computed once, and stored."""
-        context = self.context
-        key = self.features_file, self.features_key, id(dataset.examples)
-        if key not in context.cache:
-            own = dataset.examples is context.whole.examples
-            if own and context.restored:
-                found = context.workdir.read_arrays(self.features_file)[self.features_key]
-            else:
-                found = self.encode(context.whole if own else dataset)
-            context.cache[key] = found, dataset.examples  # Held, so that their id is not reused.
-        return np.asarray(context.cache[key][0])
+        context, key = self.context, (self.features_file, self.features_key)
+        if dataset.examples is not context.whole.examples:
+            return self.encode(dataset)
+        if key not in context.features:
+            stored = context.restored and context.workdir.read_arrays(self.features_file)
+            context.features[key] = stored[key[1]] if stored else self.encode(context.whole)
+        return context.features[key]
 
     def load(self) -> Dataset | None:
         """The run's dataset, if this learner decides how the data is read."""
@@ -169,6 +192,11 @@ class Learner(abc.ABC):
         """Whether it and its parts have checkpoints."""
         saved = not self.has_stages or self.context.workdir.checkpoints(self.stage_name(fold)).steps
         return bool(saved) and all(part.is_trained(fold) for part in self.parts)
+
+    def is_stage(self, stage: str, fold: int) -> bool:
+        """Whether a stage trained it, or its only part."""
+        own = self.has_stages and self.stage_name(fold) == stage
+        return own or (len(self.parts) == 1 and self.parts[0].is_stage(stage, fold))
 
     @functools.cached_property
     def best(self) -> Callable[[int], Best]:
@@ -211,8 +239,8 @@ class Learner(abc.ABC):
         if not len(rows):
             return None
         outputs = folds.filled(self.context.dataset, fold, self.held_out_for_all(fold)[rows])
-        songs = self.for_songs and self.for_songs.validation_score(fold)
-        return levels.selection_score(rows, outputs, songs)
+        songs = self.for_songs if levels.selects_by_song else None
+        return levels.selection_score(rows, outputs, songs and songs.validation_score(fold))
 
     @functools.cached_property
     def held_out_for_all(self) -> Callable[[int], np.ndarray]:
@@ -222,20 +250,36 @@ class Learner(abc.ABC):
     def predict_for_all(self, fold: int, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
         """`predict` as an array for all examples, with NaN but for `rows` that have its inputs."""
         rows = rows[self.present(dataset)[rows]]
-        return folds.spread(dataset, rows, self.predict(fold, dataset, rows) if len(rows) else None)
+        if (key := (fold, dataset, rows.tobytes())) not in self._outputs:
+            outputs = self.predict(fold, dataset, rows) if len(rows) else None
+            self._outputs[key] = folds.spread(dataset, rows, outputs)
+        return self._outputs[key]
+
+    def tested_in(self, dataset: Dataset) -> np.ndarray:
+        """`[examples]`: names the model that tests each. Segments in one fold have "test"."""
+        one_split = self.context.levels.unit == folds.SEGMENT and dataset.summary.folds == 1
+        return np.asarray(dataset.folds[0] if one_split else dataset.tested_in)
 
     # Reporting and exporting.
+
+    def peers(self, kind: type[L], results: Results) -> list[L]:
+        """The learners of one kind that have a row in `results`."""
+        scored = (row for row in self.context.learners if row.name in results.boards[0].rows)
+        return [row for row in scored if isinstance(row, kind)]
 
     def describe(self, results: Results, tested: Dataset, scored: Sequence[int]) -> Results:
         """Adds its own findings, sections or fields to the results of the `scored` folds."""
         return results
 
-    def precedence(self, fold: int) -> float:
-        """Of the models with most parts, the first with the highest of this is exported."""
+    def precedence(self, fold: int) -> float | None:
+        """Of the models with most parts, the first with the highest is exported. None never is."""
         return 0.0
 
-    def export(self, fold: int, out: storage.Place, results: Callable[[], Results]) -> None:
-        """Writes its model into the empty folder `out`. `results` scores the run, for the card."""
+    def export(self, fold: int, out: storage.Place, results: Callable[[], Results] | None) -> None:
+        """Writes its model into the empty folder `out`.
+
+        `results` scores the run, for the card. A member of another's export is given none.
+        """
         raise FileError(self.context.workdir.path, "holds no model", f"{self.title} has no export")
 
     def with_parts(self) -> list["Learner"]:

@@ -10,7 +10,7 @@ import tqdm
 
 from jaxmer import storage
 from jaxmer.datasets import songs as song_loader
-from jaxmer.datasets.dataset import Example
+from jaxmer.datasets.dataset import Dataset
 from jaxmer.errors import JaxmerError
 from jaxmer.inference import exports, text_models
 from jaxmer.inference.predictor import Predictor, Record
@@ -94,8 +94,9 @@ def of_texts(texts: Iterable[str]) -> Iterator[Song]:
         yield from song_loader.load(Song("", (Segment(text),)))
 
 
-def of_clip(example: Example, song: Song, samples: np.ndarray) -> Song:
+def of_clip(dataset: Dataset, row: int) -> Song:
     """The part of a song that an example labels: its lines, their chords, and its sound."""
+    example, song, waveform = dataset.examples[row], dataset.songs[row], None
     start, end = example.start or 0.0, example.end or np.inf
     inside = [
         Segment(line.text, cast=line.cast)
@@ -106,5 +107,6 @@ def of_clip(example: Example, song: Song, samples: np.ndarray) -> Song:
     chords = song.chords if is_whole else tuple(line.cast for line in inside if line.cast)
     if example.text and not any(line.text for line in inside):  # Whisper heard it.
         inside.append(Segment(example.text))
-    waveform = Waveform(Song(audio=samples, rate=RATE)) if len(samples) else None
+    if dataset.present["audio"][row] and (sound := dataset.forms.get("mixture")):
+        waveform = Waveform(Song(audio=sound.read(row, 0, sound.lengths[row]), rate=RATE))
     return dataclasses.replace(song, lines=tuple(inside), chords=chords, waveform=waveform)

@@ -1,10 +1,10 @@
-"""Brings a model and ratings that it did not learn from onto one scale, or says that it cannot."""
+"""Testing a model on data that it did not learn from: leaks, and the scales of ratings."""
 
 import dataclasses
 
 import numpy as np
 
-from jaxmer.datasets import corpora
+from jaxmer.datasets import corpora, tokens
 from jaxmer.datasets.dataset import Dataset
 from jaxmer.errors import JaxmerError
 from jaxmer.reports import findings
@@ -14,6 +14,32 @@ Scale = tuple[float, float]
 
 _FAR = 3  # Standard deviations between two means, or the ratio of two deviations.
 _ENOUGH = 8  # Fewer ratings may lie close together by chance.
+
+
+def for_testing(other: Dataset, learned: Dataset, *, is_text: bool) -> Dataset:
+    """Other data, as a run is tested on it.
+
+    Its ratings are brought to the run's scale, and the artists and files that the run met are
+    counted. If it `is_text` alone, the segments that the run learned from are left out.
+    """
+    other = ratings_for(learned, other.with_leaks_from(learned))
+    if not is_text:
+        return other
+    known = {tokens.clean(text) for text in learned.column("text")[learned.folds[0] != "test"]}
+    tested = other.rows("test")
+    fresh = [row for row in tested if tokens.clean(other.examples[row].text) not in known]
+    if not fresh:
+        raise JaxmerError("the run has learned from every segment of that data")
+    summary, met = other.summary, len(tested) - len(fresh)
+    songs = len(set(other.column("song")[fresh]))
+    size = dataclasses.replace(summary.split_sizes["test"], songs=songs, examples=len(fresh))
+    summary = dataclasses.replace(
+        summary,
+        split_sizes=learned.summary.split_sizes | {"test": size},
+        skipped=summary.skipped | ({"segment that the run learned from": met} if met else {}),
+    )
+    is_fresh = np.isin(np.arange(len(other.examples)), fresh)
+    return dataclasses.replace(other.only(is_fresh), summary=summary)
 
 
 def stated(corpus: str, values: np.ndarray) -> Scale | None:

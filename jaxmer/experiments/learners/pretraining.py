@@ -10,18 +10,20 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 import safetensors.numpy
+from ml_collections import ConfigDict
 
 from jaxmer import storage
 from jaxmer.datasets import tokens
 from jaxmer.errors import JaxmerError
-from jaxmer.experiments.lyrics_models import LyricsRun
+from jaxmer.experiments.learners.base import Context
+from jaxmer.experiments.learners.networks import trainer_stage
 from jaxmer.features import downloads, encoders, fasttext_files, subwords
 from jaxmer.features import elmo as elmo_files
 from jaxmer.features.batches import Arrays, Batches
 from jaxmer.features.subwords import Lexicon
 from jaxmer.models import elmo, pairs
 from jaxmer.models.skipgram import Bags
-from jaxmer.training import hosts, loop, optimisers, skipgram, supervised
+from jaxmer.training import hosts, loop, skipgram, supervised
 from jaxmer.training.workdir import Stage
 from jaxmer.zoo import elmo_models
 from jaxmer.zoo.subword_models import LEXICON
@@ -33,10 +35,15 @@ Texts = Sequence[Sequence[str]]
 class Pretraining:
     """Prepares what the `pretraining` of a `ModelSpec` names. It learns from no label."""
 
-    def __init__(self, run: LyricsRun) -> None:
-        self.config, self.workdir, self.data = run.config, run.workdir, run.data
+    def __init__(self, context: Context, needed: Collection[str]) -> None:
+        self.config, self.workdir, self.data = context.config, context.workdir, context.whole
+        self._needed = needed
+        if any(needed) and self.config.data.get("folds", 1) > 1:
+            raise JaxmerError("pre-training would see the other folds' test text; use one fold")
 
-    def stages(self, needed: Collection[str]) -> Iterator[Stage]:
+    def stages(self) -> Iterator[Stage]:
+        """Yields what the run's models need, the first time that it is called."""
+        needed, self._needed = self._needed, ()
         if "subwords" in needed or "lyrics2vec" in needed:
             hosts.on_leader(self._prepare_subwords)
         if "lyrics2vec" in needed and self.config.vectors.passes:
@@ -47,6 +54,13 @@ class Pretraining:
             self.workdir.write_json(elmo_models.OPTIONS, dataclasses.asdict(options))
             if not self.config.elmo.weights:
                 yield self._bilm(options)
+
+    @functools.cached_property
+    def histories(self) -> dict[str, Any]:
+        """The `step` and `history` of each of its stages that has a checkpoint."""
+        stores = {name: self.workdir.checkpoints(name) for name in ("lyrics2vec", "bilm")}
+        restored = {name: store.restore() for name, store in stores.items() if store.steps}
+        return {n: {"step": step, "history": history} for n, (step, _, history) in restored.items()}
 
     def first_weights(self, pretraining: str) -> dict[str, Any]:
         """The part of a model's variables that the finished `stages` give."""
@@ -74,12 +88,6 @@ class Pretraining:
     def _counts(self) -> dict[str, int]:
         counts = collections.Counter(word for text in self.train for word in text)
         return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
-
-    def _stage(self, name: str, task: loop.Task, steps: int, log_every: int) -> Stage:
-        options = self.config.train
-        return Stage(
-            name, task, loop.Schedule(steps, log_every, options.save_seconds, options.keep)
-        )
 
     def _prepare_subwords(self) -> None:
         """Writes the lexicon and the table to start from, unless the workdir has them."""
@@ -135,7 +143,8 @@ class Pretraining:
         steps = math.ceil(
             self.config.vectors.passes * int(splits["train"].bounds[1]) / options.batch_size
         )
-        return self._stage("lyrics2vec", task, steps, math.ceil(steps / 10))
+        saving = self.config.train.save_seconds, self.config.train.keep
+        return Stage("lyrics2vec", task, loop.Schedule(steps, math.ceil(steps / 10), *saving))
 
     def _bilm(self, options: elmo.Options) -> Stage:
         """Pre-trains a small biLM, in place of the official weights."""
@@ -154,19 +163,21 @@ class Pretraining:
             for rows in np.split(np.arange(len(inputs.lengths)), [len(self.train)])
         )
         model, steps = elmo.LanguageModel(options, len(ids) + 1), config.elmo.epochs * len(train)
-        trainer = supervised.Trainer(
+        saving = {name: config.train[name] for name in ("save_seconds", "keep")}
+        return trainer_stage(
+            "bilm",
+            ConfigDict(config.elmo.to_dict() | saving),
+            steps=steps,
+            every=len(train),
             model=model,
             start=lambda key: supervised.initialise(model, key, train[0]),
             loss=lambda outputs, _: outputs["loss"].sum() / outputs["count"].sum(),
             measure=_perplexity,
             train=train,
             validation=validation,
-            optimiser=optimisers.from_config(config.elmo, steps),
-            validate_every=len(train),
             patience=1,
             seed=config.seed,
         )
-        return self._stage("bilm", trainer, steps, len(train))
 
     def _bilm_weights(self) -> dict[str, Any]:
         if file := self.config.elmo.weights:

@@ -1,0 +1,132 @@
+"""The learners that need no network: the constant, TF-IDF, and a linear probe of any features."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from jaxmer.datasets import splits, tokens
+from jaxmer.datasets.dataset import Dataset
+from jaxmer.experiments import folds
+from jaxmer.experiments.learners.base import Context, Learner
+from jaxmer.metrics import scores
+from jaxmer.models import linear
+from jaxmer.music.songs import CURVES
+from jaxmer.training import loop, probes
+from jaxmer.training.workdir import Stage
+
+
+class Majority(Learner):
+    """Gives every example the share of each class or label in training, or the mean rating."""
+
+    name, is_baseline = "majority", True
+    other_title = "Training mean"
+
+    @property
+    def title(self) -> str:  # type: ignore[override]
+        return "Majority class" if self.dataset.target.kind == "classes" else self.other_title
+
+    def predict(self, fold: int, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+        constant = folds.constant(self.dataset, self.dataset.rows("train", fold))
+        return np.tile(constant, (len(rows), 1))
+
+    @functools.cached_property
+    def for_songs(self) -> Learner:
+        return type(self)(self.context.songs)
+
+
+def constant(context: Context) -> Learner:
+    """`Majority`, whose row is named "mean" for ratings."""
+    return (_Mean if context.whole and context.dataset.target.is_regression else Majority)(context)
+
+
+class _Mean(Majority):
+    name, other_title = "mean", "Mean rating"
+
+
+def tfidf_outputs(
+    dataset: Dataset, train: np.ndarray, validation: np.ndarray, texts: Sequence[str]
+) -> list[np.ndarray]:
+    """Learns from the `train` rows. Returns the outputs for the `validation` rows, and `texts`."""
+    parts = dataset.column("text")[train], dataset.column("text")[validation], texts
+    words, target = [list(map(tokens.words, part)) for part in parts], dataset.target
+    labels = dataset.labels[train], dataset.labels[validation]
+    return linear.tfidf_baseline(words, *labels, len(target.names), target.kind)
+
+
+class Tfidf(Learner):
+    """A linear model of words and word pairs, tuned on the validation part."""
+
+    name, inputs, is_baseline = "tfidf", ("lyrics",), True
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.title = "TF-IDF of the lyrics" if "modalities" in self.config.data else "TF-IDF"
+        self._validated: dict[int, np.ndarray] = {}
+
+    def predict(self, fold: int, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+        train, validation = (self.dataset.rows(part, fold) for part in ("train", "validation"))
+        texts = dataset.column("text")[rows].tolist()
+        self._validated[fold], outputs = tfidf_outputs(self.dataset, train, validation, texts)
+        return outputs
+
+    def held_out(self, fold: int) -> tuple[np.ndarray, np.ndarray]:
+        if fold not in self._validated:
+            return super().held_out(fold)
+        return self.dataset.rows("validation", fold), self._validated[fold]
+
+    @functools.cached_property
+    def for_songs(self) -> Learner:
+        return Tfidf(self.context.songs)
+
+
+def tfidf(context: Context) -> list[Learner]:
+    """`Tfidf`, unless the run reads no lyrics, or its ratings vary within an example."""
+    data = context.config.data
+    wanted = "lyrics" in data.get("modalities", "lyrics") and data.target != CURVES
+    return [Tfidf(context)] if wanted else []
+
+
+class LinearProbe(Learner):
+    """A dense layer on `features`. It learns outside the test part, and cross-validates there."""
+
+    has_stages = True
+
+    def _rows(self, fold: int) -> np.ndarray:
+        return np.flatnonzero(np.isin(self.dataset.folds[fold], ("train", "validation")))
+
+    def fit(self, fold: int) -> probes.ProbeWeights:
+        rows, dataset = self._rows(fold), self.dataset
+        labels, groups = dataset.labels[rows], dataset.column("group")[rows]
+        return probes.fit(self.features(dataset)[rows], labels, groups, self.objective(fold))
+
+    def _measure(self, fold: int, held_out: np.ndarray) -> dict[str, float]:
+        rows = self._rows(fold)
+        inner = splits.cyclic_folds(self.dataset.column("group")[rows])
+        return folds.measure(self.dataset, rows, held_out, self.objective(fold), inner)
+
+    def stages(self, fold: int) -> Iterator[Stage]:
+        task = probes.ProbeTask(lambda: self.fit(fold), functools.partial(self._measure, fold))
+        yield Stage(self.stage_name(fold), task, loop.Schedule(1, 1))
+
+    @functools.cached_property
+    def weights(self) -> Callable[[int], probes.ProbeWeights]:
+        """Gives a fold's weights: those of its stage, if it has one."""
+        if self.has_stages:
+            return lambda fold: probes.ProbeWeights(**self.best(fold).variables)
+        return functools.cache(self.fit)
+
+    def dense_layer(self, fold: int) -> dict[str, np.ndarray]:
+        """The weights as the parameters of a Flax `Dense`."""
+        return {"kernel": self.weights(fold).kernel, "bias": self.weights(fold).bias}
+
+    def predict(self, fold: int, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+        logits = self.weights(fold).logits(self.features(dataset)[rows])
+        return self.objective(fold).interpret(logits)
+
+    def held_out(self, fold: int) -> tuple[np.ndarray, np.ndarray]:
+        return self._rows(fold), self.objective(fold).interpret(self.weights(fold).held_out)
+
+    def validation_score(self, fold: int) -> float:
+        metric = scores.selection_metric(self.dataset.target)
+        return self._measure(fold, self.weights(fold).held_out)[metric]

@@ -1,0 +1,264 @@
+"""A finished model as a learner, beside baselines that are cross-validated on its test labels."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+from ml_collections import ConfigDict
+from sklearn import linear_model
+
+from jaxmer import settings, storage
+from jaxmer.datasets import corpora, loader, splits
+from jaxmer.datasets.dataset import Dataset, to_plain
+from jaxmer.errors import FileError, JaxmerError
+from jaxmer.experiments import folds, other_data
+from jaxmer.experiments.learners import baselines, finished_outputs
+from jaxmer.experiments.learners.base import Context, Learner
+from jaxmer.experiments.learners.finished_outputs import FinishedModel
+from jaxmer.metrics.predictions import Target
+from jaxmer.music.songs import Song
+from jaxmer.readers import discovery, tables
+from jaxmer.reports import pages
+from jaxmer.reports import supervised as report
+from jaxmer.reports.results import Results
+
+_TARGETS = {"classes": "emotion", "multi_label": "multi_label", "regression": "valence_arousal"}
+_LIMITS = {"data.target": ("", *_TARGETS.values()), "data.input": ("", "lyrics", "songs")}
+_FOLDS = 5
+_BASELINES = ("majority", "tfidf")
+
+
+def with_baselines(context: Context) -> list[Learner]:
+    """The config's `model`, after the rows that learn from the data that it is tested on."""
+    settings.require(context.config, _LIMITS)
+    if context.request.stage or context.request.other is not None:
+        raise FileError(context.workdir.path, "holds no model", "use --model with a new --workdir")
+    model = Finished(context)
+    if context.whole is None:
+        return [model]
+    dataset, rows = context.dataset, list[Learner]([_TestMajority(context)])
+    if len(set(dataset.column("group")[dataset.rows("test")])) >= 2 * _FOLDS:
+        rows += [_Tfidf(context)] if dataset.present["lyrics"].any() else []
+        rows += [_Rescaled(context, model)] if dataset.target.is_regression else []
+    (rows[-1] if isinstance(rows[-1], _Rescaled) else model).highlights = _BASELINES
+    return [*rows, model]
+
+
+class Finished(Learner):
+    """A model that ships, or an export. It is run as the data is read, and its outputs are kept.
+
+    The run's record has its `model`, a name with a checksum of the weights; its `outputs`, with
+    null where it gave no answer; and if it read whole songs at once, those outputs as `songs`.
+    """
+
+    name, against = "model", _BASELINES
+
+    def __init__(self, context: Context, outputs: np.ndarray | None = None) -> None:
+        super().__init__(context)
+        self.title, self.method = context.record.get("model", ""), report.say("score")
+        self._given = outputs
+
+    def load(self) -> Dataset:
+        data = self.config.data
+        if not (data.path or data.corpus):
+            raise JaxmerError(
+                "name the labelled data, with --config.data.path or --config.data.corpus"
+            )
+        model = FinishedModel(self.config.model)
+        dataset = _with_the_models_names(_read(data, model), model)
+        by_song = folds.SONG in folds.Levels(dataset, self.config.levels.split(",")).names
+        outputs, notes = _outputs(model, dataset, by_song=by_song), [*dataset.summary.notes]
+        if dataset.target.is_regression:
+            source = model.export.get("data", "")
+            scale = other_data.stated(source, outputs["outputs"]) if model.export else (-1, 1)
+            scaled = {
+                k: other_data.outputs_for(dataset, each, scale) for k, each in outputs.items()
+            }
+            outputs = {key: each for key, (each, _) in scaled.items()}
+            notes.append(scaled["outputs"][1])
+        notes += pages.paragraphs("supervised", "score_notes", model.export, dataset)
+        plain = {key: to_plain(Target("regression"), each) for key, each in outputs.items()}
+        self.context.record.update({"model": model.predictor.name, "songs": None} | plain)
+        summary = dataclasses.replace(dataset.summary, notes=list(filter(None, notes)))
+        return dataclasses.replace(dataset, summary=summary, fingerprints={})
+
+    def fingerprints(self) -> dict[str, str]:
+        return {"weights": self.title, "examples": self.dataset.summary.examples_fingerprint}
+
+    def _stored(self, key: str) -> np.ndarray:
+        """Where the model gave no answer, it gets the constant one."""
+        found = np.array(self.context.record[key], float)
+        constant = folds.constant(self.dataset, np.arange(len(found)))
+        return np.where(np.isnan(found).any(1, keepdims=True), constant, found)
+
+    @functools.cached_property
+    def outputs(self) -> np.ndarray:
+        """`[examples, names]`."""
+        return self._stored("outputs") if self._given is None else self._given
+
+    def predict(self, fold: int, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+        return np.asarray(self.outputs[rows])
+
+    @functools.cached_property
+    def for_songs(self) -> "Finished":
+        outputs = self._stored("songs") if self.context.record["songs"] else self.outputs
+        return Finished(self.context.songs, self.context.levels.by_song(outputs).outputs)
+
+    def describe(self, results: Results, tested: Dataset, scored: Sequence[int]) -> Results:
+        outputs = np.array(self.context.record["outputs"], float)[tested.rows("test")]
+        unanswered = int(np.isnan(outputs).any(1).sum())
+        said = pages.paragraphs("supervised", "score_findings", results.boards[0], unanswered)
+        results = dataclasses.replace(results, title="A finished model on labelled data")
+        return results.extended(findings=said, extra={"model": self.title})
+
+
+class _TestMajority(baselines.Majority):
+    """The best constant for the test labels."""
+
+    other_title = "Mean label"
+
+    def predict(self, fold: int, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+        return np.tile(folds.constant(self.dataset, self.dataset.rows("test")), (len(rows), 1))
+
+
+class _CrossValidated(Learner):
+    """Learns from the test part too, and scores each fifth of its groups by a fit without it."""
+
+    @functools.cached_property
+    def inner(self) -> np.ndarray:
+        """Each example's fifth, or -1 outside the test part."""
+        found, test = np.full(len(self.dataset.examples), -1), self.dataset.rows("test")
+        groups = self.dataset.column("group")[test]
+        found[test] = splits.grouped_folds(np.zeros(len(test)), groups, _FOLDS, self.config.seed)
+        return found
+
+    def tested_in(self, dataset: Dataset) -> np.ndarray:
+        return self.inner.astype(str)
+
+    def fit_predict(self, rows: np.ndarray, fifth: int) -> np.ndarray:
+        """The outputs for `rows`, a fifth or the validation part, from a fit on other rows."""
+        raise NotImplementedError
+
+    def predict(self, fold: int, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+        outputs, inner = np.zeros((len(rows), len(dataset.target.names))), self.inner[rows]
+        for fifth in np.unique(inner):
+            outputs[inner == fifth] = self.fit_predict(rows[inner == fifth], fifth)
+        return outputs
+
+
+class _Tfidf(_CrossValidated):
+    name, title, is_baseline = "tfidf", "TF-IDF, cross-validated", True
+
+    def fit_predict(self, rows: np.ndarray, fifth: int) -> np.ndarray:
+        tuning = np.flatnonzero(self.inner == (fifth + 1) % _FOLDS)
+        train = np.setdiff1d(np.arange(len(self.inner)), [*rows, *tuning])
+        texts = self.dataset.column("text")[rows].tolist()
+        return baselines.tfidf_outputs(self.dataset, train, tuning, texts)[1]
+
+    @functools.cached_property
+    def for_songs(self) -> Learner:
+        return _Tfidf(self.context.songs)
+
+
+class _Rescaled(_CrossValidated):
+    """The model's values, each through a line that is fitted to the ratings."""
+
+    name, title, against = "rescaled", "The model, fitted to your scale", _BASELINES
+
+    def __init__(self, context: Context, model: Finished) -> None:
+        super().__init__(context)
+        self._model = model
+
+    def fit_predict(self, rows: np.ndarray, fifth: int) -> np.ndarray:
+        known = np.setdiff1d(self.dataset.rows("test"), rows)
+        columns = zip(self._model.outputs.T[..., None], self.dataset.labels.T, strict=True)
+        line = linear_model.LinearRegression()
+        return np.stack([line.fit(x[known], y[known]).predict(x[rows]) for x, y in columns], 1)
+
+    @functools.cached_property
+    def for_songs(self) -> Learner:
+        return _Rescaled(self.context.songs, self._model.for_songs)
+
+
+def _outputs(model: FinishedModel, dataset: Dataset, *, by_song: bool) -> dict[str, np.ndarray]:
+    """The `outputs` of the examples that are scored, and any of their whole `songs`."""
+    rows = np.flatnonzero(np.isin(dataset.folds[0], ("validation", "test")))
+    target, texts = dataset.target, dataset.column("text")[rows]
+    if dataset.songs:
+        clips = (finished_outputs.of_clip(dataset, row) for row in rows.tolist())
+        found = {"outputs": model.outputs(clips, len(rows), target)}
+    elif model.text_model:
+        found = {"outputs": finished_outputs.columns(model.text_model.predict(texts), target)}
+    else:
+        found = {"outputs": model.outputs(finished_outputs.of_texts(texts), len(rows), target)}
+        if by_song:
+            levels = folds.Levels(dataset, [folds.SEGMENT])
+            numbers, index = np.unique(levels.song_numbers[rows], return_inverse=True)
+            songs = finished_outputs.of_texts(levels.songs.column("text")[numbers])
+            found["songs"] = model.outputs(songs, len(numbers), target)[index]
+    return {key: folds.spread(dataset, rows, each) for key, each in found.items()}
+
+
+def _read(data: ConfigDict, model: FinishedModel) -> Dataset:
+    """Reads the first kind of label that the data has, of those that the model can give."""
+    kinds = ["classes", "multi_label", "regression"] if model.label_sets else ["regression"]
+    if model.text_model:
+        kinds.sort(key=model.text_model.target.kind.__ne__)
+    names = list(dict.fromkeys(name for labels in model.label_sets for name in labels))
+    reads = sorted(model.predictor.model.reads)
+    fixed = {"classes": "", "unlabelled": "", "split_seed": 0, "folds": 1}
+    missing = []
+    for target in [data.target] if data.target else [_TARGETS[kind] for kind in kinds]:
+        if target != "valence_arousal" and not names:
+            raise JaxmerError("the model gives valence and arousal, not labels")
+        options, known = (
+            ConfigDict(data.to_dict() | fixed | {"target": target}),
+            names or ["valence"],
+        )
+        try:
+            if (data.input or _input(data, model)) == "lyrics":
+                return loader.load(options, ["lyrics"], trained=known)
+            options.modalities = ",".join(reads)
+            return loader.load(options, reads, trained=known, rate=finished_outputs.RATE)
+        except tables.MissingColumn as error:
+            missing.append(error)
+    raise missing[0]
+
+
+def _input(data: ConfigDict, model: FinishedModel) -> str:
+    """Whether to read words alone, or whole songs as `predict` does."""
+    if "lyrics" not in model.predictor.model.reads:
+        return "songs"
+    if data.corpus:
+        has_sound = corpora.get(data.corpus, "lyrics", "recordings").kind == "recordings"
+        return "songs" if has_sound and not model.text_model else "lyrics"
+    root = storage.local(data.path)
+    entries = (entry for entry in discovery.find([root]) if isinstance(entry, Song))
+    in_files = any(discovery.has_audio(e) or (root.is_file() and not e.in_table) for e in entries)
+    return "songs" if in_files else "lyrics"
+
+
+def _with_the_models_names(dataset: Dataset, model: FinishedModel) -> Dataset:
+    """Keeps the one set of the model's classes that the data uses, or the labels that occur."""
+    target = dataset.target
+    used = [name for name, count in dataset.summary.label_counts.items() if count]
+    if target.kind == "regression":
+        return dataset
+    if target.kind == "multi_label":
+        names, values = used, dataset.labels[:, [target.names.index(name) for name in used]]
+    else:
+        names = next((labels for labels in model.label_sets if set(used) <= set(labels)), [])
+        if not names:
+            sets = "; or ".join(", ".join(labels) for labels in model.label_sets)
+            raise JaxmerError(f"the labels {', '.join(used)} are not all of one set: {sets}")
+        if not model.export and "neutral" not in used:
+            names = [name for name in names if name != "neutral"]
+        values = np.array([names.index(name) for name in dataset.plain()])
+    counts = {name: dataset.summary.label_counts[name] for name in names}
+    return dataclasses.replace(
+        dataset,
+        target=Target(target.kind, names),
+        labels=values,
+        summary=dataclasses.replace(dataset.summary, labels=names, label_counts=counts),
+    )

@@ -1,0 +1,183 @@
+"""Late fusion: a model of each input, and weights that pool each set of them."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+import scipy.special
+from sklearn.preprocessing import StandardScaler
+
+from jaxmer import settings, storage
+from jaxmer.datasets.dataset import INPUTS, Dataset
+from jaxmer.errors import JaxmerError
+from jaxmer.experiments import folds
+from jaxmer.experiments.learners import audio, text
+from jaxmer.experiments.learners.base import Context, Learner
+from jaxmer.inference import pools
+from jaxmer.inference.members import save_chords
+from jaxmer.log import logger
+from jaxmer.models import linear, pooling
+from jaxmer.music.songs import CLASSES, CURVES, RATINGS
+from jaxmer.reports import supervised as report
+from jaxmer.reports.results import Results
+from jaxmer.training import probes
+from jaxmer.training.objectives import Regression
+
+_MEMBER_OF_FORM = {"mixture": "audio", "vocals": "vocals"}
+
+
+class ChordModel(Learner):
+    """A linear model of chords. It learns from the training part alone, so a pool can weigh it."""
+
+    name, title, inputs = "chords", "Linear model", ("chords",)
+
+    def features(self, dataset: Dataset) -> np.ndarray:
+        assert dataset.chords is not None
+        return dataset.chords
+
+    @functools.cached_property
+    def affine(self) -> Callable[[int], np.ndarray]:
+        """Gives a fold's `[features + 1, names]` map to logits or values. The last row is bias."""
+
+        def fit(fold: int) -> np.ndarray:
+            dataset, objective = self.dataset, self.objective(fold)
+            rows = dataset.rows("train", fold)
+            features, labels = self.features(dataset)[rows], dataset.labels[rows]
+            if isinstance(objective, Regression):
+                groups = dataset.column("group")[rows]
+                kernel, bias, *_ = probes.fit(features, labels, groups, objective)
+                return np.vstack([kernel * objective.deviation, objective.interpret(bias)])
+            # Shares are not scaled: a rare one would get a vast weight.
+            scaler, balances = StandardScaler(with_std=False), [self.config.train.class_weights]
+            logistic = linear.Logistic(len(objective.target.names), [1], balances, scaler)
+            return logistic.fit(features, labels).affine()
+
+        return functools.cache(lambda fold: fit(fold).round(5))
+
+    def predict(self, fold: int, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+        found = self.features(dataset)[rows] @ self.affine(fold)[:-1] + self.affine(fold)[-1]
+        return np.asarray(
+            found if dataset.target.is_regression else scipy.special.softmax(found, 1)
+        )
+
+    def export(self, fold: int, out: storage.Place, results: Callable[[], Results] | None) -> None:
+        weights = self.affine(fold)
+        save_chords(out, self.dataset.target, weights, self.context.about, report.PART_CARD)
+
+
+def models(context: Context) -> list["Fusion"]:
+    """A model of each of `data.modalities` and `data.forms`, and a row for each set of them."""
+    data = context.config.data
+    settings.require(context.config, {"data.target": (CLASSES, RATINGS, CURVES)})
+    for name, known in (("modalities", INPUTS), ("forms", tuple(_MEMBER_OF_FORM))):
+        if not (given := settings.split_names(data[name])) or not set(given) <= set(known):
+            raise JaxmerError(
+                f"--config.data.{name} must list some of {', '.join(known)}, not {data[name]!r}"
+            )
+    found: dict[str, Learner] = {"chords": ChordModel(context), "lyrics": text.song_model(context)}
+    for model in audio.models(context):
+        model.folder = _MEMBER_OF_FORM[model.form]
+        found[model.folder] = model
+    wanted = settings.split_names(data.modalities)
+    found = {name: each for name, each in found.items() if each.inputs[0] in wanted}
+    members = {name: each for name, each in found.items() if each.has_enough}
+    if not context.restored:
+        for name in dict.fromkeys(found[name].inputs[0] for name in found if name not in members):
+            hint = "; --config.data.whisper transcribes them" if name == "lyrics" else ""
+            logger.warning("Too few clips have %s to train on%s.", name, hint)
+    if not members:
+        raise JaxmerError(f"too few clips have {' or '.join(wanted)} to train on")
+    return [Fusion(context, members, names) for names in pooling.subsets(list(members))]
+
+
+class Fusion(Learner):
+    """Pools some members' opinions, with weights that are fitted on their held-out outputs.
+
+    An opinion is a member's log-probabilities of classes, or its ratings. A pool of one member
+    calibrates it.
+    """
+
+    def __init__(
+        self, context: Context, everyone: Mapping[str, Learner], names: Sequence[str]
+    ) -> None:
+        super().__init__(context)
+        self._everyone, self.members = everyone, {name: everyone[name] for name in names}
+        self.name, self.parts = "+".join(names), list(self.members.values())
+        self.method = report.say("fusion")
+        usual = {"lyrics": ["tfidf", "audio"], "lyrics+audio+vocals": ["lyrics+audio"]}
+        self.against = [*(names if names[1:] else ["majority", "mean"]), *usual.get(self.name, [])]
+        self.highlights = ["audio"] if self.name == "vocals" else []
+        if len(names) == len(everyone) > 1:
+            self.highlights = names
+
+    @property
+    def title(self) -> str:  # type: ignore[override]
+        forms = {"audio": "mixture"} if "vocals" in self._everyone else {}
+        title = " + ".join(forms.get(name, name) for name in self.members).capitalize()
+        first, *others = self.parts
+        return title if others else f"{title}: {getattr(first, 'model_title', first.title)}"
+
+    def _opinions(self, outputs: Callable[[Learner], np.ndarray]) -> dict[str, np.ndarray]:
+        found = {name: outputs(member) for name, member in self.members.items()}
+        if self.dataset.target.is_regression:
+            return found
+        return {name: np.log(each.clip(np.finfo(float).tiny)) for name, each in found.items()}
+
+    @functools.cached_property
+    def rule(self) -> Callable[[int], pooling.Rule]:
+        """Gives a fold's weights, for each set of its members."""
+
+        def fit(fold: int) -> pooling.Rule:
+            opinions, dataset = self._opinions(lambda m: m.held_out_for_all(fold)), self.dataset
+            if not dataset.target.is_regression:
+                return pooling.LogOpinionPool.fit(opinions, dataset.labels)
+            mean = folds.constant(dataset, dataset.rows("train", fold))
+            return pooling.LinearPool.fit(opinions, dataset.labels, mean.tolist())
+
+        return functools.cache(fit)
+
+    def _pooled(self, fold: int, outputs: Callable[[Learner], np.ndarray]) -> np.ndarray:
+        pooled = self.rule(fold).pool(self._opinions(outputs))
+        return pooled if self.dataset.target.is_regression else np.exp(pooled)
+
+    def predict(self, fold: int, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+        return self._pooled(fold, lambda member: member.predict_for_all(fold, dataset, rows)[rows])
+
+    def validation_score(self, fold: int) -> float:
+        """On the clips that every member of the run has held out, so that all sets compare."""
+        dataset = self.dataset
+        usable = np.isin(dataset.folds[fold], ("train", "validation"))
+        for member in self.parts if self.context.request.stage else self._everyone.values():
+            if member.is_trained(fold):
+                held_out = member.held_out_for_all(fold).reshape(len(usable), -1)[:, 0]
+                usable &= ~np.isnan(held_out) | ~member.present(dataset)
+        rows = np.flatnonzero(usable)
+        pooled = self._pooled(fold, lambda member: member.held_out_for_all(fold)[rows])
+        return self.context.levels.selection_score(rows, folds.filled(dataset, fold, pooled))
+
+    def describe(self, results: Results, tested: Dataset, scored: Sequence[int]) -> Results:
+        """The largest set says which clips have each input, and shows its predictions."""
+        rows = results.boards[0].rows
+        if self is not self.peers(Fusion, results)[-1]:
+            return results
+        ids = tested.column("id")
+        is_tested = np.isin(ids, rows[self.name].predictions.ids)
+        having = {
+            name: ids[is_tested & each.present(tested)] for name, each in self.members.items()
+        }
+        weights = {f"fold{fold + 1}": self.rule(fold).weights for fold in scored}
+        sections = list(report.details(tested, rows[self.name]))
+        return report.by_input(results, having).extended(
+            sections=sections, extra={"weights": weights}
+        )
+
+    def export(self, fold: int, out: storage.Place, results: Callable[[], Results] | None) -> None:
+        networks = (getattr(part, "network", None) for part in self.parts)
+        about = {"members": list(self.members), "network": next(filter(None, networks), None)}
+        card = report.card(
+            "fusion_model.md", results, self.dataset.summary, config=self.config, **about
+        )
+        for name, member in self.members.items():
+            member.export(fold, out / name, None)
+        folders = {name: name for name in self.members}
+        pools.save(out, folders, self.rule(fold), self.context.about, card)

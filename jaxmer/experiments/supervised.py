@@ -1,0 +1,273 @@
+"""The supervised job: a dataset, learners by folds, their predictions, and the results.
+
+It serves the lyrics, audio and fusion configs and `eval --model`. `config.learners` says what is
+trained and compared, and `learners/base.py` what a learner does.
+"""
+
+import collections
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from jaxmer import settings, storage
+from jaxmer.datasets import loader
+from jaxmer.datasets.dataset import INPUTS, Dataset
+from jaxmer.errors import FileError, JaxmerError
+from jaxmer.experiments import audio_forms, folds, learners, other_data, runner
+from jaxmer.experiments.learners.base import Context, Learner
+from jaxmer.log import logger
+from jaxmer.metrics import scores
+from jaxmer.metrics.predictions import Predictions
+from jaxmer.reports import supervised as report
+from jaxmer.reports.results import Results, Row
+from jaxmer.training import optimisers
+from jaxmer.training.workdir import Stage, Workdir
+
+Run = runner.Run[Context]
+
+_LIMITS = {
+    **optimisers.LIMITS,
+    "levels": ("song,segment", "segment,song", "segment", "song,clips", "clips,song", "clips"),
+    "data.split": ("given", "grouped"),
+    "data.split_seed": (0, 2**31 - 1),
+    "data.folds": (1, 5),
+    "data.segment_seconds": (0, 86_400),
+    "data.segment_words": (0, 100_000),
+    "data.lag_seconds": (0, 60),
+    "model.dropout": (0, 0.95),
+    "train.batch_size": (1, 4_096),
+    "train.pretrained_rate": (0, 100),
+    "train.class_weights": (0, 1),
+    **dict.fromkeys(("train.epochs", "train.patience"), (1, 10_000)),
+}
+
+
+# The data.
+
+
+def _load(config: ConfigDict, workdir: Workdir, stored: runner.Record | None) -> Context:
+    context = Context(config, workdir, collections.ChainMap({}, dict(stored or {})))
+    planned = _with_parts(learners.build(context))
+    datasets = (dataset for learner in planned if (dataset := learner.load()))
+    context = _with_learners(context, next(datasets, None) or _read(config.data, planned, stored))
+    for learner in _all_learners(context):
+        if learner.features_file:
+            learner.features(context.whole)
+    return context
+
+
+def _read(
+    data: ConfigDict,
+    planned: Sequence[Learner],
+    stored: runner.Record | None = None,
+    trained: Sequence[str] | None = None,
+) -> Dataset:
+    """Loads the inputs that `data.modalities` lists, or else those that the learners take."""
+    taken = [name for name in INPUTS if any(name in each.inputs for each in planned)]
+    inputs = settings.split_names(data.get("modalities", "")) or taken
+    forms = audio_forms.forms(data) if "audio" in inputs else {}
+    rate = max(learner.sample_rate for learner in planned) or loader.RATE
+    return loader.load(data, inputs, forms=forms, rate=rate, trained=trained, stored=stored)
+
+
+def _with_learners(context: Context, dataset: Dataset) -> Context:
+    """Makes the learners of each head. Returns the first head's context."""
+    if context.config.get("refit") and len(dataset.folds) == dataset.summary.folds:
+        everything = np.where(dataset.folds[0] == "test", "train", dataset.folds[0])
+        dataset = dataclasses.replace(dataset, folds=np.vstack([dataset.folds, everything]))
+    heads: dict[str, Context] = {}
+    for name in dataset.heads:
+        heads[name] = dataclasses.replace(context, whole=dataset, head=name, heads=heads)
+        learners.build(heads[name])
+    return next(iter(heads.values()))
+
+
+def _with_parts(rows: Sequence[Learner]) -> list[Learner]:
+    return list(dict.fromkeys(part for row in rows for part in row.with_parts()))
+
+
+def _all_learners(context: Context) -> list[Learner]:
+    return _with_parts([row for head in context.heads.values() for row in head.learners])
+
+
+def _fingerprints(run: Run) -> dict[str, str]:
+    own = (learner.fingerprints() for learner in _all_learners(run.data))
+    return dict(collections.ChainMap(dict(run.data.whole.fingerprints), *map(dict, own)))
+
+
+def _store(run: Run) -> runner.Record:
+    context, files = run.data, collections.defaultdict[str, dict[str, np.ndarray]](dict)
+    for learner in _all_learners(context):
+        learner.store()
+    for (file, key), array in context.features.items():
+        files[file][key] = array
+    for file, arrays in files.items():
+        run.workdir.write_arrays(file, arrays)
+    tested_folds = context.whole.folds[: context.summary.folds]
+    return dataclasses.replace(context.whole, folds=tested_folds).to_json() | context.record.maps[0]
+
+
+def _restore(workdir: Workdir, record: runner.Record) -> Context:
+    context = Context(workdir.config(), workdir, collections.ChainMap({}, dict(record)))
+    return _with_learners(dataclasses.replace(context, restored=True), Dataset.from_json(record))
+
+
+# Training.
+
+
+def _staged(context: Context) -> Iterator[tuple[Learner, int]]:
+    """Each learner that trains, in each fold, in the order of training."""
+    for fold in range(len(context.whole.folds)):
+        for learner in _all_learners(context):
+            if learner.has_stages and (learner.context.is_first_head or not learner.multi_task):
+                yield learner, fold
+
+
+def _stages(run: Run) -> Iterator[Stage]:
+    for learner, fold in _staged(run.data):
+        yield from learner.stages(fold)
+
+
+def _first_fold(context: Context, stage: str | None) -> int:
+    """The fold of a stage, or by default the first. It refuses a run with no such checkpoint."""
+    known = {learner.stage_name(fold): fold for learner, fold in _staged(context)}
+    if known or stage:
+        context.workdir.trained(list(known), stage)
+    return known[stage] if stage else 0
+
+
+# Evaluating.
+
+
+def _evaluate(run: Run, request: runner.Request) -> Results:
+    """Scores the models that have checkpoints so far, beside the baselines."""
+    context = _with_learners(dataclasses.replace(run.data, request=request), run.data.whole)
+    first, by_head = _first_fold(context, request.stage), {}
+    for name, head in context.heads.items():
+        if not (rows := _trained_rows(head, first)):
+            continue
+        if request.other is not None:  # It meets one fold's models, of one head.
+            names = head.dataset.target.names
+            other = _read(request.other, _with_parts(head.learners), trained=names)
+            is_text = head.levels.unit == folds.SEGMENT
+            other = other_data.for_testing(other, head.dataset, is_text=is_text)
+            return _results(rows, other, {first: other.rows("test")})
+        # While a run is under way, a fold counts once it has every model that the first has.
+        later = () if request.stage else range(1, context.summary.folds)
+        done = [first, *(fold for fold in later if all(row.is_trained(fold) for row in rows))]
+        if tests := {fold: test for fold in done if len(test := head.dataset.rows("test", fold))}:
+            by_head[name] = _results(rows, head.dataset, tests)
+    if not by_head:
+        raise FileError(run.workdir.path, "has no trained model with test examples")
+    return report.of_heads(by_head)
+
+
+def _trained_rows(context: Context, fold: int) -> list[Learner]:
+    """The requested models that can be scored, and the baselines of the inputs that they take."""
+    request, rows = context.request, context.learners
+    forms = settings.split_names((request.other or context.config.data).get("forms", ""))
+    models = [row for row in rows if not row.is_baseline]
+    if not models:
+        return rows
+    trained = [
+        model
+        for model in models
+        if model.is_trained(fold) and (not request.stage or model.is_stage(request.stage, fold))
+    ]
+    models = [each for each in trained if all(p.form in ("", *forms) for p in each.with_parts())]
+    if trained and not models:
+        known = dict.fromkeys(part.form for part in _with_parts(trained) if part.form)
+        raise JaxmerError(f"--config.data.forms must name one of {', '.join(known)}")
+    taken = {(name, part.form) for part in _with_parts(models) for name in part.inputs}
+    baselines = [
+        row for row in rows if row.is_baseline and taken >= {(n, row.form) for n in row.inputs}
+    ]
+    return [row for row in rows if row in models or row in baselines] if models else []
+
+
+def _results(rows: Sequence[Learner], tested: Dataset, tests: Mapping[int, np.ndarray]) -> Results:
+    """One head's results. `tests` has, for each fold, the examples that its models score."""
+    levels = folds.Levels(tested, rows[0].context.levels.wanted)
+    boards: dict[str, dict[str, Row]] = {level: {} for level in levels.names}
+    for learner in rows:
+        logger.info("Evaluating %s.", learner.name)
+        found = {level: _predictions(learner, levels, level, tests) for level in boards}
+        known = [score for fold in tests if (score := learner.validation_score(fold)) is not None]
+        validation = float(np.mean(known)) if known else None
+        for level, board in boards.items():
+            board[learner.name] = Row(learner.title, found[level], validation)
+    stages = {
+        name: history
+        for fold in tests
+        for part in _with_parts(rows)
+        if part.is_trained(fold)
+        for name, history in part.histories(fold).items()
+    }
+    inputs = [name for part in _with_parts(rows) for name in part.inputs]
+    results = report.results(tested.summary, inputs, boards, rows, stages)
+    for learner in rows:
+        results = learner.describe(results, tested, list(tests))
+    return results
+
+
+def _predictions(
+    learner: Learner, levels: folds.Levels, level: str, tests: Mapping[int, np.ndarray]
+) -> Predictions:
+    """Every fold's test outputs. An example that lacks the learner's inputs gets the constant."""
+    if level == folds.SONG and learner.for_songs:
+        songs = {fold: np.unique(levels.song_numbers[test]) for fold, test in tests.items()}
+        whole = folds.Levels(levels.songs, levels.wanted)
+        return _predictions(learner.for_songs, whole, levels.unit, songs)
+    tested, outputs = levels.dataset, folds.spread(levels.dataset, np.zeros(0), None)
+    for fold, test in tests.items():
+        found = learner.predict_for_all(fold, tested, test)[test]
+        outputs[test] = folds.filled(learner.context.dataset, fold, found)
+    rows = np.sort(np.concatenate(list(tests.values())))
+    return levels.at(level, rows, outputs[rows], learner.tested_in(tested)[rows])
+
+
+# Exporting.
+
+
+def _export(run: Run, out: storage.Place, stage: str | None) -> None:
+    """Writes the model of the first fold, of the refit, or of `stage`. Other heads go under it."""
+    context, tested = run.data, range(run.data.summary.folds)
+    fold = _first_fold(context, stage)
+    fold = len(tested) if context.config.get("refit") and not stage else fold
+    models = [model for head in context.heads.values() if (model := _exported(head, fold, stage))]
+    if not models:
+        raise FileError(run.workdir.path, "no fold is trained yet")
+    first, *others = models
+    alone = first.has_stages and not first.parts and fold in tested
+    request = runner.Request(first.stage_name(fold) if alone and not others else None)
+    first.export(fold, out, lambda: _evaluate(run, request))
+    for model in () if first.exports_all_heads else others:
+        model.export(fold, out / "heads" / model.context.head, lambda: _evaluate(run, request))
+
+
+def _exported(context: Context, fold: int, stage: str | None) -> Learner | None:
+    """Of the trained models that hold the stage, one with most parts, by its `precedence`."""
+    models = [
+        model
+        for model in context.learners
+        if not model.is_baseline and model.is_trained(fold) and model.precedence(fold) is not None
+        if not stage or any(part.is_stage(stage, fold) for part in model.with_parts())
+    ]
+    most = max((len(model.with_parts()) for model in models), default=0)
+    ranks = {model: model.precedence(fold) for model in models if len(model.with_parts()) == most}
+    return next(iter(scores.ranked(ranks)), None)
+
+
+JOB = runner.Job[Context](
+    title="Emotion",
+    limits=_LIMITS,
+    load=_load,
+    fingerprints=_fingerprints,
+    store=_store,
+    restore=_restore,
+    stages=_stages,
+    evaluate=_evaluate,
+    export=_export,
+)
