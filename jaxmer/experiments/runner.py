@@ -15,6 +15,7 @@ from jaxmer.errors import FileError, JaxmerError
 from jaxmer.experiments import own_models
 from jaxmer.inference import exports
 from jaxmer.log import logger, printable
+from jaxmer.migrations import workdirs as migrations
 from jaxmer.reports import prediction_files, rendering
 from jaxmer.reports.results import DataSummary, Results, Row
 from jaxmer.training import devices, hosts
@@ -225,15 +226,9 @@ def describe(metrics: Mapping[str, Any]) -> str:
 
 
 def stored_rows(folder: storage.Place) -> dict[str, Row]:
-    """The headline rows of an evaluated run, with their test predictions and validation scores.
-
-    Of runs before format 2, only the lyrics job's trained models have a validation score.
-    """
-    metrics = storage.read_json(folder / "metrics.json")
-    validation = metrics.get("validation", {})
-    if "validation" not in metrics and metrics["experiment"] == "lyrics":
-        validation = {name: stage.get("best_score") for name, stage in metrics["stages"].items()}
+    """The headline rows of an evaluated run, with their test predictions and validation scores."""
+    metrics = migrations.metrics(storage.read_json(folder / "metrics.json"))
     return {
-        name: Row(metrics.get("titles", {}).get(name, name), found, validation.get(name))
+        name: Row(metrics["titles"].get(name, name), found, metrics["validation"].get(name))
         for name, found in prediction_files.read(folder / "predictions.csv").items()
     }

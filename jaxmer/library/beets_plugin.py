@@ -23,6 +23,7 @@ from beets.ui.commands import default_commands
 
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.library import mood_tags
+from jaxmer.migrations import catalogues as migrations
 
 if TYPE_CHECKING:
     from jaxmer.inference.predictor import Predictor, Record
@@ -288,9 +289,7 @@ def _is_ours(item: Item, field: str) -> bool:
         return item[field] in (last := item[f"jaxmer_{field}"], [last])
     if field == "mood" or not _own(item, "jaxmer_model") or _own(item, "jaxmer_used"):
         return False
-    # Release 0.3.0 kept no copy of these. Its numbers have more decimals than people type.
-    value = item[field]
-    return field == "quadrant" or (isinstance(value, float) and round(value, 3) != value)
+    return migrations.is_from_beets_plugin(field, item[field])
 
 
 def _set(item: Item, field: str, value: str | float | None) -> None:

@@ -2,24 +2,17 @@
 
 import contextlib
 import os
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from jaxmer import storage
 from jaxmer.errors import FileError
-from jaxmer.library import migration, ownership
-from jaxmer.library.store import FORMAT, Model, Shard, Store, shards_in
+from jaxmer.library import ownership
+from jaxmer.library.store import Model, Shard, Store, shards_in
 from jaxmer.log import logger
+from jaxmer.migrations import catalogues as migrations
 
 _ADVICE = "give --out another folder, or add --overwrite to start again"
-
-
-def open_shard(folder: Path, shard: Shard) -> Store:
-    """A shard's store, for reading. One of format 1 is read into a temporary store."""
-    if shard.database(folder).exists():
-        return Store.open(shard.database(folder))
-    return migration.read(folder, shard, None)
 
 
 @contextlib.contextmanager
@@ -38,7 +31,7 @@ def open_catalogue(folder: Path) -> Iterator[Sequence[Store]]:
         )
         raise FileError(folder, "holds shards of different counts", detail)
     with contextlib.ExitStack() as stack:
-        opened = [stack.enter_context(open_shard(folder, shard)) for shard in shards]
+        opened = [stack.enter_context(migrations.open_shard(folder, shard)) for shard in shards]
         if len(names := sorted({store.state.model.name for store in opened})) > 1:
             detail = f"{' and '.join(names)}; run `jaxmer predict` on every shard with one of them"
             raise FileError(folder, "holds shards of different models", detail)
@@ -91,14 +84,12 @@ def open_store(folder: Path, shard: Shard, model: Model, *, overwrite: bool) -> 
             elif other == shard or other.parts != shard.parts:
                 with contextlib.nullcontext() if other == shard else locked(folder, other):
                     _delete(folder, other)
+        migrations.upgrade(folder, shard)
         if not overwrite:
             _check_tables(folder, shard, model)
         if not shard.database(folder).exists():
             _start(folder, shard, model)
     with Store.open(shard.database(folder)) as store:
-        if store.format < FORMAT:
-            migration.upgrade(store)
-            _adopt_pages(store, folder)
         if store.state.model.name != model.name:
             message = "The catalogue was scored by %s. %s scores its songs again as they are found."
             logger.info(message, store.state.model.name, model.name)
@@ -113,7 +104,7 @@ def _check_shard(folder: Path, shard: Shard, other: Shard, model: Model) -> None
         needed = f"--shard=I/{other.parts}" if other.parts > 1 else "no --shard"
         detail = f"it was made with {needed}; use that, {_ADVICE}"
         raise FileError(folder, "shards of different counts", detail)
-    with open_shard(folder, other) as store:
+    with migrations.open_shard(folder, other) as store:
         earlier = store.state.model
     is_successor = earlier.option == model.option and not os.path.isabs(model.option)
     if earlier.name != model.name and not is_successor:
@@ -122,8 +113,6 @@ def _check_shard(folder: Path, shard: Shard, other: Shard, model: Model) -> None
 
 def _check_tables(folder: Path, shard: Shard, model: Model) -> None:
     exists = shard.database(folder).exists()
-    if shard.journal(folder).exists() and not exists:
-        return  # The migration keeps its tables, whatever they hold.
     with Store.open(shard.database(folder)) if exists else Store.create(None, model) as store:
         for path in shard.tables(folder).values():
             if ownership.is_foreign(store, path):
@@ -132,66 +121,21 @@ def _check_tables(folder: Path, shard: Shard, model: Model) -> None:
 
 
 def _start(folder: Path, shard: Shard, model: Model) -> None:
-    """Makes the database, from the journal if there is one. Any earlier files are set aside."""
-    journal = shard.journal(folder)
-    with storage.staging(shard.database(folder)) as partial:
-        is_new = not journal.exists()
-        with (
-            Store.create(partial, model) if is_new else migration.read(folder, shard, partial) as s
-        ):
-            _adopt_pages(s, folder)
-            s.commit()
+    """Makes the database. Any tables and arrays that are there are set aside."""
+    with storage.staging(shard.database(folder)) as partial, Store.create(partial, model):
         for path in shard.outputs(folder):
             ownership.set_aside(path)
-    ownership.set_aside(journal)
 
 
 def _delete(folder: Path, shard: Shard) -> None:
     """Deletes what a shard wrote. A file that cannot be shown to be its own is set aside."""
     with contextlib.suppress(FileError):
-        with open_shard(folder, shard) as store:
-            if store.format < FORMAT or not shard.database(folder).exists():
-                _adopt_pages(store, folder)
+        migrations.upgrade(folder, shard)
+        with Store.open(shard.database(folder)) as store:
             for name, _ in store.pages():
-                remove_page(store, folder, name)
+                ownership.remove_page(store, folder, name)
             for path in shard.outputs(folder):
                 ownership.remove(store, path)
         shard.database(folder).unlink(missing_ok=True)
     for path in (shard.database(folder), shard.journal(folder), *shard.outputs(folder)):
         ownership.set_aside(path)
-
-
-def page_name(song: str, path: str) -> str:
-    """The name of a song's page in `pages/`, from its id and its absolute path."""
-    return f"{_stem(song)}-{storage.digest([song, path])[:8]}.html"
-
-
-def single_page_name(song: str) -> str:
-    """The path from `pages/` to the page that a run of one song writes."""
-    return "../index song.html" if _stem(song).lower() == "index" else f"../{_stem(song)}.html"
-
-
-def page_path(folder: Path, name: str) -> Path:
-    return folder / name.removeprefix("../") if name.startswith("../") else folder / "pages" / name
-
-
-def remove_page(store: Store, folder: Path, name: str) -> None:
-    """Deletes a page, unless the user has edited it."""
-    if not ownership.is_foreign(store, path := page_path(folder, name)):
-        path.unlink(missing_ok=True)
-    store.forget_page(name)
-
-
-def _adopt_pages(store: Store, folder: Path) -> None:
-    """Lists the pages that format 1 did not, and those of single songs, which format 2 did not."""
-    for song in store.songs():
-        for name in (page_name(song.id, song.path), single_page_name(song.id)):
-            if page_path(folder, name).exists():
-                store.set_page(name, song.number)
-                store.state.pages |= not name.startswith("../")
-
-
-def _stem(song: str) -> str:
-    """A song's id as a file's name, well within the 255 bytes that file systems allow."""
-    name = re.sub(r"[^\w .-]", "_", Path(song).name)[:60]
-    return name.encode()[:150].decode(errors="ignore").strip(". ") or "song"

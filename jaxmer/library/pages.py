@@ -15,9 +15,10 @@ import numpy as np
 
 from jaxmer import storage
 from jaxmer.errors import FileError
-from jaxmer.library import opening, ownership, summary
+from jaxmer.library import ownership, summary
 from jaxmer.library.store import INPUTS, Shard, Song, Store, shards_in
 from jaxmer.log import logger
+from jaxmer.migrations import catalogues as migrations
 from jaxmer.music.emotions import QUADRANTS
 from jaxmer.reports import pages, timeline
 
@@ -30,8 +31,8 @@ _ADVICE = "move it away, or add --overwrite"
 
 def write_single(store: Store, song: Song, folder: Path, *, overwrite: bool) -> Path:
     """Writes the page of a run's one song, beside the tables. It lasts while that song does."""
-    name = opening.single_page_name(song.id)
-    path = opening.page_path(folder, name)
+    name = ownership.single_page_name(song.id)
+    path = ownership.page_path(folder, name)
     if ownership.is_foreign(store, path) and not overwrite:
         raise FileError(path, "exists already", _ADVICE)
     store.set_page(name, song.number)
@@ -44,16 +45,16 @@ def refresh(store: Store, folder: Path) -> None:
     """Deletes the pages of songs that have changed or gone, and writes those that are wanted."""
     has_moved = store.state.folder != os.path.abspath(folder)  # Links to the audio are relative.
     for name, number in store.pages():
-        path = opening.page_path(folder, name)
+        path = ownership.page_path(folder, name)
         if number is None or (has_moved and path.parent != folder) or not path.exists():
-            opening.remove_page(store, folder, name)
+            ownership.remove_page(store, folder, name)
     if has_moved:
         store.state.folder = os.path.abspath(folder)
         store.mark_stale("index")
     if store.state.pages:
         with summary.progress(store.count(without_page=True), "page") as bar:
             for done, song in enumerate(store.songs(without_page=True)):
-                path = opening.page_path(folder, opening.page_name(song.id, song.path))
+                path = ownership.page_path(folder, ownership.page_name(song.id, song.path))
                 back = f"../index.html#{urllib.parse.quote(path.stem)}"
                 _write_song(store, song, path, embed=False, back=back)
                 store.set_page(path.name, song.number)
@@ -83,7 +84,9 @@ def refresh_index(store: Store, folder: Path, shard: Shard, overwrite: bool) -> 
     if "index" in store.state.stale or not path.exists():
         with storage.locked(folder / ".lock-folder"), contextlib.ExitStack() as stack:
             shards = [
-                store if other == shard else stack.enter_context(opening.open_shard(folder, other))
+                store
+                if other == shard
+                else stack.enter_context(migrations.open_shard(folder, other))
                 for other in shards_in(folder)
             ]
             alike = [each for each in shards if each.state.model.name == store.state.model.name]
@@ -136,7 +139,7 @@ def _song(song: Song, store: Store) -> list[Any]:
     scores = song.scores
     views = {name: list(view.values()) for name, view in (scores["by"] or {}).items()}
     return [
-        opening.page_name(song.id, song.path).removesuffix(".html"),
+        ownership.page_name(song.id, song.path).removesuffix(".html"),
         store.state.pages,
         song.name,
         song.artist or "",

@@ -17,9 +17,10 @@ from jaxmer import storage
 from jaxmer.datasets import songs as song_loader
 from jaxmer.datasets import spelling
 from jaxmer.errors import FileError
-from jaxmer.library import migration, plans
+from jaxmer.library import plans
 from jaxmer.library.plans import Absence, Scoring
 from jaxmer.library.store import Ledger, Shard, Source, Store
+from jaxmer.migrations import catalogues as migrations
 from jaxmer.music.songs import Song
 from jaxmer.overwriting import Outputs
 from jaxmer.readers import audio, discovery
@@ -209,7 +210,7 @@ class Scan:
         except (FileError, OSError):
             return source, []  # Scoring it gives the error.
         source = source._replace(content=_checksum(source, songs))
-        migration.recognise(self.store, entry, songs, source)
+        migrations.recognise(self.store, entry, songs, source)
         return source, songs
 
     def _find_outermost(self, folder: str) -> str:

@@ -42,8 +42,8 @@ def similar(
         raise JaxmerError(f"--count must be at least 1, not {count}")
     with opening.open_catalogue(folder) as stores:
         model = stores[0].state.model
-        if not model.spaces:
-            detail = "`jaxmer predict` on its library adds them, if its model reads lyrics or audio"
+        if not all(store.state.model.spaces for store in stores):
+            detail = f"`jaxmer embed MUSIC --out={folder}`, with the same --model, adds them"
             raise FileError(folder, "the catalogue has no vectors", detail)
         known = _look_up(stores, song)
         if known and "vectors" in (record := stores[known[0]].record(known[1], vectors=True)):

@@ -39,18 +39,19 @@ _SONG_BITS = 24  # A song's number is its entry's, shifted by this, plus its pla
 _SCHEMA = f"""
 PRAGMA page_size = 16384;
 PRAGMA application_id = {_APPLICATION};
-PRAGMA user_version = 2;
+PRAGMA user_version = {FORMAT};
 CREATE TABLE state (json TEXT);
 CREATE TABLE entries (
     number INTEGER PRIMARY KEY AUTOINCREMENT,
     key BLOB UNIQUE, kind TEXT, root BLOB, files BLOB, mount BLOB,
-    stamp TEXT, content TEXT, sound_stamp TEXT, sound TEXT, model TEXT, vectors INT, fresh INT);
+    stamp TEXT, content TEXT, sound_stamp TEXT, sound TEXT, model TEXT, vectors INT, fresh INT,
+    home BLOB);
 CREATE INDEX entries_by_content ON entries (content);
 CREATE INDEX entries_by_sound ON entries (sound_stamp);
 CREATE TABLE songs (
     number INTEGER PRIMARY KEY, entry INT REFERENCES entries ON DELETE CASCADE,
     id BLOB, path BLOB, audio BLOB, title TEXT, artist TEXT, album TEXT, seconds REAL, status TEXT,
-    model TEXT, mood TEXT, valence REAL, arousal REAL, scores TEXT, outline TEXT);
+    model TEXT, mood TEXT, valence REAL, arousal REAL, scores TEXT, outline TEXT, start REAL);
 CREATE INDEX songs_by_entry ON songs (entry);
 CREATE TABLE records (number INTEGER PRIMARY KEY REFERENCES songs ON DELETE CASCADE, json BLOB);
 CREATE TABLE vectors (
@@ -62,11 +63,6 @@ CREATE INDEX pages_by_song ON pages (song);
 CREATE TABLE written (name TEXT PRIMARY KEY, size INT, checksum INT, tail BLOB);
 INSERT INTO state VALUES ('');
 """
-_FORMAT_3 = (
-    "ALTER TABLE songs ADD COLUMN start REAL",
-    "ALTER TABLE entries ADD COLUMN home BLOB",
-    "PRAGMA user_version = 3",
-)
 _SONG = (
     "number, id, path, audio, title, artist, album, seconds, status, model, mood, valence, "
     "arousal, scores, outline, start"
@@ -298,7 +294,7 @@ class Store(_Database):
 
     Attributes:
         state: Saved by `commit`.
-        format: That of its file. An older one can be read, and written after `upgrade`.
+        format: That of its file. `migrations.catalogues` opens and upgrades the older ones.
     """
 
     state: State
@@ -309,7 +305,7 @@ class Store(_Database):
         """Starts an empty store. With no path, it is gone once it is closed."""
         store = cls(path)
         with store._reporting():
-            store._db.executescript(f"{_SCHEMA} {';'.join(_FORMAT_3)}; PRAGMA foreign_keys = ON")
+            store._db.executescript(f"{_SCHEMA} PRAGMA foreign_keys = ON")
         store.state, store.format = State(model), FORMAT
         store.commit()
         return store
@@ -328,19 +324,8 @@ class Store(_Database):
             state = json.loads(store._run("SELECT json FROM state")[0][0])
             store.state = State(**state | {"model": Model(**state["model"])})
             store._run("PRAGMA foreign_keys = ON")
-            if store.format < 3:  # These views hide the tables, and leave the file as it is.
-                store._run("CREATE TEMP VIEW songs AS SELECT *, NULL AS start FROM main.songs")
-                store._run("CREATE TEMP VIEW entries AS SELECT *, '' AS home FROM main.entries")
             cleanup.pop_all()
         return store
-
-    def upgrade(self) -> None:
-        """Turns format 2 into format 3, in the transaction that the next `commit` ends."""
-        for query in ("BEGIN", "DROP VIEW temp.songs", "DROP VIEW temp.entries", *_FORMAT_3):
-            self._run(query)
-        self._run("UPDATE entries SET home = ?", os.fsencode(self.state.folder))
-        self.format = 3
-        self.mark_stale("tables", "index")
 
     def commit(self) -> None:
         state = json.dumps(dataclasses.asdict(self.state))
@@ -505,8 +490,6 @@ class Store(_Database):
         with self._reporting():
             ((data,),) = self._run("SELECT json FROM records WHERE number = ?", song)
             record = dict(json.loads(zlib.decompress(data)))
-        if "error" not in record:
-            record.setdefault("offset", None)  # Formats 1 and 2 had no tracks.
         if vectors:
             self._attach("vectors", song, [record])
             self._attach("line_vectors", song, record.get("timeline", ()))

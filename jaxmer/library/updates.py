@@ -19,6 +19,7 @@ from jaxmer.library.scanning import Scan
 from jaxmer.library.store import Ledger, Model, Shard, Source, Store, Stored
 from jaxmer.library.summary import Summary, progress
 from jaxmer.library.tables import Tables
+from jaxmer.migrations import catalogues as migrations
 from jaxmer.music.songs import Song
 from jaxmer.overwriting import Outputs
 from jaxmer.readers import audio, discovery
@@ -79,6 +80,8 @@ def update(
     """
     folder, shard, model = request.folder, request.shard, _describe(predictor, request.model)
     with opening.locked(folder, shard), Ledger() as ledger:
+        if not request.array_inputs and not request.overwrite:
+            model = migrations.as_catalogued(folder, shard, model)
         found = _scan(request, model, ledger, every=bool(on_record))
         if not found.reached and not request.prune:
             for _, (record,) in predictor.predict(found.entries()):
@@ -118,9 +121,10 @@ def _scan(request: Request, model: Model, ledger: Ledger, *, every: bool) -> Sca
     written = list(folder.glob("*.html"))
     for shard in {request.shard, *stores.shards_in(folder)}:
         written += [*shard.outputs(folder), shard.database(folder), shard.journal(folder)]
-    database = request.shard.database(folder)
-    is_known = database.exists() and not request.overwrite
-    with Store.open(database) if is_known else Store.create(None, model) as found.store:
+    is_known = request.shard.database(folder).exists() and not request.overwrite
+    with (
+        migrations.open_shard(folder, request.shard) if is_known else Store.create(None, model)
+    ) as found.store:
         found.store.hold()
         lines = request.array_lines or found.store.state.array_lines
         found.scoring = Scoring(model.name, 1 + lines if model.spaces else 0)
@@ -131,7 +135,7 @@ def _scan(request: Request, model: Model, ledger: Ledger, *, every: bool) -> Sca
 def _other_shards(request: Request) -> Iterator[Stored]:
     for shard in stores.shards_in(request.folder):
         if shard != request.shard:
-            with opening.open_shard(request.folder, shard) as store:
+            with migrations.open_shard(request.folder, shard) as store:
                 yield from store.entries()
 
 

@@ -17,6 +17,7 @@ from jaxtyping import Array
 
 from jaxmer.errors import JaxmerError
 from jaxmer.features.batches import Arrays, Feed, LazyRows, Sweep
+from jaxmer.migrations import workdirs as migrations
 from jaxmer.models.precision import full_precision
 from jaxmer.training import devices, optimiser_state
 from jaxmer.training.objectives import Loss, Measure
@@ -166,20 +167,6 @@ class Trainer:
             "progress": {name: np.array(value, np.float64) for name, value in progress.items()},
         }
 
-    def _migrated(self, live: State, step: int) -> State:
-        """Format 1 of the workdir kept Adam's moments as `mu` and `nu`, and no other state."""
-
-        def stored(path: jax.tree_util.KeyPath, leaf: Any) -> np.ndarray:
-            names = [getattr(key, "name", None) for key in path]
-            for moment in {"mu", "nu"}.intersection(names):
-                keys = path[names.index(moment) + 1 :]
-                return functools.reduce(lambda tree, key: tree[key.key], keys, live[moment])
-            return np.array(step, leaf.dtype)  # The rest are counts of steps.
-
-        shapes = jax.eval_shape(self.optimiser.init, _learned(live["variables"]))
-        moments = jax.tree.map_with_path(stored, shapes)
-        return {"variables": live["variables"], "optimiser": optimiser_state.numbered(moments)}
-
     def _update(self, live: State, batch: dict[str, Array], step: Array) -> tuple[State, Array]:
         variables = live["variables"]
         learned = _learned(variables)
@@ -238,7 +225,7 @@ class Trainer:
 
     def advance(self, state: State, start: int, count: int) -> tuple[State, dict[str, float]]:
         """Validates, and reports, only at multiples of `validate_every`: no call may cross one."""
-        live = self._migrated(state["live"], start) if "mu" in state["live"] else state["live"]
+        live = migrations.live_state(state["live"], self.optimiser.init, start)
         live = devices.replicate(live, self._mesh)
         best, progress = state["best"], dict(state["progress"])
         losses = []

@@ -19,7 +19,7 @@ from jaxmer.training import hosts, loop
 from jaxmer.training.checkpoints import Checkpoints, History
 from jaxmer.version import __version__
 
-FORMAT = 2  # Since format 1, a checkpoint holds the state of any optimiser, not only Adam's.
+FORMAT = 2
 _OWNER, _RUNNING = ".owner", ".running"
 
 

@@ -67,3 +67,19 @@ def test_a_recording_that_its_decoder_took_for_damaged_is_scored_again(cli):
         "This run scored 1 song " in cli("predict", "music", "--out=bundled", "--notranscribe")[1]
     )
     assert "damaged" not in Path("bundled/songs.csv").read_text()
+
+
+def test_a_catalogue_of_an_export_keeps_its_scores_and_gains_vectors(cli):
+    shutil.copytree(STORED / "2/lyrics-export", "model")
+    flags = ["list.csv", "words.csv", "--model=model", "--out=exported", "--notranscribe"]
+    cli("predict", *flags)
+    before = scores(Path("exported"))
+    with pytest.raises(jaxmer.JaxmerError, match="jaxmer embed"):
+        jaxmer.similar("night", "exported")
+    assert cli("embed", *flags)[0] == 0
+    assert "This run scored 0 songs" in "".join(cli("predict", *flags)[1:])
+    assert scores(Path("exported")) == before
+    first, second = jaxmer.embed(["list.csv", "words.csv"], model="model")
+    (found,) = jaxmer.similar(first["id"], "exported")
+    assert found["id"] == second["id"]
+    assert found["similarity"] == pytest.approx(first["embedding"] @ second["embedding"], abs=2e-3)

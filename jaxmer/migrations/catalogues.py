@@ -1,15 +1,21 @@
-"""Reads the catalogues of earlier releases. Format 1, of 0.2.0, is a journal of JSON lines."""
+"""Opens and upgrades catalogues.
+
+Format 1, of 0.2.0, is a journal of JSON lines. Format 2, of 0.3.0, is a database with no tracks.
+"""
 
 import contextlib
+import dataclasses
 import json
 import os
+import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jaxmer import storage
 from jaxmer.errors import FileError
-from jaxmer.library.store import UNKNOWN, Model, Shard, Source, Store
+from jaxmer.library import ownership
+from jaxmer.library.store import FORMAT, UNKNOWN, Model, Shard, Source, Store, shards_in
 
 if TYPE_CHECKING:
     from jaxmer.inference.predictor import Record
@@ -18,7 +24,95 @@ if TYPE_CHECKING:
 _DAMAGED = "`jaxmer predict --overwrite` starts the catalogue again"
 
 
-def model_of(journal: Path) -> Model:
+def open_shard(folder: Path, shard: Shard) -> Store:
+    """Opens a shard of any format for reading, and leaves its files as they are."""
+    if not shard.database(folder).exists():
+        return _read_journal(folder, shard, None)
+    if (store := Store.open(shard.database(folder))).format == FORMAT:
+        return store
+    store.close()
+    return _Format2.open(shard.database(folder)).with_views()
+
+
+def upgrade(folder: Path, shard: Shard) -> None:
+    """Brings a shard's files, if it has any, up to the current format. Its scores stay."""
+    if shard.database(folder).exists():
+        with _Format2.open(shard.database(folder)) as store:
+            if store.format < FORMAT:
+                store.upgrade()
+                _adopt_pages(store, folder)
+    elif shard.journal(folder).exists():
+        with storage.staging(shard.database(folder)) as partial:
+            with _read_journal(folder, shard, partial) as journal:
+                _adopt_pages(journal, folder)
+            for path in shard.outputs(folder):
+                ownership.set_aside(path)
+        ownership.set_aside(shard.journal(folder))
+
+
+def as_catalogued(folder: Path, shard: Shard, model: Model) -> Model:
+    """Returns `model` without its vectors, if it scored this shard before exports gave any.
+
+    Vectors would need the model to run on every song again, which only `embed` asks for.
+    """
+    if shard not in shards_in(folder):
+        return model
+    with open_shard(folder, shard) as store:
+        earlier = store.state.model
+    lacks_them = earlier.name == model.name and not earlier.spaces
+    return dataclasses.replace(model, spaces={}) if lacks_them else model
+
+
+class _Format2(Store):
+    """A store whose songs have no `start` or `offset`, and whose entries have no `home`."""
+
+    def with_views(self) -> Store:
+        """Hides the tables behind views that have the new columns."""
+        self._run("CREATE TEMP VIEW songs AS SELECT *, NULL AS start FROM main.songs")
+        self._run("CREATE TEMP VIEW entries AS SELECT *, '' AS home FROM main.entries")
+        return self
+
+    def record(self, song: int, *, vectors: bool = False) -> "Record":
+        record = super().record(song, vectors=vectors)
+        return record if "error" in record else record | {"offset": record.get("offset")}
+
+    def upgrade(self) -> None:
+        """Turns the file into format 3, in the transaction that the next `commit` ends."""
+        self._run("BEGIN")
+        self._run("ALTER TABLE songs ADD COLUMN start REAL")
+        self._run("ALTER TABLE entries ADD COLUMN home BLOB")
+        self._run("UPDATE entries SET home = ?", os.fsencode(self.state.folder))
+        self._run("PRAGMA user_version = 3")
+        self.mark_stale("tables", "index")
+        for entry in self.entries():
+            for song in self.songs_of(entry.number):
+                record = self.record(song)
+                data = zlib.compress(json.dumps(record).encode())
+                self._run("UPDATE records SET json = ? WHERE number = ?", data, song)
+                # The decoder of 0.3.0 took some whole files for damaged.
+                if any(" is damaged: " in warning for warning in record.get("warnings", ())):
+                    self.locate(entry.source._replace(content=UNKNOWN), entry.model, entry.vectors)
+
+
+def _adopt_pages(store: Store, folder: Path) -> None:
+    """Lists the pages that format 1 or 2 wrote and did not list, and commits."""
+    for song in store.songs():
+        for name in (ownership.page_name(song.id, song.path), ownership.single_page_name(song.id)):
+            if ownership.page_path(folder, name).exists():
+                store.set_page(name, song.number)
+                store.state.pages |= not name.startswith("../")
+    store.commit()
+
+
+def is_from_beets_plugin(field: str, value: object) -> bool:
+    """Whether the plugin of 0.3.0, which kept no copy of what it set, set this field of a track.
+
+    Its numbers have more decimals than people type.
+    """
+    return field == "quadrant" or (isinstance(value, float) and round(value, 3) != value)
+
+
+def _model_of(journal: Path) -> Model:
     """The model in a journal's header. The models of 0.2.0 are succeeded by `small`."""
     header = next(_lines(journal), {})
     if header.get("kind") != "predictions" or not isinstance(name := header.get("model"), str):
@@ -28,10 +122,10 @@ def model_of(journal: Path) -> Model:
     return Model(name, "")
 
 
-def read(folder: Path, shard: Shard, database: Path | None) -> Store:
+def _read_journal(folder: Path, shard: Shard, database: Path | None) -> Store:
     """Returns a new store, in the file `database` or else temporary, with a journal's songs."""
     journal = shard.journal(folder)
-    model = model_of(journal)
+    model = _model_of(journal)
     store = Store.create(database, model)
     base, roots = _layout(journal, folder)
     labels: list[str] = []
@@ -52,15 +146,6 @@ def read(folder: Path, shard: Shard, database: Path | None) -> Store:
     store.state.model = Model(model.name, model.option, labels, research_only=model.research_only)
     store.commit()
     return store
-
-
-def upgrade(store: Store) -> None:
-    """Brings a store of format 2 up to date. Its decoder took some whole files for damaged."""
-    store.upgrade()
-    for entry in store.entries():
-        warnings = (w for record in store.records(entry.number) for w in record.get("warnings", ()))
-        if any(" is damaged: " in warning for warning in warnings):
-            store.locate(entry.source._replace(content=UNKNOWN), entry.model, entry.vectors)
 
 
 def recognise(store: Store, entry: "Song", songs: Sequence["Song"], source: Source) -> None:
@@ -150,6 +235,7 @@ def _upgraded(record: "Record", model: Model) -> "Record":
 
     return record | {
         "album": None,
+        "offset": None,
         "seconds": record["timeline"][-1]["end"],
         "research_only": model.research_only,
         "song": completed(record["song"]),
