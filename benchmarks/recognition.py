@@ -23,7 +23,7 @@ from jaxmer.features import chroma, transcription
 from jaxmer.metrics import scores
 from jaxmer.music import chords, synthesiser
 from jaxmer.readers import audio, files
-from jaxmer.readers.tables import lyric_tables
+from jaxmer.readers.tables import label_tables
 from jaxmer.reports.tables import Table, percent
 
 _SONGS = flags.DEFINE_integer("songs", 100, "How many progressions to render.", lower_bound=2)
@@ -126,7 +126,7 @@ def study_words() -> Table:
     songs = list(filter(audio.is_audio, files.walk(corpora.locate(corpora.get("jamendo")))))
     errors, timing = [], []
     for path, lines in zip(songs, transcriber.transcribe_files(songs), strict=True):
-        (lyrics,) = lyric_tables.read_lyric_table(path.with_suffix(".csv"), one_song=True)
+        (lyrics,) = label_tables.read_lyrics(path.with_suffix(".csv"), one_song=True)
         truth, found = (
             tokens.words(" ".join(line.text for line in each)) for each in (lyrics.lines, lines)
         )

@@ -8,7 +8,7 @@ from jaxmer.datasets import tokens
 from jaxmer.music.chords import Chord
 from jaxmer.music.songs import Segment, Song
 
-_LIKENESS = 0.7  # The least share of their letters that two lines must have in common.
+_MIN_SIMILARITY = 0.7  # The least share of their letters that two lines must share.
 # Each line is compared with a few that share its rarest fragments, which keeps the time linear.
 _FRAGMENTS, _LINES_A_FRAGMENT, _CANDIDATES = 24, 32, 4
 
@@ -28,7 +28,7 @@ def chords_of(lines: Sequence[Segment], sheet: Song) -> list[Sequence[Chord]]:
             ]
             votes = collections.Counter(x for found in rarest for x in found[:_LINES_A_FRAGMENT])
             candidates = [candidate for candidate, _ in votes.most_common(_CANDIDATES)]
-            if close := difflib.get_close_matches(text, candidates, 1, _LIKENESS):
+            if close := difflib.get_close_matches(text, candidates, 1, _MIN_SIMILARITY):
                 played[text] = played[close[0]]
     return [played.get(text, ()) for text in wanted]
 

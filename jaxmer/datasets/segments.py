@@ -16,8 +16,8 @@ from jaxmer.datasets.sources import LabelledSong
 from jaxmer.errors import FileError
 from jaxmer.features import harmony, transcription
 from jaxmer.music.songs import CURVES, Segment, Song
-from jaxmer.readers import artists
-from jaxmer.readers.tables import labels, lyric_tables
+from jaxmer.readers import artists, labelled
+from jaxmer.readers.tables import labels
 
 SHORTEST = 0.1  # Seconds, of a clip and of a frame. Ratings that come more often are averaged.
 _CLIP_OVERRUN, _RATINGS_OVERRUN = 0.5, 2.0  # Seconds by which each may outlast its recording.
@@ -114,7 +114,7 @@ def _clips(each: LabelledSong, seconds: float, step: float, data: ConfigDict) ->
             sung[0].source, "two labels for one song", "give each line a start and an end"
         )
     else:
-        whole = sung[0] if sung else lyric_tables.whole_span(song) or Segment()
+        whole = sung[0] if sung else labelled.whole_rating(song) or Segment()
         clips = [dataclasses.replace(whole, start=None, end=None, text=_words(sung))]
     if not (clips := [clip for clip in clips if clip.has(target)]):
         raise sources.no_label(song.lines[0].source or song.id, each.source)

@@ -16,7 +16,7 @@ from jaxmer.errors import FileError, JaxmerError
 from jaxmer.music.songs import CLASSES, CURVES, MULTI_LABEL, TARGETS, LabelledClip, Segment, Song
 from jaxmer.readers import files, labelled
 from jaxmer.readers.lyrics import lyric_files, synced
-from jaxmer.readers.tables import labels, lyric_tables
+from jaxmer.readers.tables import labels
 from jaxmer.readers.tables.labels import Wanted
 
 _WRITTEN: tuple[corpora.Kind, ...] = ("lyrics", "clips")
@@ -206,7 +206,7 @@ def _label_text(
         texts = [
             Song(song.id, lines, song.title, song.artist, text.duration, song.split)
             for text in (_lyrics_in(song.lyrics) if isinstance(song.lyrics, Path) else ())
-            if (lines := lyric_tables.label_lines(text.lines, song))
+            if (lines := labelled.label_lines(text.lines, song))
         ]
     for text in texts:
         lines = []
@@ -235,7 +235,7 @@ def _label_recording(song: Song, source: Source) -> LabelledSong:
         raise no_label(song.lines[0].source or song.id, source)
     if target == CURVES:
         return LabelledSong(song, source)
-    if whole := lyric_tables.whole_span(song):
+    if whole := labelled.whole_rating(song):
         song = dataclasses.replace(song, lines=(whole,))
     sung = song.lines if song.has_words else ()
     if not sung and isinstance(song.lyrics, Path):
@@ -244,7 +244,7 @@ def _label_recording(song: Song, source: Source) -> LabelledSong:
             if synced.is_synced(text):
                 lyrics = synced.parse_synced(text, song.lyrics)
                 song = dataclasses.replace(song, artist=song.artist or lyrics.artist)
-                sung = lyric_tables.label_lines(lyrics.lines, song)
+                sung = labelled.label_lines(lyrics.lines, song)
     rated = tuple(line for line in sung if line.has(target))
     if sung and not rated:
         raise no_label(str(song.recording), source)
@@ -255,7 +255,7 @@ def _label_song(found: Song, loaded: Song, source: Source) -> LabelledSong:
     """Lines that were rows of its table have their labels. Others take those of its segments."""
     target, lines = source.wanted.target, loaded.lines
     if not (found.in_table and loaded.has(target)):
-        lines = lyric_tables.label_lines(lines, found)
+        lines = labelled.label_lines(lines, found)
     sung = tuple(line for line in lines if line.has(target))
     if not (sung or found.has(target)):
         raise no_label(found.source or found.lines[0].source or found.id, source)

@@ -13,7 +13,7 @@ from jaxmer import storage
 from jaxmer.features import caches
 from jaxmer.music import synthesiser
 from jaxmer.music.synthesiser import RATE, Manner
-from jaxmer.readers.tables import labels, lyric_tables
+from jaxmer.readers.tables import label_tables, labels
 
 SONGBOOK = Path(__file__).parent / "songbook"
 TABLE = "lines.csv"
@@ -37,7 +37,7 @@ def _render(folder: Path) -> None:
     clips = labels.read_labels(SONGBOOK / TABLE, list(_MANNERS), column="emotion")
     played = {(clip.song, clip.line.text): clip.line.cast for clip in clips}
     rows = []
-    for song in lyric_tables.read_lyric_table(SONGBOOK / TABLE):
+    for song in label_tables.read_lyrics(SONGBOOK / TABLE):
         rng = np.random.default_rng(zlib.crc32(song.id.encode()))
         brightness, register = rng.uniform(-0.3, 0.3), int(rng.integers(-4, 5))
         stems = np.zeros((2, int(RATE * (max(line.end or 0 for line in song.lines) + 1))))

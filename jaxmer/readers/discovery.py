@@ -13,7 +13,7 @@ from jaxmer.music.songs import Segment, Song
 from jaxmer.readers import ancillary, audio, files, folders, tables
 from jaxmer.readers.audio import albums, cues
 from jaxmer.readers.lyrics import ultrastar
-from jaxmer.readers.tables import label_tables, labels, lyric_tables
+from jaxmer.readers.tables import label_tables, labels
 
 _NO_SONG = "with no song in it"
 _FILES = ("audio", "sheet", "lyrics")
@@ -90,9 +90,9 @@ def _find(paths: Sequence[Path]) -> Iterator[Song | FileError]:
         passed: collections.Counter[str] = collections.Counter()
         empty = True
         for listing in files.listings(root):
-            for entry in _listed(listing, passed):
+            for song in _listed(listing, passed):
                 empty = False
-                yield entry
+                yield song
         if passed.total():
             kinds = ", ".join(f"{count:,} {kind}" for kind, count in (+passed).most_common())
             logger.info("%s: passed over %s: %s.", root, f"{passed.total():,}", kinds)
@@ -117,10 +117,10 @@ def _named(paths: Sequence[Path]) -> Iterator[Song | FileError]:
     unnamed = beside(group[0] for group in groups if all(map(audio.is_audio, group)))
     for group in sorted(groups, key=lambda group: order[group[0]]):
         alone = _lone_tables(group)
-        if song := [file for file in group if file not in alone]:
+        if own := [file for file in group if file not in alone]:
             advice = "lies beside it and is not used; name it too, or name the folder"
-            entry = _entry(song, tuple(f"{file} {advice}" for file in unnamed.get(song[0], ())))
-            yield from _tracks(entry, sheets[song[0].parent.absolute()])
+            warnings = tuple(f"{file} {advice}" for file in unnamed.get(own[0], ()))
+            yield from _tracks(own, sheets[own[0].parent.absolute()], warnings)
         for table in alone:
             try:
                 with files.reading(table):
@@ -155,7 +155,7 @@ def _listed(listing: files.Listing, passed: collections.Counter[str]) -> Iterato
             else:
                 song.append(file)
         if song:
-            yield from _tracks(_entry(song), sheets)
+            yield from _tracks(song, sheets)
 
 
 def _lone_tables(group: Sequence[Path]) -> list[Path]:
@@ -163,34 +163,32 @@ def _lone_tables(group: Sequence[Path]) -> list[Path]:
     return [] if any(map(audio.is_audio, group)) else list(filter(files.is_table, group))
 
 
-def _entry(song: Sequence[Path], warnings: tuple[str, ...] = ()) -> Song:
-    source = str(song[0])
-    return Song(
-        source.removesuffix(song[0].suffix), files=tuple(song), source=source, warnings=warnings
-    )
-
-
-def _tracks(entry: Song, sheets: albums.Albums) -> list[Song]:
-    """An entry for each track of an album in one file. A bad cue sheet costs only the split."""
-    recording = next(filter(audio.is_audio, entry.files), None)
+def _tracks(
+    own: Sequence[Path], sheets: albums.Albums, warnings: tuple[str, ...] = ()
+) -> list[Song]:
+    """The song of these files, or each track of an album. A bad cue sheet costs only the split."""
+    source = str(own[0])
+    name = source.removesuffix(own[0].suffix)
+    song = Song(name, files=tuple(own), source=source, warnings=warnings)
+    recording = next(filter(audio.is_audio, own), None)
     try:
-        with files.reading(entry.source):
+        with files.reading(song.source):
             tracks = sheets.tracks(recording) if recording else []
     except FileError as error:
-        return [dataclasses.replace(entry, warnings=(*entry.warnings, str(error)))]
+        return [dataclasses.replace(song, warnings=(*warnings, str(error)))]
     split = cues.is_split(tracks)
     return [
         dataclasses.replace(
-            entry,
-            id=f"{entry.id} #{track.number:02}" if split else entry.id,
+            song,
+            id=f"{song.id} #{track.number:02}" if split else song.id,
             title=track.title or (f"Track {track.number:02}" if split else ""),
             artist=track.artist,
             album=track.album,
-            warnings=(*entry.warnings, *track.warnings),
+            warnings=(*warnings, *track.warnings),
             span=(track.start, track.end) if split else None,
         )
         for track in tracks
-    ] or [entry]
+    ] or [song]
 
 
 def read_table(path: Path) -> Iterator[Song | FileError]:
@@ -212,12 +210,12 @@ def read_table(path: Path) -> Iterator[Song | FileError]:
         cells = rows.get(first.source) or dict.fromkeys(_MANIFEST, "")
         sound = cells["recording"] or cells["audio"] or song.id
         sound = sound if cells["recording"] or audio.is_audio(Path(sound)) else ""
-        words = lyric_tables.rows_of(song, path)
+        words = label_tables.as_lyrics(song, path)
         if named := cells["lyrics"] if _names_a_file(path, cells["lyrics"]) else "":
             blank = tuple(dataclasses.replace(row, text="") for row in words.lines)
             words = words if cells["text"] else dataclasses.replace(words, lines=blank)
         own = _beside_table(path, [sound, cells["sheet"], named])
-        yield dataclasses.replace(words, files=(path, *own), source=first.source, album=song.album)
+        yield dataclasses.replace(words, files=(path, *own), source=first.source)
 
 
 def _read_manifest(path: Path, records: Sequence[tables.Record]) -> Iterator[Song | FileError]:

@@ -7,37 +7,16 @@ rating to the song that it names, and else take the label from the song's folder
 import collections
 import dataclasses
 import itertools
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
-
 from jaxmer.errors import FileError
 from jaxmer.log import logger
-from jaxmer.music.songs import CLASSES, CURVES, RATINGS, Segment, Song
+from jaxmer.music.songs import CLASSES, CURVES, Segment, Song
 from jaxmer.readers import ancillary, artists, audio, discovery, files, folders, tables
 from jaxmer.readers.lyrics import lyric_files, synced
-from jaxmer.readers.tables import curves, label_tables, labels, lyric_tables
+from jaxmer.readers.tables import label_tables, labels, ratings
 from jaxmer.readers.tables.labels import Wanted
-
-_COLUMNS: tables.Columns = {  # Of a table that rates recordings.
-    **label_tables.COLUMNS,
-    "id": (
-        *("path", "audio", "audio_path", "audio_file", "file", "filename"),
-        *label_tables.COLUMNS["id"],
-    ),
-    "title": ("title", "song_title", "song", "song_id", "track_id"),
-    "artist": (*label_tables.COLUMNS["artist"], "actor"),
-    "rater": ("rater", "rater_id", "annotator", "annotator_id", "worker_id", "participant"),
-}
-_ABOUT: tables.Columns = {  # A table that only says who made each recording, and for what part.
-    "id": ("song_id", "id", *_COLUMNS["id"]),
-    "artist": _COLUMNS["artist"],
-    "title": ("song_title", "title", "track"),
-    "split": ("split",),
-}
-_DEAM = re.compile(r"(?:static_annotations_averaged.*|valence|arousal|metadata_\d+)\.csv")
 
 Found = Iterator[Song | FileError]
 
@@ -69,24 +48,11 @@ def read(root: Path, table: Path | None, wanted: Wanted, only: str = "") -> Foun
             songs = [each for each in found if isinstance(each, Song)]
             own = not (table or root.is_dir() or wanted.column) and wanted.target == CLASSES
             own = own and (not songs or any(song.has(CLASSES) for song in songs))
-            return _join(found, [] if own else _ratings(root, table, wanted), root, "song")
+            return _join(found, [] if own else ratings.read(root, table, wanted), root, "song")
     if audio.is_audio(root) and not root.is_dir():
         detail = "give a folder with a subfolder for each class, or a table"
         raise FileError(root, "no labels", detail)
-    return _with_lyrics(_recordings(root, _ratings(root, table, wanted)))
-
-
-def read_rated(folder: Path) -> Found:
-    """The recordings of a folder, with valence and arousal both as a whole and over time."""
-    whole, moving = (
-        {labels.plain(song.id): song for song in _read_tables(folder, folder, Wanted(target))}
-        for target in (RATINGS, CURVES)
-    )
-    if not (whole or moving):
-        raise _no_table(folder, RATINGS)
-    for name, song in moving.items():
-        whole[name] = dataclasses.replace(whole.get(name, song), curve=song.curve)
-    return _recordings(folder, list(whole.values()))
+    return _with_lyrics(recordings(root, ratings.read(root, table, wanted)))
 
 
 def _find_lyrics(root: Path, table: Path | None, wanted: Wanted) -> Found:
@@ -105,7 +71,7 @@ def _find_lyrics(root: Path, table: Path | None, wanted: Wanted) -> Found:
             file, ("text",), wanted, split_by_name=file != root, wordless=True
         ):
             try:
-                words = lyric_files.words_of_rows(lyric_tables.rows_of(song, file))
+                words = lyric_files.words_of_rows(label_tables.as_lyrics(song, file))
                 yield dataclasses.replace(words, files=(file,))
             except FileError as error:
                 yield error
@@ -121,7 +87,7 @@ def _find_lyrics(root: Path, table: Path | None, wanted: Wanted) -> Found:
     yield from files.read_each(root, read_file)
 
 
-def _recordings(root: Path, rated: Sequence[Song]) -> Found:
+def recordings(root: Path, rated: Sequence[Song]) -> Found:
     """Each audio file under the folder of `root`, or named by a rating, with its labels."""
     folder = root if root.is_dir() else root.parent
     named = filter(files.exists, (folder / song.id.replace("\\", "/") for song in rated))
@@ -161,35 +127,28 @@ def _join(found: Sequence[Song | FileError], rated: Sequence[Song], root: Path, 
     is left out. Other songs come as they were found.
     """
     index = _Index(root if root.is_dir() else root.parent, found if rated else ())
-    ratings = collections.defaultdict(list)
+    uses = collections.Counter(_plain(rating.id) for rating in rated)
+    own: dict[int, Song] = {}
     unmatched = []
     for rating in rated:
-        matches = index.find(rating)
-        if kind != "lyrics":  # Each file of one lyric is labelled, and copies are dropped later.
-            matches = [song for song in matches if _same_artist(song, rating)] or matches
-        if not matches or (len(matches) > 1 and kind != "lyrics"):
-            reason = "several songs have this name" if matches else f"no {kind} for this label"
-            unmatched.append((rating, reason))
+        place, name = rating.lines[0].source, repr(rating.id)
+        matches = index.find(rating, by_artist=uses[_plain(rating.id)] > 1)
+        if not matches:
+            unmatched.append(FileError(place, f"no {kind} for this label", name))
+        elif matches[1:] and kind != "lyrics":  # The copies of a lyric are dropped later.
+            unmatched.append(FileError(place, "several songs have this name", name))
         elif kind == "audio":
-            song = matches[0]
-            yield dataclasses.replace(
-                rating, files=song.files, audio=song.audio, source=song.source
-            )
-        else:
-            for song in matches:
-                ratings[id(song)].append(rating)
-    used = set()
+            yield dataclasses.replace(rating, files=matches[0].files, audio=matches[0].audio)
+        elif any(own.setdefault(id(song), rating) is not rating for song in matches):
+            detail = f"{name}, with another artist, split or spelling"
+            raise FileError(place, "id occurs twice", detail)
     for each in () if kind == "audio" and rated else found:
         if isinstance(each, FileError):
             yield each
-        elif match := _by_artist(ratings[id(each)], each):
-            used.add(id(match))
-            yield _labelled(_placed(each, root, kind, by_folder=False), match)
         else:
-            yield _placed(each, root, kind, by_folder=not rated)
-    passed = {id(r): r for rows in ratings.values() for r in rows if id(r) not in used}
-    unmatched += [(rating, f"no {kind} for this label") for rating in passed.values()]
-    yield from (FileError(r.lines[0].source, reason, repr(r.id)) for r, reason in unmatched)
+            song = _placed(each, root, kind, by_folder=not rated)
+            yield _labelled(song, own[id(each)]) if id(each) in own else song
+    yield from unmatched
 
 
 class _Index:
@@ -199,8 +158,9 @@ class _Index:
         self._root = root
         self._songs: dict[tuple[str, object], dict[int, Song]] = collections.defaultdict(dict)
         for song in found:
-            for key in self._keys(song) if isinstance(song, Song) else ():
-                self._songs[key][id(song)] = song  # type: ignore[assignment]
+            if isinstance(song, Song):
+                for key in self._keys(song):
+                    self._songs[key][id(song)] = song
 
     def _keys(self, song: Song) -> Iterator[tuple[str, object]]:
         yield from (("row", song.source), ("title", _plain(song.title)))
@@ -214,8 +174,9 @@ class _Index:
             if file.stem.isdecimal():  # A spreadsheet drops the zeros of 007.
                 yield "number", file.stem.lstrip("0")
 
-    def find(self, rating: Song) -> list[Song]:
-        """Those that the most exact of these ways finds."""
+    def find(self, rating: Song, *, by_artist: bool) -> list[Song]:
+        """Those that the most exact way finds; if `by_artist`, none that is another artist's."""
+        allowed = ("", artists.artist_key(rating.artist))
         keys = [
             ("row", rating.lines[0].source),
             ("id", rating.id),
@@ -224,26 +185,17 @@ class _Index:
             ("number", labels.plain(rating.id).lstrip("0")),
             ("title", _plain(rating.id)),
         ]
-        return next((list(self._songs[key].values()) for key in keys if key in self._songs), [])
+        for key in keys:
+            songs = self._songs.get(key, {}).values()
+            if kept := [
+                s for s in songs if not by_artist or artists.artist_key(s.artist) in allowed
+            ]:
+                return kept
+        return []
 
 
 def _plain(name: str) -> str:
     return folders.plain_name(name).replace("\\", "/").removeprefix("./")
-
-
-def _same_artist(one: Song, other: Song) -> bool:
-    return artists.artist_key(one.artist) == artists.artist_key(other.artist)
-
-
-def _by_artist(namesakes: Sequence[Song], song: Song) -> Song | None:
-    """Of the ratings that name a song, its own."""
-    if len(namesakes) < 2:
-        return namesakes[0] if namesakes else None
-    same = [each for each in namesakes if _same_artist(each, song)]
-    if not artists.artist_key(song.artist) or len(same) > 1:
-        detail = f"{namesakes[1].id!r}, with another artist, split or spelling"
-        raise FileError(namesakes[1].lines[0].source, "id occurs twice", detail)
-    return same[0] if same else None
 
 
 def _placed(song: Song, root: Path, kind: str, *, by_folder: bool) -> Song:
@@ -266,14 +218,14 @@ def _placed(song: Song, root: Path, kind: str, *, by_folder: bool) -> Song:
         song,
         id=(place.parent / (file.stem if song.files else song.id)).as_posix(),
         lines=tuple(dataclasses.replace(line, label=label, source=str(file)) for line in lines),
-        split=next((labels.SPLITS[name] for name in names if name in labels.SPLITS), ""),
+        split=labels.split_among(names),
     )
 
 
 def _labelled(song: Song, rating: Song) -> Song | FileError:
     """A song that has its words has the rating on their lines; any other takes its segments."""
     try:
-        lines = lyric_tables.label_lines(song.lines, rating) if song.path else rating.lines
+        lines = label_lines(song.lines, rating) if song.path else rating.lines
     except FileError as error:
         if not song.in_table:
             raise
@@ -282,92 +234,31 @@ def _labelled(song: Song, rating: Song) -> Song | FileError:
     return dataclasses.replace(song, lines=lines, artist=artist, split=split, curve=rating.curve)
 
 
-def _ratings(root: Path, table: Path | None, wanted: Wanted) -> list[Song]:
-    """What tables say of the songs at `root`. Only classes can do without: they have folders."""
-    rated = _read_tables(table or root, root, wanted)
-    if not rated and wanted.target != CLASSES:
-        raise _no_table(table or root, wanted.target)
-    return rated
+def whole_rating(song: Song) -> Segment | None:
+    """The one segment that rates all of the song, unless its segments have times."""
+    whole = [segment for segment in song.lines if segment.start is None]
+    rated = [segment for segment in whole if any(segment.rating)] or whole
+    if clash := [segment for segment in rated if segment.rating != rated[0].rating]:
+        detail = f"{song.id!r}; give each a start and an end"
+        raise FileError(clash[0].source, "two labels for one song", detail)
+    return rated[0] if rated else None
 
 
-def _no_table(place: Path, target: str) -> FileError:
-    columns = {RATINGS: "valence and arousal", CURVES: "time, valence and arousal"}
-    detail = f"expected a table with the columns id, {columns.get(target, 'and labels')}"
-    return tables.MissingColumn(place, "no table of labels", detail)
+def label_lines(lines: Sequence[Segment], song: Song) -> tuple[Segment, ...]:
+    """Gives all lines the song's label, or each line that of the segment in which it is centred."""
+    whole, rows = whole_rating(song), {row.source: row for row in song.lines if song.is_timed}
 
+    def labelled(line: Segment) -> Segment:
+        middle = ((line.start or 0) + (line.end or 0)) / 2
+        around = (s for s in song.lines if line.end and (s.start or 0) <= middle <= (s.end or 0))
+        if not (segment := whole or rows.get(line.source) or next(around, None)):
+            return line
+        return dataclasses.replace(
+            line,
+            label=segment.label,
+            labels=segment.labels,
+            values=segment.values,
+            source=segment.source,
+        )
 
-def _read_tables(source: Path, root: Path, wanted: Wanted) -> list[Song]:
-    """The rows of a table; or of a folder's own tables, and of DEAM's at any depth.
-
-    Artists and splits may come from other tables: those beside `source`, and those of `root`.
-    """
-    rated: list[Song] = []
-    for file in _tables_in(source):
-        try:
-            rated += _read_table(file, wanted, {song.id for song in rated}, file != source)
-        except tables.MissingColumn:
-            if file == source:
-                raise
-    if rated and not any(song.artist for song in rated):
-        places = [path if path.is_dir() else path.parent for path in (source, root)]
-        others = dict.fromkeys(file for place in places for file in _tables_in(place))
-        rated = _with_artists(rated, others, splits=wanted.target == CURVES)
-    return rated
-
-
-def _tables_in(source: Path) -> list[Path]:
-    if not source.is_dir():
-        return [source]
-    return [
-        file
-        for file in files.walk(source)
-        if files.is_table(file) and (file.parent == source or _DEAM.fullmatch(file.name))
-    ]
-
-
-def _read_table(file: Path, wanted: Wanted, seen: set[str], in_folder: bool) -> list[Song]:
-    if wanted.target in (RATINGS, CURVES):
-        table = tables.open_table(file, {**_COLUMNS, **curves.TIMES}, ("id",), ragged=True)
-        if wanted.target == CURVES and (curves.is_over_time(table) or not in_folder):
-            return [
-                Song(name, (Segment(source=str(file)),), curve=curve)
-                for name, curve in curves.read(file, _COLUMNS).items()
-                if name not in seen  # DEAM's two files each lead to both.
-            ]
-        if wanted.target == CURVES or curves.is_over_time(table):
-            detail = f"it rates moments; set --config.data.target={CURVES}"
-            raise tables.MissingColumn(file, "no ratings of whole clips", detail)
-        by_rater = "rater" in table.present
-    else:
-        by_rater = False
-    songs = label_tables.read_songs(
-        file, ("id",), wanted, columns=_COLUMNS, split_by_name=in_folder
-    )
-    return list(map(_mean_of_raters, songs)) if by_rater else songs
-
-
-def _mean_of_raters(song: Song) -> Song:
-    alike = collections.defaultdict(list)
-    for span in song.lines:
-        if span.values:
-            alike[span.start, span.end].append(span)
-    spans = tuple(
-        dataclasses.replace(rows[0], values=tuple(np.mean([s.values for s in rows], 0).tolist()))
-        for rows in alike.values()
-    )
-    return dataclasses.replace(song, lines=spans or song.lines)
-
-
-def _with_artists(songs: list[Song], others: Iterable[Path], splits: bool) -> list[Song]:
-    about: dict[str, dict[str, str]] = collections.defaultdict(dict)
-    for file in others:
-        try:
-            records = tables.open_table(file, _ABOUT, ("id",), ragged=True).records
-        except FileError:  # It is not one that the user named.
-            continue
-        for number, cells in records:
-            found = {name: " ".join(cells[name].split()) for name in ("artist", "title")}
-            if splits:
-                found["split"] = labels.read_split(cells["split"], file, number)
-            about[labels.plain(cells["id"])] |= {name: cell for name, cell in found.items() if cell}
-    return [dataclasses.replace(song, **about[labels.plain(song.id)]) for song in songs]  # type: ignore[arg-type]
+    return tuple(map(labelled, lines))

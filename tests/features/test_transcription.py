@@ -86,7 +86,6 @@ def test_whisper_transcribes_a_song_and_invents_nothing_for_an_instrumental(tmp_
     pytest.importorskip("transformers")
     from jaxmer.datasets import tokens
     from jaxmer.readers import audio
-    from jaxmer.readers.tables import lyric_tables
 
     song = corpus("jamendo") / "Fantasma_-_Los_Rombos.opus"
     sounds.write(tmp_path / "a.wav", audio.open_sound(song).mono(16_000)[25 * 16_000 : 52 * 16_000])
@@ -105,7 +104,7 @@ def test_whisper_transcribes_a_song_and_invents_nothing_for_an_instrumental(tmp_
         pytest.skip("cannot download openai/whisper-base")
     sung, played = map(json.loads, done.stdout.splitlines())
     assert played["lines"] == []
-    (truth,) = lyric_tables.read_lyric_table(song.with_suffix(".csv"), one_song=True)
+    (truth,) = label_tables.read_lyrics(song.with_suffix(".csv"), one_song=True)
     expected = {w for line in truth.lines if 25 < line.start < 50 for w in tokens.words(line.text)}
     assert (
         len(expected & set(tokens.words(" ".join(line["text"] for line in sung["lines"]))))

@@ -11,7 +11,7 @@ from jaxmer.errors import FileError
 from jaxmer.music.songs import MULTI_LABEL, OTHER_LABELS
 from jaxmer.readers import artists, discovery, labelled, tables
 from jaxmer.readers.lyrics import lyric_files
-from jaxmer.readers.tables import label_tables, lyric_tables
+from jaxmer.readers.tables import label_tables
 from jaxmer.readers.tables.labels import Wanted
 from tests import sounds
 from tests.readers.test_labels import delimited, workbook
@@ -47,7 +47,7 @@ TIMED["typed"] = "Track ID;Lyrics;Start (s);End (s);Mood\n7;Boats & I;01:16.00;0
 
 @pytest.mark.parametrize("form", TIMED)
 def test_every_form_gives_the_same_timed_lines(tmp_path, form):
-    (song,) = lyric_tables.read_lyric_table(saved(tmp_path, TIMED[form], "t"))
+    (song,) = label_tables.read_lyrics(saved(tmp_path, TIMED[form], "t"))
     found = [(line.start, line.end, line.text, line.label) for line in song.lines]
     assert (song.id, found) == ("7", [(12.5, 15, "Lamps", "joy"), (76, 79, "Boats & I", "fear")])
 
@@ -83,7 +83,7 @@ def test_cells_of_several_lines_read_back(tmp_path_factory, rows, separator):
 @pytest.mark.parametrize("mark", ["NaN", "NA", "#N/A", "N/a", "<NA>", "null", "#REF!", "?", "NAN"])
 def test_a_missing_value_is_no_label(tmp_path, mark):
     path = saved(tmp_path, f"text,emotion\nla,{mark}\nlo,Joy\n")
-    assert [song.lines[0].label for song in lyric_tables.read_lyric_table(path)] == ["", "joy"]
+    assert [song.lines[0].label for song in label_tables.read_lyrics(path)] == ["", "joy"]
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from jaxmer.errors import FileError
 from jaxmer.music.songs import Segment, Song
 from jaxmer.readers import audio, files, labelled, tables
 from jaxmer.readers.audio import stems
-from jaxmer.readers.tables import labels
+from jaxmer.readers.tables import labels, ratings
 
 QUADRANTS = ("happy", "angry", "sad", "relaxed")
 _RAVDESS = {"03": "joy", "04": "sadness", "05": "anger", "06": "fear"}
@@ -69,7 +69,7 @@ def ravdess_song(folder: Path) -> Iterator[Song]:
 )
 def deam(folder: Path) -> Iterator[Song]:
     """Songs with valence and arousal: from 1 to 9 as a whole, and from -1 to 1 twice a second."""
-    for song in labelled.read_rated(folder):
+    for song in labelled.recordings(folder, ratings.read_both(folder)):
         if isinstance(song, Song):  # A copy need not hold every song that was rated.
             yield song
 

@@ -12,7 +12,7 @@ from jaxmer.errors import FileError
 from jaxmer.music.songs import Song
 from jaxmer.readers import audio, files, folders
 from jaxmer.readers.audio import cues, tags
-from jaxmer.readers.audio.cues import Track
+from jaxmer.readers.audio.cues import CueTrack
 
 _ROUNDING = 0.05  # Seconds. Lyrics and cue sheets round their times in different ways.
 
@@ -28,7 +28,7 @@ class Albums:
     def __init__(self, folder: Path, names: Sequence[str]) -> None:
         self.recordings: dict[str, list[str]] = {}
         self.errors: dict[str, FileError] = {}
-        self._tracks: dict[str, tuple[Path, list[Track]]] = {}
+        self._tracks: dict[str, tuple[Path, list[CueTrack]]] = {}
         self._faults: dict[str, FileError] = {}
         if not (sheets := list(filter(cues.is_sheet, names))):
             return
@@ -73,7 +73,7 @@ class Albums:
         known = (self._named[key] for key in keys if key in self._named)
         return next((each for each in known if audio.is_audio(Path(each))), None)
 
-    def tracks(self, recording: Path) -> list[Track]:
+    def tracks(self, recording: Path) -> list[CueTrack]:
         """A recording's tracks, from a sheet beside it or else within it. Most have none.
 
         Raises:

@@ -26,7 +26,7 @@ _TAGGED_AT_END = (".ape", ".wv", ".tta", ".tak", ".mpc")
 
 
 @dataclasses.dataclass
-class Track:
+class CueTrack:
     """One track of a cue sheet. Its times are in seconds from the start of `file`."""
 
     number: int
@@ -44,7 +44,7 @@ def is_sheet(name: str | Path) -> bool:
     return str(name).lower().endswith(".cue")
 
 
-def read(path: Path) -> list[Track]:
+def read(path: Path) -> list[CueTrack]:
     """A `.cue` file's tracks. Its times are ASCII, so an unknown encoding costs only names."""
     try:
         return parse(files.read_text(path), path)
@@ -58,13 +58,13 @@ def read(path: Path) -> list[Track]:
         ]
 
 
-def parse(text: str, path: Path) -> list[Track]:
+def parse(text: str, path: Path) -> list[CueTrack]:
     """A sheet's tracks. Each runs from its `INDEX 01` to the next, as a CD player plays it.
 
     Raises:
         FileError: If it has no tracks, or one of them has no time that can be read.
     """
-    album, file, tracks = Track(0), "", list[Track]()
+    album, file, tracks = CueTrack(0), "", list[CueTrack]()
     for number, row in enumerate(files.plain_text(text).split("\n"), 1):
         if not (command := _COMMAND.match(row)):
             continue
@@ -78,7 +78,7 @@ def parse(text: str, path: Path) -> list[Track]:
             current.artist = " ".join(_unquoted(value).split())
         elif word == "TRACK" and (track := _TRACK.match(value)):
             is_audio = not (track[2] or "").upper().startswith(("MODE", "CDI"))
-            tracks.append(Track(int(track[1]), "", album.artist, album.title, is_audio=is_audio))
+            tracks.append(CueTrack(int(track[1]), "", album.artist, album.title, is_audio=is_audio))
         elif word == "INDEX" and (index := _INDEX.fullmatch(value)):
             # Index 0 starts the pregap, which may lie at the end of the file before.
             if int(index[1]) == 1 or math.isnan(current.start):
@@ -97,7 +97,7 @@ def _unquoted(value: str) -> str:
     return value[1:].removesuffix('"') if value.startswith('"') else value
 
 
-def _ended(tracks: Sequence[Track], path: Path) -> list[Track]:
+def _ended(tracks: Sequence[CueTrack], path: Path) -> list[CueTrack]:
     """The audio tracks, each with its end and with a number of its own."""
     repeats = len({track.number for track in tracks}) < len(tracks)
     for place, (track, after) in enumerate(itertools.zip_longest(tracks, tracks[1:]), 1):
@@ -114,12 +114,12 @@ def _ended(tracks: Sequence[Track], path: Path) -> list[Track]:
     return [track for track in tracks if track.is_audio]
 
 
-def is_split(tracks: Sequence[Track]) -> bool:
+def is_split(tracks: Sequence[CueTrack]) -> bool:
     """Whether the tracks of one file are parts of it, and not one track that is all of it."""
     return bool(tracks) and tracks[0].end is not None
 
 
-def embedded(path: Path) -> list[Track]:
+def embedded(path: Path) -> list[CueTrack]:
     """The tracks in a `CUESHEET` tag, or else in FLAC's own block, which has no names.
 
     This runs for each recording at each walk, so tags are parsed only where a sheet is likely.
@@ -145,7 +145,7 @@ def embedded(path: Path) -> list[Track]:
     return _ended(unnamed, path)
 
 
-def _flac_blocks(file: BinaryIO) -> tuple[bytes, list[Track]]:
+def _flac_blocks(file: BinaryIO) -> tuple[bytes, list[CueTrack]]:
     """A FLAC file's Vorbis comments, unparsed, and the tracks of its cue sheet (RFC 9639, 8.7)."""
     file.seek(4)
     blocks, last = {}, False
@@ -161,6 +161,6 @@ def _flac_blocks(file: BinaryIO) -> tuple[bytes, list[Track]]:
         offset, number, flags, count = struct.unpack_from(">QB12xB13xB", sheet, at)
         points = [struct.unpack_from(">QB", sheet, at + 36 + 12 * n) for n in range(count)]
         start = offset + next((samples for samples, index in points if index == 1), 0)
-        tracks.append(Track(number, start=start / rate, is_audio=flags < 128))
+        tracks.append(CueTrack(number, start=start / rate, is_audio=flags < 128))
         at += 36 + 12 * count
     return blocks.get(4, b""), tracks

@@ -50,7 +50,7 @@ def read_stem_folders(root: Path) -> Iterator[Track | FileError]:
             yield FileError(folder, "no accompaniment stem" if voice else "no vocals stem")
             continue
         parts = folder.relative_to(root).parts or (root.resolve().name,)
-        split = next((labels.SPLITS[p.lower()] for p in parts if p.lower() in labels.SPLITS), "")
+        split = labels.split_among(parts)
         yield Track("/".join(parts), singer_of(parts[-1]), split, voice[0], tuple(rest))
 
 

@@ -3,16 +3,13 @@
 import dataclasses
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 from jaxmer.errors import FileError
 from jaxmer.log import logger
 from jaxmer.music.songs import Segment, Song
 from jaxmer.readers import files, sheets
 from jaxmer.readers.lyrics import cleaning, synced
-from jaxmer.readers.tables import lyric_tables
-
-_T = TypeVar("_T")
+from jaxmer.readers.tables import label_tables
 
 
 def read_any(file: Path) -> Sequence[Song]:
@@ -60,27 +57,21 @@ def parse_lines(text: str, file: Path, names: Sequence[str] = ()) -> Sequence[So
 
 
 def read_lyrics(file: Path) -> list[Song]:
-    """The words of the same files. A sheet or a plain text is one passage."""
+    """The words of the same files. A sheet or a plain text is one segment."""
     if files.is_table(file):
         return _read_table(file, lambda rows: [words_of_rows(rows)])
-    songs, found = read_lines(file), []
-    for song in songs:
-        if song.has_chords or len(songs) > 1:
-            song = words_of(song, file.stem if len(songs) == 1 else song.title or file.stem)
-        elif song.lines[0].start is None:
-            whole = Segment(" ".join(line.text for line in song.lines))
-            song = dataclasses.replace(song, lines=(whole,))
-        found.append(song)
-    return found
+    songs = read_lines(file)
+    names = [(song.title if songs[1:] else "") or file.stem for song in songs]
+    return [s if s.is_timed else words_of(s, name) for s, name in zip(songs, names, strict=True)]
 
 
 def _read_table(
-    file: Path, parse: Callable[[Song], Sequence[_T]], *, one_song: bool = False
-) -> list[_T]:
+    file: Path, parse: Callable[[Song], Sequence[Song]], *, one_song: bool = False
+) -> list[Song]:
     """The songs of a table whose words can be read. One warning tells of the others."""
-    songs: list[_T] = []
+    songs: list[Song] = []
     faults = []
-    for rows in lyric_tables.read_lyric_table(file, one_song=one_song):
+    for rows in label_tables.read_lyrics(file, one_song=one_song):
         try:
             songs += parse(rows)
         except FileError as error:
@@ -103,10 +94,10 @@ def parse_rows(rows: Song, names: Sequence[str] = ()) -> Sequence[Song]:
         raise synced.NoWordsError(place, "no words or chords found")
     found = parse_lines(text, place, names)
     # A cell of one line and no words, such as "Am" or "A", is likelier a word than a sheet.
-    is_word = "\n" not in text and not any(line.text for line in found[0].lines)
-    if first.start is not None or is_word:
+    is_word = "\n" not in text and not found[0].has_words
+    if rows.is_timed or is_word:
         return [rows]
-    if len({(row.label, row.labels, row.values) for row in rows.lines}) > 1:
+    if len({row.rating for row in rows.lines}) > 1:
         lines = (dataclasses.replace(row, text=x) for row in rows.lines for x in _sung(row, names))
         return [dataclasses.replace(rows, lines=tuple(lines) or rows.lines)]
     if (song := found[0]).has_chords or len(found) > 1:
@@ -118,7 +109,7 @@ def parse_rows(rows: Song, names: Sequence[str] = ()) -> Sequence[Song]:
 
 
 def words_of_rows(rows: Song) -> Song:
-    """The words of the same rows. Each row is one passage, unless it holds timed lyrics."""
+    """The words of the same rows. Each row is one segment, unless it holds timed lyrics."""
     song = parse_rows(rows)[0]
     if song.is_timed:
         return song
@@ -131,7 +122,7 @@ def words_of_rows(rows: Song) -> Song:
 
 
 def _sung(row: Segment, names: Sequence[str]) -> list[str]:
-    """The sung lines of a cell. One plain line of a song is not judged without the others."""
+    """The sung lines of a cell. One plain line of a song is not classified without the others."""
     if "\n" not in row.text and not synced.is_synced(row.text):
         return cleaning.sung_lines(row.text) or [row.text]
     try:
@@ -142,5 +133,6 @@ def _sung(row: Segment, names: Sequence[str]) -> list[str]:
 
 
 def words_of(song: Song, name: str) -> Song:
+    """All its words as one segment, under the id `name`."""
     text = " ".join(line.text for line in song.lines if line.text)
     return Song(name, (Segment(text),), song.title, song.artist, path=song.path)

@@ -116,12 +116,12 @@ def _stamped_parts(row: str) -> list[tuple[list[str], str]]:
 
     A row may hold several lines whose breaks were lost, or one line with a stamp on each word.
     """
-    pieces = _STAMP.split(row)[1:]
+    fields = _STAMP.split(row)[1:]
     parts: list[tuple[list[str], str]] = []
     stamps = []
-    for index, (stamp, rest) in enumerate(zip(pieces[::2], pieces[1::2], strict=True)):
+    for index, (stamp, rest) in enumerate(zip(fields[::2], fields[1::2], strict=True)):
         stamps.append(stamp)
-        if rest.strip() or 2 * index + 2 == len(pieces):
+        if rest.strip() or 2 * index + 2 == len(fields):
             parts.append((stamps, rest))
             stamps = []
     if len(parts) > 1 and all(

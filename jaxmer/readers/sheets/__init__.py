@@ -10,7 +10,7 @@ from jaxmer.music import chords, keys
 from jaxmer.music.songs import Segment, Song
 from jaxmer.readers import files
 from jaxmer.readers.sheets import repeats
-from jaxmer.readers.sheets.lexer import Kind, Row, read_rows
+from jaxmer.readers.sheets.lexer import Kind, SheetRow, read_rows
 
 MAX_LINE_LENGTH = 2_000
 MAX_LINES = 500_000
@@ -70,17 +70,17 @@ def count_clips(text: str, most: int) -> int:
     return len(list(itertools.islice(clips, most)))
 
 
-def _short_rows(text: str) -> Iterator[Row]:
+def _short_rows(text: str) -> Iterator[SheetRow]:
     return read_rows([line[:MAX_LINE_LENGTH] for line in text.split("\n", MAX_LINES)])
 
 
-def _split_songs(rows: list[Row]) -> Iterator[list[Row]]:
+def _split_songs(rows: list[SheetRow]) -> Iterator[list[SheetRow]]:
     """Cuts at `{new_song}`, and wherever a header follows music."""
     start = 0
     has_music = False
     for index, row in enumerate(rows):
         if row.kind is Kind.NEW_SONG:
-            yield [*rows[start:index], Row(Kind.FIELD, row.number, row.text, name="title")]
+            yield [*rows[start:index], SheetRow(Kind.FIELD, row.number, row.text, name="title")]
             start, has_music = index + 1, False
         elif has_music and _starts_header(rows, index):
             yield rows[start:index]
@@ -89,7 +89,7 @@ def _split_songs(rows: list[Row]) -> Iterator[list[Row]]:
     yield rows[start:]
 
 
-def _starts_header(rows: list[Row], index: int) -> bool:
+def _starts_header(rows: list[SheetRow], index: int) -> bool:
     """Whether a title is here: a field, or one or two bare lines above `Key:` or `Artist:`."""
     if rows[index].kind is not Kind.FIELD and rows[index - 1].kind is not Kind.BLANK:
         return False
@@ -105,8 +105,8 @@ def _starts_header(rows: list[Row], index: int) -> bool:
     return bare in (1, 2) and any(row.name in ("key", "artist") for row in ahead[bare : bare + 2])
 
 
-def _read_song(rows: list[Row], path: str) -> Song:
-    fields: dict[str, Row] = {}
+def _read_song(rows: list[SheetRow], path: str) -> Song:
+    fields: dict[str, SheetRow] = {}
     for row in rows:
         if row.kind is Kind.FIELD and row.text:
             fields.setdefault(row.name, row)
@@ -135,7 +135,7 @@ def _read_song(rows: list[Row], path: str) -> Song:
     return Song("", lines, title, artist, path=path, declared_key=key, warnings=tuple(warnings))
 
 
-def _bare_header(rows: list[Row], *, titled: bool) -> list[Row]:
+def _bare_header(rows: list[SheetRow], *, titled: bool) -> list[SheetRow]:
     """The unmarked title and artist lines at the top of a song, as OnSong and plain text have."""
     if titled:
         return []

@@ -1,6 +1,6 @@
 """Says what each line of a sheet is. ChordPro, OnSong and plain text share these rules.
 
-Real sheets mix the three formats, so each line is judged by its own content.
+Real sheets mix the three formats, so each line is classified by its own content.
 """
 
 import enum
@@ -28,7 +28,7 @@ class Kind(enum.Enum):
     COMPLETE = enum.auto()  # A line that needs no other.
 
 
-class Row(NamedTuple):
+class SheetRow(NamedTuple):
     kind: Kind
     number: int
     text: str = ""
@@ -98,14 +98,14 @@ _MAX_JOINED = 20
 _END_MARKER = re.compile(r"\|\|SONG_ENDING_MARKER\|\|\s*(?:(.*?) - )?(.*)")
 
 
-def read_rows(lines: list[str]) -> Iterator[Row]:
+def read_rows(lines: list[str]) -> Iterator[SheetRow]:
     """Yields what the lines of a sheet hold. Remarks and tablature yield nothing."""
     shouted = "".join(lines).isupper()
     unsung = False
     for number, (above, typed) in enumerate(itertools.pairwise(["", *_unescaped(lines)]), 1):
         line = chord_lines.join_bass_notes(chord_lines.join_syllables(typed, above))
         if "\f" in line:
-            yield Row(Kind.BLANK, number)
+            yield SheetRow(Kind.BLANK, number)
         line = (_MARKUP.sub("", line) if _MAYBE_MARKUP.search(line) else line).strip()
         if line.startswith("#"):
             continue
@@ -160,16 +160,16 @@ def _character(escapes: re.Match[str]) -> str:
     return re.sub(r"[\x00-\x1f]", " ", text)
 
 
-def _read_directive(name: str, value: str, number: int) -> Iterator[Row]:
+def _read_directive(name: str, value: str, number: int) -> Iterator[SheetRow]:
     value = re.sub(r'^label="(.*)"$', r"\1", value)
     if name in ("ns", "new_song"):
-        yield Row(Kind.NEW_SONG, number)
+        yield SheetRow(Kind.NEW_SONG, number)
     elif name in _FIELD_NAMES:
-        yield Row(Kind.FIELD, number, value, name=_FIELD_NAMES[name])
+        yield SheetRow(Kind.FIELD, number, value, name=_FIELD_NAMES[name])
     elif name == "chorus":
         value, times = _split_repeat(value)
         heading = _read_heading(value, number, marked=True)
-        yield Row(Kind.REPLAY, number, name=heading.name if heading else name, times=times)
+        yield SheetRow(Kind.REPLAY, number, name=heading.name if heading else name, times=times)
     elif block := re.fullmatch(r"(s)o(\w)|(e)o(\w)|(s)tart_of_(\w+)|(e)nd_of_(\w+)", name):
         edge, section = filter(None, block.groups())
         section = _SHORT_FORMS.get(section, section)
@@ -177,20 +177,20 @@ def _read_directive(name: str, value: str, number: int) -> Iterator[Row]:
         heading = _read_heading(value, number, marked=True)
         if heading and heading.name.startswith(section):
             section = heading.name
-        yield Row(Kind.OPEN if edge == "s" else Kind.CLOSE, number, name=section, times=times)
+        yield SheetRow(Kind.OPEN if edge == "s" else Kind.CLOSE, number, name=section, times=times)
     elif name in _COMMENTS:
         if row := _read_field(value, number) or _read_heading(value, number, marked=True):
             yield row
         elif (mark := _split_repeat(value)) != (value, 1) and not mark[0]:
-            yield Row(Kind.REPEAT, number, times=mark[1])
+            yield SheetRow(Kind.REPEAT, number, times=mark[1])
 
 
-def _read_line(line: str, number: int, shouted: bool) -> Iterator[Row]:
+def _read_line(line: str, number: int, shouted: bool) -> Iterator[SheetRow]:
     if not line:
-        yield Row(Kind.BLANK, number)
+        yield SheetRow(Kind.BLANK, number)
     elif marker := _END_MARKER.match(line):
-        yield Row(Kind.FIELD, number, marker[1] or "", name="artist")
-        yield Row(Kind.NEW_SONG, number, marker[2])
+        yield SheetRow(Kind.FIELD, number, marker[1] or "", name="artist")
+        yield SheetRow(Kind.NEW_SONG, number, marker[2])
     elif _NOISE.fullmatch(line):
         return
     elif row := _read_field(line, number) or _read_heading(line, number):
@@ -201,7 +201,7 @@ def _read_line(line: str, number: int, shouted: bool) -> Iterator[Row]:
         if music and music.chords and not music.text:
             yield heading._replace(kind=Kind.OPEN, times=1)
             yield music._replace(kind=Kind.COMPLETE, times=max(music.times, heading.times))
-            yield Row(Kind.CLOSE, number)
+            yield SheetRow(Kind.CLOSE, number)
         elif label[1][-1] in ":]":
             yield heading
             if music and music.chords:
@@ -212,35 +212,35 @@ def _read_line(line: str, number: int, shouted: bool) -> Iterator[Row]:
         yield music
 
 
-def _read_music(line: str, number: int, shouted: bool) -> Row | None:
+def _read_music(line: str, number: int, shouted: bool) -> SheetRow | None:
     bare, times = _split_repeat(line)
     if bare != line and not any(letter.isalnum() for letter in bare):
-        return Row(Kind.REPEAT, number, times=times)
+        return SheetRow(Kind.REPEAT, number, times=times)
     if lead := _LEADING_COUNT.match(bare):
         bare, times = bare[lead.end() :], _count(lead)
     if "[" not in bare and (row := chord_lines.read_chord_row(bare, shouted=shouted)) is not None:
-        return Row(Kind.CHORDS, number, chords=row, times=times)
+        return SheetRow(Kind.CHORDS, number, chords=row, times=times)
     text, symbols = chord_lines.read_inline(bare, shouted=shouted)
     if symbols and (mark := _split_repeat(text))[1] > 1:  # The mark stood before the last chord.
         text, times = mark
     label, colon, _ = bare.partition(":")
     if colon and text == f"{label.strip(' *(')}:" and len(text.split()) <= 3:  # Such as "Kazoo:".
-        return Row(Kind.COMPLETE, number, chords=symbols, times=times) if symbols else None
+        return SheetRow(Kind.COMPLETE, number, chords=symbols, times=times) if symbols else None
     if not text and not symbols:
         return None
     kind = Kind.COMPLETE if text and symbols else Kind.LYRIC if text else Kind.CHORDS
-    return Row(kind, number, text, symbols, times=times)
+    return SheetRow(kind, number, text, symbols, times=times)
 
 
-def _read_field(line: str, number: int) -> Row | None:
+def _read_field(line: str, number: int) -> SheetRow | None:
     match = _FIELD.fullmatch(line)
     if not match:
         return None
     name, value = (part for part in match.groups() if part is not None)
-    return Row(Kind.FIELD, number, value.strip(), name=_FIELD_NAMES.get(name.lower(), "other"))
+    return SheetRow(Kind.FIELD, number, value.strip(), name=_FIELD_NAMES.get(name.lower(), "other"))
 
 
-def _read_heading(line: str, number: int, *, marked: bool = False) -> Row | None:
+def _read_heading(line: str, number: int, *, marked: bool = False) -> SheetRow | None:
     """Reads `[Verse 2]`, `Chorus x2:` or `(repeat chorus)`, but no lyric that starts like one."""
     if not _HEADING_START.match(line):
         return None
@@ -264,7 +264,9 @@ def _read_heading(line: str, number: int, *, marked: bool = False) -> Row | None
     again = re.search(r"repeat|back to|go to", before) or re.fullmatch(
         r"\W*(?:repeat|again)", after
     )
-    return Row(Kind.RECALL if again else Kind.HEADING, number, name=name, times=max(times, inner))
+    return SheetRow(
+        Kind.RECALL if again else Kind.HEADING, number, name=name, times=max(times, inner)
+    )
 
 
 def _split_repeat(line: str) -> tuple[str, int]:

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterator
 
 from jaxmer.errors import FileError
-from jaxmer.readers.sheets.lexer import Kind, Row
+from jaxmer.readers.sheets.lexer import Kind, SheetRow
 
 MAX_TIMES = 32
 MAX_REPEATED_LINES = 5_000
@@ -14,7 +14,7 @@ _MUSIC = (Kind.CHORDS, Kind.LYRIC, Kind.COMPLETE)
 _HEADINGS = (Kind.HEADING, Kind.OPEN, Kind.RECALL, Kind.REPLAY)
 
 
-def perform(rows: list[Row], path: str) -> tuple[list[Row], list[str]]:
+def perform(rows: list[SheetRow], path: str) -> tuple[list[SheetRow], list[str]]:
     """Returns a row for each performed line, in order, and warnings."""
     for row in rows:
         if row.times > MAX_TIMES:
@@ -25,7 +25,7 @@ def perform(rows: list[Row], path: str) -> tuple[list[Row], list[str]]:
     return performance.lines, performance.warnings
 
 
-def _single_spaced(rows: list[Row]) -> list[Row]:
+def _single_spaced(rows: list[SheetRow]) -> list[SheetRow]:
     """Drops surplus blank rows, and those that a double-spaced sheet has after every line."""
     runs = [
         (kind, list(run)) for kind, run in itertools.groupby(rows, lambda r: r.kind is Kind.BLANK)
@@ -36,7 +36,7 @@ def _single_spaced(rows: list[Row]) -> list[Row]:
     return [row for blank, run in runs for row in (run[spacing : spacing + 1] if blank else run)]
 
 
-def _pair(rows: list[Row]) -> Iterator[Row]:
+def _pair(rows: list[SheetRow]) -> Iterator[SheetRow]:
     """Joins each lyric to the chords above it; across a blank row, if that is the sheet's habit."""
     shape = "".join(
         {Kind.CHORDS: "c", Kind.LYRIC: "w", Kind.BLANK: " "}.get(r.kind, "-") for r in rows
@@ -62,13 +62,13 @@ def _pair(rows: list[Row]) -> Iterator[Row]:
 class _Performance:
     path: str
     room: int
-    lines: list[Row] = dataclasses.field(default_factory=list)
+    lines: list[SheetRow] = dataclasses.field(default_factory=list)
     warnings: list[str] = dataclasses.field(default_factory=list)
-    sections: dict[str, list[Row]] = dataclasses.field(default_factory=dict)
+    sections: dict[str, list[SheetRow]] = dataclasses.field(default_factory=dict)
     spaced_headings: bool = False  # Whether a section was seen to start after a blank row.
     verses_named: bool = False
 
-    def play(self, rows: list[Row]) -> None:
+    def play(self, rows: list[SheetRow]) -> None:
         starts = [index for index, row in enumerate(rows) if row.kind in _HEADINGS]
         self.verses_named = any(rows[index].name.startswith("verse") for index in starts)
         self._add_lines(rows[: starts[0]] if starts else rows)
@@ -89,7 +89,7 @@ class _Performance:
             else:
                 self._play_section(heading._replace(times=times), body)
 
-    def _play_section(self, heading: Row, body: list[Row]) -> None:
+    def _play_section(self, heading: SheetRow, body: list[SheetRow]) -> None:
         known = self._find(heading.name)
         music = [row for row in body if row.kind in _MUSIC]
         spaced = bool(body) and body[0].kind is Kind.BLANK
@@ -120,11 +120,11 @@ class _Performance:
         self._add(section, heading, times=heading.times - 1)
         self._add_lines(body[end:])
 
-    def _find(self, name: str) -> list[Row]:
+    def _find(self, name: str) -> list[SheetRow]:
         fallback = "latest chorus" if name.startswith("chorus") else name.removesuffix(" 1")
         return self.sections.get(name) or self.sections.get(fallback, [])
 
-    def _section_end(self, heading: Row, body: list[Row]) -> int:
+    def _section_end(self, heading: SheetRow, body: list[SheetRow]) -> int:
         """Where a section ends: at its closing directive, the next heading, or a blank row.
 
         A blank row ends it only where verses go unnamed, and not in sheets that put a blank row
@@ -143,7 +143,7 @@ class _Performance:
             end += size
         return end
 
-    def _add_lines(self, rows: list[Row]) -> None:
+    def _add_lines(self, rows: list[SheetRow]) -> None:
         """Plays rows in turn. A repeat mark on its own line repeats the paragraph above it."""
         start, previous = len(self.lines), Kind.BLANK
         for row in rows:
@@ -155,7 +155,7 @@ class _Performance:
                 self._add(self.lines[start:], row, times=row.times - 1)
             previous = row.kind
 
-    def _add(self, lines: list[Row], cause: Row, *, times: int | None = None) -> None:
+    def _add(self, lines: list[SheetRow], cause: SheetRow, *, times: int | None = None) -> None:
         times = cause.times if times is None else times
         if len(self.lines) + len(lines) * times > self.room:
             detail = f"they may add at most {MAX_REPEATED_LINES:,} lines to a song"
@@ -163,7 +163,7 @@ class _Performance:
         self.lines += lines * times
 
 
-def _words(row: Row) -> list[str]:
+def _words(row: SheetRow) -> list[str]:
     return "".join(c for c in row.text.lower() if c.isalnum() or c == " ").split()[:3] or list(
         row.chords
     )

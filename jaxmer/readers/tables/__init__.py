@@ -41,7 +41,7 @@ class MissingColumn(FileError):
 
 
 @dataclasses.dataclass(frozen=True)
-class Table:
+class Cells:
     """The rows below a header.
 
     Attributes:
@@ -64,7 +64,7 @@ def read_table(path: Path, columns: Columns, required: Sequence[str]) -> list[Re
 
 def open_table(
     path: Path, columns: Columns, required: Sequence[str], *, ragged: bool = False
-) -> Table:
+) -> Cells:
     """Reads the table whose header is the first row that names every `required` column.
 
     Args:
@@ -130,7 +130,7 @@ def _place_columns(cells: list[str], columns: Columns) -> dict[str, int]:
     }
 
 
-def _table(path: Path, header: _Row, rows: Iterable[_Row], columns: Columns, ragged: bool) -> Table:
+def _table(path: Path, header: _Row, rows: Iterable[_Row], columns: Columns, ragged: bool) -> Cells:
     line, titles = header
     places = _place_columns(titles, columns)
     uses = collections.Counter(map(heading_key, titles))
@@ -138,7 +138,7 @@ def _table(path: Path, header: _Row, rows: Iterable[_Row], columns: Columns, rag
         if uses[heading_key(titles[place])] > 1:
             raise FileError(path, "column occurs twice", titles[place], line=line)
     spare = {t: place for place, t in enumerate(titles) if t and place not in places.values()}
-    table = Table(line, frozenset(places), [], {title: [] for title in spare})
+    table = Cells(line, frozenset(places), [], {title: [] for title in spare})
     for number, cells in rows:
         if any(cells[len(titles) :]) and not ragged:
             detail = (

@@ -25,7 +25,7 @@ _SAMPLE = re.compile(r"sample(\d+)ms")
 _Ratings = list[tuple[float, float, float]]  # A time, valence and arousal.
 
 
-def is_over_time(table: tables.Table) -> bool:
+def is_over_time(table: tables.Cells) -> bool:
     """Whether its rows, or its columns, are moments. It must have been opened with `TIMES`."""
     if _sample_columns(table):
         return True
@@ -48,7 +48,7 @@ def read(path: Path, columns: tables.Columns) -> dict[str, Curve]:
     return {name: _averaged(np.array(rows)) for name, rows in ratings.items() if rows}
 
 
-def _long(path: Path, table: tables.Table) -> Mapping[str, _Ratings]:
+def _long(path: Path, table: tables.Cells) -> Mapping[str, _Ratings]:
     column = next((name for name in (*TIMES, "start") if name in table.present), None)
     if not column or not table.present.issuperset(DIMENSIONS):
         detail = "expected 'time', 'valence' and 'arousal', or columns such as 'sample_15000ms'"
@@ -89,7 +89,7 @@ def _wide(path: Path, columns: tables.Columns) -> Mapping[str, _Ratings]:
     return ratings
 
 
-def _sample_columns(table: tables.Table) -> dict[float, list[str]]:
+def _sample_columns(table: tables.Cells) -> dict[float, list[str]]:
     return {
         int(match[1]) / 1_000: cells
         for title, cells in table.others.items()

@@ -1,4 +1,4 @@
-"""Reads a table whose rows rate songs or stretches of them. docs/tables.md has the forms."""
+"""Reads a table whose rows rate songs or segments of them. docs/tables.md has the forms."""
 
 import collections
 import dataclasses
@@ -69,7 +69,7 @@ def read_songs(
         wordless: Whether a song none of whose rows has text is kept, with its first row.
 
     Returns:
-        Songs with a span for each row. A span's text keeps the line breaks of its cell.
+        Songs with a segment for each row. A segment's text keeps the line breaks of its cell.
     """
     target = wanted.target if wanted else ""
     if wanted and wanted.column:
@@ -92,38 +92,55 @@ def read_songs(
     firsts: dict[tuple[str, str, str, str], dict[str, str]] = {}
     unnamed: dict[str, str] = {}
     for row, (number, cells) in enumerate(table.records):
-        span = _read_span(path, number, cells, with_values=target == RATINGS)
-        if "text" in required and not (span.text or wordless):
+        segment = _read_segment(path, number, cells, with_values=target == RATINGS)
+        if "text" in required and not (segment.text or wordless):
             continue
         name = cells["id"] or f"{path.stem} row {number}"
         if several:
-            span = dataclasses.replace(span, label="", labels=tuple(sorted(several[row].items())))
-            name = cells["id"] or unnamed.setdefault(span.text, name)
+            segment = dataclasses.replace(
+                segment, label="", labels=tuple(sorted(several[row].items()))
+            )
+            name = cells["id"] or unnamed.setdefault(segment.text, name)
         elif one_song and not cells["id"]:
             name = path.stem
         # A song whose rows lie in two splits is kept as two, and reported as a leak later.
         split = labels.read_split(cells["split"], path, number) or named_split
         album = cells["album"] or albums.get(cells["id"], "")
         key = (name, cells["artist"] or artists.get(cells["id"], ""), album, split)
-        rows[key].append(span)
+        rows[key].append(segment)
         firsts.setdefault(key, cells)
     if not rows:
         raise FileError(path, "no rows below the header")
 
     songs, ids = [], distinct_ids(key[:3] for key in rows)
-    for (name, artist, album, split), spans in rows.items():
+    for (name, artist, album, split), segments in rows.items():
         if "text" in required:
-            spans = [span for span in spans if span.text] or spans[:1]
-        untimed = [span for span in spans if span.start is None]
-        if 0 < len(untimed) < len(spans):
+            segments = [segment for segment in segments if segment.text] or segments[:1]
+        untimed = [segment for segment in segments if segment.start is None]
+        if 0 < len(untimed) < len(segments):
             detail = f"other rows of {name!r} have them"
             raise FileError(untimed[0].source, "no start and end", detail)
-        ordered = sorted(_joined(spans) if several else spans, key=lambda span: span.start or 0)
+        ordered = sorted(
+            _joined(segments) if several else segments, key=lambda segment: segment.start or 0
+        )
         cells = firsts[name, artist, album, split]
         name = ids[name, artist, album] if "text" in required else name  # Else it names a file.
         about = {"split": split, "language": cells["language"], "album": album}
         songs.append(Song(name, tuple(ordered), cells["title"], artist, **about))  # type: ignore[arg-type]
     return songs
+
+
+def read_lyrics(path: Path, *, one_song: bool = False) -> list[Song]:
+    """The songs of a table that must have words, each `as_lyrics`."""
+    return [as_lyrics(song, path) for song in read_songs(path, ("text",), one_song=one_song)]
+
+
+def as_lyrics(song: Song, path: Path) -> Song:
+    """A row with times is one line. Any other keeps its cell, for `lyric_files.parse_rows`."""
+    rows = song.lines
+    if song.is_timed:
+        rows = tuple(dataclasses.replace(row, text=" ".join(row.text.split())) for row in rows)
+    return dataclasses.replace(song, lines=rows, path=str(path))
 
 
 def distinct_ids(songs: Iterable[tuple[str, str, str]]) -> dict[tuple[str, str, str], str]:
@@ -153,7 +170,7 @@ def read_number(path: Path, line: int, name: str, cell: str) -> float:
 
 def _open(
     path: Path, columns: tables.Columns, required: Sequence[str], needed: Sequence[str]
-) -> tables.Table:
+) -> tables.Cells:
     """Where a table has labels of another kind than those `needed`, the error says which."""
     try:
         return tables.open_table(path, columns, (*required, *needed))
@@ -179,7 +196,7 @@ def _is_whole_lyric(cells: dict[str, str]) -> bool:
     return bool(several_lines) and not cells["start"]
 
 
-def _read_span(path: Path, number: int, cells: dict[str, str], *, with_values: bool) -> Segment:
+def _read_segment(path: Path, number: int, cells: dict[str, str], *, with_values: bool) -> Segment:
     start, end = (_read_time(path, number, name, cells) for name in ("start", "end"))
     if start is not None and end is not None and end < start:
         detail = f"{cells['end']} is before {cells['start']}"
@@ -210,11 +227,11 @@ def _read_time(path: Path, number: int, name: str, cells: dict[str, str]) -> flo
     return time
 
 
-def _joined(spans: Sequence[Segment]) -> Iterator[Segment]:
-    """Rows with the same words and times are one span. A label applies if any of them says so."""
+def _joined(segments: Sequence[Segment]) -> Iterator[Segment]:
+    """Rows with the same words and times are one segment, with each label that any one gives."""
     alike = collections.defaultdict(list)
-    for span in spans:
-        alike[span.text, span.start, span.end].append(span)
+    for segment in segments:
+        alike[segment.text, segment.start, segment.end].append(segment)
     for rows in alike.values():
         marks = dict(sorted(mark for row in rows for mark in row.labels))
         yield dataclasses.replace(rows[0], labels=tuple(marks.items()))

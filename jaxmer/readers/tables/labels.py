@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from jaxmer.errors import FileError
@@ -80,6 +80,11 @@ def read_split(cell: str, path: Path, number: int) -> str:
             path, "unknown split", f"{cell!r} is not train, validation or test", line=number
         )
     return SPLITS.get(cell.lower(), "")
+
+
+def split_among(folders: Iterable[str]) -> str:
+    """The split that the first folder such as `Test` or `dev` names, if any does."""
+    return next((SPLITS[name] for name in map(str.casefold, folders) if name in SPLITS), "")
 
 
 def plain(cell: str) -> str:

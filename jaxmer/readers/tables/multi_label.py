@@ -24,7 +24,7 @@ _EMOTIONS = re.compile(
 _NO_EMOTIONS = re.compile(r"explicit|instrumental|fold|index|rater.*|annotator.*|unnamed.*")
 
 
-def read(path: Path, table: tables.Table, wanted: Wanted) -> list[Labels]:
+def read(path: Path, table: tables.Cells, wanted: Wanted) -> list[Labels]:
     """For each record, the emotions that it rates. It says nothing of the others.
 
     Columns of 0 and 1 are read in preference to a label column, unless `wanted` names that.
@@ -58,7 +58,7 @@ def split_list(cell: str) -> list[str]:
     return [label for part in parts if (label := labels.read_label(part))]
 
 
-def emotion_columns(table: tables.Table, names: Sequence[str] = ()) -> dict[str, list[str]]:
+def emotion_columns(table: tables.Cells, names: Sequence[str] = ()) -> dict[str, list[str]]:
     """The columns that `names` name, or that hold only marks such as 0 and 1, by their labels."""
     columns = {labels.plain(title): cells for title, cells in table.others.items()}
     if names and all(name in columns for name in names):
@@ -72,7 +72,7 @@ def emotion_columns(table: tables.Table, names: Sequence[str] = ()) -> dict[str,
     }
 
 
-def _from_columns(path: Path, table: tables.Table, columns: dict[str, list[str]]) -> list[Labels]:
+def _from_columns(path: Path, table: tables.Cells, columns: dict[str, list[str]]) -> list[Labels]:
     marks = [
         {name: _mark(path, number, name, cells[row]) for name, cells in columns.items()}
         for row, (number, _) in enumerate(table.records)
