@@ -1,9 +1,12 @@
-"""The one loader of labelled data: find, label, segment, group, split."""
+"""The one loader of labelled data: find, label, segment, group, split.
+
+`sources` finds and labels, `segments` cuts recordings, and `partition` groups and splits.
+"""
 
 import collections
 import dataclasses
 import itertools
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,27 +17,23 @@ from jaxmer import settings, storage
 from jaxmer.datasets import (
     corpora,
     dataset,
-    duplicates,
-    grouping,
+    partition,
     segments,
     skipping,
     sources,
-    splits,
+    summary,
     targets,
     tokens,
 )
 from jaxmer.datasets.dataset import Dataset, Example
-from jaxmer.datasets.duplicates import SONG_WORDS, SongIndex
 from jaxmer.datasets.sounds import Form, Sounds
 from jaxmer.datasets.sources import LabelledSong, Unit
-from jaxmer.datasets.summary import Summary
-from jaxmer.errors import FileError, JaxmerError
+from jaxmer.errors import FileError
 from jaxmer.migrations import datasets as migrations
-from jaxmer.music.songs import Segment, Song
+from jaxmer.music.songs import Segment
 from jaxmer.readers.artists import artist_key
 from jaxmer.readers.tables import labels
 
-_SHARES = {"test": 0.2, "validation": 0.1}
 RATE = 12_000  # Unless a model asks for another. Fingerprints count samples at this rate.
 
 _Songs = Sequence[LabelledSong]
@@ -77,12 +76,12 @@ def load(
     if unit is not Unit.TEXT:
         songs, faults = segments.cut(songs, sounds, data, inputs)
         errors += sounds.errors + faults
-        for source in set(named) - {each.source for each in songs}:
-            place = data.path or (source.corpus.name if source.corpus else "")
+        if empty := set(named) - {each.source for each in songs}:
+            place = data.path or min(source.name for source in empty) or data.corpus
             raise skipping.nothing_read(Path(place), errors, "no labelled audio")
     skipped = skipping.report(errors) + skipped
 
-    _name(songs)
+    partition.name(songs)
     if stored and _keeps_its_examples(stored, songs, sounds, unit):
         found, by_name = Dataset.from_json(stored), {each.name: each for each in songs}
         if unit is Unit.TEXT:
@@ -106,15 +105,13 @@ def _assemble(
 ) -> tuple[Dataset, list[LabelledSong]]:
     """Groups and splits the songs. Returns the dataset, and the song of each example."""
     targets.assign_heads(songs)
-    given = _with_given_splits(songs, data) if unit is Unit.TEXT or not trained else set()
-    notes = duplicates.conflicts(text for each in songs for text in _rated_texts(each.song))
-    if unit is Unit.TEXT:
-        songs, on_copies = _without_copied_texts(songs, given, skipped)
-    else:
-        on_copies = _find_copied_recordings(songs, sounds)
-    _group(songs, by_words=unit is not Unit.TEXT or any(each.excerpt for each in songs))
+    given = partition.with_given_splits(songs, data) if unit is Unit.TEXT or not trained else set()
+    songs, notes = partition.group(songs, None if unit is Unit.TEXT else sounds, given, skipped)
     heads = targets.choose(songs, trained)
-    folds = _for_testing(songs, given) if trained else _split(songs, given, data, unit, skipped)
+    if trained:
+        folds = partition.for_testing(songs, given)
+    else:
+        folds = partition.split(songs, given, data, unit, skipped)
     examples, lines, owners = _examples(songs, folds[0], data, unit)
     folds, of_head = folds[:, owners], np.array([each.head for each in songs])[owners]
     labelled = {
@@ -127,37 +124,26 @@ def _assemble(
     target, values = next(iter(labelled.values()))
     credited = [each.source.corpus.name for each in songs if each.source.corpus]
     by_artist = any(artist_key(example.artist) for example in examples)
-    summary = Summary(
+    about = summary.Summary(
         **dataset.measure(examples, target, values, folds),
         **corpora.provenance(
             data, [*credited, *_unlabelled(data, trained), data.get("accompaniment", "")]
         ),
         split="given" if given else "by artist" if by_artist else "by song",
-        durations=_durations(songs, lines) if unit is Unit.TEXT else {},
+        durations=summary.durations([x.song for x in songs], lines) if unit is Unit.TEXT else {},
         skipped=dict((+skipped).most_common()),
-        notes=[*notes, *on_copies] if unit is Unit.TEXT else [*on_copies, *notes],
+        notes=notes,
     )
     found = Dataset(
         examples,
         target,
         values,
         folds,
-        summary,
+        about,
         frame_seconds=segments.frame_seconds(songs),
         several_heads=labelled if len(labelled) > 1 else {},
     )
     return found, [songs[owner] for owner in owners]
-
-
-def _name(songs: _Songs) -> None:
-    """Names each song by its id; with its artist or its corpus, where two of those use one id."""
-    owners = {(each.song.id, each.source.name, each.song.artist) for each in songs}
-    artists = collections.Counter((name, corpus) for name, corpus, _ in owners)
-    in_corpora = collections.Counter(name for name, _ in artists)
-    for each in songs:
-        song, corpus = each.song, each.source.name
-        name = f"{song.artist} - {song.id}" if artists[song.id, corpus] > 1 else song.id
-        each.name = f"{corpus}/{name}" if in_corpora[song.id] > 1 else name
 
 
 def _keeps_its_examples(
@@ -170,154 +156,6 @@ def _keeps_its_examples(
     return migrations.keeps_its_examples(stored, named, keys, tokens.words, labels.read_label)
 
 
-def _words(song: Song) -> list[str]:
-    return tokens.words(" ".join(line.text for line in song.lines))
-
-
-def _ratings(song: Song) -> frozenset[object]:
-    return frozenset(line.rating for line in song.lines)
-
-
-def _rated_texts(song: Song) -> Iterator[tuple[str, object, str]]:
-    """Each text that was given a label as a whole, with that label and its place."""
-    for (rating, source), lines in itertools.groupby(song.lines, lambda x: (x.rating, x.source)):
-        yield " ".join(line.text for line in lines), rating, _place(song, source)
-
-
-def _place(song: Song, source: str = "") -> str:
-    """A row's file and line, or else the song's id."""
-    source = source or song.lines[0].source
-    return Path(source).name if source.rpartition(":")[2].isdigit() else song.id
-
-
-def _without_copied_texts(
-    songs: _Songs, given: Collection[str], skipped: collections.Counter[str]
-) -> tuple[list[LabelledSong], list[str]]:
-    """Keeps each head's first copy of a song, and all of a given split. Returns any note too."""
-    index, kept, differing = SongIndex(), [], []
-    firsts: dict[tuple[str, int], Song] = {}
-    for each in songs:
-        each.copy, _ = index.find_or_add(words := _words(each.song), each.song.title)
-        first = firsts.setdefault((each.head, each.copy), each.song)
-        fixed = each.source.name in given or each.source.held_out
-        if first is each.song or fixed or len(words) < SONG_WORDS:
-            kept.append(each)
-            continue
-        skipped["duplicate song"] += 1
-        if _ratings(first) != _ratings(each.song):
-            differing.append([_place(first), _place(each.song)])
-    _name(kept)
-    what = "A song occurs twice, under different labels,"
-    return kept, duplicates.note(what, differing, "The first is kept.")
-
-
-def _find_copied_recordings(songs: _Songs, sounds: Sounds) -> list[str]:
-    """Sets each song's `copy`, and returns notes on the copies."""
-    originals = sounds.originals()[[each.number for each in songs]].tolist()
-    for each, original in zip(songs, originals, strict=True):
-        each.copy = original
-    differing = [
-        [songs[number].name for number in members]
-        for members in duplicates.sets_of([(each.head, each.copy) for each in songs])
-        if len({_ratings(songs[number].song) for number in members}) > 1
-    ]
-    return [
-        *duplicates.copies_note([each.name for each in songs], originals),
-        *duplicates.note("The same recording occurs under different labels", differing),
-    ]
-
-
-def _group(songs: _Songs, *, by_words: bool) -> None:
-    """Sets each song's `group`. A few words that two recordings share do not make them one song."""
-    identities = []
-    for each in songs:
-        song, text = each.song, " ".join(line.text for line in each.song.lines) if by_words else ""
-        if song.recording and not each.excerpt and len(tokens.words(text)) < SONG_WORDS:
-            text = ""
-        known = (each.name, song.artist, song.title, text, each.copy, each.excerpt)
-        identities.append(grouping.Identity(*known))
-    for each, group in zip(songs, grouping.group_songs(identities), strict=True):
-        each.group = group
-
-
-def _with_given_splits(songs: _Songs, data: ConfigDict) -> set[str]:
-    """The names of the sources whose own split is to be kept."""
-    if data.get("split", "given") != "given":
-        return set()
-    return {each.source.name for each in songs if each.song.split and not each.source.held_out}
-
-
-def _for_testing(songs: _Songs, given: Collection[str]) -> np.ndarray:
-    """`[1, songs]`: the one fold of a finished model."""
-    parts = [each.song.split if given and each.song.split else "test" for each in songs]
-    if "test" not in parts:
-        raise JaxmerError(
-            "the given split has no test rows; add --config.data.split=grouped to score all"
-        )
-    return np.array([parts])
-
-
-def _split(
-    songs: _Songs,
-    given: Collection[str],
-    data: ConfigDict,
-    unit: Unit,
-    skipped: collections.Counter[str],
-) -> np.ndarray:
-    """`[folds, songs]`: the `given` parts, and for the other songs 70, 10 and 20 per cent.
-
-    A group that several sources share lies in one part: of those that are given for its songs, the
-    one that is tested last. The songs that were given another part are left out.
-    """
-    groups, strata = np.array([each.group for each in songs]), targets.strata(songs)
-    names = np.array([each.source.name for each in songs])
-    parts = np.array(["test" if each.source.held_out else "" for each in songs], object)
-    free = (parts == "") & ~np.isin(names, list(given))
-    for name in sorted(given):
-        rows = np.flatnonzero(names == name)
-        members = [songs[row] for row in rows.tolist()]
-        parts[rows] = _given_parts(
-            members, strata[rows], data.split_seed, alone=len(rows) == len(songs)
-        )
-        if unit is not Unit.TEXT:
-            parts[rows] = splits.without_copies(parts[rows].tolist(), [x.copy for x in members])
-            skipped["copy of a recording that is held out"] += int((parts[rows] == "").sum())
-
-    shared = collections.Counter(group for group, _ in set(zip(groups, names, strict=True)))
-    last = {group: part for part in splits.PARTS for group in groups[parts == part]}
-    for row, group in enumerate(groups):
-        if shared[group] > 1 and group in last:
-            moved = parts[row] not in ("", last[group])
-            skipped["song that another corpus holds out"] += moved
-            parts[row] = last[group] if free[row] or parts[row] == last[group] else ""
-            free[row] = False
-
-    folds = parts[None]
-    if free.any():
-        known, count = (strata[free], groups[free]), data.get("folds", 1)
-        if unit is Unit.TEXT and count == 1:
-            made = [splits.grouped_split(*known, _SHARES, data.split_seed).tolist()]
-        else:
-            made = splits.rotating_splits(*known, data.split_seed)[:count]
-        folds = folds.repeat(len(made), 0)
-        folds[:, free] = made
-    untested = [bool(x.source.corpus and x.source.corpus.model_labelled) for x in songs]
-    return np.where((folds == "test") & untested, "", folds).astype(str)
-
-
-def _given_parts(songs: _Songs, strata: np.ndarray, seed: int, *, alone: bool) -> np.ndarray:
-    """The parts that one source gives, with validation cut from training if it has none."""
-    if lacking := next((each.song for each in songs if not each.song.split), None):
-        raise FileError(lacking.lines[0].source or lacking.id, "no split", "other songs have one")
-    parts = np.array([each.song.split for each in songs], object)
-    if alone and not {"train", "test"} <= set(parts):
-        raise JaxmerError("the given split needs both train and test rows")
-    if "validation" not in parts and (train := parts == "train").any():
-        groups = np.array([each.group for each in songs])[train]
-        parts[train] = splits.grouped_split(strata[train], groups, {"validation": 0.15}, seed)
-    return parts
-
-
 def _examples(
     songs: _Songs, parts: Sequence[str] | np.ndarray, data: ConfigDict, unit: Unit
 ) -> tuple[list[Example], list[Segment], list[int]]:
@@ -327,10 +165,8 @@ def _examples(
     for owner, (each, part) in enumerate(zip(songs, parts, strict=True)):
         song, prefix, cut = each.song, each.name, list(each.song.lines)
         if unit is Unit.TEXT:
-            prefix, cut = (
-                f"{prefix}/{part}",
-                song.segments(data.segment_seconds, data.segment_words),
-            )
+            prefix = f"{prefix}/{part}"
+            cut = song.segments(data.segment_seconds, data.segment_words)
         for line in cut:
             counts[prefix] += 1
             known = (f"{prefix}/{counts[prefix]}", each.name, each.group, song.artist, line.text)
@@ -339,23 +175,6 @@ def _examples(
         lines += cut
         owners += [owner] * len(cut)
     return examples, lines, owners
-
-
-def _durations(songs: _Songs, cut: Sequence[Segment]) -> dict[str, dict[str, float]]:
-    """Table 2 of Parisi et al. (2019), in seconds, and the same for our segments."""
-    kinds: dict[str, Any] = {
-        "synch": [line for each in songs for line in each.song.lines],
-        "intro": [each.song.intro for each in songs],
-        "outro": [each.song.outro for each in songs],
-    }
-    kinds = {"all": list(itertools.chain(*kinds.values())), **kinds, "segment": cut}
-    figures: dict[str, Any] = {"count": len, "min": min, "max": max, "mean": np.mean, "std": np.std}
-    table = {}
-    for kind, spans in kinds.items():
-        if seconds := [span.end - span.start for span in spans if span and span.start is not None]:
-            table[kind] = {name: float(figure(seconds)) for name, figure in figures.items()}
-            table[kind] |= {f"p{share}": float(np.percentile(seconds, share)) for share in (70, 90)}
-    return table
 
 
 def _unlabelled(data: ConfigDict, trained: Sequence[str] | None) -> list[str]:
@@ -369,20 +188,9 @@ def _with_unlabelled(
     if not (names := _unlabelled(data, trained)):
         return found
     held_out = set(found.column("song")[(found.folds != "train").any(0)])
-    apart, index, texts = (
-        [x.song for x in dict.fromkeys(songs) if x.name in held_out],
-        SongIndex(),
-        [],
-    )
-    for song in apart:
-        index.find_or_add(_words(song), song.title)
-    artists = {artist_key(song.artist) for song in apart} - {""}
-    for song in itertools.chain.from_iterable(map(sources.unlabelled, names)):
-        if (
-            artist_key(song.artist) not in artists
-            and index.find_or_add(_words(song), song.title)[1]
-        ):
-            texts += [tokens.clean(each.text) for each in song.segments(words=data.segment_words)]
+    apart = [each.song for each in dict.fromkeys(songs) if each.name in held_out]
+    more = partition.unrelated(itertools.chain(*map(sources.unlabelled, names)), apart)
+    texts = [tokens.clean(x.text) for song in more for x in song.segments(words=data.segment_words)]
     return dataclasses.replace(found, unlabelled=texts)
 
 
@@ -423,12 +231,11 @@ def _with_chords(
 
 
 def _with_text_fingerprints(found: Dataset) -> Dataset:
+    columns = zip(found.examples, _own_labels(found), found.folds.T.tolist(), strict=True)
     rows = [
         {field: value for field, value in vars(example).items() if field != "corpus"}
         | {"target": label, "parts": parts}
-        for example, label, parts in zip(
-            found.examples, _own_labels(found), found.folds.T.tolist(), strict=True
-        )
+        for example, label, parts in columns
     ]
     tested = [(row["text"].lower(), row["target"]) for row in rows if "test" in row["parts"]]
     parts = {"segments": rows, "unlabelled texts": found.unlabelled}
@@ -443,9 +250,8 @@ def _with_clip_fingerprints(found: Dataset, owners: _Songs, sounds: Sounds) -> D
         start, end = (round((time or 0) * RATE) for time in (clip.start, clip.end))
         content.append([key, start, end, label])
         # The end of a recording moves a little with the sample rate.
-        at_any_rate.append(
-            [key, start, None if clip.end == sounds.seconds[each.number] else end, label]
-        )
+        is_last = clip.end == sounds.seconds[each.number]
+        at_any_rate.append([key, start, None if is_last else end, label])
     digest = storage.digest([content, found.folds.tolist(), found.keys])
     return _identified(found, at_any_rate, {"clips": f"{len(content)}, {digest}"})
 
@@ -458,5 +264,5 @@ def _own_labels(found: Dataset) -> list[Any]:
 
 def _identified(found: Dataset, tested: Any, fingerprints: Mapping[str, str]) -> Dataset:
     """Sets what `compare` pairs runs by, from the `tested` examples, and what a run depends on."""
-    summary = dataclasses.replace(found.summary, examples_fingerprint=storage.digest(tested))
-    return dataclasses.replace(found, summary=summary, fingerprints=fingerprints)
+    about = dataclasses.replace(found.summary, examples_fingerprint=storage.digest(tested))
+    return dataclasses.replace(found, summary=about, fingerprints=fingerprints)

@@ -1,11 +1,15 @@
 """What a report says of a run's data."""
 
 import dataclasses
-from collections.abc import Mapping
+import itertools
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from jaxmer.log import printable
 from jaxmer.migrations import datasets as migrations
+from jaxmer.music.songs import Segment, Song
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,6 +86,23 @@ class Summary:
         names = {field.name for field in dataclasses.fields(cls)} & record.keys()
         sizes = {part: Size(**size) for part, size in record["split_sizes"].items()}
         return cls(**{name: record[name] for name in names} | {"split_sizes": sizes})
+
+
+def durations(songs: Sequence[Song], cut: Sequence[Segment]) -> dict[str, dict[str, float]]:
+    """Table 2 of Parisi et al. (2019), in seconds, and the same for our segments."""
+    kinds: dict[str, Any] = {
+        "synch": [line for song in songs for line in song.lines],
+        "intro": [song.intro for song in songs],
+        "outro": [song.outro for song in songs],
+    }
+    kinds = {"all": list(itertools.chain(*kinds.values())), **kinds, "segment": cut}
+    figures: dict[str, Any] = {"count": len, "min": min, "max": max, "mean": np.mean, "std": np.std}
+    table = {}
+    for kind, spans in kinds.items():
+        if seconds := [span.end - span.start for span in spans if span and span.start is not None]:
+            table[kind] = {name: float(figure(seconds)) for name, figure in figures.items()}
+            table[kind] |= {f"p{share}": float(np.percentile(seconds, share)) for share in (70, 90)}
+    return table
 
 
 def skipped_sentence(skipped: Mapping[str, int]) -> str:

@@ -22,7 +22,14 @@ _BOOKKEEPING = (
 RESUMABLE = (*_BOOKKEEPING, "models", "train.steps", "train.passes", "train.epochs")
 """The settings that may change when a run continues."""
 
-_SOURCES = ("data.corpus", "data.corpora", "data.path", "data.labels", "data.stems")
+_SOURCES = (
+    "data.corpus",
+    "data.corpora",
+    "data.test_corpora",
+    "data.path",
+    "data.labels",
+    "data.stems",
+)
 _OF_THE_MODEL = ("data.rate", "data.channels", "data.target")
 
 
