@@ -31,7 +31,7 @@ class Unit(enum.Enum):
 
     @classmethod
     def of(cls, data: ConfigDict, inputs: Collection[str]) -> "Unit":
-        lone = {("lyrics",): cls.TEXT, ("audio",): cls.AUDIO}
+        lone: dict[tuple[str, ...], Unit] = {("lyrics",): cls.TEXT, ("audio",): cls.AUDIO}
         return cls.SONG if "modalities" in data else lone.get(tuple(inputs), cls.SONG)
 
 
@@ -184,8 +184,10 @@ def _find(source: Source, data: ConfigDict, unit: Unit) -> tuple[Path, labelled.
     if source.corpus:
         root = corpora.locate(source.corpus, data.path)
         return root, (_as_song(item, wanted) for item in source.corpus.read(root))
-    book = starter.SONGBOOK if unit is Unit.TEXT or data.path else starter.rendered()
-    root = corpora.existing(data.path) if data.path else book / starter.TABLE
+    if data.path:
+        root = corpora.existing(data.path)
+    else:
+        root = (starter.SONGBOOK if unit is Unit.TEXT else starter.rendered()) / starter.TABLE
     table = corpora.existing(data.labels) if data.get("labels") else None
     return root, labelled.read(root, table, wanted, unit.value)
 
@@ -204,7 +206,7 @@ def _label_text(
     target, texts = source.wanted.target, [song]
     if song.recording:  # Of a corpus of recordings, which may hold their lyrics.
         texts = [
-            Song(song.id, lines, song.title, song.artist, text.duration, song.split)
+            Song(song.id, rated, song.title, song.artist, text.duration, song.split)
             for text in (_lyrics_in(song.lyrics) if isinstance(song.lyrics, Path) else ())
             if (lines := labelled.label_lines(text.lines, song))
         ]

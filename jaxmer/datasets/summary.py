@@ -85,7 +85,7 @@ class Summary:
         record = migrations.upgrade_summary(record)
         names = {field.name for field in dataclasses.fields(cls)} & record.keys()
         sizes = {part: Size(**size) for part, size in record["split_sizes"].items()}
-        return cls(**{name: record[name] for name in names} | {"split_sizes": sizes})
+        return cls(**{name: record[name] for name in names - {"split_sizes"}}, split_sizes=sizes)
 
 
 def durations(songs: Sequence[Song], cut: Sequence[Segment]) -> dict[str, dict[str, float]]:

@@ -1,4 +1,4 @@
-"""The datasets of the audio, fusion and separation jobs."""
+"""The clips that the loader cuts from recordings and songs, and the copies among them."""
 
 import json
 
