@@ -10,10 +10,9 @@ import jax
 import numpy as np
 
 from benchmarks.rounds import Round, held_out_loss, measured
-from jaxmer import settings
+from jaxmer import backend, settings
 from jaxmer.features.subwords import Lexicon
 from jaxmer.models import pairs
-from jaxmer.training import devices
 from jaxmer.training.skipgram import Settings, SkipGramTask, State
 
 
@@ -71,14 +70,14 @@ def _passes(lines: _Lines, task: SkipGramTask, lexicon: Lexicon | None = None) -
 def skipgram(folder: Path) -> Iterator[Round]:
     """A round is one pass at the paper's settings."""
     lines = _Lines(folder)
-    devices.limit_cpu_threads(lines.record["cpu_threads"])
+    backend.limit_cpu_threads(lines.record["cpu_threads"])
     return _passes(lines, lines.task())
 
 
 def skipgram_to_loss(folder: Path) -> Iterator[Round]:
     """A round is a whole run, from counting the words on."""
     lines = _Lines(folder)
-    devices.limit_cpu_threads(lines.record["cpu_threads"])
+    backend.limit_cpu_threads(lines.record["cpu_threads"])
     steps = lines.record["steps"]
     while True:
         span, table = measured(lambda: _advance(task := lines.task(), task.init(), 0, steps))

@@ -34,7 +34,7 @@ _CLOCK = flags.DEFINE_enum(
 )
 _COMPILE = flags.DEFINE_bool("compile", True, "Try torch.compile too, which takes minutes.")
 _JSON = flags.DEFINE_bool("json", False, "Print one JSON object.")
-_ON_CPU = {  # Freed memory is kept for every side, as `devices.keep_freed_memory` has it for a job.
+_ON_CPU = {  # Freed memory is kept for every side, as `backend.keep_freed_memory` has it for a job.
     "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1),
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_ARENA_MAX": "1",

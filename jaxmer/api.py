@@ -90,12 +90,11 @@ def train(config: "ConfigDict", workdir: str | Path) -> dict[str, Any]:
     Returns:
         The contents of the run's metrics.json.
     """
-    from jaxmer import settings
+    from jaxmer import backend, settings
     from jaxmer.experiments import runner
-    from jaxmer.training import devices
     from jaxmer.training.workdir import Workdir
 
-    devices.prefer_determinism()
+    backend.prefer_determinism()
     config = settings.complete(config)
     return runner.train(config, Workdir(workdir))
 

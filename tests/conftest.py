@@ -15,11 +15,10 @@ import pytest
 import safetensors.numpy
 
 import jaxmer
-from jaxmer import main
+from jaxmer import backend, main
 from jaxmer.datasets.starter import SONGBOOK
-from jaxmer.training import devices
 
-devices.prefer_determinism()  # As the command line does. Some tests compare bits.
+backend.prefer_determinism()  # As the command line does. Some tests compare bits.
 jax.config.update("jax_platforms", os.environ.get("JAX_PLATFORMS", "cpu"))
 jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_disable_most_optimizations", True)  # Most of a test's time is compiling.

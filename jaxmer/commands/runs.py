@@ -11,7 +11,7 @@ from typing import Any
 import jax
 from ml_collections import ConfigDict
 
-from jaxmer import api, settings
+from jaxmer import api, backend, settings
 from jaxmer.commands import console, flags
 from jaxmer.commands.flags import Flag, Values, command, switch
 from jaxmer.errors import JaxmerError
@@ -109,7 +109,7 @@ def evaluate(values: Values, overrides: list[str]) -> None:
     for name in ("step", "model"):
         if values.follow and values[name].value is not None:
             raise JaxmerError(f"give --follow or --{name}, not both")
-    devices.cache_compiled_code()
+    backend.cache_compiled_code()
     for name in getattr(values, "import"):
         own_models.import_module(name)
     workdir = Workdir(values.workdir)

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from jaxmer import backend
 from jaxmer.commands import console, flags
 from jaxmer.commands.flags import Flag, Values, command, switch
 from jaxmer.errors import FileError, JaxmerError
@@ -15,7 +16,6 @@ from jaxmer.library.store import Shard
 from jaxmer.log import printable
 from jaxmer.readers import discovery
 from jaxmer.reports import timeline
-from jaxmer.training import devices
 
 _SCORING = {
     "out": Flag("The folder of a catalogue, with songs.csv, lines.csv and index.html."),
@@ -91,8 +91,8 @@ def separate(values: Values, paths: list[str]) -> int:
     """
     from jaxmer.inference import separators  # `predict` does not wait for it.
 
-    devices.cache_compiled_code()
-    devices.warn_of_idle_gpu()
+    backend.cache_compiled_code()
+    backend.warn_of_idle_gpu()
     status = 0
     separator, out = separators.load(values.model), Path(values.out)
     with console.stopping_cleanly():
@@ -115,7 +115,7 @@ def _load(values: Values) -> Predictor:
         from jaxmer.experiments import own_models  # It imports the training code.
 
         own_models.import_module(name)
-    devices.cache_compiled_code()
+    backend.cache_compiled_code()
     return Predictor.load(values.model, transcription.choose(values.transcribe, values.whisper))
 
 
@@ -146,7 +146,9 @@ def _score(
         console.report(record["error"])
 
     if not values.out:
-        entries = (entry for entry in discovery.find(songs) if scanning.in_shard(entry, shard))
+        entries = discovery.find(songs)
+        if shard.parts > 1:
+            entries = (entry for entry in entries if scanning.in_shard(entry, shard))
         for _, records in predictor.predict(entries, embed):
             for record in records:
                 if "error" in record:

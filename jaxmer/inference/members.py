@@ -225,7 +225,7 @@ class JointMember(SongModel):
         key = keys.signature(song.chords) if song.chords else keys.Key(0, "maj")
         lines = [
             [token for token in (*line, *tokens.chords(cast, key)) if token in self._space]
-            for line, cast in zip(words or [()] * len(song.lines), song.casts, strict=True)
+            for line, cast in zip(words or [[]] * len(song.lines), song.casts, strict=True)
         ]
         if not any(lines):
             return Mood(by={"lyrics": unread})

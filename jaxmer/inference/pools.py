@@ -90,10 +90,14 @@ class Pool(SongModel):
         self.reads = list(self._readers)
         self.embeds = [source for source in self.reads if self._embedders(source)]
         self.languages = next((m.languages for m in each if "lyrics" in m.reads), None)
+        needed = set(self.members)
         if not isinstance(self._rule, pooling.SignPool):
             self.target = next(iter(each)).target
-        if not self.members.keys() <= self._rule.weights.keys():
-            raise FileError(folder / "model.json", "damaged", "a member has no weight")
+            needed = set(map("+".join, pooling.subsets(list(self.members))))
+        if not needed or not needed <= self._rule.weights.keys():
+            raise FileError(
+                folder / "model.json", "damaged", "its weights are not those of its members"
+            )
 
     def _member(self, place: str | Mapping[str, Any]) -> SongModel:
         if not isinstance(place, str):

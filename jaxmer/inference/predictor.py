@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from jaxmer import backend
 from jaxmer.datasets import songs as song_loader
 from jaxmer.errors import FileError
 from jaxmer.features import transcription
@@ -19,7 +20,6 @@ from jaxmer.inference import pools
 from jaxmer.inference.moods import INPUTS, Mood, SongModel
 from jaxmer.music.emotions import DIMENSIONS, QUADRANTS
 from jaxmer.music.songs import Song
-from jaxmer.training import devices
 
 Record = dict[str, Any]
 """One song's result, as `jaxmer predict --json` prints it."""
@@ -46,7 +46,7 @@ class Predictor:
     ) -> "Predictor":
         """Takes `small` (the default), `large`, `open`, or the folder of an export."""
         loaded = pools.load(model)
-        devices.warn_of_idle_gpu()
+        backend.warn_of_idle_gpu()
         if transcriber:  # It then spends no time on a language that the model will not score.
             transcriber = dataclasses.replace(transcriber, languages=loaded.languages)
         return cls(loaded, transcriber)

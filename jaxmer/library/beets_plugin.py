@@ -75,11 +75,11 @@ class JaxmerPlugin(plugins.BeetsPlugin):
 
     @functools.cached_property
     def _predictor(self) -> "Predictor":
+        from jaxmer import backend
         from jaxmer.features import transcription
         from jaxmer.inference.predictor import Predictor
-        from jaxmer.training import devices
 
-        devices.cache_compiled_code()
+        backend.cache_compiled_code()
         try:
             transcriber = transcription.choose(self.config["transcribe"].get(bool), None)
             return Predictor.load(self.config["model"].as_str(), transcriber)

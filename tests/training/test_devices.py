@@ -12,6 +12,7 @@ import jax
 import pytest
 
 import jaxmer
+from jaxmer import backend
 from jaxmer.errors import JaxmerError
 from jaxmer.training import devices, hosts
 
@@ -21,8 +22,8 @@ DETERMINISTIC = "--xla_gpu_deterministic_ops=true"
 @pytest.fixture
 def gpu(tmp_path, monkeypatch):
     """The machine seems to have NVIDIA's driver."""
-    monkeypatch.setattr(devices, "_NVIDIA_FILES", (tmp_path,))
-    devices._say_once.cache_clear()
+    monkeypatch.setattr(backend, "_NVIDIA_FILES", (tmp_path,))
+    backend._say_once.cache_clear()
 
 
 def test_no_module_imports_a_private_part_of_jax_as_it_loads():
@@ -36,7 +37,8 @@ def test_no_module_imports_a_private_part_of_jax_as_it_loads():
 
 @pytest.mark.skipif(jax.config.values["jax_platforms"] != "cpu", reason="needs JAX on the CPU")
 def test_a_job_names_its_devices_and_an_idle_gpu(gpu, caplog, monkeypatch):
-    monkeypatch.setattr(devices, "logger", logging.getLogger("test"))
+    for module in (backend, devices):
+        monkeypatch.setattr(module, "logger", logging.getLogger("test"))
     with caplog.at_level(logging.INFO, "test"):
         devices.announce()
     assert caplog.messages == [
@@ -58,18 +60,18 @@ def test_a_job_names_its_devices_and_an_idle_gpu(gpu, caplog, monkeypatch):
 def test_a_gpu_is_deterministic_unless_told_otherwise(gpu, monkeypatch, switch, before, after):
     monkeypatch.setenv("JAXMER_DETERMINISTIC", switch)
     monkeypatch.setenv("XLA_FLAGS", before)
-    devices.prefer_determinism()
+    backend.prefer_determinism()
     assert os.environ["XLA_FLAGS"] == after
 
 
 @pytest.mark.parametrize(("platforms", "kept"), [("cpu", True), ("cuda,cpu", False), (None, False)])
 def test_only_a_cpu_job_shares_one_pool_of_memory(gpu, monkeypatch, platforms, kept):
     calls = []
-    monkeypatch.setattr(devices, "keep_freed_memory", lambda: calls.append("kept"))
-    monkeypatch.setattr(devices, "cache_compiled_code", lambda: None)
+    monkeypatch.setattr(backend, "keep_freed_memory", lambda: calls.append("kept"))
+    monkeypatch.setattr(backend, "cache_compiled_code", lambda: None)
     monkeypatch.setenv("XLA_FLAGS", "")
     monkeypatch.setattr(
-        devices, "jax", mock.Mock(config=mock.Mock(values={"jax_platforms": platforms}))
+        backend, "jax", mock.Mock(config=mock.Mock(values={"jax_platforms": platforms}))
     )
     devices.set_up_process()
     assert bool(calls) == kept
@@ -94,8 +96,8 @@ def test_a_job_that_is_described_wrongly_is_refused(monkeypatch, address, count,
 def test_damaged_compiled_code_is_replaced_without_a_word(tmp_path):
     """XLA also gets the flag for determinism here. It aborts on one that it does not know."""
     program = (
-        "import jax; from jaxmer.training import devices\n"
-        "devices._NVIDIA_FILES = ['/']; devices.set_up_process()\n"
+        "import jax; from jaxmer import backend; from jaxmer.training import devices\n"
+        "backend._NVIDIA_FILES = ['/']; devices.set_up_process()\n"
         "def a(x): return x + 1\ndef b(x): return x * 3\ndef c(x): return x - 5\n"
         "print(*(jax.jit(f)(2) for f in (a, b, c)))"
     )
