@@ -208,7 +208,7 @@ def _label_text(
         texts = [
             Song(song.id, rated, song.title, song.artist, text.duration, song.split)
             for text in (_lyrics_in(song.lyrics) if isinstance(song.lyrics, Path) else ())
-            if (lines := labelled.label_lines(text.lines, song))
+            if (rated := labelled.label_lines(text.lines, song))
         ]
     for text in texts:
         lines = []

@@ -183,3 +183,15 @@ def test_faults_in_naming_corpora_are_refused(register, tmp_path):
             load("lyrics", corpus, **changes)
     with pytest.raises(jaxmer.JaxmerError, match="one corpus for this job"):
         corpora.get(jaxmer.load_config("configs/separation.py:mir1k,musdb18").data.corpus, "stems")
+
+
+def test_a_corpus_of_recordings_gives_its_lyrics_to_a_run_on_text(register, tmp_path):
+    clips = []
+    for n in range(11):
+        (file := tmp_path / f"{n}.txt").write_text(f"Lamps {n} along\nthe wall\n")
+        line, lyrics = Segment(label=MOODS[n % 2]), file if n < 10 else None
+        clips.append(Song(str(n), (line,), audio=tmp_path / "never read.mp3", lyrics=lyrics))
+    register("clips", clips, "recordings", classes=MOODS)
+    data = load("lyrics", "clips")
+    assert data.column("text").tolist() == [f"Lamps {n} along the wall" for n in range(10)]
+    assert data.plain() == [*MOODS] * 5
