@@ -20,18 +20,10 @@ import soundfile
 
 from benchmarks import networks
 from benchmarks.rounds import Span, measured
+from jaxmer.datasets import audio_store
+from jaxmer.datasets.audio_store import Signal
 from jaxmer import settings
-from jaxmer.datasets import (
-    corpora,
-    crops,
-    joint_data,
-    loader,
-    recordings,
-    remixes,
-    sounds,
-    stem_data,
-    tokens,
-)
+from jaxmer.datasets import corpora, crops, joint_data, loader, remixes, sounds, stem_data, tokens
 from jaxmer.datasets.corpora.audio import QUADRANTS
 from jaxmer.experiments import joint
 from jaxmer.features import encoders, subwords
@@ -136,8 +128,8 @@ def _clips(count: int) -> list[Any]:
 def mel_cnn(folder: Path) -> Span:
     """Whole clips of panda4q."""
     songs = _clips(2 * _size("clips"))
-    signals = [sounds.Signal.of(audio.open_sound(song.audio)) for song in songs]
-    sound = recordings.Recordings([signal.source(mel.RATE) for signal in signals])
+    signals = [Signal.of(audio.open_sound(song.audio)) for song in songs]
+    sound = audio_store.decode(signals, mel.RATE).store
     feed = crops.Crops(sound, np.arange(len(songs)), 30 * mel.RATE, _size("clips"))
     targets = [QUADRANTS.index(song.spans[0].label) for song in songs]
     return _training(folder, "mel_cnn", feed, _size("steps"), targets)

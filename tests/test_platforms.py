@@ -14,7 +14,6 @@ import pytest
 import jaxmer
 from benchmarks import tiny_jobs
 from jaxmer import settings, storage
-from jaxmer.datasets import recordings
 from jaxmer.datasets.corpora import builders
 from jaxmer.datasets.starter import SONGBOOK
 from jaxmer.errors import JaxmerError
@@ -111,25 +110,6 @@ def test_sheets_are_cached_as_parquet_without_array_record(monkeypatch):
     assert list(Path(builder.data_dir).glob("*.parquet*"))
     with pytest.raises(JaxmerError, match="needs array-record"):
         builder.as_data_source(["train[:50%]"])
-
-
-def test_decoded_audio_is_read_back_from_anywhere():
-    rng = np.random.default_rng(0)
-    fading = rng.uniform(-1, 1, (40_000, 2)) * np.geomspace(1, 1e-3, 40_000)[:, None]
-    arrays = [np.float32(rng.uniform(-1, 1, (100, 1))), np.float32(fading)]
-    stored = recordings.Recordings(
-        [recordings.Source(f"noise {len(a)}", lambda a=a: iter([a])) for a in arrays]
-    )
-    assert stored.lengths.tolist() == [100, 40_000]
-    for number, start, stop in [
-        (0, 0, 100),
-        (1, 0, 40_000),
-        (1, 16_383, 16_385),
-        (1, 33_000, 33_001),
-    ]:
-        read, expected = stored.read(number, start, stop), arrays[number][start:stop]
-        assert read.dtype == np.float32
-        np.testing.assert_allclose(read, expected, rtol=0, atol=2e-5 if start < 33_000 else 1e-7)
 
 
 def halve(blocks, _rate):

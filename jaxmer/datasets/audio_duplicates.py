@@ -17,7 +17,7 @@ import scipy.signal
 import soxr
 import tqdm
 
-from jaxmer.datasets import stretches
+from jaxmer.datasets.audio_store import AudioStore
 from jaxmer.models import spectral
 
 VERSION = 3  # Of the method, for the cache of its results.
@@ -51,7 +51,7 @@ class _Match:
     slack: float
 
 
-def find(sound: stretches.Audio, rate: int, numbers: Sequence[int]) -> list[tuple[int, int]]:
+def find(sound: AudioStore, rate: int, numbers: Sequence[int]) -> list[tuple[int, int]]:
     """Pairs of the `numbers` that are one recording. The copies of one form a chain of pairs.
 
     Only the first channel is compared.
@@ -70,7 +70,7 @@ def find(sound: stretches.Audio, rate: int, numbers: Sequence[int]) -> list[tupl
     return sorted(pairs)
 
 
-def _read(sound: stretches.Audio, rate: int, number: int, start: float, end: float) -> np.ndarray:
+def _read(sound: AudioStore, rate: int, number: int, start: float, end: float) -> np.ndarray:
     stop = min(round(end * rate), int(sound.lengths[number]))
     samples = sound.read(number, max(0, min(round(start * rate), stop - 1)), stop)[:, 0]
     return np.asarray(soxr.resample(samples, rate, _RATE, "MQ"))
@@ -139,7 +139,7 @@ def _like_tones(prints: Sequence[_Fingerprint]) -> Iterator[_Match]:
                 yield _Match(min(one, other), max(one, other), 0.0, 0.0, slack=2.0)
 
 
-def _confirmed(sound: stretches.Audio, rate: int, pair: tuple[int, int], match: _Match) -> bool:
+def _confirmed(sound: AudioStore, rate: int, pair: tuple[int, int], match: _Match) -> bool:
     """Whether the waveforms agree, in up to ten seconds of the time that both recordings cover."""
     lengths = [sound.lengths[number] / rate for number in pair]
     start, end = max(0, -match.shift), min(lengths[0], lengths[1] - match.shift)

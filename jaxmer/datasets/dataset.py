@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxmer.datasets import splits, stretches, tokens
+from jaxmer.datasets.audio_store import AudioStore
+from jaxmer.datasets import splits, tokens
 from jaxmer.datasets.summary import Size, Summary
 from jaxmer.metrics.predictions import Target
 from jaxmer.migrations import datasets as migrations
@@ -126,7 +127,7 @@ class Dataset:
     several_heads: Mapping[str, tuple[Target, np.ndarray]] = dataclasses.field(default_factory=dict)
     chords: np.ndarray | None = None
     has_audio: np.ndarray | None = None
-    forms: Mapping[str, stretches.Audio] = dataclasses.field(default_factory=dict)
+    forms: Mapping[str, AudioStore] = dataclasses.field(default_factory=dict)
     keys: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
     songs: Sequence[Song] = ()
     unlabelled: Sequence[str] = ()

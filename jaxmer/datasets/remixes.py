@@ -8,7 +8,8 @@ import numpy as np
 import scipy.signal
 import soxr
 
-from jaxmer.datasets.stretches import Audio, padded
+from jaxmer.datasets.audio_store import AudioStore
+from jaxmer.datasets.crops import Windows
 from jaxmer.features.batches import Arrays, LazyRows
 
 
@@ -25,7 +26,7 @@ class Augmentation:
 class Remixes:
     """Windows of `length` samples, of which all but a `margin` at each end lies in a song."""
 
-    stems: Audio
+    stems: AudioStore
     songs: np.ndarray
     rate: int
     length: int
@@ -61,7 +62,7 @@ class Remixes:
         speed = 2 ** (rng.uniform(-1, 1) * self.augmentation.semitones / 12)
         needed = int(self.length * speed) + 4
         start = rng.integers(max(1, self.stems.lengths[song] - needed + 2 * self.margin))
-        window = padded(self.stems, song, int(start) - self.margin, needed)
+        window = self.stems.padded(song, int(start) - self.margin, needed)
         window = window if stem is None else np.hsplit(window, 2)[stem]
         return (window if speed == 1 else soxr.resample(window, speed, 1, "QQ"))[: self.length]
 
@@ -74,36 +75,11 @@ class Remixes:
         )
 
 
-@dataclasses.dataclass(frozen=True)
-class Windows:
-    """Up to `most` windows at even steps through the songs, as they were mixed."""
-
-    stems: Audio
-    songs: np.ndarray
-    length: int
-    margin: int
-    batch_size: int
-    most: int
-
-    def __iter__(self) -> Iterator[Arrays]:
-        places = [
-            (song, start - self.margin)
-            for song in self.songs
-            for start in range(0, self.stems.lengths[song], self.length - 2 * self.margin)
-        ]
-        chosen = np.unique(np.linspace(0, len(places) - 1, self.most).astype(int))
-        channels = self.stems.read(self.songs[0], 0, 1).shape[1]
-
-        def row(members: np.ndarray, number: int) -> np.ndarray:
-            song, start = places[members[number]]
-            return padded(self.stems, song, start, self.length)
-
-        for first in range(0, len(chosen), self.batch_size):
-            members = chosen[first : first + self.batch_size]
-            filled = np.resize(members, self.batch_size)
-            shape = (self.batch_size, self.length, channels)
-            yield {
-                "stems": LazyRows(shape, functools.partial(row, filled)),
-                "examples": filled,
-                "real": np.arange(self.batch_size) < len(members),
-            }
+def validation_windows(
+    stems: AudioStore, songs: np.ndarray, length: int, margin: int, batch_size: int, most: int
+) -> Windows:
+    """Returns up to `most` windows at even steps through the songs, as they were mixed."""
+    steps = (range(0, stems.lengths[song], length - 2 * margin) for song in songs)
+    places = np.array([(s, start) for s, row in zip(songs, steps, strict=True) for start in row])
+    chosen = places[np.unique(np.linspace(0, len(places) - 1, most).astype(int))]
+    return Windows(stems, chosen[:, 0], list(chosen[:, 1:] - margin), length, batch_size, stems=True)

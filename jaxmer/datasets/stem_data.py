@@ -10,18 +10,11 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
+from jaxmer.datasets import audio_store
+from jaxmer.datasets.audio_store import AudioStore
+from jaxmer.datasets.audio_store import Signal
 from jaxmer import storage
-from jaxmer.datasets import (
-    corpora,
-    duplicates,
-    grouping,
-    recordings,
-    skipping,
-    sounds,
-    splits,
-    starter,
-    stretches,
-)
+from jaxmer.datasets import corpora, duplicates, grouping, skipping, sounds, splits, starter
 from jaxmer.datasets.duplicates import name_key
 from jaxmer.datasets.summary import Size, Summary
 from jaxmer.errors import FileError, JaxmerError
@@ -31,22 +24,6 @@ from jaxmer.readers.audio import stems
 
 _STARTER_SONGS = 12  # BSS Eval is slow, and a demonstration should not be.
 LEVEL = 0.05  # The RMS of each stem of an equalised song.
-
-
-@dataclasses.dataclass(frozen=True)
-class Equalised:
-    """Stems scaled so that each song's voice and accompaniment are equally loud: 0 dB."""
-
-    stems: recordings.Recordings
-
-    @property
-    def lengths(self) -> np.ndarray:
-        return self.stems.lengths
-
-    def read(self, number: int, start: int, stop: int) -> np.ndarray:
-        power = self.stems.power(number).reshape(2, -1)
-        gains = np.repeat(LEVEL / np.sqrt(power.mean(1)), power.shape[1])
-        return self.stems.read(number, start, stop) * gains.astype(np.float32)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,7 +45,7 @@ class StemData:
     """
 
     tracks: list[Track]
-    audio: stretches.Audio
+    audio: AudioStore
     summary: Summary
     fingerprints: Mapping[str, str] = dataclasses.field(default_factory=dict)
     grouping: int = migrations.GROUPING
@@ -89,7 +66,7 @@ class StemData:
         return {"summary": self.summary.to_json(), "grouping": self.grouping, "tracks": tracks}
 
     @classmethod
-    def from_json(cls, record: Mapping[str, Any], sound: stretches.Audio) -> "StemData":
+    def from_json(cls, record: Mapping[str, Any], sound: AudioStore) -> "StemData":
         tracks = [Track(**row) for row in record["tracks"]]
         summary = Summary.from_json(record["summary"])
         return cls(tracks, sound, summary, grouping=record.get("grouping", 1))
@@ -106,11 +83,11 @@ def load(
         split: Without it, all is for testing.
     """
     tracks, sources, errors, root = _find(data)
-    decoded = recordings.Recordings(sources)
+    decoded = audio_store.decode(sources, data.rate)
     usable, seen = [], set()
     for number, track in enumerate(tracks):
-        fault = decoded.fault(number) or ("duplicate song" if sources[number].key in seen else None)
-        if not fault and decoded.power(number).reshape(2, -1).mean(1).min() < 1e-12:
+        fault = decoded.faults[number] or ("duplicate song" if sources[number].key in seen else None)
+        if not fault and decoded.powers[number].reshape(2, -1).mean(1).min() < 1e-12:
             fault = "silent stem"
         if fault:
             errors.append(FileError(track.voice.parent if track.rest else track.voice, fault))
@@ -121,15 +98,17 @@ def load(
         raise skipping.nothing_read(root, errors)
     skipped = skipping.report(errors)
     tracks, keys = [tracks[n] for n in usable], [sources[n].key for n in usable]
-    lengths = decoded.lengths[usable]
-    spans = np.stack([usable, np.zeros_like(lengths), lengths], 1)
-    sound = stretches.Excerpts(Equalised(decoded) if data.equalise else decoded, spans)
+    lengths = decoded.store.lengths[usable]
+    sound = recorded = decoded.store.excerpts(np.stack([usable, 0 * lengths, lengths], 1))
+    if data.equalise:  # Each song's voice and accompaniment become equally loud: 0 dB.
+        powers = np.reshape([decoded.powers[n] for n in usable], (len(usable), 2, -1))
+        sound = recorded.scaled((LEVEL / np.sqrt(powers.mean(2))).repeat(powers.shape[2], 1))
 
     if stored and migrations.split_by_older_rules(stored) and len(stored["tracks"]) == len(tracks):
         older = StemData.from_json(stored, sound)
         return dataclasses.replace(older, fingerprints=_fingerprints(keys, older.tracks))
     # The first channel is the voice. One accompaniment may well serve several singers.
-    originals = sounds.originals(stretches.Excerpts(decoded, spans), data.rate, keys).tolist()
+    originals = sounds.originals(recorded, data.rate, keys).tolist()
     groups = grouping.group_songs(
         [
             grouping.Identity(track.name, track.singer, copy=original)
@@ -170,7 +149,7 @@ def _fingerprints(keys: Sequence[str], tracks: Sequence[Track]) -> dict[str, str
 
 def _find(
     data: ConfigDict,
-) -> tuple[list[stems.Track], list[recordings.Source], list[FileError], Path]:
+) -> tuple[list[stems.Track], list[Signal], list[FileError], Path]:
     """The songs whose files open, with their sound; the errors; and the folder."""
     if data.corpus:
         corpus = corpora.get(data.corpus, "stems")
@@ -193,18 +172,19 @@ def _find(
     return tracks, sources, errors, root
 
 
-def _source(track: stems.Track, rate: int, channels: int) -> recordings.Source:
+def _source(track: stems.Track, rate: int, channels: int) -> Signal:
     paths: Iterable[Path] = (track.voice, *track.rest)
-    opened = [recordings.open_limited(path) for path in paths]
+    opened = [audio_store.open_limited(path) for path in paths]
     if not track.rest and opened[0].channels != 2:
         raise FileError(track.voice, "not stereo", "MIR-1K has the voice on the right")
-    return recordings.Source(
+    return Signal(
+        track.voice,
         f"stems {rate} {channels} {[storage.file_digest(sound.path) for sound in opened]}",
-        functools.partial(_blocks, opened, rate, channels),
+        functools.partial(_blocks, opened, channels),
     )
 
 
-def _blocks(opened: Sequence[audio.Sound], rate: int, channels: int) -> audio.Blocks:
+def _blocks(opened: Sequence[audio.Sound], channels: int, rate: int) -> audio.Blocks:
     if len(opened) == 1:
         yield from (np.repeat(block[:, ::-1], channels, 1) for block in opened[0].blocks(rate))
         return

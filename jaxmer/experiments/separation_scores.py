@@ -8,7 +8,8 @@ import numpy as np
 import scipy.signal
 import tqdm
 
-from jaxmer.datasets import remixes, stretches
+from jaxmer.datasets.audio_store import AudioStore
+from jaxmer.datasets import crops
 from jaxmer.datasets.stem_data import StemData
 from jaxmer.errors import JaxmerError
 from jaxmer.inference.separators import Separator
@@ -21,12 +22,11 @@ _TAPS = 1_024
 _FIT_SAMPLES = 1 << 18  # From the middle of each song.
 
 
-def fit_filter(stems: stretches.Audio, songs: np.ndarray) -> np.ndarray:
+def fit_filter(stems: AudioStore, songs: np.ndarray) -> np.ndarray:
     """The baseline, a fixed Wiener filter: the voice's share of the power at each frequency."""
     power = np.zeros((_TAPS // 2 + 1, 2))
     for song in songs:
-        piece = stretches.padded(
-            stems, song, (stems.lengths[song] - _FIT_SAMPLES) // 2, _FIT_SAMPLES
+        piece = stems.padded(song, (stems.lengths[song] - _FIT_SAMPLES) // 2, _FIT_SAMPLES
         )
         both = piece.reshape(len(piece), 2, -1).mean(2)
         power += scipy.signal.welch(both, nperseg=_TAPS, noverlap=0, axis=0)[1]
@@ -38,10 +38,10 @@ def _filtered(mixture: np.ndarray, gains: np.ndarray) -> np.ndarray:
     return np.asarray(scipy.signal.oaconvolve(mixture, taps, "same", axes=0))
 
 
-def filter_gain(windows: remixes.Windows, gains: np.ndarray) -> float:
+def filter_gain(windows: crops.Windows, margin: int, gains: np.ndarray) -> float:
     """By how many dB the filter lowers the voice's squared error, in what a separator predicts."""
     before = after = 1e-12
-    middle = slice(windows.margin, windows.length - windows.margin)
+    middle = slice(margin, windows.length - margin)
     for batch in windows:
         for stems in batch["stems"][:, :][batch["real"]]:
             voice, rest = np.hsplit(stems, 2)
@@ -54,7 +54,7 @@ def _pieces(data: StemData, song: int, separator: Separator) -> Iterator[tuple[n
     """The true voice and accompaniment, and the voice that was found, in even pieces."""
     rate, length = separator.architecture.rate, data.audio.lengths[song]
     size = math.ceil(length / math.ceil(length / (separation.PIECE_SECONDS * rate)))
-    stems = functools.partial(stretches.stream, data.audio, song)
+    stems = functools.partial(data.audio.stream, song)
     found = separator.separate((np.add(*np.hsplit(block, 2)) for block in stems()), rate)
     voices = audio.windows((voice for voice, _ in found), size)
     for truth, voice in zip(audio.windows(stems(), size), voices, strict=True):

@@ -8,7 +8,8 @@ from typing import Any, Protocol
 import numpy as np
 from ml_collections import ConfigDict
 
-from jaxmer.datasets import stretches, tokens
+from jaxmer.datasets.audio_store import AudioStore
+from jaxmer.datasets import tokens
 from jaxmer.datasets.dataset import INPUTS, Dataset
 from jaxmer.datasets.summary import Summary
 from jaxmer.inference.text_models import TrainedTextModel
@@ -169,7 +170,7 @@ def details(dataset: Dataset, row: Row) -> Iterator[Section]:
 
 
 def spectrograms(
-    dataset: Dataset, sounds: Mapping[str, stretches.Audio], row: Row, rate: int
+    dataset: Dataset, sounds: Mapping[str, AudioStore], row: Row, rate: int
 ) -> list[Section]:
     """Each form of the first and of the last clip that a row tested, if their audio is at hand."""
     if not sounds:

@@ -8,8 +8,9 @@ import soxr
 from ml_collections import ConfigDict
 
 import jaxmer
+from jaxmer.datasets.audio_store import AudioStore
 from jaxmer import storage
-from jaxmer.datasets import audio_duplicates, corpora, loader, stem_data, stretches
+from jaxmer.datasets import audio_duplicates, corpora, loader, stem_data
 from jaxmer.datasets import songs as song_loader
 from jaxmer.datasets.dataset import Dataset
 from jaxmer.errors import FileError
@@ -126,7 +127,7 @@ def test_copies_are_found_by_sound_and_performances_are_not(tmp_path):
     ]
     files = [sounds.write(tmp_path / f"{n}.wav", take) for n, take in enumerate(takes)]
     files += [sounds.write(tmp_path / f"{n}.{c[0]}", *c[1:]) for n, c in enumerate(changed)]
-    heard = stretches.InMemory([audio.open_sound(file).mono(12_000)[:, None] for file in files])
+    heard = AudioStore.of([audio.open_sound(file).mono(12_000)[:, None] for file in files])
     assert audio_duplicates.find(heard, 12_000, range(14)) == [(n, n + 7) for n in range(7)]
 
 
@@ -272,7 +273,7 @@ def test_real_originals_meet_their_copies_and_singers_of_one_tune_do_not(corpus)
     copies = [next(corpus("panda4q").glob(f"*/{file.stem}.*")) for file in originals]
     tunes = sorted(corpus("ravdess_song").rglob("03-02-03-01-01-*"))
     heard = [audio.open_sound(f).mono(12_000)[:, None] for f in (*originals, *copies, *tunes)]
-    found = audio_duplicates.find(stretches.InMemory(heard), 12_000, range(len(heard)))
+    found = audio_duplicates.find(AudioStore.of(heard), 12_000, range(len(heard)))
     assert found == [(n, n + len(copies)) for n in range(len(copies))]
     assert len(tunes) > 40
 

@@ -6,7 +6,8 @@ import pytest
 from sklearn import linear_model
 
 import jaxmer
-from jaxmer.datasets import crops, loader, stretches
+from jaxmer.datasets.audio_store import AudioStore
+from jaxmer.datasets import crops, loader
 from jaxmer.experiments import audio_forms
 from jaxmer.features import mfcc
 from jaxmer.metrics.predictions import Target
@@ -16,7 +17,7 @@ from tests import sounds
 
 
 def test_an_epoch_of_crops_has_each_clip_once_and_says_where_each_starts():
-    sound = stretches.InMemory([np.arange(n, dtype="f")[:, None] for n in (3, 10, 25, 10, 40, 12)])
+    sound = AudioStore.of([np.arange(n, dtype="f")[:, None] for n in (3, 10, 25, 10, 40, 12)])
     batches = [crops.Crops(sound, np.arange(6), 10, 4).draw(0, step) for step in range(3)]
     drawn = np.concatenate([batch["examples"] for batch in batches])
     assert sorted(drawn[:6]) == sorted(drawn[6:]) == list(range(6))
@@ -25,7 +26,7 @@ def test_an_epoch_of_crops_has_each_clip_once_and_says_where_each_starts():
 
 
 def test_windows_cover_each_clip_and_repeat_a_short_one():
-    sound = stretches.InMemory([np.arange(n, dtype="f")[:, None] for n in (3, 10, 26, 10, 40)])
+    sound = AudioStore.of([np.arange(n, dtype="f")[:, None] for n in (3, 10, 26, 10, 40)])
     clips = np.array([0, 2, 4])
     starts = [crops.even_starts(n, 10, 10) for n in sound.lengths[clips]]
     windows = crops.Windows(sound, clips, starts, 10, 3)

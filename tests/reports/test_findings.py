@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import jaxmer
+from jaxmer.datasets.audio_store import AudioStore
 from jaxmer.datasets import corpora, remixes
 from jaxmer.datasets.dataset import Dataset
 from jaxmer.experiments import other_data, separation_scores
@@ -84,16 +85,10 @@ def test_export_writes_a_model_and_says_that_a_baseline_did_better(tmp_path, cli
 
 
 def test_the_fixed_filter_gets_a_validation_gain():
-    class Noises:
-        lengths = np.array([40_000])
-        stems = np.random.default_rng(0).normal(size=(40_000, 2)).astype(np.float32)
-
-        def read(self, _song, start, stop):
-            return self.stems[start:stop]
-
-    windows = remixes.Windows(Noises(), np.array([0]), 12_000, 1_000, 3, 4)
+    noises = AudioStore.of([np.random.default_rng(0).normal(size=(40_000, 2)).astype(np.float32)])
+    windows = remixes.validation_windows(noises, np.array([0]), 12_000, 1_000, 3, 4)
     # Half of two equal noises has half the error of their sum.
-    found = separation_scores.filter_gain(windows, np.full(513, 0.5))
+    found = separation_scores.filter_gain(windows, 1_000, np.full(513, 0.5))
     assert found == pytest.approx(10 * np.log10(2), abs=0.1)
 
 

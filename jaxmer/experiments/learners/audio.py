@@ -11,8 +11,9 @@ import threadpoolctl
 import tqdm
 from jaxtyping import Array
 
+from jaxmer.datasets.audio_store import AudioStore
 from jaxmer import settings, storage
-from jaxmer.datasets import crops, stored_audio, stretches
+from jaxmer.datasets import crops
 from jaxmer.datasets.dataset import Dataset
 from jaxmer.errors import JaxmerError
 from jaxmer.experiments import audio_forms, folds
@@ -139,7 +140,7 @@ class AudioLearner(Learner):
     def method(self) -> str:  # type: ignore[override]
         return report.say("audio", self.dataset.target)
 
-    def sound(self, dataset: Dataset) -> stretches.Audio | None:
+    def sound(self, dataset: Dataset) -> AudioStore | None:
         """The clips' audio, if it is at hand."""
         return dataset.forms.get(self.form)
 
@@ -195,7 +196,7 @@ class AudioProbe(AudioLearner, LinearProbe):
             return
         cached, keys = self.spec.cached_features(network.setup), dataset.keys[self.form]
         for clip in tqdm.tqdm(clips, f"Encoding ({self.form})", leave=False, disable=None):
-            read = functools.partial(stretches.mono, sound, clip)
+            read = functools.partial(sound.mono, clip)
             starts, values = cached(keys[clip], read, network.hop())
             yield crops.TimedValues.of(starts, self.window / network.rate, values)
 
@@ -212,10 +213,10 @@ class CropNetwork(AudioLearner, Network):
     def _shared(self) -> AudioNetwork:
         return self.network_of(self.output_names)
 
-    def sound(self, dataset: Dataset) -> stretches.Audio:
+    def sound(self, dataset: Dataset) -> AudioStore:
         if self.form in dataset.forms:
             return dataset.forms[self.form]
-        return stored_audio.StoredAudio(self.context.workdir.path / self.folder)
+        return AudioStore.load(self.context.workdir.path / self.folder)
 
     def store(self) -> None:
         """Keeps the test clips, and the validation clips too if another learner is built on it."""
@@ -224,7 +225,7 @@ class CropNetwork(AudioLearner, Network):
         parts = ["validation", "test"] if is_part else ["test"]
         rows = np.flatnonzero(np.isin(self.training_set.folds, parts).any(0))
         folder = self.context.workdir.path / self.folder
-        stored_audio.store(folder, self.sound(self.dataset), rows, self.sample_rate)
+        self.sound(self.dataset).save(folder, rows, self.sample_rate)
 
     def stages(self, fold: int) -> Iterator[Stage]:
         options, network, dataset = self.config.train, self._shared, self.training_set
@@ -316,7 +317,7 @@ class _Mfcc(Learner):
             length = round(_MFCC_WINDOW * rate)
             for clip in tqdm.tqdm(clips, "MFCCs", leave=False, disable=None):
                 if not grid:
-                    yield mfcc.summarise(stretches.stream(sound, clip), rate)
+                    yield mfcc.summarise(sound.stream(clip), rate)
                     continue
                 starts = crops.even_starts(sound.lengths[clip], length, _MFCC_HOP * rate)
                 windows = crops.Windows(sound, np.array([clip]), [starts], length, 1)
