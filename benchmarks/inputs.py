@@ -20,10 +20,18 @@ import soundfile
 
 from benchmarks import networks
 from benchmarks.rounds import Span, measured
-from jaxmer.datasets import audio_store
-from jaxmer.datasets.audio_store import Signal
 from jaxmer import settings
-from jaxmer.datasets import corpora, crops, joint_data, loader, remixes, sounds, stem_data, tokens
+from jaxmer.datasets import (
+    audio_store,
+    corpora,
+    crops,
+    joint_data,
+    loader,
+    remixes,
+    stem_data,
+    tokens,
+)
+from jaxmer.datasets.audio_store import Signal
 from jaxmer.datasets.corpora.audio import QUADRANTS
 from jaxmer.experiments import joint
 from jaxmer.features import encoders, subwords

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxmer.datasets.audio_store import AudioStore
 from jaxmer.datasets import splits, tokens
+from jaxmer.datasets.audio_store import AudioStore
 from jaxmer.datasets.summary import Size, Summary
 from jaxmer.metrics.predictions import Target
 from jaxmer.migrations import datasets as migrations

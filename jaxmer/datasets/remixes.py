@@ -1,8 +1,6 @@
 """Batches for a separator: random remixes to train on, and fixed windows to validate."""
 
 import dataclasses
-import functools
-from collections.abc import Iterator
 
 import numpy as np
 import scipy.signal
@@ -82,4 +80,6 @@ def validation_windows(
     steps = (range(0, stems.lengths[song], length - 2 * margin) for song in songs)
     places = np.array([(s, start) for s, row in zip(songs, steps, strict=True) for start in row])
     chosen = places[np.unique(np.linspace(0, len(places) - 1, most).astype(int))]
-    return Windows(stems, chosen[:, 0], list(chosen[:, 1:] - margin), length, batch_size, stems=True)
+    return Windows(
+        stems, chosen[:, 0], list(chosen[:, 1:] - margin), length, batch_size, stems=True
+    )

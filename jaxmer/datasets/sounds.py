@@ -1,21 +1,15 @@
 """The recordings of a dataset, decoded in each form that a run compares."""
 
-import dataclasses
-import functools
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from jaxmer.datasets import audio_store
-from jaxmer.datasets.audio_store import AudioStore
-from jaxmer.datasets.audio_store import Signal
-from jaxmer import storage
-from jaxmer.datasets import audio_duplicates, grouping
+from jaxmer.datasets import audio_duplicates, audio_store, grouping
+from jaxmer.datasets.audio_store import AudioStore, Signal
 from jaxmer.errors import FileError
 from jaxmer.features import caches
 from jaxmer.readers import audio
-
 
 Form = Callable[[Signal], Signal]
 """Makes one of the forms that a run compares, such as the separated voice, from a recording."""
@@ -70,9 +64,7 @@ class Sounds:
         signal = self._signals[form][number]
         return signal.key if signal and self.seconds[number] else ""
 
-    def excerpts(
-        self, spans: Sequence[tuple[int, float, float]], form: str = ""
-    ) -> AudioStore:
+    def excerpts(self, spans: Sequence[tuple[int, float, float]], form: str = "") -> AudioStore:
         """Clips, each given by its recording's number, its start and its end in seconds."""
         store, bounds = self._stores[form], np.zeros((len(spans), 3), int)
         for row, (number, *times) in zip(bounds, spans, strict=True):

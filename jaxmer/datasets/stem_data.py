@@ -10,11 +10,18 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
-from jaxmer.datasets import audio_store
-from jaxmer.datasets.audio_store import AudioStore
-from jaxmer.datasets.audio_store import Signal
 from jaxmer import storage
-from jaxmer.datasets import corpora, duplicates, grouping, skipping, sounds, splits, starter
+from jaxmer.datasets import (
+    audio_store,
+    corpora,
+    duplicates,
+    grouping,
+    skipping,
+    sounds,
+    splits,
+    starter,
+)
+from jaxmer.datasets.audio_store import AudioStore, Signal
 from jaxmer.datasets.duplicates import name_key
 from jaxmer.datasets.summary import Size, Summary
 from jaxmer.errors import FileError, JaxmerError
@@ -86,7 +93,9 @@ def load(
     decoded = audio_store.decode(sources, data.rate)
     usable, seen = [], set()
     for number, track in enumerate(tracks):
-        fault = decoded.faults[number] or ("duplicate song" if sources[number].key in seen else None)
+        fault = decoded.faults[number] or (
+            "duplicate song" if sources[number].key in seen else None
+        )
         if not fault and decoded.powers[number].reshape(2, -1).mean(1).min() < 1e-12:
             fault = "silent stem"
         if fault:

@@ -10,9 +10,9 @@ import numpy as np
 from jaxtyping import Array
 from ml_collections import ConfigDict
 
-from jaxmer.datasets.audio_store import AudioStore
 from jaxmer import storage
 from jaxmer.datasets import remixes, stem_data
+from jaxmer.datasets.audio_store import AudioStore
 from jaxmer.datasets.stem_data import StemData
 from jaxmer.datasets.summary import Summary
 from jaxmer.errors import JaxmerError
@@ -89,8 +89,7 @@ def _load(config: ConfigDict, _workdir: Workdir, stored: runner.Record | None) -
 
 def _store(run: Run) -> runner.Record:
     songs = run.data.songs
-    songs.audio.save(run.workdir.path / "test", songs.rows("test"), run.config.data.rate
-    )
+    songs.audio.save(run.workdir.path / "test", songs.rows("test"), run.config.data.rate)
     return songs.to_json() | {"filter": run.data.gains.tolist()}
 
 
@@ -119,7 +118,9 @@ def _stage(run: Run, name: str, batch_size: int, learning_rate: float) -> Stage:
     held_out = remixes.validation_windows(
         songs.audio, songs.rows("validation"), *shape, options.validation_windows
     )
-    filter_gain = functools.cache(lambda: separation_scores.filter_gain(held_out, train.margin, run.data.gains))
+    filter_gain = functools.cache(
+        lambda: separation_scores.filter_gain(held_out, train.margin, run.data.gains)
+    )
 
     def start(key: Array) -> supervised.Variables:
         if name == STAGES[0]:

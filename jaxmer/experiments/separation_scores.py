@@ -8,8 +8,8 @@ import numpy as np
 import scipy.signal
 import tqdm
 
-from jaxmer.datasets.audio_store import AudioStore
 from jaxmer.datasets import crops
+from jaxmer.datasets.audio_store import AudioStore
 from jaxmer.datasets.stem_data import StemData
 from jaxmer.errors import JaxmerError
 from jaxmer.inference.separators import Separator
@@ -26,8 +26,7 @@ def fit_filter(stems: AudioStore, songs: np.ndarray) -> np.ndarray:
     """The baseline, a fixed Wiener filter: the voice's share of the power at each frequency."""
     power = np.zeros((_TAPS // 2 + 1, 2))
     for song in songs:
-        piece = stems.padded(song, (stems.lengths[song] - _FIT_SAMPLES) // 2, _FIT_SAMPLES
-        )
+        piece = stems.padded(song, (stems.lengths[song] - _FIT_SAMPLES) // 2, _FIT_SAMPLES)
         both = piece.reshape(len(piece), 2, -1).mean(2)
         power += scipy.signal.welch(both, nperseg=_TAPS, noverlap=0, axis=0)[1]
     return np.asarray(power[:, 0] / (power.sum(1) + 1e-30))

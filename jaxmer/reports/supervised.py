@@ -8,8 +8,8 @@ from typing import Any, Protocol
 import numpy as np
 from ml_collections import ConfigDict
 
-from jaxmer.datasets.audio_store import AudioStore
 from jaxmer.datasets import tokens
+from jaxmer.datasets.audio_store import AudioStore
 from jaxmer.datasets.dataset import INPUTS, Dataset
 from jaxmer.datasets.summary import Summary
 from jaxmer.inference.text_models import TrainedTextModel

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 from jaxmer.datasets import audio_store
-from jaxmer.datasets.audio_store import AudioStore
-from jaxmer.datasets.audio_store import Signal
+from jaxmer.datasets.audio_store import AudioStore, Signal
 from jaxmer.errors import FileError
 
 RAMP = np.arange(1, 7, dtype=np.float32)[:, None] * np.float32([1, -2])
@@ -36,9 +35,18 @@ def test_a_recording_that_is_silent_or_damaged_has_a_fault_and_spoils_no_other()
         yield np.ones((40_000, 1), np.float32)
         raise FileError("b.mp3", "damaged audio")
 
-    blocks = {"silent": lambda _: iter([0 * RAMP]), "broken": broken, "ramp": lambda _: iter([RAMP])}
-    store, faults, powers = audio_store.decode([None, *(Signal(Path(), *b) for b in blocks.items())], 8_000)
-    assert (store.lengths.tolist(), faults[1:]) == ([0, 6, 0, 6], ["silent audio", "damaged audio", None])
+    blocks = {
+        "silent": lambda _: iter([0 * RAMP]),
+        "broken": broken,
+        "ramp": lambda _: iter([RAMP]),
+    }
+    store, faults, powers = audio_store.decode(
+        [None, *(Signal(Path(), *b) for b in blocks.items())], 8_000
+    )
+    assert (store.lengths.tolist(), faults[1:]) == (
+        [0, 6, 0, 6],
+        ["silent audio", "damaged audio", None],
+    )
     np.testing.assert_allclose(store.read(3, 0, 6), RAMP, atol=1e-3)
     np.testing.assert_allclose(powers[3], (RAMP**2).mean(0))
 

@@ -8,10 +8,10 @@ import soxr
 from ml_collections import ConfigDict
 
 import jaxmer
-from jaxmer.datasets.audio_store import AudioStore
 from jaxmer import storage
 from jaxmer.datasets import audio_duplicates, corpora, loader, stem_data
 from jaxmer.datasets import songs as song_loader
+from jaxmer.datasets.audio_store import AudioStore
 from jaxmer.datasets.dataset import Dataset
 from jaxmer.errors import FileError
 from jaxmer.features import harmony

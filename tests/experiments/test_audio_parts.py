@@ -6,8 +6,8 @@ import pytest
 from sklearn import linear_model
 
 import jaxmer
-from jaxmer.datasets.audio_store import AudioStore
 from jaxmer.datasets import crops, loader
+from jaxmer.datasets.audio_store import AudioStore
 from jaxmer.experiments import audio_forms
 from jaxmer.features import mfcc
 from jaxmer.metrics.predictions import Target

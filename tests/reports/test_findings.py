@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import jaxmer
-from jaxmer.datasets.audio_store import AudioStore
 from jaxmer.datasets import corpora, remixes
+from jaxmer.datasets.audio_store import AudioStore
 from jaxmer.datasets.dataset import Dataset
 from jaxmer.experiments import other_data, separation_scores
 from jaxmer.metrics.predictions import Predictions, Target

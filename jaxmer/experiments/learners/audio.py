@@ -11,9 +11,9 @@ import threadpoolctl
 import tqdm
 from jaxtyping import Array
 
-from jaxmer.datasets.audio_store import AudioStore
 from jaxmer import settings, storage
 from jaxmer.datasets import crops
+from jaxmer.datasets.audio_store import AudioStore
 from jaxmer.datasets.dataset import Dataset
 from jaxmer.errors import JaxmerError
 from jaxmer.experiments import audio_forms, folds
