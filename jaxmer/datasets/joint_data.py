@@ -21,9 +21,9 @@ from jaxmer.metrics import scores
 from jaxmer.metrics.predictions import Target
 from jaxmer.migrations import datasets as migrations
 from jaxmer.models.pairs import Pairs
-from jaxmer.music.songs import LabelledClip, Song
+from jaxmer.music.songs import Song
 from jaxmer.readers.artists import artist_key
-from jaxmer.readers.tables import labels
+from jaxmer.readers.tables import clips as clip_tables
 
 _STORED = ("id", "text", "words", "chords", "label", "song", "artist", "fold", "split")
 
@@ -114,12 +114,12 @@ def load(data: ConfigDict, stored: Mapping[str, Any] | None = None) -> JointData
     table = SONGBOOK / "lines.csv" if demo else storage.local(data.labels) if data.labels else None
     classes = settings.split_names(data.classes)
 
-    clips: list[LabelledClip] = []
+    clips: list[Song] = []
     if table:
-        clips = labels.read_labels(table, classes, column=data.label_column)
+        clips = clip_tables.read(table, classes, column=data.label_column)
     elif "greer" in named:
         clips = corpora.read("greer_clips")
-        classes = sorted({clip.label for clip in clips} - {""})
+        classes = sorted({clip.lines[0].label for clip in clips} - {""})
 
     collector, linker = Collector(english_only=data.english_only), Linker(clips)
     for song in _songs(named, sheets, table, collector) if named or sheets else _songs_of(clips):
@@ -154,7 +154,9 @@ def load(data: ConfigDict, stored: Mapping[str, Any] | None = None) -> JointData
         unlabelled_rows=len(clips) - len(examples),
         known_words=coverage(examples, corpus.vocabulary),
         **links,
-        agreement=scores.agreement([clip.ratings for clip in clips if clip.ratings], classes),
+        agreement=scores.agreement(
+            list(filter(None, map(clip_tables.annotations, clips))), classes
+        ),
         corpus=corpus.summary,
         skipped=corpus.summary["skipped"],
         sources=[corpora.get(name).credit for name in named],
@@ -196,10 +198,12 @@ def _songs(
         skipping.report(errors if source in own else [])
 
 
-def _songs_of(clips: list[LabelledClip]) -> Iterator[Song]:
+def _songs_of(clips: list[Song]) -> Iterator[Song]:
     """With labels but no sheets, the vectors learn from the clips' own lines."""
     songs = collections.defaultdict(list)
     for clip in clips:
-        songs[name_key(clip.song) or clip.line.text, artist_key(clip.artist)].append(clip)
+        songs[name_key(clip.title) or clip.lines[0].text, artist_key(clip.artist)].append(clip)
     for members in songs.values():
-        yield Song("", tuple(clip.line for clip in members), members[0].song, members[0].artist)
+        yield Song(
+            "", tuple(clip.lines[0] for clip in members), members[0].title, members[0].artist
+        )

@@ -11,7 +11,7 @@ from jaxmer.datasets.dataset import Example
 from jaxmer.datasets.duplicates import name_key
 from jaxmer.music import keys
 from jaxmer.music.chords import Chord
-from jaxmer.music.songs import LabelledClip, Song
+from jaxmer.music.songs import Song
 from jaxmer.readers.artists import artist_key
 
 
@@ -40,13 +40,13 @@ class _Sheet:
 class Linker:
     """Watches the songs go by, and remembers those that a clip names or quotes."""
 
-    def __init__(self, clips: Sequence[LabelledClip]) -> None:
-        self._clips = [clip for clip in clips if clip.label]
+    def __init__(self, clips: Sequence[Song]) -> None:
+        self._clips = [clip for clip in clips if clip.lines[0].label]
         self._titled: dict[str, list[_Sheet]] = {
-            name_key(c.song): [] for c in self._clips if c.song
+            name_key(c.title): [] for c in self._clips if c.title
         }
         self._quoted: dict[str, list[tuple[_Sheet, tuple[Chord, ...]]]] = {
-            words: [] for clip in self._clips if (words := _words(clip.line.text))
+            words: [] for clip in self._clips if (words := _words(clip.lines[0].text))
         }
         self._names: dict[int, str] = {}
         self._spellings = {"": ""}
@@ -69,48 +69,52 @@ class Linker:
         """Returns the examples, and counts of how they were linked."""
         artists_of: dict[str, set[str]] = collections.defaultdict(set)
         for clip in self._clips:
-            artists_of[name_key(clip.song)] |= {self._artist(clip.artist)} - {""}
-        groups = [self._group(clip, artists_of[name_key(clip.song)]) for clip in self._clips]
+            artists_of[name_key(clip.title)] |= {self._artist(clip.artist)} - {""}
+        groups = [self._group(clip, artists_of[name_key(clip.title)]) for clip in self._clips]
         played: dict[str, list[tuple[Chord, ...]]] = collections.defaultdict(list)
         artists: dict[str, str] = {}
         for clip, (song, artist) in zip(self._clips, groups, strict=True):
-            played[song] += [clip.line.cast] if clip.line.cast else []
+            played[song] += [clip.lines[0].cast] if clip.lines[0].cast else []
             artists[song] = artists.get(song) or artist
 
         examples = []
         sources: collections.Counter[str] = collections.Counter()
         for clip, (song, _) in zip(self._clips, groups, strict=True):
             chords = []
-            if clip.line.cast:
+            if clip.lines[0].cast:
                 key, source = self._key(clip, played[song])
                 sources[source] += 1
-                chords = tokens.chords(clip.line.cast, key)
-            names = clip.id, song, artists[song] or song, artists[song], clip.line.text
-            given = {"label": clip.label, "fold": clip.fold, "split": clip.split}
+                chords = tokens.chords(clip.lines[0].cast, key)
+            names = clip.id, song, artists[song] or song, artists[song], clip.lines[0].text
+            given = {
+                "label": clip.lines[0].label,
+                "fold": clip.columns.get("fold", ""),
+                "split": clip.split,
+            }
             examples.append(
-                Clip(*names, words=tokens.words(clip.line.text), chords=chords, **given)
+                Clip(*names, words=tokens.words(clip.lines[0].text), chords=chords, **given)
             )
         return examples, {
             "key_from": dict(sources.most_common()),
             "found_in_sheets": sum(bool(self._same_line(clip)) for clip in self._clips),
-            "without_song": sum(not clip.song and not self._quotes(clip) for clip in self._clips),
+            "without_song": sum(not clip.title and not self._quotes(clip) for clip in self._clips),
         }
 
     def _artist(self, name: str | None) -> str:
         """The artist's name as it was first spelled."""
         return self._spellings.setdefault(artist_key(name), name_key(name))
 
-    def _named(self, clip: LabelledClip) -> list[_Sheet]:
+    def _named(self, clip: Song) -> list[_Sheet]:
         artist = self._artist(clip.artist)
-        sheets = self._titled.get(name_key(clip.song), [])
+        sheets = self._titled.get(name_key(clip.title), [])
         return [sheet for sheet in sheets if not artist or sheet.artist in (artist, "")]
 
-    def _quotes(self, clip: LabelledClip) -> list[tuple[_Sheet, tuple[Chord, ...]]]:
-        return self._quoted.get(_words(clip.line.text), [])
+    def _quotes(self, clip: Song) -> list[tuple[_Sheet, tuple[Chord, ...]]]:
+        return self._quoted.get(_words(clip.lines[0].text), [])
 
-    def _same_line(self, clip: LabelledClip) -> list[tuple[_Sheet, int]]:
+    def _same_line(self, clip: Song) -> list[tuple[_Sheet, int]]:
         """The sheets with the clip's words and chords at any pitch, each with the clip's shift."""
-        cast = clip.line.cast
+        cast = clip.lines[0].cast
         found = [
             (sheet, shift)
             for sheet, line in self._quotes(clip)
@@ -123,26 +127,26 @@ class Linker:
             (pair for pair in found if not named or pair[0] in named), key=lambda pair: pair[1] != 0
         )
 
-    def _group(self, clip: LabelledClip, artists: set[str]) -> tuple[str, str]:
+    def _group(self, clip: Song, artists: set[str]) -> tuple[str, str]:
         """The clip's song and artist. `artists` are all those given with its song's title."""
-        if not clip.song:
+        if not clip.title:
             sheets = [sheet for sheet, _ in self._same_line(clip) or self._quotes(clip)]
             if not sheets:
-                return f"line: {_words(clip.line.text) or clip.id}", self._artist(clip.artist)
+                return f"line: {_words(clip.lines[0].text) or clip.id}", self._artist(clip.artist)
             return sheets[0].name, self._artist(clip.artist) or sheets[0].artist
         artist = self._artist(clip.artist) or min(artists, default="")
         if sheets := self._named(dataclasses.replace(clip, artist=artist)):
             return sheets[0].name, artist or sheets[0].artist
-        return " - ".join(filter(None, (artist, name_key(clip.song)))), artist
+        return " - ".join(filter(None, (artist, name_key(clip.title)))), artist
 
-    def _key(self, clip: LabelledClip, played: keys.Progression) -> tuple[keys.Key, str]:
+    def _key(self, clip: Song, played: keys.Progression) -> tuple[keys.Key, str]:
         """The clip's key, and its source. `played` has the chords of all its song's clips."""
-        if clip.key:
-            return clip.key, "the labelled data"
+        if clip.declared_key:
+            return clip.declared_key, "the labelled data"
         for sheet, shift in self._same_line(clip):
             return keys.Key((sheet.key.tonic + shift) % 12, "maj"), "the song's sheet"
         for sheet in self._named(clip):
-            if sheet.chords.issuperset(clip.line.cast):
+            if sheet.chords.issuperset(clip.lines[0].cast):
                 return sheet.key, "the song's sheet"
         return keys.signature(played), "the song's labelled clips"
 

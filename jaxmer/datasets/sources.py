@@ -13,7 +13,7 @@ from ml_collections import ConfigDict
 from jaxmer import settings, storage
 from jaxmer.datasets import corpora, skipping, songs, starter, tokens
 from jaxmer.errors import FileError, JaxmerError
-from jaxmer.music.songs import CLASSES, CURVES, MULTI_LABEL, TARGETS, LabelledClip, Segment, Song
+from jaxmer.music.songs import CLASSES, CURVES, MULTI_LABEL, TARGETS, Segment, Song
 from jaxmer.readers import files, labelled
 from jaxmer.readers.lyrics import lyric_files, synced
 from jaxmer.readers.tables import labels
@@ -183,20 +183,16 @@ def _find(source: Source, data: ConfigDict, unit: Unit) -> tuple[Path, labelled.
     wanted = source.wanted
     if source.corpus:
         root = corpora.locate(source.corpus, data.path)
-        return root, (_as_song(item, wanted) for item in source.corpus.read(root))
+        return root, (
+            item.labelled_by(wanted.column) if isinstance(item, Song) and item.recording else item
+            for item in source.corpus.read(root)
+        )
     if data.path:
         root = corpora.existing(data.path)
     else:
         root = (starter.SONGBOOK if unit is Unit.TEXT else starter.rendered()) / starter.TABLE
     table = corpora.existing(data.labels) if data.get("labels") else None
     return root, labelled.read(root, table, wanted, unit.value)
-
-
-def _as_song(item: Song | LabelledClip | FileError, wanted: Wanted) -> Song | FileError:
-    if isinstance(item, LabelledClip):
-        line = dataclasses.replace(item.line, label=item.label)
-        return Song(item.id, (line,), item.song, item.artist, split=item.split)
-    return item.labelled_by(wanted.column) if isinstance(item, Song) and item.recording else item
 
 
 def _label_text(

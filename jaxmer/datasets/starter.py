@@ -13,7 +13,8 @@ from jaxmer import storage
 from jaxmer.features import caches
 from jaxmer.music import synthesiser
 from jaxmer.music.synthesiser import RATE, Manner
-from jaxmer.readers.tables import label_tables, labels
+from jaxmer.readers.tables import clips as clip_tables
+from jaxmer.readers.tables import label_tables
 
 SONGBOOK = Path(__file__).parent / "songbook"
 TABLE = "lines.csv"
@@ -34,8 +35,8 @@ def rendered() -> Path:
 
 
 def _render(folder: Path) -> None:
-    clips = labels.read_labels(SONGBOOK / TABLE, list(_MANNERS), column="emotion")
-    played = {(clip.song, clip.line.text): clip.line.cast for clip in clips}
+    clips = clip_tables.read(SONGBOOK / TABLE, list(_MANNERS), column="emotion")
+    played = {(clip.title, clip.lines[0].text): clip.lines[0].cast for clip in clips}
     rows = []
     for song in label_tables.read_lyrics(SONGBOOK / TABLE):
         rng = np.random.default_rng(zlib.crc32(song.id.encode()))

@@ -16,7 +16,7 @@ import numpy as np
 from jaxmer import storage
 from jaxmer.errors import FileError
 from jaxmer.library import ownership, summary
-from jaxmer.library.store import INPUTS, Shard, Song, Store, shards_in
+from jaxmer.library.store import INPUTS, Shard, Store, StoredSong, shards_in
 from jaxmer.log import logger
 from jaxmer.migrations import catalogues as migrations
 from jaxmer.music.emotions import QUADRANTS
@@ -29,7 +29,7 @@ _DATA = "<!-- data -->"
 _ADVICE = "move it away, or add --overwrite"
 
 
-def write_single(store: Store, song: Song, folder: Path, *, overwrite: bool) -> Path:
+def write_single(store: Store, song: StoredSong, folder: Path, *, overwrite: bool) -> Path:
     """Writes the page of a run's one song, beside the tables. It lasts while that song does."""
     name = ownership.single_page_name(song.id)
     path = ownership.page_path(folder, name)
@@ -64,7 +64,7 @@ def refresh(store: Store, folder: Path) -> None:
     store.commit()
 
 
-def _write_song(store: Store, song: Song, path: Path, *, embed: bool, back: str = "") -> None:
+def _write_song(store: Store, song: StoredSong, path: Path, *, embed: bool, back: str = "") -> None:
     record = store.record(song.number) | {"audio": song.audio}
     _write(store, path, [timeline.page(record, path, embed=embed, back=back)])
 
@@ -134,7 +134,7 @@ def _url(path: str) -> str:
     return Path(path).as_uri().removeprefix("file://")
 
 
-def _song(song: Song, store: Store) -> list[Any]:
+def _song(song: StoredSong, store: Store) -> list[Any]:
     """A song in the order in which `catalogue.js` reads it."""
     scores = song.scores
     views = {name: list(view.values()) for name, view in (scores["by"] or {}).items()}

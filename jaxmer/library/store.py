@@ -206,7 +206,7 @@ class Stored(NamedTuple):
     songs: int
 
 
-class Song(NamedTuple):
+class StoredSong(NamedTuple):
     """What searches and the catalogue's page know of a song. Its paths are absolute."""
 
     number: int
@@ -419,12 +419,12 @@ class Store(_Database):
             if not files.startswith(folders):
                 self._run("UPDATE entries SET fresh = 0 WHERE number = ?", number)
 
-    def songs(self, *, without_page: bool = False) -> Iterator[Song]:
+    def songs(self, *, without_page: bool = False) -> Iterator[StoredSong]:
         """The songs that did not fail, in the order of the tables."""
         where = f"{_SCORED} AND {_WITHOUT_PAGE}" if without_page else _SCORED
         return map(self._song, self._rows(_SONG, "songs", where))
 
-    def song(self, number: int) -> Song:
+    def song(self, number: int) -> StoredSong:
         return self._song(self._run(f"SELECT {_SONG} FROM songs WHERE number = ?", number)[0])
 
     def songs_of(self, entry: int) -> list[int]:
@@ -432,7 +432,7 @@ class Store(_Database):
         query = "SELECT number FROM songs WHERE entry = ? ORDER BY number"
         return [number for (number,) in self._run(query, entry)]
 
-    def named(self, name: str) -> list[Song]:
+    def named(self, name: str) -> list[StoredSong]:
         """Up to two songs that have this id, or else this file."""
         query = f"SELECT {_SONG} FROM songs WHERE {_SCORED} AND"
         files = map(os.fsencode, (os.path.abspath(name), os.path.realpath(name)))
@@ -536,10 +536,12 @@ class Store(_Database):
         source = Source(key, kind, root, tuple(files.split("\0")), mount, home, *row[7:11])
         return Stored(number, source, *row[11:])
 
-    def _song(self, row: Sequence[Any]) -> Song:
+    def _song(self, row: Sequence[Any]) -> StoredSong:
         with self._reporting():
             names = [name and os.fsdecode(name) for name in row[1:4]]
-            return Song._make([row[0], *names, *row[4:13], *map(json.loads, row[13:15]), row[15]])
+            return StoredSong._make(
+                [row[0], *names, *row[4:13], *map(json.loads, row[13:15]), row[15]]
+            )
 
 
 class Ledger(_Database):
@@ -607,7 +609,7 @@ def without_vectors(record: "Record") -> "Record":
 
 
 def _columns(record: "Record", base: str) -> list[Any]:
-    """A record as the fields of a `Song`, after its number."""
+    """A record as the fields of a `StoredSong`, after its number."""
     scores = record.get("song", {})
     paths = [record.get(name) for name in ("path", "audio")]
     names = [record.get(name) for name in ("title", "artist", "album")]

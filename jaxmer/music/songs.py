@@ -138,6 +138,7 @@ class Song:
 
     # Labels that belong to no segment.
     curve: Curve | None = None
+    # Further cells of its row, such as the labels that `config.data.label_column` can name.
     columns: Mapping[str, str] = dataclasses.field(default_factory=dict, hash=False)
 
     # What loading adds.
@@ -289,18 +290,3 @@ def _cut(line: Segment, limit: int) -> list[Segment]:
         return [line]
     edges = itertools.pairwise(len(words) * part // parts for part in range(parts + 1))
     return [dataclasses.replace(line, text=" ".join(words[a:b])) for a, b in edges]
-
-
-@dataclasses.dataclass(frozen=True)
-class LabelledClip:
-    """A line with an emotion label, and whatever else its source says of it."""
-
-    id: str
-    line: Segment
-    label: str  # Empty for a clip that was rated but has no final label.
-    song: str = ""
-    artist: str = ""
-    key: Key | None = None
-    fold: str = ""
-    split: str = ""
-    ratings: tuple[str, ...] = ()  # The labels of two annotators, for kappa.

@@ -27,16 +27,21 @@ class RatedLines:
     @classmethod
     def read(cls) -> "RatedLines":
         songs = greer.read_contexts(corpora.locate(corpora.get("greer")))
-        clips = [c for c in corpora.read("greer_clips") if c.label in ("negative", "positive")]
-        in_c = [[chord.transpose(-clip.key.tonic) for chord in clip.line.cast] for clip in clips]
+        clips = [
+            c for c in corpora.read("greer_clips") if c.lines[0].label in ("negative", "positive")
+        ]
+        in_c = [
+            [chord.transpose(-clip.declared_key.tonic) for chord in clip.lines[0].cast]
+            for clip in clips
+        ]
         features = [
             harmony.in_context([cast], songs[clip.id])[1]
             for cast, clip in zip(in_c, clips, strict=True)
         ]
         return cls(
-            [clip.line.text for clip in clips],
+            [clip.lines[0].text for clip in clips],
             np.array(features),
-            np.array([clip.label == "positive" for clip in clips]),
+            np.array([clip.lines[0].label == "positive" for clip in clips]),
             np.array([clip.artist for clip in clips]),
         )
 

@@ -195,7 +195,7 @@ def _reserved() -> list[grouping.Identity]:
     """What the pooling is fitted on. No song that is grouped with one of these is learned."""
     clips = corpora.read("greer_clips")
     return [
-        *(grouping.Identity(f"greer {c.id}", text=c.line.text, excerpt=True) for c in clips),
+        *(grouping.Identity(f"greer {c.id}", text=c.lines[0].text, excerpt=True) for c in clips),
         *(
             grouping.Identity(f"mirex_like {s.id}", s.artist, s.title, files.read_text(s.lyrics))
             for s in corpora.read("mirex_like")
@@ -258,7 +258,7 @@ def _balanced_folds(groups: Sequence[str]) -> dict[str, int]:
 
 def _lines(lines: Mapping[str, Example]) -> Iterator[Example]:
     """Those without a label are for `large` to label. None has the words of a tested line."""
-    tested = [clip.line.text for clip in corpora.read("greer_clips")]
+    tested = [clip.lines[0].text for clip in corpora.read("greer_clips")]
     tested += [each.text for each in lyrics_sentences.written() if each.part != "train"]
     unlabelled = 0
     for key in sorted(lines.keys() - set(map(lyrics_labels.key, tested))):
@@ -273,5 +273,5 @@ def _lines(lines: Mapping[str, Example]) -> Iterator[Example]:
 
 def _rated_lines() -> Iterator[Example]:
     for clip in corpora.read("greer_clips"):
-        if clip.label and (text := _english(clip.line.text)).passages:
-            yield Example("greer", "test", text, _from_polarity(clip.label), clip.artist)
+        if clip.lines[0].label and (text := _english(clip.lines[0].text)).passages:
+            yield Example("greer", "test", text, _from_polarity(clip.lines[0].label), clip.artist)

@@ -79,7 +79,7 @@ def test_tfds_has_the_published_splits(corpus, name, sizes):
     found = tfds.data_source(f"jaxmer_{name}")
     assert {part: len(source) for part, source in found.items()} == sizes
     first = corpora.read(name)[0]
-    line = first.line if name == "greer_clips" else first.lines[0]
+    line = first.lines[0]
     assert found[getattr(first, "split", "") or "train"][0]["text"].decode().startswith(line.text)
 
 

@@ -12,7 +12,7 @@ from jaxmer.datasets.linking import Linker
 from jaxmer.datasets.parallel import Collector
 from jaxmer.errors import JaxmerError
 from jaxmer.music import chords, keys
-from jaxmer.music.songs import LabelledClip, Segment
+from jaxmer.music.songs import Segment, Song
 from jaxmer.readers import sheets
 from tests import TESTS
 from tests.conftest import read_csv
@@ -92,32 +92,32 @@ def test_whole_artists_are_held_out_and_lend_no_words():
         (
             "Every boat has gone to sleep",
             "Em C",
-            {"key": keys.Key(0, "maj")},
+            {"declared_key": keys.Key(0, "maj")},
             "E:min C:maj",
             "the labelled data",
         ),
         (
             "Some other line",
             "Em C",
-            {"key": keys.Key(4, "min")},
+            {"declared_key": keys.Key(4, "min")},
             "A:min F:maj",
             "the labelled data",
         ),
         ("every boat, has gone to sleep!", "Em C", {}, "A:min F:maj", "the song's sheet"),
         ("Every boat has gone to sleep", "F#m D", {}, "A:min F:maj", "the song's sheet"),
-        ("Some other line", "C", {"song": "HARBOUR"}, "F:maj", "the song's sheet"),
+        ("Some other line", "C", {"title": "HARBOUR"}, "F:maj", "the song's sheet"),
         (
             "Some other line",
             "F# B C#",
-            {"song": "Harbour"},
+            {"title": "Harbour"},
             "C:maj F:maj G:maj",
             "the song's labelled clips",
         ),
     ],
 )
 def test_a_clip_gets_the_key_of_its_training_lines(text, played, given, expected, source):
-    line = Segment(text, cast=chords.cast_all(tuple(played.split())))
-    linker = Linker([LabelledClip("1", line, "neutral", **given)])
+    line = Segment(text, label="neutral", cast=chords.cast_all(tuple(played.split())))
+    linker = Linker([Song("1", (line,), **given)])
     linker.see(song(HARBOUR), 0)
     (example,), links = linker.finish()
     assert (" ".join(example.chords), links["key_from"]) == (expected, {source: 1})
@@ -135,7 +135,7 @@ def test_clips_of_one_song_share_a_group_however_it_is_named():
     ]
     linker = Linker(
         [
-            LabelledClip("1", Segment(text), "neutral", title, artist)
+            Song("1", (Segment(text, label="neutral"),), title, artist)
             for text, title, artist in named
         ]
     )

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from jaxmer.errors import FileError
 from jaxmer.readers import tables
-from jaxmer.readers.tables import labels
+from jaxmer.readers.tables import clips as clip_tables
 
 CLASSES = ("negative", "neutral", "positive")
 HEADER = ["text", "chords", "label", "song", "fold"]
@@ -38,7 +38,7 @@ def workbook(rows):
 
 def read(tmp_path, content, classes=CLASSES, **options):
     (tmp_path / "labels").write_bytes(content if isinstance(content, bytes) else content.encode())
-    return labels.read_labels(tmp_path / "labels", classes, **options)
+    return clip_tables.read(tmp_path / "labels", classes, **options)
 
 
 OBJECTS = [dict(zip(HEADER, row, strict=True)) for row in ROWS]
@@ -74,7 +74,16 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_same_clips(tmp_path, form):
     clips = read(tmp_path, FORMS[form])
-    assert [[c.line.text, " ".join(c.line.chords), c.label, c.song, c.fold] for c in clips] == ROWS
+    assert [
+        [
+            c.lines[0].text,
+            " ".join(c.lines[0].chords),
+            c.lines[0].label,
+            c.title,
+            c.columns.get("fold", ""),
+        ]
+        for c in clips
+    ] == ROWS
 
 
 @pytest.mark.parametrize(
@@ -107,8 +116,9 @@ def test_faults_are_named_with_their_line(tmp_path, content, message):
 def test_other_classes_columns_and_annotators(tmp_path):
     content = "text,chords,polarity,feel,Annotator 1,Annotator 2,key\nla,,positive,Calm,calm,wild,Am\nlo,N.C.,,,,,\n"
     first, second = read(tmp_path, content, ("calm", "wild"), column="Feel")
-    assert (first.label, first.ratings, str(first.key)) == ("calm", ("calm", "wild"), "A:min")
-    assert (second.label, second.line.cast) == ("", ())
+    found = (first.lines[0].label, clip_tables.annotations(first), str(first.declared_key))
+    assert found == ("calm", ("calm", "wild"), "A:min")
+    assert (second.lines[0].label, second.lines[0].cast) == ("", ())
 
 
 cells = st.text("ab ,;\t|\"'é=", min_size=1, max_size=8).map(lambda text: f"{text}a".strip())

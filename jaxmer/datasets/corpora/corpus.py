@@ -22,8 +22,8 @@ class Corpus:
 
     Attributes:
         name: As `config.data.corpus` gives it.
-        kind: What `read` yields: a `Song` with lyrics, with a recording or from a sheet, a
-            `LabelledClip`, or a `Track` of stems. Mere "files", such as weights, are not read.
+        kind: What `read` yields: a `Song` with lyrics, with a recording, from a sheet or of one
+            labelled line, or a `Track` of stems. Mere "files", such as weights, are not read.
         read: Reads its folder. In place of an item that is faulty, it may yield a `FileError`.
         research_only: Whether its terms forbid other use.
         url: The address below which its files lie. With none, the user fetches them.

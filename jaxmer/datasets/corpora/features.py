@@ -11,6 +11,7 @@ from jaxmer.datasets.corpora.corpus import Corpus
 from jaxmer.music import chords, keys
 from jaxmer.music.emotions import DIMENSIONS
 from jaxmer.music.songs import OTHER_LABELS, Segment, Song
+from jaxmer.readers.tables import clips
 
 _Text, _Sequence = tfds_features.Text, tfds_features.Sequence
 _TEXTS = {
@@ -20,6 +21,7 @@ _TEXTS = {
     "clips": ("id", "song", "artist", "key"),
     "stems": ("name", "singer", "voice"),
 }
+_FIELDS = {"song": "title", "key": "declared_key"}  # Where a `Song` has another name for one.
 _LINE = ("text", "chords", "cast")
 
 
@@ -46,7 +48,7 @@ def describe(corpus: Corpus) -> tfds_features.FeaturesDict:
 def encode(corpus: Corpus, item: Any) -> dict[str, Any]:
     """The record of one item of the corpus."""
     record: dict[str, Any] = {
-        name: str(getattr(item, name) or "").encode(errors="replace").decode()
+        name: str(getattr(item, _FIELDS.get(name, name)) or "").encode(errors="replace").decode()
         for name in _TEXTS[corpus.kind]
     }
     match corpus.kind:
@@ -61,8 +63,8 @@ def encode(corpus: Corpus, item: Any) -> dict[str, Any]:
         case "sheets":
             record["lines"] = list(map(_encode_line, item.lines))
         case "clips":
-            record |= _encode_line(item.line) | _encode_rating(corpus, Segment(label=item.label))
-            record["ratings"] = list(item.ratings)
+            record |= _encode_line(item.lines[0]) | _encode_rating(corpus, item.lines[0])
+            record["ratings"] = list(clips.annotations(item))
         case "stems":
             record["accompaniment"] = list(map(str, item.rest))
     return record

@@ -8,7 +8,7 @@ from typing import Any
 from jaxmer.datasets.corpora.corpus import NO_TERMS, github, listed_files
 from jaxmer.datasets.corpora.registry import register
 from jaxmer.errors import FileError
-from jaxmer.music.songs import LabelledClip, Song
+from jaxmer.music.songs import Song
 from jaxmer.readers import sheets
 from jaxmer.readers.sheets import billboard as billboard_files
 from jaxmer.readers.sheets import greer as greer_files
@@ -35,7 +35,7 @@ def greer(folder: Path) -> Iterator[Song]:
 
 
 @register("clips", **_GREER, folder="greer", classes=("negative", "neutral", "positive"))
-def greer_clips(folder: Path) -> Iterator[LabelledClip]:
+def greer_clips(folder: Path) -> Iterator[Song]:
     """1,000 lines of chords and lyrics, rated by the authors' annotators."""
     return greer_files.read_clips(folder)
 

@@ -1,14 +1,15 @@
 """Reads the files that Greer et al. released with their paper."""
 
+import dataclasses
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from jaxmer.music import chords, keys
 from jaxmer.music.chords import Chord
-from jaxmer.music.songs import LabelledClip, Segment, Song
+from jaxmer.music.songs import Segment, Song
 from jaxmer.readers import files, tables
-from jaxmer.readers.tables import labels
+from jaxmer.readers.tables import clips, labels
 
 GENRES = ("pop", "rock", "country", "hip_hop", "latin")
 NUMERALS_FILE = "rns_uku_english_only_songmarkers_empty_lines_removed.txt"
@@ -46,7 +47,7 @@ def read_songs(folder: Path) -> Iterator[Song]:
                 lines.append(_line(text, row))
 
 
-def read_clips(folder: Path) -> Iterator[LabelledClip]:
+def read_clips(folder: Path) -> Iterator[Song]:
     """The 1,000 rated clips, of which 929 have a final label.
 
     A clip's line number leads into the Roman numerals of the whole corpus. They give its song and
@@ -60,14 +61,14 @@ def read_clips(folder: Path) -> Iterator[LabelledClip]:
         song, place = places[int(index)]
         line = _line(text, row)
         pitch = line.cast[0].root - song.lines[place].cast[0].root
-        yield LabelledClip(
-            id=str(number),
-            line=line,
-            label=labels.POLARITIES.get(final, ""),
-            song=song.title,
-            artist=song.artist,
-            key=keys.Key((keys.signature(song.progression).tonic + pitch) % 12, "maj"),
-            ratings=(labels.POLARITIES[first_rating], labels.POLARITIES[second_rating]),
+        rated = (labels.POLARITIES[first_rating], labels.POLARITIES[second_rating])
+        yield Song(
+            str(number),
+            (dataclasses.replace(line, label=labels.POLARITIES.get(final, "")),),
+            song.title,
+            song.artist,
+            declared_key=keys.Key((keys.signature(song.progression).tonic + pitch) % 12, "maj"),
+            columns=dict(zip(clips.ANNOTATORS, rated, strict=True)),
         )
 
 

@@ -20,7 +20,7 @@ COLUMNS: tables.Columns = {
         *("track_id", "song_id", "song", "track", "file", "filename", "path", "id"),
         *("music_id", "clip_id", *_TITLES),
     ),
-    "text": labels.COLUMNS["text"],
+    "text": ("text", "lyrics", "lyric", "lyric_line", "lyrics_line", "words", "line"),
     "start": ("start", "start_time", "start_s", "start_sec", "start_seconds", "begin"),
     "end": ("end", "end_time", "end_s", "end_sec", "end_seconds", "stop"),
     "label": (
@@ -32,7 +32,10 @@ COLUMNS: tables.Columns = {
         name: (name, f"{name}_mean", f"mean_{name}", f"{name}_avg", f"avg_{name}", name[0])
         for name in DIMENSIONS
     },
-    "artist": labels.COLUMNS["artist"],
+    "artist": (
+        *("artist", "artists", "artist_name", "artist_names", "track_artist"),
+        *("song_artist", "singer", "singers", "performer", "performers", "band", "album_artist"),
+    ),
     "title": _TITLES,
     "album": ("album", "album_name", "album_title"),
     "split": ("split",),
