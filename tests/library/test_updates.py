@@ -312,7 +312,7 @@ def test_an_unchanged_library_is_walked_once_and_read_once_a_release(run, model,
     for reads in (4, 0):
         calls.clear()
         assert "4 unchanged" in run("music")
-        assert (calls, model.scored) == (["find"] + ["read"] * reads, [])
+        assert (calls, model.scored) == (["find"] + ["load"] * reads, [])
 
 
 @pytest.mark.parametrize("path", [".", "list.csv"])
