@@ -150,7 +150,11 @@ def wave_u_net(folder: Path) -> Span:
     length, outputs = networks.MODELS["wave_u_net"]().separator.window(config.train.outputs)
     shape = (length, (length - outputs) // 2, _size("windows"))
     feed = remixes.Remixes(
-        data.audio, data.rows("train"), 16_000, *shape, remixes.Augmentation(**config.augment)
+        data.forms[stem_data.FORM],
+        data.rows("train"),
+        16_000,
+        *shape,
+        remixes.Augmentation(**config.augment),
     )
     return _training(folder, "wave_u_net", feed, _size("steps"))
 

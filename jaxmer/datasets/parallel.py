@@ -4,12 +4,11 @@ import array
 import collections
 import dataclasses
 import hashlib
-from collections.abc import Sequence
 from typing import TypedDict
 
 import numpy as np
 
-from jaxmer.datasets import tokens
+from jaxmer.datasets import splits, tokens
 from jaxmer.datasets.duplicates import SongIndex, name_key
 from jaxmer.errors import JaxmerError
 from jaxmer.models.pairs import Stream
@@ -113,6 +112,15 @@ class Collector:
         ids.extend(self._ids.setdefault(token, len(self._ids)) for token in line)
         offsets.append(len(ids))
 
+    def _hold_out(self, sizes: np.ndarray, share: float) -> tuple[np.ndarray, str | None]:
+        """The mask of the held-out songs, and the unit that is kept whole."""
+        artists, songs = zip(*self._names, strict=True)
+        units = {"artist": [a or song for a, song in self._names]} if any(artists) else {}
+        for unit, groups in (units | {"song": list(songs)}).items():
+            if share and len(set(groups)) >= MIN_GROUPS_TO_HOLD_OUT:
+                return splits.hold_out(groups, sizes, share), unit
+        return np.zeros(len(songs), bool), None
+
     def finish(self, *, held_out: float, min_count: int) -> ParallelCorpus:
         """Holds out whole artists, or else whole songs, and numbers the tokens of the rest."""
         if not self._names:
@@ -123,7 +131,7 @@ class Collector:
             Stream(*map(np.asarray, self._streams[kind])) for kind in ("words", "chords")
         )
         songs = np.asarray(self._songs)
-        held_songs, held_by = _hold_out(self._names, np.bincount(songs), held_out)
+        held_songs, held_by = self._hold_out(np.bincount(songs), held_out)
         held = held_songs[songs]
 
         counts = sum(
@@ -157,24 +165,6 @@ class Collector:
             "skipped_files": self._messages,
         }
         return ParallelCorpus({token: found[token] for token in kept}, train, rest, summary)
-
-
-def _hold_out(
-    names: Sequence[tuple[str, str]], sizes: np.ndarray, share: float
-) -> tuple[np.ndarray, str | None]:
-    """Picks about `share` of the clips in whole groups, by hash, so that no seed is involved."""
-    held = np.zeros(len(names), bool)
-    by_artist = [artist or song for artist, song in names]
-    for unit, groups in (("artist", by_artist), ("song", [song for _, song in names])):
-        distinct, members = np.unique(groups, return_inverse=True)
-        if not share or len(distinct) < MIN_GROUPS_TO_HOLD_OUT:
-            continue
-        shares = np.bincount(members, sizes) / sizes.sum()
-        order = np.argsort([hashlib.sha256(name.encode()).hexdigest() for name in distinct])
-        order = order[shares[order] <= max(share, shares.min())]
-        chosen = order[: np.searchsorted(np.cumsum(shares[order]), share) + 1]
-        return np.isin(members, chosen), unit if any(artist for artist, _ in names) else "song"
-    return held, None
 
 
 def _select(stream: Stream, rows: np.ndarray, renumber: np.ndarray) -> Stream:

@@ -1,6 +1,7 @@
 """Folds of labelled examples. A set of folds is the name of each example's test fold."""
 
 import collections
+import hashlib
 import warnings
 from collections.abc import Hashable, Mapping, Sequence
 
@@ -59,6 +60,25 @@ def grouped_split(
     count, folds = _most_folds(labels, groups, 20, len(shares) + 1, seed)
     names = [part for part, share in shares.items() for _ in range(max(1, round(share * count)))]
     return np.array(names + ["train"] * count)[folds]
+
+
+def split_groups(groups: np.ndarray, shares: Mapping[str, float], seed: int) -> np.ndarray:
+    """As `grouped_split`, for examples with no label: each part gets its share of the groups."""
+    free = np.random.default_rng(seed).permutation(np.unique(groups))
+    counts = [max(1, round(share * len(free))) for share in shares.values()]
+    if sum(counts) >= len(free):
+        raise JaxmerError(f"too few singers to split: {len(free)}, and each part needs its own")
+    parts = dict(zip(free, np.repeat(list(shares), counts).tolist(), strict=False))
+    return np.array([parts.get(group, "train") for group in groups])
+
+
+def hold_out(groups: Sequence[str], sizes: np.ndarray, share: float) -> np.ndarray:
+    """A mask of about `share` of the total size, in whole groups that are chosen by their hash."""
+    distinct, members = np.unique(groups, return_inverse=True)
+    shares = np.bincount(members, sizes) / sizes.sum()
+    order = np.argsort([hashlib.sha256(name.encode()).hexdigest() for name in distinct])
+    order = order[shares[order] <= max(share, shares.min())]
+    return np.isin(members, order[: np.searchsorted(np.cumsum(shares[order]), share) + 1])
 
 
 def rotating_splits(labels: np.ndarray, groups: np.ndarray, seed: int) -> list[list[str]]:

@@ -14,6 +14,7 @@ from jaxmer import storage
 from jaxmer.datasets import (
     audio_store,
     corpora,
+    dataset,
     duplicates,
     grouping,
     skipping,
@@ -22,67 +23,41 @@ from jaxmer.datasets import (
     starter,
 )
 from jaxmer.datasets.audio_store import AudioStore, Signal
+from jaxmer.datasets.dataset import Dataset, Example
 from jaxmer.datasets.duplicates import name_key
-from jaxmer.datasets.summary import Size, Summary
+from jaxmer.datasets.summary import Summary
 from jaxmer.errors import FileError, JaxmerError
+from jaxmer.metrics.predictions import Target
 from jaxmer.migrations import datasets as migrations
-from jaxmer.readers import artists, audio
+from jaxmer.readers import audio
 from jaxmer.readers.audio import stems
 
 _STARTER_SONGS = 12  # BSS Eval is slow, and a demonstration should not be.
+_NO_LABELS = Target("regression"), np.zeros(0)
+FORM = "stems"  # For each song, the voice's channels and then the accompaniment's.
 LEVEL = 0.05  # The RMS of each stem of an equalised song.
 
 
-@dataclasses.dataclass(frozen=True)
-class Track:
-    """A song, and its part of the split."""
-
-    name: str
-    singer: str
-    split: str
+def to_json(data: Dataset) -> dict[str, Any]:
+    """What data.json keeps of a dataset of stems."""
+    rows = zip(data.examples, data.folds[0].tolist(), strict=True)
+    tracks = [{"name": each.id, "singer": each.artist, "split": part} for each, part in rows]
+    return {"summary": data.summary.to_json(), "grouping": data.grouping, "tracks": tracks}
 
 
-@dataclasses.dataclass(frozen=True)
-class StemData:
-    """The songs of the separation job.
-
-    Attributes:
-        audio: For each track, the voice's channels, and then the accompaniment's.
-        fingerprints: What a run depends on, named so that a difference can be reported.
-    """
-
-    tracks: list[Track]
-    audio: AudioStore
-    summary: Summary
-    fingerprints: Mapping[str, str] = dataclasses.field(default_factory=dict)
-    grouping: int = migrations.GROUPING
-
-    def rows(self, split: str) -> np.ndarray:
-        return np.flatnonzero([track.split == split for track in self.tracks])
-
-    def with_leaks_from(self, singers: Iterable[str]) -> "StemData":
-        """Counts in the summary those of its singers whom a model has heard."""
-        ours = {artists.artist_key(track.singer) for track in self.tracks} - {""}
-        leaks = len(ours.intersection(map(artists.artist_key, singers)))
-        summary = dataclasses.replace(self.summary, leaking_groups=leaks)
-        return dataclasses.replace(self, summary=summary)
-
-    def to_json(self) -> dict[str, Any]:
-        """What a workdir keeps of it, but for the sound."""
-        tracks = list(map(vars, self.tracks))
-        return {"summary": self.summary.to_json(), "grouping": self.grouping, "tracks": tracks}
-
-    @classmethod
-    def from_json(cls, record: Mapping[str, Any], sound: AudioStore) -> "StemData":
-        tracks = [Track(**row) for row in record["tracks"]]
-        summary = Summary.from_json(record["summary"])
-        return cls(tracks, sound, summary, grouping=record.get("grouping", 1))
+def from_json(record: Mapping[str, Any], sound: AudioStore) -> Dataset:
+    """Reads `to_json`."""
+    rows, grouping = record["tracks"], record.get("grouping", 1)
+    examples = [Example(row["name"], row["name"], row["singer"], row["singer"]) for row in rows]
+    folds = np.array([[row["split"] for row in rows]])
+    summary = Summary.from_json(record["summary"])
+    return Dataset(examples, *_NO_LABELS, folds, summary, forms={FORM: sound}, grouping=grouping)
 
 
 def load(
     data: ConfigDict, stored: Mapping[str, Any] | None = None, *, split: bool = True
-) -> StemData:
-    """Reads what `config.data` names, or else the starter songbook.
+) -> Dataset:
+    """Reads what `config.data` names, or else the starter songbook. A song is one example.
 
     Args:
         data: The config's section.
@@ -114,8 +89,7 @@ def load(
         sound = recorded.scaled((LEVEL / np.sqrt(powers.mean(2))).repeat(powers.shape[2], 1))
 
     if stored and migrations.split_by_older_rules(stored) and len(stored["tracks"]) == len(tracks):
-        older = StemData.from_json(stored, sound)
-        return dataclasses.replace(older, fingerprints=_fingerprints(keys, older.tracks))
+        return _identified(from_json(stored, sound), keys)
     # The first channel is the voice. One accompaniment may well serve several singers.
     originals = sounds.originals(recorded, data.rate, keys).tolist()
     groups = grouping.group_songs(
@@ -129,31 +103,24 @@ def load(
     if split:
         parts = splits.without_copies(_split(tracks, groups, given, data.split_seed), originals)
     skipped["copy of a recording that is held out"] += parts.count("")
-    rows = [
-        Track(track.name, name_key(track.singer), part)
-        for track, part in zip(tracks, parts, strict=True)
+    examples = [
+        Example(each.name, each.name, group, name_key(each.singer), path=str(each.voice), end=end)
+        for each, group, end in zip(tracks, groups, lengths / data.rate, strict=True)
     ]
-    seconds = {
-        part: float(lengths[np.equal(parts, part)].sum() / data.rate) for part in splits.PARTS
-    }
+    folds = np.array([parts])
     summary = Summary(
-        examples=len(tracks),
-        songs=len(tracks),
-        groups=len(set(groups)),
+        **dataset.measure(examples, *_NO_LABELS, folds) | {"target": ""},
+        **corpora.provenance(data, [data.corpus]),
         split="given" if given else "by singer",
-        split_sizes={p: Size(parts.count(p), parts.count(p), seconds[p]) for p in splits.PARTS},
-        leaking_groups=splits.straddling(groups, parts),
-        seconds=sum(seconds.values()),
         skipped=dict((+skipped).most_common()),
         notes=duplicates.copies_note([track.name for track in tracks], originals),
-        **corpora.provenance(data, [data.corpus]),
     )
-    return StemData(rows, sound, summary, _fingerprints(keys, rows))
+    return _identified(Dataset(examples, *_NO_LABELS, folds, summary, forms={FORM: sound}), keys)
 
 
-def _fingerprints(keys: Sequence[str], tracks: Sequence[Track]) -> dict[str, str]:
-    parts = [track.split for track in tracks]
-    return {"stems": f"{len(tracks)}, {storage.digest([keys, parts])}"}
+def _identified(data: Dataset, keys: Sequence[str]) -> Dataset:
+    digest = storage.digest([keys, data.folds[0].tolist()])
+    return dataclasses.replace(data, fingerprints={"stems": f"{len(keys)}, {digest}"})
 
 
 def _find(
@@ -205,18 +172,11 @@ def _blocks(opened: Sequence[audio.Sound], channels: int, rate: int) -> audio.Bl
 
 def _split(tracks: Sequence[stems.Track], groups: list[str], given: bool, seed: int) -> list[str]:
     """A quarter of the singers test, and an eighth validate; or the folders' own parts."""
-    singers = [group.replace(" #", "\t") for group in groups]  # These sort by name.
+    singers = np.char.replace(groups, " #", "\t")  # These sort by name.
     parts = np.array([track.split or "train" if given else "train" for track in tracks], object)
     if "train" not in parts:
         raise JaxmerError("every song is in a test or validation folder; some must train")
     if "validation" not in parts:
         shares = {"validation": 0.25} if given else {"test": 0.25, "validation": 0.125}
-        free = np.random.default_rng(seed).permutation(
-            np.unique(np.array(singers)[parts == "train"])
-        )
-        counts = [max(1, round(share * len(free))) for share in shares.values()]
-        if sum(counts) >= len(free):
-            raise JaxmerError(f"too few singers to split: {len(free)}, and each part needs its own")
-        for part, chosen in zip(shares, np.split(free, np.cumsum(counts)), strict=False):
-            parts[np.isin(singers, chosen) & (parts == "train")] = part
+        parts[parts == "train"] = splits.split_groups(singers[parts == "train"], shares, seed)
     return list(map(str, parts))

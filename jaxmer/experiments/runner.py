@@ -11,13 +11,14 @@ from typing import Any, Generic, Protocol, TypeVar
 from ml_collections import ConfigDict
 
 from jaxmer import settings, storage
+from jaxmer.datasets.summary import Summary
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.experiments import own_models
 from jaxmer.inference import exports
 from jaxmer.log import logger, printable
 from jaxmer.migrations import workdirs as migrations
 from jaxmer.reports import prediction_files, rendering
-from jaxmer.reports.results import DataSummary, Results, Row
+from jaxmer.reports.results import Results, Row
 from jaxmer.training import devices, hosts
 from jaxmer.training.workdir import Stage, Workdir
 
@@ -31,7 +32,7 @@ _VISIBLE_CHANGE = 5e-4  # Half of the last digit that a table shows.
 
 class Data(Protocol):
     @property
-    def summary(self) -> DataSummary: ...
+    def summary(self) -> Summary: ...
 
 
 D = TypeVar("D", bound=Data)

@@ -1,10 +1,9 @@
-"""Trains a separator of the voice, then scores it on singers that it never heard."""
+"""Trains a separator of the voice, then scores it on singers that it never trained on."""
 
-import dataclasses
 import functools
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Array
@@ -13,7 +12,8 @@ from ml_collections import ConfigDict
 from jaxmer import storage
 from jaxmer.datasets import remixes, stem_data
 from jaxmer.datasets.audio_store import AudioStore
-from jaxmer.datasets.stem_data import StemData
+from jaxmer.datasets.dataset import Dataset
+from jaxmer.datasets.stem_data import FORM
 from jaxmer.datasets.summary import Summary
 from jaxmer.errors import JaxmerError
 from jaxmer.experiments import folds, runner, separation_scores
@@ -53,20 +53,15 @@ _LIMITS = {
 }
 
 
-@dataclasses.dataclass(frozen=True)
-class Stems:
-    """The job's data, with the baseline's gain at each frequency."""
+class Stems(NamedTuple):
+    """The job's data, with the fixed filter's gain at each frequency."""
 
-    songs: StemData
+    songs: Dataset
     gains: np.ndarray
 
     @property
     def summary(self) -> Summary:
         return self.songs.summary
-
-    @property
-    def singers_heard(self) -> list[str]:
-        return sorted({track.singer for track in self.songs.tracks if track.split != "test"})
 
 
 Run = runner.Run[Stems]
@@ -84,18 +79,19 @@ def _check(config: ConfigDict) -> None:
 
 def _load(config: ConfigDict, _workdir: Workdir, stored: runner.Record | None) -> Stems:
     songs = stem_data.load(config.data, stored)
-    return Stems(songs, separation_scores.fit_filter(songs.audio, songs.rows("train")))
+    gains = separation_scores.fit_filter(songs.forms[FORM], songs.rows("train"))
+    return Stems(songs, gains)
 
 
 def _store(run: Run) -> runner.Record:
     songs = run.data.songs
-    songs.audio.save(run.workdir.path / "test", songs.rows("test"), run.config.data.rate)
-    return songs.to_json() | {"filter": run.data.gains.tolist()}
+    songs.forms[FORM].save(run.workdir.path / "test", songs.rows("test"), run.config.data.rate)
+    return stem_data.to_json(songs) | {"filter": run.data.gains.tolist()}
 
 
 def _restore(workdir: Workdir, record: runner.Record) -> Stems:
     sound = AudioStore.load(workdir.path / "test")
-    return Stems(StemData.from_json(record, sound), np.array(record["filter"]))
+    return Stems(stem_data.from_json(record, sound), np.array(record["filter"]))
 
 
 def _stages(run: Run) -> Iterator[Stage]:
@@ -113,10 +109,10 @@ def _stage(run: Run, name: str, batch_size: int, learning_rate: float) -> Stage:
     shape = (length, (length - outputs) // 2, batch_size)
     augmentation = remixes.Augmentation(**config.augment)
     train = remixes.Remixes(
-        songs.audio, songs.rows("train"), config.data.rate, *shape, augmentation
+        songs.forms[FORM], songs.rows("train"), config.data.rate, *shape, augmentation
     )
     held_out = remixes.validation_windows(
-        songs.audio, songs.rows("validation"), *shape, options.validation_windows
+        songs.forms[FORM], songs.rows("validation"), *shape, options.validation_windows
     )
     filter_gain = functools.cache(
         lambda: separation_scores.filter_gain(held_out, train.margin, run.data.gains)
@@ -158,7 +154,8 @@ def _best(
     names = run.workdir.trained(STAGES, request.stage)
     stages = {name: run.workdir.best(name, request.step) for name in names}
     best = stages[scores.ranked({name: stage.best_score for name, stage in stages.items()})[0]]
-    about = run.about() | {"singers_heard": run.data.singers_heard}
+    singers = run.data.songs.column("artist")[run.data.songs.folds[0] != "test"]
+    about = run.about() | {"singers_heard": sorted(set(singers.tolist()))}
     params = best.variables["params"]["separator"]
     logged = {"filter": "filter_gain_db", "model": "gain_db"}
     gains = {row: folds.validation_score(best, key) for row, key in logged.items()}
@@ -172,12 +169,13 @@ def _best(
 def _evaluate(run: Run, request: runner.Request) -> Results:
     (separator, stages, validation), songs = _best(run, request), run.data.songs
     if request.other is not None:
-        songs = stem_data.load(request.other, split=False).with_leaks_from(run.data.singers_heard)
-    pieces, example = separation_scores.score(songs, separator, run.data.gains)
+        songs = stem_data.load(request.other, split=False).with_leaks_from(songs)
+    scored, example = separation_scores.score(songs, separator, run.data.gains)
     out = run.workdir.results(request.stage, request.step, request.other)
-    separation_report.write_pieces(out / "pieces.csv", pieces)
+    with storage.replacing(out / "pieces.csv") as file:
+        print(separation_report.segment_table(scored).csv(), file=file)
     return separation_report.results(
-        songs, separator.architecture, pieces, example, stages, validation
+        songs, separator.architecture, scored, example, stages, validation
     )
 
 

@@ -16,8 +16,8 @@ from jaxmer.music.songs import Song
 from jaxmer.overwriting import Outputs, identity
 from jaxmer.readers import audio, files
 from jaxmer.readers.audio import decoding
+from jaxmer.readers.audio.stems import STEMS
 
-STEMS = ("vocals", "accompaniment")
 _WAV_LIMIT = 0.9 * 2**32  # Bytes. A longer file is written as RF64.
 # What Windows forbids in a name: these characters, and a device's name such as AUX.
 _UNPORTABLE = re.compile(r'[\0-\x1f<>:"/\\|?*]|^(?=(?i:con|prn|aux|nul|com\d|lpt\d) *(?:\.|$))')

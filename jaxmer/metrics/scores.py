@@ -6,7 +6,7 @@ metrics.json with its interval, and in the tables if it is `shown`.
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -320,20 +320,25 @@ def selection_score(predictions: Predictions) -> float:
     return measure(predictions)[selection_metric(predictions.target)]
 
 
-@functools.lru_cache(maxsize=32)
-def resample(predictions: Predictions) -> dict[str, np.ndarray]:
-    """Every score in each of `RESAMPLES` bootstrap draws of whole groups.
+def bootstrap(groups: np.ndarray) -> Iterator[np.ndarray]:
+    """`RESAMPLES` draws of whole groups, in batches of `[rows, draws]` counts of each row.
 
     The draws depend only on the groups, so those of two models on the same examples are paired.
     """
-    groups, index = np.unique(predictions.groups, return_inverse=True)
-    size, rng = len(groups), np.random.default_rng(0)
-    at_once, parts = max(1, _WEIGHTS_AT_ONCE // len(index)), []
+    distinct, index = np.unique(groups, return_inverse=True)
+    size, rng = len(distinct), np.random.default_rng(0)
+    at_once = max(1, _WEIGHTS_AT_ONCE // len(index))
     for first in range(0, RESAMPLES, at_once):
         count = min(at_once, RESAMPLES - first)
         drawn = rng.integers(size, size=(count, size)) * count + np.arange(count)[:, None]
         counts = np.bincount(drawn.ravel(), minlength=size * count).reshape(size, count)
-        parts.append(_score(Sample(predictions, counts.astype(float)[index])))
+        yield counts.astype(float)[index]
+
+
+@functools.lru_cache(maxsize=32)
+def resample(predictions: Predictions) -> dict[str, np.ndarray]:
+    """Every score in each draw of `bootstrap`."""
+    parts = [_score(Sample(predictions, weights)) for weights in bootstrap(predictions.groups)]
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 

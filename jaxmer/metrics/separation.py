@@ -1,15 +1,16 @@
 """Scores of a separation, by BSS Eval (Vincent, Gribonval and Févotte 2006)."""
 
 import warnings
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import mir_eval.separation
 import numpy as np
 
 from jaxmer.metrics import scores, significance
+from jaxmer.readers.audio.stems import STEMS
 
-PIECE_SECONDS = 8  # A song is scored in even pieces, about as long as MIR-1K's own clips.
+SEGMENT_SECONDS = 8  # A song is scored in even segments, about as long as MIR-1K's own clips.
+ESTIMATES = ("mixture", "filter", "model")
 _WORST_DB = -60.0
 
 
@@ -24,21 +25,33 @@ def sdr(truth: np.ndarray, estimate: np.ndarray) -> float:
     return float(found[0][0])
 
 
-def global_mean(values: np.ndarray, seconds: np.ndarray, songs: Sequence[str]) -> tuple[float, Any]:
-    """The mean weighted by length, as in GNSDR, and its 95% interval from resampling songs."""
-    mean, draws = _resampled(values, seconds, songs)
-    return mean, scores.interval(draws)
+class SegmentScores(NamedTuple):
+    """A row for each segment of the test songs. `sdrs` is `[rows, ESTIMATES, STEMS]`, in dB."""
 
+    songs: np.ndarray
+    singers: np.ndarray
+    seconds: np.ndarray
+    sdrs: np.ndarray
 
-def paired_test(gains: np.ndarray, seconds: np.ndarray, songs: Sequence[str]) -> dict[str, Any]:
-    """`significance.difference_test` of the `global_mean` of each piece's difference in dB."""
-    return significance.difference_test(*_resampled(gains, seconds, songs), len(set(songs)))
+    def select(self, rows: np.ndarray) -> "SegmentScores":
+        return SegmentScores(*(column[rows] for column in self))
 
+    def summarise(self, estimate: str) -> dict[str, Any]:
+        """For each source, the SDR and its gain over the mixture's (GNSDR), each with `_ci95`."""
+        found, ours = {}, self.sdrs[:, ESTIMATES.index(estimate)]
+        for source, own, mixed in zip(STEMS, ours.T, self.sdrs[:, 0].T, strict=True):
+            for name, values in ((f"{source}_sdr", own), (f"{source}_gnsdr", own - mixed)):
+                mean, draws = self._mean(values)
+                found |= {name: mean, f"{name}_ci95": scores.interval(draws)}
+        return found
 
-def _resampled(
-    values: np.ndarray, seconds: np.ndarray, songs: Sequence[str]
-) -> tuple[float, np.ndarray]:
-    _, index = np.unique(songs, return_inverse=True)
-    sums, weights = np.bincount(index, values * seconds), np.bincount(index, seconds)
-    draws = np.random.default_rng(0).integers(len(sums), size=(scores.RESAMPLES, len(sums)))
-    return float(sums.sum() / weights.sum()), sums[draws].sum(1) / weights[draws].sum(1)
+    def paired_test(self, model: str, baseline: str) -> dict[str, Any]:
+        """`significance.difference_test` of two estimates' SDR of the vocals."""
+        ours, theirs = (self.sdrs[:, ESTIMATES.index(name), 0] for name in (model, baseline))
+        return significance.difference_test(*self._mean(ours - theirs), len(set(self.songs)))
+
+    def _mean(self, values: np.ndarray) -> tuple[float, np.ndarray]:
+        """The mean weighted by length, and the same in each bootstrap draw of whole songs."""
+        total = values * self.seconds
+        draws = [total @ each / (self.seconds @ each) for each in scores.bootstrap(self.songs)]
+        return float(total.sum() / self.seconds.sum()), np.concatenate(draws)

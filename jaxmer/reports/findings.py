@@ -13,8 +13,7 @@ say = functools.partial(pages.say, "findings")
 
 def of(results: Results) -> list[str]:
     """Notes on the data, the best row on validation, the chief tests, and then the job's own."""
-    leaks = getattr(results.data, "leaking_groups", 0)
-    said = [*results.data.notes, say("leaks", leaks, "artists or songs")]
+    said = [*results.data.notes, say("leaks", results.data.leaking_groups, "artists or songs")]
     if ranking := results.headline_ranking:
         said.append(say("best", ranking))
     for board in results.boards:

@@ -61,11 +61,8 @@ def _table(board: Scoreboard, title: str, headings: Mapping[str, str]) -> Table:
 
 
 def _cell(found: Mapping[str, Any], key: str, metric: scores.Metric) -> str:
-    if key not in found:
-        return ""
-    if metric.percent:
-        return tables.with_interval(found, key)
-    return "{:.3f} [{:.3f}, {:.3f}]".format(found[key], *found[f"{key}_ci95"])
+    write = tables.percent if metric.percent else "{:.3f}".format
+    return tables.with_interval(found, key, write) if key in found else ""
 
 
 def comparison_table(board: Scoreboard) -> Table:

@@ -3,40 +3,12 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any
 
+from jaxmer.datasets.summary import Summary
 from jaxmer.metrics import scores, significance
 from jaxmer.metrics.predictions import Predictions, Target
 from jaxmer.reports.tables import Table, percent
-
-
-class DataSummary(Protocol):
-    """What every job's summary of its data has."""
-
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def demonstration(self) -> bool: ...
-
-    @property
-    def research_only(self) -> bool: ...
-
-    @property
-    def label_counts(self) -> Mapping[str, int]: ...
-
-    @property
-    def skipped(self) -> Mapping[str, int]: ...
-
-    @property
-    def sources(self) -> Sequence[Any]: ...
-
-    @property
-    def notes(self) -> Sequence[str]: ...
-
-    def describe(self) -> str: ...
-
-    def to_json(self) -> dict[str, Any]: ...
 
 
 @dataclasses.dataclass(frozen=True)
@@ -208,7 +180,7 @@ class Results:
     """
 
     title: str = ""
-    data: DataSummary
+    data: Summary
     boards: Sequence[Scoreboard] = ()
     stages: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
     method: str = ""

@@ -4,7 +4,7 @@ import csv
 import dataclasses
 import io
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from jaxmer.log import printable
@@ -85,9 +85,10 @@ def percent(share: float) -> str:
     return f"{100 * share:z.1f}"
 
 
-def with_interval(result: Mapping[str, Any], score: str) -> str:
-    low, high = result[f"{score}_ci95"]
-    return f"{percent(result[score])} [{percent(low)}, {percent(high)}]"
+def with_interval(
+    result: Mapping[str, Any], score: str, write: Callable[[float], str] = percent
+) -> str:
+    return "{} [{}, {}]".format(*map(write, (result[score], *result[f"{score}_ci95"])))
 
 
 def difference(test: Mapping[str, Any], times: float = 100) -> str:

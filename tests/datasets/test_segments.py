@@ -158,7 +158,7 @@ def test_stems_of_one_recording_stay_together(tmp_path):
         samples = audio.open_sound(tmp_path / f"a_1/{stem}.wav").mono(16_000)
         sounds.write(tmp_path / f"z_1/{stem}.flac", samples[300:] / 2)
     data = stem_data.load(section("separation", tmp_path))
-    assert (data.summary.groups, data.tracks[0].split) == (6, data.tracks[-1].split)
+    assert (data.summary.groups, data.folds[0, 0]) == (6, data.folds[0, -1])
     assert "a_1 and z_1" in data.summary.notes[0]
 
 

@@ -10,6 +10,7 @@ from jaxmer.errors import FileError
 from jaxmer.readers import audio, files
 from jaxmer.readers.tables import labels
 
+STEMS = ("vocals", "accompaniment")
 VOICE = ("vocals", "vocal", "voice")
 _ACCOMPANIMENT = ("accompaniment", "no_vocals", "instrumental")
 _MIXTURE = ("mixture", "mix", "linear_mixture")
