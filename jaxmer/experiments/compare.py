@@ -98,8 +98,8 @@ def compare(workdirs: Sequence[str | Path], against: str | None = None) -> table
 def _entries(runs: Sequence[_Run]) -> list[_Entry]:
     recipes: dict[str, dict[int, _Run]] = collections.defaultdict(dict)
     for run in runs:
-        twin = run.seed in recipes[run.recipe]  # The same seed again is no second sample.
-        recipes[run.recipe + (str(run.path.resolve()) if twin else "")][run.seed] = run
+        repeated = run.seed in recipes[run.recipe]  # The same seed again is no second sample.
+        recipes[run.recipe + (str(run.path.resolve()) if repeated else "")][run.seed] = run
     families = [list(seeds.values()) for seeds in recipes.values()]
     names = list(map(_name, families))
     if len(set(names)) < len(names):

@@ -9,6 +9,7 @@ import numpy as np
 from jaxmer.datasets.dataset import Dataset
 from jaxmer.metrics import scores
 from jaxmer.metrics.predictions import Predictions
+from jaxmer.models import linear
 from jaxmer.training import objectives, probes
 from jaxmer.training.workdir import Best
 
@@ -21,9 +22,7 @@ def stage_name(name: str, fold: int) -> str:
 
 def constant(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
     """`[names]`: the share of each class or label among some examples, or their mean rating."""
-    labels, width = dataset.labels[rows], len(dataset.target.names)
-    one_hot = np.eye(width)[labels] if dataset.target.kind == "classes" else labels
-    return np.asarray(np.nanmean(one_hot.reshape(-1, width), 0))
+    return linear.constant_baseline(dataset.labels[rows], len(dataset.target.names))
 
 
 def spread(dataset: Dataset, rows: np.ndarray, outputs: np.ndarray | None) -> np.ndarray:

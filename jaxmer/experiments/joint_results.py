@@ -16,7 +16,7 @@ from jaxmer.errors import FileError, JaxmerError
 from jaxmer.experiments import protocols, runner, transfer
 from jaxmer.inference.vectors import Vectors
 from jaxmer.log import logger
-from jaxmer.metrics import claims, significance
+from jaxmer.metrics import significance
 from jaxmer.models import linear, skipgram
 from jaxmer.music import chords
 from jaxmer.reports import joint as joint_report
@@ -91,7 +91,7 @@ def evaluate(run: JointRun, request: runner.Request) -> Results:
         for stage in ("chords", "joint")
         if stage in spaces
     }
-    measured = {stage: claims.measure(vectors) for stage, vectors in pictured.items()}
+    measured = {stage: significance.chord_claims(vectors) for stage, vectors in pictured.items()}
     nearest = _nearest_words(spaces["joint"], data.vocabulary) if "joint" in spaces else {}
     warnings = [found["warning"] for found in scored.values() if found["warning"]]
     return Results(

@@ -16,10 +16,10 @@ from jaxmer.readers.artists import artist_key
 
 CORPORA = ("billboard", "tuesday_ukes", "worshipcommons")
 
-Example = tuple[Song, keys.Key]
+KeyedSong = tuple[Song, keys.Key]
 
 
-def load(corpus: str) -> list[Example]:
+def load(corpus: str) -> list[KeyedSong]:
     """The distinct songs that declare one key."""
     index = SongIndex()
     examples = []
@@ -34,7 +34,7 @@ def load(corpus: str) -> list[Example]:
     return examples
 
 
-def fit(examples: Sequence[Example]) -> np.ndarray:
+def fit(examples: Sequence[KeyedSong]) -> np.ndarray:
     """Fits on each song and two excerpts of it, so as not to lean on its first and last chords.
 
     A sheet ends on the tonic far more often than a record that fades out does.
@@ -49,7 +49,7 @@ def fit(examples: Sequence[Example]) -> np.ndarray:
     return key_model.fit(np.stack(features), np.array(targets))
 
 
-def study(examples: dict[str, list[Example]]) -> list[dict[str, Any]]:
+def study(examples: dict[str, list[KeyedSong]]) -> list[dict[str, Any]]:
     """For each corpus, a row of scores for each baseline and for each choice of training data."""
     rows: list[dict[str, Any]] = []
     for name, test in examples.items():
@@ -78,7 +78,7 @@ def _key_of_first_chord(progression: keys.Progression) -> keys.Key:
     return keys.Key(first.root, "min" if first.quality == "min" else "maj")
 
 
-def _apart_from(test: list[Example], train: list[Example]) -> list[Example]:
+def _apart_from(test: list[KeyedSong], train: list[KeyedSong]) -> list[KeyedSong]:
     """Drops the training songs that share a title or an artist with a test song."""
     titles = {name_key(song.title) for song, _ in test} - {""}
     artists = {artist_key(song.artist) for song, _ in test} - {""}
@@ -89,7 +89,7 @@ def _apart_from(test: list[Example], train: list[Example]) -> list[Example]:
     ]
 
 
-def _score(test: list[Example], guesses: list[keys.Key]) -> dict[str, Any]:
+def _score(test: list[KeyedSong], guesses: list[keys.Key]) -> dict[str, Any]:
     pairs = [(key, guess) for (_, key), guess in zip(test, guesses, strict=True)]
     right = np.array([key.tonic == guess.tonic for key, guess in pairs])
     # Features, excerpts and penalty were chosen on the songs whose titles hash to an even number.

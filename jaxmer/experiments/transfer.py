@@ -169,7 +169,7 @@ def rows(workdir: Workdir, data: JointData, protocol: protocols.Protocol) -> dic
         variables, tuned = workdir.best(f"recurrent_fold{number}").variables, fold.inner[0][1]
         recurrent = FoldResult(
             scipy.special.softmax(head.logits(variables, fold.test).astype(float), axis=1),
-            linear.selection_score(labels[tuned], head.logits(variables, tuned), "macro_f1"),
+            linear.class_score(labels[tuned], head.logits(variables, tuned), "macro_f1"),
         )
         results.append({"recurrent": recurrent} | _linear_rows(probe, models, labels, fold))
     return protocols.rows(protocol, data, results)

@@ -209,14 +209,18 @@ def ccc(sample: Sample) -> np.ndarray:
     return _ratio(2 * covariance, truth + outputs + bias**2)
 
 
+def by_example(found: Predictions) -> Sample:
+    """A "draw" for each example, in the order of their ids, that holds its frames alone."""
+    index = np.unique(found.ids, return_inverse=True)[1]
+    members: Any = scipy.sparse.csr_array((np.ones(len(index)), (np.arange(len(index)), index)))
+    return Sample(found, members)
+
+
 def pearson_within(sample: Sample) -> np.ndarray:
     """The mean over examples of Pearson's r along the frames, where the truth varies."""
-    found = sample.predictions
-    _, first, index = np.unique(found.ids, return_index=True, return_inverse=True)
-    members: Any = scipy.sparse.csr_array((np.ones(len(index)), (np.arange(len(index)), index)))
-    examples = Sample(found, members)
-    varies, weights = examples.moments[0] > 1e-12, sample.weights[first].T
-    return _ratio(weights @ pearson(examples), weights @ varies)
+    examples = by_example(sample.predictions)
+    weights = sample.weights[np.unique(sample.predictions.ids, return_index=True)[1]].T
+    return _ratio(weights @ pearson(examples), weights @ (examples.moments[0] > 1e-12))
 
 
 @dataclasses.dataclass(frozen=True)

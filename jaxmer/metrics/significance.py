@@ -1,17 +1,23 @@
-"""Tests of whether one model beats another."""
+"""Significance tests: of one model against another, and of the first paper's claims on chords."""
 
+import itertools
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import scipy.stats
+from sklearn.metrics import pairwise
 
 from jaxmer.metrics import scores
 from jaxmer.metrics.predictions import Predictions
+from jaxmer.music import keys
+from jaxmer.music.chords import Chord
 
 LEVEL = 0.05
 """A difference is significant if its p-value is below this."""
+
+PERMUTATIONS = 9_999
 
 
 def fold_t_test(model: Predictions, baseline: Predictions) -> float | None:
@@ -97,3 +103,48 @@ def difference_test(
     if p >= LEVEL:
         low, high = min(low, 0.0), max(high, 0.0)
     return {"difference": observed, "ci95": [low, high], "p": float(p)}
+
+
+def chord_claims(vectors: Mapping[Chord, np.ndarray]) -> dict[str, dict[str, Any] | None]:
+    """Tests each claim about chords in the key of C. A claim with too few chords gets None.
+
+    A claim names some pairs of chords, and its statistic is their mean cosine similarity. Chance
+    is the same statistic when the names are shuffled: for relatives, among the minor chords; for
+    a cluster, among all chords.
+    """
+    chords = list(vectors)
+    relatives = [
+        (index, chords.index(minor))
+        for index, chord in enumerate(chords)
+        if chord.quality == "maj" and (minor := Chord((chord.root + 9) % 12, "min")) in vectors
+    ]
+    clusters = {
+        "sevenths": [chord.quality == "7" for chord in chords],
+        "outside": [chord not in keys.SCALE_CHORDS for chord in chords],
+        "inside": [chord in keys.SCALE_CHORDS for chord in chords],
+    }
+    found: dict[str, dict[str, Any] | None] = dict.fromkeys(("relatives", *clusters))
+    matrix = np.array(list(vectors.values()), np.float64)
+    if len(relatives) > 1:
+        found["relatives"] = _permutation_test(matrix, relatives, [b for _, b in relatives])
+    for name, members in clusters.items():
+        if 1 < sum(members) < len(chords):
+            pairs = list(itertools.combinations(np.flatnonzero(members).tolist(), 2))
+            found[name] = _permutation_test(matrix, pairs, range(len(chords)))
+    return found
+
+
+def _permutation_test(
+    vectors: np.ndarray, pairs: Sequence[tuple[int, int]], movable: Sequence[int]
+) -> dict[str, Any]:
+    similarity, (first, second) = pairwise.cosine_similarity(vectors), np.array(pairs).T
+    names = np.tile(np.arange(len(similarity)), (PERMUTATIONS, 1))
+    names[:, movable] = np.random.default_rng(0).permuted(names[:, movable], axis=1)
+    observed = similarity[first, second].mean()
+    shuffled = similarity[names[:, first], names[:, second]].mean(1)
+    return {
+        "pairs": len(pairs),
+        "similarity": float(observed),
+        "chance": float(shuffled.mean()),
+        "p": float((1 + np.sum(shuffled >= observed - 1e-12)) / (1 + PERMUTATIONS)),
+    }

@@ -179,7 +179,7 @@ class Logistic(Probe):
     """Multinomial logistic regression. The penalties are scikit-learn's `C`.
 
     Attributes:
-        select: The score of the search, as `selection_score` names it.
+        select: The score of the search, as `class_score` names it.
     """
 
     penalties: Sequence[float] = (1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0)
@@ -213,7 +213,7 @@ class Logistic(Probe):
         return probabilities
 
     def score(self, truth: np.ndarray, outputs: np.ndarray) -> float:
-        return selection_score(truth, outputs, self.select)
+        return class_score(truth, outputs, self.select)
 
 
 class OneVsRest(Logistic):
@@ -295,7 +295,7 @@ class Ridge(Probe):
         return -float(np.mean((outputs - truth) ** 2))
 
 
-def selection_score(truth: np.ndarray, probabilities: np.ndarray, select: str) -> float:
+def class_score(truth: np.ndarray, probabilities: np.ndarray, select: str) -> float:
     """The "macro_f1" or the "accuracy" of the likeliest classes, or the mean of "both"."""
     guess = probabilities.argmax(1)
     found = {
@@ -313,8 +313,8 @@ class Fold(NamedTuple):
     inner: Sequence[Split]
 
     def score(self, labels: np.ndarray, held_out: np.ndarray, select: str) -> float:
-        """`selection_score` of outputs for the validation rows of `inner`, end to end."""
-        return selection_score(np.hstack([labels[b] for _, b in self.inner]), held_out, select)
+        """`class_score` of outputs for the validation rows of `inner`, end to end."""
+        return class_score(np.hstack([labels[b] for _, b in self.inner]), held_out, select)
 
 
 class FoldResult(NamedTuple):
@@ -329,7 +329,8 @@ def fit_fold(
 ) -> dict[str, FoldResult]:
     """The results of the majority class, and of each named classifier on its features."""
     sizes = len(fold.test), sum(len(rows) for _, rows in fold.inner)
-    found = {"majority": [constant_baseline(labels[fold.train], max(labels) + 1, n) for n in sizes]}
+    shares = constant_baseline(labels[fold.train], labels.max() + 1)
+    found = {"majority": [np.tile(shares, (size, 1)) for size in sizes]}
     for name, (probe, features) in models.items():
         fitted = probe.fit(features, labels, fold.train, fold.inner)
         found[name] = [fitted.predict(features[fold.test]), fitted.held_out]
@@ -339,11 +340,10 @@ def fit_fold(
     }
 
 
-def constant_baseline(labels: np.ndarray, width: int, rows: int) -> np.ndarray:
-    """For each of `rows` examples, the labels' shares of `width` classes, or their mean."""
-    if labels.ndim == 1:
-        return np.tile(np.bincount(labels, minlength=width) / len(labels), (rows, 1))
-    return np.tile(np.nanmean(labels, 0), (rows, 1))
+def constant_baseline(labels: np.ndarray, width: int) -> np.ndarray:
+    """`[width]`: the share of each class or label, or the mean rating."""
+    values = np.eye(width)[labels] if labels.ndim == 1 else labels.reshape(-1, width)
+    return np.asarray(np.nanmean(values, 0))
 
 
 def ngram_counts(documents: Sequence[Sequence[str]], longest: int) -> scipy.sparse.csr_matrix:

@@ -14,7 +14,7 @@ from jaxmer.datasets.dataset import INPUTS, Dataset
 from jaxmer.datasets.summary import Summary
 from jaxmer.inference.text_models import TrainedTextModel
 from jaxmer.metrics import scores
-from jaxmer.reports import pages, plots, rating_plots, rendering, tables
+from jaxmer.reports import pages, plots, rendering, tables
 from jaxmer.reports.results import Figure, Results, Row, Scoreboard, Section, ShadedText
 from jaxmer.reports.tables import Table
 
@@ -162,9 +162,9 @@ def details(dataset: Dataset, row: Row) -> Iterator[Section]:
         header = ["Class", "Precision", "Recall", "F1", "Clips"]
         yield Section("By class", [Table(row.title, header, cells)])
     elif target.is_regression:
-        figures = [Figure(rating_plots.scatter(found), f"{row.title}, against the ratings.")]
+        figures = [Figure(plots.scatter(found), f"{row.title}, against the ratings.")]
         if dataset.frame_seconds:
-            curves = rating_plots.curves(found, dataset.frame_seconds)
+            curves = plots.curves(found, dataset.frame_seconds)
             figures.append(Figure(curves, say("curves", row.title)))
         yield Section("Predictions", figures)
 

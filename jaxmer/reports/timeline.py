@@ -149,7 +149,7 @@ class _Chart(NamedTuple):
     element: str
     shapes: Sequence[_Shape]
     scale: Sequence[str]
-    bands: Sequence[Sequence[float]] = ()  # The stretches in which words and sound disagree.
+    bands: Sequence[Sequence[float]] = ()  # The spans in which words and sound disagree.
 
 
 @dataclasses.dataclass(frozen=True)

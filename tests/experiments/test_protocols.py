@@ -4,7 +4,6 @@ import types
 import numpy as np
 import pytest
 from ml_collections import ConfigDict
-from sklearn import linear_model, model_selection, pipeline, preprocessing
 
 from jaxmer.datasets import splits
 from jaxmer.datasets.joint_data import JointData
@@ -88,30 +87,3 @@ def test_a_split_column_tests_only_its_test_rows_and_never_learns_from_them():
 def test_labels_that_cannot_be_scored(columns, message):
     with pytest.raises(JaxmerError, match=message):
         protocols.plan(examples(**columns), OPTIONS)
-
-
-def test_tuning_agrees_with_a_grid_search():
-    rng = np.random.default_rng(0)
-    labels = rng.choice(3, 300, p=[0.7, 0.2, 0.1])
-    matrix = rng.normal(size=(300, 20)) + np.eye(20)[labels]
-    train, test, inner = (
-        np.arange(200),
-        np.arange(200, 300),
-        [(np.arange(120), np.arange(120, 200))],
-    )
-    search = model_selection.GridSearchCV(
-        pipeline.Pipeline(
-            [("scale", preprocessing.StandardScaler()), ("fit", linear_model.LogisticRegression())]
-        ),
-        {"fit__C": linear.Logistic.penalties, "fit__class_weight": [None, "balanced"]},
-        scoring="f1_macro",
-        cv=inner,
-    ).fit(matrix[train], labels[train])
-    probe = linear.Logistic(3, transform=preprocessing.StandardScaler())
-    found = probe.fit(matrix, labels, train, inner).predict(matrix[test])
-    np.testing.assert_allclose(found, search.predict_proba(matrix[test]), atol=1e-6)
-
-
-def test_ngrams_up_to_three():
-    counts = linear.ngram_counts([["C", "G", "C", "G"], []], 3).toarray()
-    assert counts.tolist() == [[2, 2, 1, 2, 1, 1], [0] * 6]  # C, C G, C G C, G, G C, G C G

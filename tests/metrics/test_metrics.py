@@ -8,7 +8,7 @@ import scipy.stats
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from jaxmer.metrics import claims, scores, significance
+from jaxmer.metrics import scores, significance
 from jaxmer.metrics.predictions import Predictions, Target
 from jaxmer.models import linear
 from jaxmer.music import chords, keys
@@ -126,7 +126,7 @@ def test_a_constant_that_each_fold_learns_scores_chance_in_every_resample(kind):
     made = in_folds(kind)
     for fold in "123":
         test = made.folds == fold
-        made.outputs[test] = linear.constant_baseline(made.labels[~test], 2, test.sum())
+        made.outputs[test] = linear.constant_baseline(made.labels[~test], 2)
     found = scores.summarise(made)
     chance = {"auc": 0.5, "kappa": 0, "pearson": 0, "ccc": 0}
     for name in chance.keys() & found.keys():
@@ -248,9 +248,9 @@ def test_a_claim_holds_where_it_is_planted_and_not_in_noise(planted):
             * {"sevenths": chord.quality == "7", "outside": not inside, "inside": inside}[planted]
         )
 
-    assert claims.measure(noise)[planted]["p"] > 0.01
-    found = claims.measure({chord: vector + pull(chord) for chord, vector in noise.items()})[
-        planted
-    ]
+    assert significance.chord_claims(noise)[planted]["p"] > 0.01
+    found = significance.chord_claims(
+        {chord: vector + pull(chord) for chord, vector in noise.items()}
+    )[planted]
     assert found["p"] < 0.001
     assert found["similarity"] == pytest.approx(0.8, abs=0.1)  # 4 / (4 + 1)
