@@ -15,7 +15,7 @@ from ml_collections import ConfigDict
 from jaxmer import settings
 
 _PAPER = ("gru", "bigru", "lstm", "bilstm", "elmo_dense", "elmo_lstm", "bert")
-_BEYOND = ("average", "no_lyrics_step", "contextual", "passages", "finetune")
+_BEYOND = ("average", "no_lyrics_step", "contextual", "passages", "finetune", "lora")
 _WIKIPEDIA = "https://dl.fbaipublicfiles.com/fasttext/vectors-wiki/wiki.en.zip#wiki.en.bin"
 _ELMO = (
     "https://s3-us-west-2.amazonaws.com/allennlp/models/elmo/"
@@ -37,9 +37,11 @@ def get_config(presets: str = "") -> ConfigDict:
     # What is scored: "segment", with "song" before or after it. Songs pool their segments.
     config.levels = "song,segment"
     config.refit = False  # Whether to train once more, with the test part too, and export that.
+    config.calibrate = False  # Whether to scale and shift a model's logits, fitted on validation.
 
     config.data = data = ConfigDict()
     data.corpus = ""  # The public corpora to read, separated by commas. Presets set this.
+    data.test_corpora = ""  # More corpora, only to test on. None of their artists is learned.
     data.path = ""  # Your own table, or your folder of lyric files.
     data.labels = ""  # A table that labels the files of that folder.
     data.classes = ""  # The labels that may occur, separated by commas. By default any may.
@@ -50,7 +52,7 @@ def get_config(presets: str = "") -> ConfigDict:
     data.split_seed = 0  # The seed of the grouped split.
     data.segment_seconds = 30.0  # Timed lines are joined into segments about this long.
     data.segment_words = 64  # Text with no times is cut into pieces this long. 0 leaves it whole.
-    data.unlabelled = ""  # Folders or sheet corpora with more lyrics for Lyrics2Vec and the biLM.
+    data.unlabelled = ""  # Folders or corpora with more lyrics for Lyrics2Vec and the biLM.
 
     config.vectors = vectors = ConfigDict()
     # Where subword vectors start: "own", "distilled", or a fastText .bin or .vec file or address.
@@ -73,13 +75,15 @@ def get_config(presets: str = "") -> ConfigDict:
     config.encoder = encoder = ConfigDict()
     # The encoder of the model bert, as a name on Hugging Face or a folder.
     encoder.large = "google-bert/bert-base-uncased"
-    # The encoder of the models contextual and finetune, and of distilled vectors.
+    # The encoder of the models contextual, finetune and lora, and of distilled vectors.
     encoder.small = "sentence-transformers/all-MiniLM-L6-v2"
     encoder.dtype = "float32"  # The type of the encoders' matrix products. It may be "bfloat16".
 
     config.model = model = ConfigDict()
     model.hidden = 128  # The width of a recurrent direction, or of a hidden layer.
     model.dropout = 0.2  # The share of features that training drops.
+    model.lora_rank = 16  # The rank of LoRA adapters.
+    model.lora_layers = 4  # How many of the encoder's top layers get them.
 
     config.train = train = ConfigDict()
     train.batch_size = 32  # The segments of a step, over all devices.
@@ -93,9 +97,15 @@ def get_config(presets: str = "") -> ConfigDict:
     train.epochs = 30  # The most epochs that a model trains for.
     train.patience = 3  # The epochs without a better validation score before a model stops.
     train.class_weights = 0.0  # The power of inverse frequency that weights a class, from 0 to 1.
+    # Each corpus's share of the training draws, such as "xed=3,edmonds=1". By default, its size.
+    train.shares = ""
     train.buckets = 3  # How many lengths batches come in. Each is compiled once.
     train.save_seconds = 300.0  # The time between checkpoints.
     train.keep = 2  # The checkpoints that are kept of each stage.
+
+    config.distillation = distillation = ConfigDict()
+    distillation.teacher = ""  # A model whose outputs are learned too: "large", say, or an export.
+    distillation.weight = 0.5  # Its share of a text model's loss.
 
     config.finetune = finetune = ConfigDict()
     finetune.learning_rate = 1e-4  # The peak rate of a model that trains its encoder.

@@ -157,9 +157,12 @@ def read(
 
 
 def unlabelled(name: str) -> list[Song]:
-    """The lyrics of a corpus of sheets, or of the user's file or folder."""
-    if name in corpora.CORPORA and corpora.CORPORA[name].kind == "sheets":
+    """The lyrics of a corpus of sheets or lyrics, or of the user's file or folder."""
+    kind = corpora.CORPORA[name].kind if name in corpora.CORPORA else ""
+    if kind == "sheets":
         return [lyric_files.words_of(song, name) for song in corpora.read(name)]
+    if kind == "lyrics":
+        return corpora.read(name)
     path = storage.local(name)
     found, errors = skipping.separate(files.read_each(path, lyric_files.read_lyrics))
     if not found:

@@ -146,7 +146,8 @@ def _evaluate(run: Run, request: runner.Request) -> Results:
     context = _with_learners(dataclasses.replace(run.data, request=request), run.data.whole)
     first, by_head = _first_fold(context, request.stage), {}
     for name, head in context.heads.items():
-        if not (rows := _trained_rows(head, first)):
+        only_tested = len(context.heads) > 1 and not len(head.dataset.rows("train"))
+        if only_tested or not (rows := _trained_rows(head, first)):
             continue
         if request.other is not None:  # It meets one fold's models, of one head.
             names = head.dataset.target.names

@@ -81,6 +81,24 @@ class VectorInputs:
         return {"features": features, "mask": mask}
 
 
+@dataclasses.dataclass(frozen=True)
+class RowBatches:
+    """Batches of some arrays' rows, in a fixed order. It is a `Feed` and a `Sweep`."""
+
+    arrays: Arrays
+    order: np.ndarray
+    batch_size: int
+
+    def draw(self, seed: int, step: int) -> Arrays:
+        places = step * self.batch_size + np.arange(self.batch_size)
+        rows = self.order[places % len(self.order)]
+        chosen = {name: array[rows] for name, array in self.arrays.items()}
+        return chosen | {"examples": rows, "real": places < len(self.order)}
+
+    def __iter__(self) -> Iterator[Arrays]:
+        return (self.draw(0, step) for step in range(-(-len(self.order) // self.batch_size)))
+
+
 def choose_lengths(lengths: np.ndarray, count: int, batch_size: int) -> np.ndarray:
     """At most `count` bucket lengths, chosen to pad least, part-filled batches included.
 

@@ -32,7 +32,7 @@ def write_weights(
 
 
 def quantise(name: str, array: np.ndarray, axes: int | tuple[int, ...]) -> dict[str, np.ndarray]:
-    """Returns the entries that store an array in int8. `read_weights` joins them again.
+    """Returns the entries that store an array in int8. `dequantise` joins them again.
 
     The values along `axes` share a scale.
     """
@@ -46,6 +46,12 @@ def read_weights(folder: Path) -> dict[str, Any]:
         stored = safetensors.numpy.load_file(folder / WEIGHTS)
     except (OSError, safetensors.SafetensorError) as error:
         raise FileError(folder / WEIGHTS, "missing or damaged") from error
+    return dequantise(stored)
+
+
+def dequantise(tree: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns a tree with the entries of each `quantise` joined as one array of floats."""
+    stored = flax.traverse_util.flatten_dict(tree, sep="/")
     flat = {
         name: array * stored[name + _SCALE] if name + _SCALE in stored else array
         for name, array in stored.items()

@@ -153,8 +153,9 @@ class TrainedTextModel:
         spec, variables = self.spec, self.variables
         exports.begin(folder)
         if spec.encoder:
+            has_weights = spec.fine_tunes or "frozen" in variables
             for file in encoder_models.encoder(self.setup).files:
-                if not (spec.fine_tunes and file.name == exports.WEIGHTS):
+                if not (has_weights and file.name == exports.WEIGHTS):
                     storage.write_bytes(folder / "encoder" / file.name, file.read_bytes())
         if spec.pretraining == "bilm":
             name = elmo_models.OPTIONS

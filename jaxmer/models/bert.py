@@ -21,6 +21,7 @@ Params = Mapping[str, Any]
 AttentionBias = Float[Array, "batch #heads #time time"]
 
 _FARTHEST = 128
+_SQUARE = ("query", "key", "value", "attended")  # The dense layers of attention.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -162,3 +163,54 @@ def hidden_states(
         variables = {"params": params[name], "adapters": (adapters or {}).get(name, {})}
         states.append(x := _layer(options, variables, x, bias))
     return states
+
+
+class Lora(nn.Module):
+    """A frozen `Bert` that learns through low-rank adapters (LoRA, Hu et al. 2022).
+
+    Its parameter `adapters` changes nothing at first. Its variable `frozen/weights` holds what
+    `hidden_states` takes, and the first weights must give it.
+
+    Attributes:
+        options: The encoder's shape.
+        rank: Of the adapters.
+        layers: How many of the top layers get them, on each of their dense layers.
+    """
+
+    options: Options
+    rank: int
+    layers: int
+
+    @nn.compact
+    def __call__(self, batch: Mapping[str, Array], *, train: bool) -> tuple[Sequences, Mask]:
+        inputs = {name: batch[name] for name in ("pieces", "positions", "mask") if name in batch}
+        if "rows" in batch:
+            inputs["pieces"] = jnp.asarray(batch["rows"])[batch["pieces"]]
+        weights = self.variable("frozen", "weights", self._placeholder, inputs).value
+        states = hidden_states(
+            self.options, weights, inputs, self.param("adapters", self._adapters)
+        )
+        return states[-1].reshape(*batch["mask"].shape, -1), batch["mask"]
+
+    def _placeholder(self, inputs: Mapping[str, Array]) -> Params:
+        table = jnp.zeros((1, self.options.width))
+        init = functools.partial(Bert(self.options, parent=None).init, train=False)
+        shapes = jax.eval_shape(init, jax.random.key(0), {**inputs, "vectors": table})
+        return {"table": table, **jax.tree.map(jnp.zeros_like, shapes)}
+
+    def _adapters(self, key: Array) -> Params:
+        width, wide, depth = self.options.width, self.options.intermediate, self.options.layers
+        sizes = dict.fromkeys(_SQUARE, (width, width)) | {
+            "up": (width, wide),
+            "down": (wide, width),
+        }
+        keys = iter(jax.random.split(key, depth * len(sizes)))
+
+        def adapter(inputs: int, outputs: int) -> Params:
+            a = jax.random.normal(next(keys), (inputs, self.rank)) / inputs**0.5
+            return {"a": a, "b": jnp.zeros((self.rank, outputs))}
+
+        return {
+            f"layer_{index}": {name: adapter(*size) for name, size in sizes.items()}
+            for index in range(depth)[-self.layers :]
+        }

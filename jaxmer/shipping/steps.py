@@ -7,9 +7,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import ModuleType
 
-from jaxmer import storage
+from jaxmer import settings, storage
 from jaxmer.errors import JaxmerError
+from jaxmer.experiments import runner
 from jaxmer.inference import exports
+from jaxmer.training.workdir import Workdir
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,6 +27,14 @@ def _with_workdir(module: ModuleType, out: Path, workdir: Path) -> None:
     module.build(out, workdir)
 
 
+def _lyrics(_: ModuleType, out: Path, workdir: Path) -> None:
+    for size in ("open", "large", "small"):
+        config = settings.load_config(f"configs/shipped/{size}.py")
+        config.distillation.teacher = config.distillation.teacher and str(out / "large")
+        runner.train(config, Workdir(workdir / size))
+        runner.export(Workdir(workdir / size), out / size)
+
+
 def _pool(module: ModuleType, out: Path, _: Path) -> None:
     """It weighs the lyrics models that this command has built, or else those that ship."""
     built = out.parent if (out.parent / "small").exists() else exports.SHIPPED
@@ -32,7 +42,7 @@ def _pool(module: ModuleType, out: Path, _: Path) -> None:
 
 
 STEPS = {
-    "lyrics": Step(("open", "small", "large"), "lyrics"),
+    "lyrics": Step(("open", "small", "large"), "steps", _lyrics),
     "audio": Step(("audio",), "sound"),
     "chords": Step(("chords",), "chords"),
     "pooling": Step(("pooling",), "pooling", _pool),

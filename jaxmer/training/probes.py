@@ -113,30 +113,27 @@ def _loss_and_gradient(
 
 
 @dataclasses.dataclass
-class ProbeTask:
-    """Fitting a probe as a stage of one step, so that its workdir keeps the weights.
+class ClosedForm:
+    """A fit that needs no loop, as a stage of one step, so that its workdir keeps the weights.
 
     Attributes:
-        fit: Returns the probe.
-        measure: Scores its held-out logits, as a `Trainer`'s measure does.
+        fit: Returns the weights, and their validation scores as a `Trainer`'s measure does.
     """
 
-    fit: Callable[[], ProbeWeights]
-    measure: Callable[[np.ndarray], dict[str, float]]
+    fit: Callable[[], tuple[dict[str, Any], dict[str, float]]]
     steps_per_call: int = 1
 
     def init(self) -> dict[str, Any]:
         return {}
 
     def advance(self, state: Any, start: int, count: int) -> tuple[Any, dict[str, float]]:
-        probe = self.fit()
-        measured = self.measure(probe.held_out)
+        weights, measured = self.fit()
         progress = {"best_score": np.array(measured["score"]), "best_step": np.array(1.0)}
         reported = {f"validation/{name}": value for name, value in measured.items()}
-        return {"best": probe._asdict(), "progress": progress}, reported
+        return {"best": weights, "progress": progress}, reported
 
     def evaluate(self, state: Any) -> dict[str, float]:
-        return {"penalty": float(state["best"]["penalty"])}
+        return {"penalty": float(state["best"]["penalty"])} if "penalty" in state["best"] else {}
 
     def finished(self, state: Any) -> bool:
         return False

@@ -23,7 +23,7 @@ from jaxmer.training import devices, optimiser_state
 from jaxmer.training.objectives import Loss, Measure
 
 Variables = dict[str, Any]
-"""A module's `params` and any `batch_stats`; and for a model with one, its embedding `table`."""
+"""A module's `params` and any `batch_stats`, `frozen` weights or embedding `table`."""
 
 State = dict[str, Any]
 """`live` has the variables and the optimiser's state, `best` the variables that scored best on
@@ -93,7 +93,8 @@ def initialise(
         jax.jit(functools.partial(model.init, train=False))(key, batch)
     )
     for path, value in given.items():
-        if path != ("table",) and (path not in random or random[path].shape != np.shape(value)):
+        fits = path in random and (random[path].shape == np.shape(value) or path[0] == "frozen")
+        if path != ("table",) and not fits:
             raise JaxmerError(
                 f"the model has no weight {'/'.join(path)} of shape {np.shape(value)}, "
                 "which its first weights give"

@@ -1,4 +1,4 @@
-"""Text models on a pretrained Transformer encoder, frozen or fine-tuned."""
+"""Text models on a pretrained Transformer encoder, frozen, fine-tuned or adapted by LoRA."""
 
 import functools
 from collections.abc import Sequence
@@ -67,6 +67,19 @@ def _published_weights(setup: Setup) -> dict[str, Any]:
     return {"params": {"embedder": params}, "table": table}
 
 
+def _lora(setup: Setup) -> text.TextModel:
+    rank, layers = setup.options.lora_rank, setup.options.lora_layers
+    return _linear(setup, bert.Lora(encoder(setup).options, rank, layers))
+
+
+def _frozen_weights(setup: Setup) -> dict[str, Any]:
+    params, table = encoder(setup).read_weights()
+    return {"frozen": {"embedder": {"weights": {"params": params, "table": table}}}}
+
+
+register_model(
+    ModelSpec("lora", "$encoder + LoRA", _lora, _token_inputs, _frozen_weights, encoder="small")
+)
 register_model(ModelSpec("bert", "$encoder + dense", _dense, _mean_inputs, encoder="large"))
 register_model(
     ModelSpec("contextual", "$encoder + BiLSTM", _bilstm, frozen_inputs, encoder="small")

@@ -1,94 +1,111 @@
-"""The lyrics part of `rebuild`, from tiny corpora to exports that `predict` loads."""
+"""The configs of the lyrics models, from tiny corpora to exports that `predict` loads."""
 
 import dataclasses
 import json
+import shutil
 import string
 
 import numpy as np
 import pytest
 
-from jaxmer import main
+import jaxmer
 from jaxmer.datasets import corpora
+from jaxmer.datasets.corpora import model_labelled
 from jaxmer.inference import lyrics_model
 from jaxmer.music.songs import Segment, Song
-from jaxmer.shipping import lyrics, lyrics_cards, lyrics_examples, lyrics_training
+from tests.conftest import write_csv
 
 CUES = {"joy": "glad", "sadness": "weep", "anger": "hate", "fear": "shiver", "disgust": "muck"}
 QUADRANTS = {"happy": "glad", "sad": "weep", "angry": "hate", "relaxed": "calm"}
 FILLERS = "the and you we all day night long road home town rain door old new far near".split()
+PUBLIC = "goemotions xed brighter emobank poem_sentiment moody4q nju_musicmood edmonds greer_clips"
 
 
 def sentence(rng, cue, words=6):
     return " ".join([cue, *rng.choice(FILLERS, words)])
 
 
-def verses(rng, cue):
-    return "\n".join(sentence(rng, cue, 11) for _ in range(6))
-
-
-def marks(emotion):
-    return tuple((name, name == emotion) for name in CUES)
-
-
 def tiny_corpus(name):
-    """Items of the corpus's own kind, whose first word gives their label away."""
+    """Songs with the corpus's own kind of label, which their first word gives away."""
     rng = np.random.default_rng(list(name.encode()))
     for number in range(60):
         key, artist = f"{name} {number}", "".join(rng.choice(list(string.ascii_lowercase), 8))
         emotion, quadrant = list(CUES)[number % 5], list(QUADRANTS)[number % 4]
+        text, marks = sentence(rng, CUES[emotion]), tuple((n, n == emotion) for n in CUES)
         if name in ("moody4q", "nju_musicmood"):
-            line = Segment(verses(rng, QUADRANTS[quadrant]), label=quadrant)
-            yield Song(key, (line,), key, artist)
+            texts = [sentence(rng, QUADRANTS[quadrant], 11) for _ in range(6)]
+            lines = (Segment(each, n, n + 1, quadrant) for n, each in enumerate(texts))
+            yield Song(key, tuple(lines), key, artist)
         elif name == "edmonds":
-            line = Segment(verses(rng, CUES[emotion]), labels=marks(emotion))
-            yield Song(key, (line,), key, artist, language="en")
+            yield Song(key, (Segment(sentence(rng, CUES[emotion], 70), labels=marks),), key, artist)
         elif name == "emobank":
-            line = Segment(sentence(rng, CUES[emotion]), values=(2 + 2 * (emotion == "joy"), 3))
-            yield Song(key, (line,), language="en")
-        elif name == "poem_sentiment":
-            label = "positive" if emotion == "joy" else "negative"
-            yield Song(key, (Segment(sentence(rng, CUES[emotion]), label=label),), language="en")
-        elif name in ("goemotions", "xed", "brighter"):
-            line = Segment(sentence(rng, CUES[emotion]), labels=marks(emotion))
-            language = ("en", "de", "es")[number % 3] if name == "brighter" else "en"
-            yield Song(key, (line,), split="train" if number < 45 else "test", language=language)
+            yield Song(
+                key, (Segment(text, values=(2 + 2 * (emotion == "joy"), rng.uniform(2, 4))),)
+            )
+        elif name in ("poem_sentiment", "greer_clips"):
+            label = {"joy": "positive", "disgust": "neutral"}.get(emotion, "negative")
+            yield Song(key, (Segment(text, label=label),), language="en")
+        else:
+            language = ("en", "de")[number % 2] if name == "brighter" else "en"
+            split = "train" if number < 45 else "test"
+            yield Song(key, (Segment(text, labels=marks),), split=split, language=language)
+
+
+@pytest.fixture
+def tiny_corpora(tmp_path, monkeypatch):
+    folder = shutil.copytree(corpora.get("labelled_songs").built_in, tmp_path / "labels")
+    digits = dict.fromkeys((*CUES, "neutral"), 1) | {"valence": 5, "arousal": 5}
+    songs = [[line.text for line in song.lines] for song in tiny_corpus("moody4q")]
+    texts = [text for lines in songs for text in (" ".join(lines), lines[0])]
+    write_csv(folder / "lyrics.csv", [{"key": model_labelled.key(t)} | digits for t in texts])
+    changes = {name: {} for name in ("labelled_songs", "labelled_lines")}
+    for name in PUBLIC.split():
+        changes[name] = {"read": lambda _, name=name: tiny_corpus(name), "url": "", "files": {}}
+    for name, changed in changes.items():
+        corpus = dataclasses.replace(corpora.get(name), built_in=folder, **changed)
+        monkeypatch.setitem(corpora.CORPORA, name, corpus)
+    monkeypatch.setattr(model_labelled, "SOURCES", ("moody4q", "nju_musicmood"))
+    monkeypatch.setattr(model_labelled, "_GENERATED", 300)
 
 
 @pytest.mark.slow
-def test_rebuild_writes_three_lyrics_models_that_have_learned(tmp_path, monkeypatch, tiny_bert):
-    monkeypatch.setattr(corpora, "read", lambda name: list(tiny_corpus(name)))
-    monkeypatch.setattr(lyrics_examples, "_GENERATED", 300)
-    monkeypatch.setattr(lyrics_examples, "_HEAD_SHARES", {})
-    monkeypatch.setattr(lyrics_training, "_HEAD_STEPS", 50)
-    monkeypatch.setattr(lyrics_cards, "_rows", lambda *_: [])  # It needs every test set.
-    small = {
-        "TRUNK_SOURCE": str(tiny_bert),
-        "_MULTILINGUAL": (str(tiny_bert), (2,)),
-        "_ENGLISH": (str(tiny_bert), (2,)),
-        "_BUILT_IN_LAYERS": (2,),
-        "_THEMES": 4,
-        "_other_languages_unseen": lambda _: {},
-        "_RECIPES": {
-            name: dataclasses.replace(recipe, draws=1_500, layers=1, rank=2)
-            for name, recipe in lyrics._RECIPES.items()
-        },
-    }
-    for name, value in small.items():
-        monkeypatch.setattr(lyrics, name, value)
-    for cached in ("open_examples", "research_examples"):
-        monkeypatch.setattr(lyrics_examples, cached, getattr(lyrics_examples, cached).__wrapped__)
-
-    assert (
-        main.main(["rebuild", f"--out={tmp_path}/out", f"--workdir={tmp_path}/w", "--only=lyrics"])
-        == 0
-    )
-
+@pytest.mark.usefixtures("tiny_corpora")
+def test_the_three_configs_give_lyrics_models_that_have_learned(tmp_path, tiny_bert):
     rng = np.random.default_rng(0)
     texts = [[sentence(rng, cue) for _ in range(20)] for cue in ("glad", "weep")]
-    for size in lyrics_model.SIZES:
-        record = json.loads((tmp_path / "out" / size / "model.json").read_text())
-        assert record["research_only"] == (size != "open")
-        assert record["languages"] == (None if size == "large" else ["en"])
-        model = lyrics_model.load(tmp_path / "out" / size)
-        glad, sad = (np.nanmean(model.predict(each).valence) for each in texts)
+    tiny = {"encoder.small": tiny_bert, "affect.layers": "2", "affect.draws": 1_500}
+    tiny |= {
+        "model.lora_layers": 1,
+        "affect.head.steps": 60,
+        "affect.sample": "",
+        "affect.topics": 4,
+    }
+    tiny |= {"learners": "majority,affect"}
+    tested = {"data.test_corpora": "greer_clips"}
+    second = {"encoder": tiny_bert, "layers": "2", "lora_layers": 1, "draws": 1_500}
+    sizes = {
+        "open": {},
+        "large": tested | {f"affect.english.{key}": value for key, value in second.items()},
+        "small": tested | {"distillation.teacher": tmp_path / "large"},
+    }
+    for size, changes in sizes.items():
+        config = jaxmer.load_config(f"configs/shipped/{size}.py", tiny | changes)
+        jaxmer.train(config, tmp_path / "runs" / size)
+        jaxmer.export(tmp_path / "runs" / size, out := tmp_path / size)
+
+        record = json.loads((out / "model.json").read_text())
+        shipped = json.loads((lyrics_model.exports.SHIPPED / size / "model.json").read_text())
+        for key in ("model", "research_only", "languages"):
+            assert record[key] == shipped[key]
+        assert list(map(list, record["encoders"])) == list(map(list, shipped["encoders"]))
+        assert (out / "trunk").exists() == (size == "open")
+        glad, sad = (np.nanmean(lyrics_model.load(out).predict(each).valence) for each in texts)
         assert glad > sad
+        scores = (out / "README.md").read_text().partition("## Scores")[2].partition("The data")[0]
+        assert ("greer_clips" in scores) == (size != "open")
+        assert ("other_languages" in scores) == (size == "large")
+        assert "goemotions" in scores
+        assert "written_lines" not in scores
+        assert "labelled_" not in scores
+    (song,) = jaxmer.predict(jaxmer.Song(lyrics="\n".join(texts[0])), model=tmp_path / "small")
+    assert song["status"] == "ok"

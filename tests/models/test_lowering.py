@@ -48,7 +48,7 @@ def lowered_stages(tmp_path, monkeypatch):
         return advance
 
     def lower_stage(workdir, name, task, _schedule):
-        if isinstance(task, probes.ProbeTask):  # It has no step: SciPy fits it.
+        if isinstance(task, probes.ClosedForm):  # It has no step: SciPy fits it.
             return
         if isinstance(task, supervised.Trainer):
             shapes = jax.eval_shape(task.start, jax.random.key(0))

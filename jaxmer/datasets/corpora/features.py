@@ -80,12 +80,17 @@ def decode_song(record: dict[str, Any]) -> Song:
     return Song("", lines, title, artist, path=path, declared_key=keys.parse_key(key))
 
 
+def _mark_type(corpus: Corpus) -> Any:
+    """People mark a label or not, and a model gives its probability. -1 is not rated."""
+    return np.float32 if corpus.model_labelled else np.int32
+
+
 def _rating_features(corpus: Corpus) -> dict[str, Any]:
     found: dict[str, Any] = dict.fromkeys(DIMENSIONS if corpus.scale else (), np.float32)
     if corpus.classes:
         found["label"] = tfds_features.ClassLabel(names=corpus.classes)
     if corpus.labels:
-        found["labels"] = dict.fromkeys(corpus.labels, np.int32)
+        found["labels"] = dict.fromkeys(corpus.labels, _mark_type(corpus))
     return found
 
 
@@ -98,7 +103,9 @@ def _encode_rating(corpus: Corpus, span: Segment) -> dict[str, Any]:
     if corpus.labels:
         marks: dict[str, int] = dict(span.labels)
         others = marks.get(OTHER_LABELS, -1)
-        record["labels"] = {name: int(marks.get(name, others)) for name in corpus.labels}
+        record["labels"] = {
+            name: _mark_type(corpus)(marks.get(name, others)) for name in corpus.labels
+        }
     return record
 
 

@@ -20,6 +20,7 @@ _FACTORIES: dict[str, str | Factory] = {
     "tfidf": "baselines:tfidf",
     "mfcc": "audio:mfcc_baselines",
     "audio_model": "audio:models",
+    "affect": "affect:affect_model",
     "text_models": "text:models",
     "ensemble": "networks:Ensemble",
     "fusion": "fusion:models",

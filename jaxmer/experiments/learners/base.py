@@ -77,7 +77,8 @@ class Context:
     @property
     def about(self) -> dict[str, Any]:
         """What every export's model.json says of the data that it learned from."""
-        return runner.Run(self.config, self.workdir, self.whole).about()
+        about = runner.Run(self.config, self.workdir, self.whole).about()
+        return about | ({"research_only": True} if self.record.get("teacher_research_only") else {})
 
 
 class Learner(abc.ABC):

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -100,13 +101,13 @@ class LinearProbe(Learner):
         labels, groups = dataset.labels[rows], dataset.column("group")[rows]
         return probes.fit(self.features(dataset)[rows], labels, groups, self.objective(fold))
 
-    def _measure(self, fold: int, held_out: np.ndarray) -> dict[str, float]:
-        rows = self._rows(fold)
+    def _validated(self, fold: int) -> tuple[dict[str, Any], dict[str, float]]:
+        rows, probe, objective = self._rows(fold), self.fit(fold), self.objective(fold)
         inner = splits.cyclic_folds(self.dataset.column("group")[rows])
-        return folds.measure(self.dataset, rows, held_out, self.objective(fold), inner)
+        return probe._asdict(), folds.measure(self.dataset, rows, probe.held_out, objective, inner)
 
     def stages(self, fold: int) -> Iterator[Stage]:
-        task = probes.ProbeTask(lambda: self.fit(fold), functools.partial(self._measure, fold))
+        task = probes.ClosedForm(functools.partial(self._validated, fold))
         yield Stage(self.stage_name(fold), task, loop.Schedule(1, 1))
 
     @functools.cached_property

@@ -13,9 +13,10 @@ from jaxtyping import Array
 from ml_collections import ConfigDict
 
 from jaxmer import settings, storage
-from jaxmer.datasets import tokens
+from jaxmer.datasets import sampling, tokens
 from jaxmer.datasets.dataset import Dataset
 from jaxmer.errors import FileError, JaxmerError
+from jaxmer.experiments.learners import distillation
 from jaxmer.experiments.learners.base import Context, Learner
 from jaxmer.experiments.learners.baselines import LinearProbe
 from jaxmer.experiments.learners.networks import HeadOnVectors, Network, trainer_stage
@@ -28,7 +29,7 @@ from jaxmer.metrics import scores
 from jaxmer.models import registry, text
 from jaxmer.reports import supervised as report
 from jaxmer.reports.results import Results
-from jaxmer.training import hosts, optimisers, supervised
+from jaxmer.training import calibration, hosts, objectives, optimisers, supervised
 from jaxmer.training.objectives import Objective
 from jaxmer.training.workdir import Stage
 from jaxmer.zoo import encoder_models, subword_models
@@ -36,6 +37,9 @@ from jaxmer.zoo import encoder_models, subword_models
 _DTYPES = ("float32", "bfloat16")
 _LIMITS = {
     **dict.fromkeys(("model.hidden", "vectors.dim"), (1, 4_096)),
+    "model.lora_rank": (1, 1_024),
+    "model.lora_layers": (1, 1_024),
+    "distillation.weight": (0, 1),
     "vectors.buckets": (0, 10**7),
     "vectors.passes": (0, 1_000),
     "elmo.vocabulary": (1, 10**6),
@@ -86,6 +90,7 @@ def _save(
     out: storage.Place,
     card: Callable[[TrainedTextModel], str],
     words: int = 0,
+    **about: Any,
 ) -> None:
     """Exports a model. `predict` cuts a song into segments of `words`: by default, its own."""
     dataset, rows = learner.dataset, learner.dataset.rows("train")
@@ -95,7 +100,7 @@ def _save(
     languages = languages or (["en"] if tokens.is_english(tokens.words(sample)) else [])
     words = words or int(np.percentile([len(each.split()) for each in texts], 75))
     model = dataclasses.replace(model, learned_languages=languages or None)
-    about = learner.context.about | {"segment_words": words}
+    about |= learner.context.about | {"segment_words": words}
     model.save(out, about, card(model), small=learner.config.get("int8", False))
 
 
@@ -119,6 +124,8 @@ class TextNetwork(Network):
         )
         self._options = ConfigDict(self.config.train.to_dict() | own)
         optimisers.check(self._options)
+        corpora = settings.split_names(self.config.data.corpus)
+        self._shares = sampling.parse(self._options.shares, "train.shares", corpora)
 
     @functools.cached_property
     def setup(self) -> registry.Setup:
@@ -139,7 +146,7 @@ class TextNetwork(Network):
         )
 
     def fingerprints(self) -> dict[str, str]:
-        found = {}
+        found = distillation.fingerprints(self.context)
         if self.spec.encoder:
             encoder = encoder_models.encoder(self.setup)
             found[f"weights of {self.name}'s encoder"] = encoder.fingerprint[:16]
@@ -174,8 +181,18 @@ class TextNetwork(Network):
         yield from self._pretraining.stages()
         options, spec, dataset = self._options, self.spec, self.training_set
         inputs, module = hosts.leader_first(lambda: self._inputs(dataset)), spec.module(self.setup)
-        train = self._batches(inputs, dataset.rows("train", fold), math.inf)
+        rows, corpora = dataset.rows("train", fold), dataset.column("corpus")
+        if self._shares:
+            rows = rows[sampling.draw(corpora[rows], self._shares, len(rows), self.config.seed)]
+        train = self._batches(inputs, rows, math.inf)
         (objective, labels), measure = self.training_objective(fold), self.measure(fold, _measure)
+        heads = dict(
+            zip(
+                self.columns,
+                zip(self._objectives(fold, ""), self.columns.values(), strict=True),
+                strict=True,
+            )
+        )
 
         def start(key: Array) -> supervised.Variables:
             first = (
@@ -194,7 +211,7 @@ class TextNetwork(Network):
             every=every,
             model=module,
             start=start,
-            loss=objective.loss(labels),
+            loss=distillation.loss(self.context, fold, objective.loss(labels), heads),
             measure=lambda outputs, rows: measure(rows, outputs["logits"]),
             train=train,
             validation=self._batches(inputs, dataset.rows("validation", fold)),
@@ -206,12 +223,29 @@ class TextNetwork(Network):
     def histories(self, fold: int) -> dict[str, Any]:
         return super().histories(fold) | self._pretraining.histories
 
-    def predict(self, fold: int, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+    def _logits(self, fold: int, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+        """This head's, uncalibrated."""
         module, batches = self.spec.module(self.setup), self._batches(self._inputs(dataset), rows)
         outputs, _ = supervised.predict(module, self.best(fold).variables, batches)
         if "attention" in outputs and not self.spec.encoder:  # That has WordPieces, not words.
             self._attention.setdefault(rows.tobytes(), outputs["attention"])
-        return self.interpret(fold, outputs["logits"])
+        return np.asarray(outputs["logits"][..., self.columns[self.context.head]])
+
+    def _calibration(self, fold: int) -> list[float]:
+        """A scale for all the logits and then a shift for each, fitted on the validation part."""
+        dataset, rows = self.dataset, self.dataset.rows("validation", fold)
+        if not (self.config.calibrate and len(rows)):
+            return [1, 0]
+        logits, labels = self._logits(fold, dataset, rows), dataset.labels[rows]
+        unweighted = objectives.fit(dataset.target, dataset.labels[dataset.rows("train", fold)])
+        scales, shifts = calibration.fit(
+            logits, lambda scaled: unweighted.losses(scaled, labels).mean(), [0] * logits.shape[1]
+        )
+        return [float(scales[0]), *shifts.tolist()]
+
+    def predict(self, fold: int, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+        scale, *shifts = self._calibration(fold)
+        return self.objective(fold).interpret(scale * self._logits(fold, dataset, rows) + shifts)
 
     def held_out(self, fold: int) -> tuple[np.ndarray, np.ndarray]:
         rows = self.dataset.rows("validation", fold)
@@ -243,7 +277,11 @@ class TextNetwork(Network):
             variables = self.head_variables(fold, self.spec.module(setup), batch)
         model = TrainedTextModel(self.spec, setup, self.objective(fold), variables, self._cased)
         data, score = self.dataset.summary, self.precedence(fold)
-        _save(self, model, out, lambda m: report.text_card(self.title, m, self.config, data, score))
+        card = functools.partial(
+            report.text_card, self.title, config=self.config, data=data, score=score
+        )
+        scaling = dict.fromkeys(("line", "song"), self._calibration(fold))
+        _save(self, model, out, card, calibration=scaling if self.config.calibrate else {})
 
 
 def _measure(
