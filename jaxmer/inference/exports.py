@@ -1,7 +1,8 @@
 """What every exported model has: model.json, a card, and for a Flax model, its weights."""
 
+import contextlib
 import importlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -42,12 +43,19 @@ def finish(folder: storage.Place, about: Mapping[str, Any], card: str) -> None:
     )
 
 
-def read(folder: Path, model: str | None = None) -> dict[str, Any]:
-    """Returns model.json in the current format. With `model`, any other kind is refused."""
+@contextlib.contextmanager
+def reading(folder: Path) -> Iterator[None]:
+    """Reports a field of model.json that is absent or of the wrong type as damage to that file."""
     try:
-        record = migrations.upgrade(storage.read_versioned(folder / "model.json", "export", FORMAT))
+        yield
     except (KeyError, TypeError) as error:
         raise FileError(folder / "model.json", "damaged") from error
+
+
+def read(folder: Path, model: str | None = None) -> dict[str, Any]:
+    """Returns model.json in the current format. With `model`, any other kind is refused."""
+    with reading(folder):
+        record = migrations.upgrade(storage.read_versioned(folder / "model.json", "export", FORMAT))
     if model and record.get("model") != model:
         detail = f"it holds a model of the kind {record.get('model')!r}"
         raise FileError(folder, f"not an export of a {model} model", detail)

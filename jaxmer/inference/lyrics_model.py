@@ -273,7 +273,7 @@ def load(size_or_folder: str | os.PathLike[str] = "small") -> LyricsModel:
     elif not (folder := Path(size_or_folder).expanduser()).is_dir():
         raise FileError(folder, "no such lyrics model", f"give a folder, or {', '.join(SIZES)}")
     record, weights = exports.read(folder, "lyrics"), exports.read_weights(folder)
-    try:
+    with exports.reading(folder):
         sources = [
             TextEncoder(
                 _trunk(folder, each["trunk"]) if each["name"] == BUILT_IN else each["name"],
@@ -284,8 +284,6 @@ def load(size_or_folder: str | os.PathLike[str] = "small") -> LyricsModel:
             for number, each in enumerate(record["encoders"])
         ]
         return LyricsModel(sources, weights, record["research_only"])
-    except (KeyError, TypeError) as error:
-        raise FileError(folder / "model.json", "damaged") from error
 
 
 def _adapters_key(number: int) -> str:

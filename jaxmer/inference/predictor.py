@@ -51,26 +51,6 @@ class Predictor:
             transcriber = dataclasses.replace(transcriber, languages=loaded.languages)
         return cls(loaded, transcriber)
 
-    @property
-    def name(self) -> str:
-        """The model's name, which ends in a checksum of its weights."""
-        return self.model.name
-
-    @property
-    def labels(self) -> list[str]:
-        """The names under `emotions`."""
-        return list(self.model.labels)
-
-    @property
-    def spaces(self) -> Mapping[str, str]:
-        """For each input that gets vectors, the name of the model that makes them."""
-        return self.model.spaces
-
-    @property
-    def widths(self) -> Mapping[str, int]:
-        """For each input that gets vectors, their length."""
-        return self.model.widths
-
     def predict(
         self, entries: Iterable[Song | FileError], embed: Embed = False, read: Reader | None = None
     ) -> Iterator[tuple[Song | FileError, list[Record]]]:
@@ -119,7 +99,7 @@ class Predictor:
         # The recogniser finds chords in anything, so those of noise or speech are not shown.
         no_chords = "audio" in reasons and "chords" in song.heard
         casts = [()] * len(song.lines) if no_chords else song.casts
-        whole, *lines = rows(mood, by, self.labels, 1 + len(song.lines))
+        whole, *lines = rows(mood, by, self.model.labels, 1 + len(song.lines))
         timeline: list[Record] = [
             {
                 "start": line.start,
@@ -136,7 +116,7 @@ class Predictor:
             "status": "ok" if used else unscored,
             "used": used,
             "heard": [] if no_chords else list(song.heard),
-            "model": self.name,
+            "model": self.model.name,
             "research_only": self.model.research_only,
             "song": whole,
             "timeline": timeline,

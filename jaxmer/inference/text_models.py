@@ -14,7 +14,7 @@ from ml_collections import ConfigDict
 
 from jaxmer import storage
 from jaxmer.datasets import tokens
-from jaxmer.errors import FileError, JaxmerError
+from jaxmer.errors import JaxmerError
 from jaxmer.features import subwords
 from jaxmer.features.batches import WHOLE, Batches, Inputs
 from jaxmer.inference import exports, vectors
@@ -185,7 +185,7 @@ class TrainedTextModel:
 def load(folder: Path) -> TrainedTextModel:
     """Reads an export of the lyrics job. A model from outside jaxmer must be registered already."""
     record = exports.read(folder, "text")
-    try:
+    with exports.reading(folder):
         spec = registry.get(record["name"], "text", record["defined_in"])
         objective = objectives.from_json(record["objective"])
         names, kind = objective.target.names, objective.target.kind
@@ -195,5 +195,3 @@ def load(folder: Path) -> TrainedTextModel:
         return TrainedTextModel(
             spec, setup, objective, variables, record["cased"], record["languages"]
         )
-    except (KeyError, TypeError) as error:
-        raise FileError(folder / "model.json", "damaged") from error

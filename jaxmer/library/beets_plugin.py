@@ -193,7 +193,7 @@ class JaxmerPlugin(plugins.BeetsPlugin):
 
     def _is_due(self, item: Item) -> bool:
         scored = _own(item, "jaxmer_model"), _own(item, "jaxmer_lyrics")
-        return scored != (self._predictor.name, self._checksum(item))
+        return scored != (self._predictor.model.name, self._checksum(item))
 
     def _entry(self, item: Item, scratch: Path) -> "Song":
         """Lyric files that only the database holds are written under `scratch`, to be read."""

@@ -36,10 +36,11 @@ class Space:
     """
 
     def __init__(self, predictor: "Predictor", inputs: Sequence[str]) -> None:
-        self.widths = {name: predictor.widths[name] for name in inputs if name in predictor.spaces}
-        self.name = " + ".join(predictor.spaces[name] for name in self.widths)
+        model = predictor.model
+        self.widths = {name: model.widths[name] for name in inputs if name in model.spaces}
+        self.name = " + ".join(model.spaces[name] for name in self.widths)
         if not self.widths:
-            raise JaxmerError(f"the model {predictor.name} has no vectors of {' or '.join(inputs)}")
+            raise JaxmerError(f"the model {model.name} has no vectors of {' or '.join(inputs)}")
 
     def join(self, vectors: Mapping[str, np.ndarray]) -> np.ndarray | None:
         """A unit vector with zeros for an input that is absent, or None if all are."""

@@ -91,9 +91,9 @@ def _score(song: "Songs", model: Model) -> tuple[Mapping[str, np.ndarray], str]:
     if first is None or next(entries, None):
         raise JaxmerError("give one song, of which the files share a stem and a folder")
     predictor = Predictor.load(model.option)
-    if predictor.spaces != model.spaces:
+    if predictor.model.spaces != model.spaces:
         raise JaxmerError(
-            f"the catalogue's vectors are of {model.name}, and this is {predictor.name}; "
+            f"the catalogue's vectors are of {model.name}, and this is {predictor.model.name}; "
             "run `jaxmer predict` on its library again"
         )
     ((_, records),) = predictor.predict([first], "song")

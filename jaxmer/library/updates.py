@@ -111,8 +111,8 @@ def update(
 def _describe(predictor: Predictor, option: str | None) -> Model:
     """The model that `--model=option` has loaded."""
     option = os.path.abspath(option) if option and os.path.isdir(option) else option or "small"
-    spaces, terms = dict(predictor.spaces), predictor.model.research_only
-    return Model(predictor.name, option, predictor.labels, spaces, terms)
+    model = predictor.model
+    return Model(model.name, option, list(model.labels), dict(model.spaces), model.research_only)
 
 
 def _scan(request: Request, model: Model, ledger: Ledger, *, every: bool) -> Scan:

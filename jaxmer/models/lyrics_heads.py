@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxmer.music.emotions import QUADRANTS
+
 Array = Any  # Of NumPy or of JAX.
 
 LOGITS = 10
-SIGNS = np.array([[1, 1], [-1, 1], [-1, -1], [1, -1]], np.float32)
-"""Of the valence and arousal of happy, angry, sad and relaxed."""
+SIGNS = np.array(list(QUADRANTS.values()), np.float32)
 
 _JOY, _UNPLEASANT = 1, np.array([0, 2, 3, 4])
 _FLOOR = 0.02  # Added to each emotion's chance, so that where all are unlikely none stands out.

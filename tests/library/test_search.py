@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import jaxmer
-from jaxmer.inference import predictor
+from jaxmer.inference import pools, predictor
 from jaxmer.library import embeddings, playlists, search
 from jaxmer.music.songs import Song
 from tests import sounds
@@ -176,7 +176,7 @@ def test_a_song_from_outside_finds_what_it_would_from_inside(small, monkeypatch)
 def test_vectors_of_different_models_or_inputs_are_never_compared(small, monkeypatch):
     with pytest.raises(jaxmer.JaxmerError, match="no audio"):
         search.similar(small / "music/glad.txt", small / "out", by="audio")
-    monkeypatch.setattr(predictor.Predictor, "spaces", {"lyrics": "another (00000000)"})
+    monkeypatch.setattr(pools.Pool, "spaces", {"lyrics": "another (00000000)"})
     with pytest.raises(jaxmer.JaxmerError, match="the catalogue's vectors are of small"):
         search.similar(Song(lyrics=WORDS["glad"]), small / "out")
 

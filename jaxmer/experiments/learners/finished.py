@@ -79,7 +79,7 @@ class Finished(Learner):
             notes.append(scaled["outputs"][1])
         notes += pages.paragraphs("supervised", "score_notes", model.export, dataset)
         plain = {key: to_plain(Target("regression"), each) for key, each in outputs.items()}
-        self.context.record.update({"model": model.predictor.name, "songs": None} | plain)
+        self.context.record.update({"model": model.predictor.model.name, "songs": None} | plain)
         summary = dataclasses.replace(dataset.summary, notes=list(filter(None, notes)))
         return dataclasses.replace(dataset, summary=summary, fingerprints={})
 

@@ -50,7 +50,7 @@ class FinishedModel:
     @property
     def label_sets(self) -> list[list[str]]:
         """Each set of classes that it can tell apart."""
-        labels = self.predictor.labels
+        labels = list(self.predictor.model.labels)
         if self.export:
             return [labels] if labels else []
         return [[*labels, "neutral"], list(QUADRANTS), [*_POLARITIES, "neutral"]]
