@@ -33,7 +33,7 @@ def get_config(presets: str = "") -> ConfigDict:
     config.refit = False  # Whether to train once more, with the test part too, and export that.
 
     config.data = data = ConfigDict()
-    data.corpus = ""  # The name of a public corpus. Presets set this.
+    data.corpus = ""  # The public corpora to read, separated by commas. Presets set this.
     data.path = ""  # Your own manifest with a label column, or a folder for each class.
     data.labels = ""  # A table that labels the songs of that folder.
     # What to learn: "emotion" (one class), "valence_arousal", or "valence_arousal_over_time".

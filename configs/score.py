@@ -21,7 +21,7 @@ def get_config(presets: str = "") -> ConfigDict:
     config.levels = "song,segment"
 
     config.data = data = ConfigDict()
-    data.corpus = ""  # A public corpus to score on, in place of your own data.
+    data.corpus = ""  # Public corpora with one kind of label, in place of your own data.
     data.path = ""  # Your own table, manifest, or folder of lyrics or recordings.
     data.labels = ""  # A table that labels the files of that folder.
     data.label_column = ""  # The label column, if it has an unusual name or there are several.

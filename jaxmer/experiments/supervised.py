@@ -106,7 +106,8 @@ def _store(run: Run) -> runner.Record:
     for file, arrays in files.items():
         run.workdir.write_arrays(file, arrays)
     tested_folds = context.whole.folds[: context.summary.folds]
-    return dataclasses.replace(context.whole, folds=tested_folds).to_json() | context.record.maps[0]
+    record = dataclasses.replace(context.whole, folds=tested_folds).to_json()
+    return {**record, **context.record.maps[0]}
 
 
 def _restore(workdir: Workdir, record: runner.Record) -> Context:

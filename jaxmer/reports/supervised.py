@@ -105,7 +105,7 @@ def of_heads(heads: Mapping[str, Results]) -> Results:
     first = next(iter(heads.values()))
     if list(heads) == [""]:
         return first
-    boards, sections, stages, records = [], [], {}, {}
+    boards, sections, stages, records = [], [], dict[str, Any](), {}
     for name, found in heads.items():
         headline = found.boards[0]
         boards += [

@@ -54,7 +54,7 @@ def models(context: Context) -> list["AudioLearner"]:
     if context.whole is None:
         _check(context)
     kind = AudioProbe if config.model.frozen else CropNetwork
-    found = [kind(context, form) for form in audio_forms.names(config.data)]
+    found: list[AudioLearner] = [kind(context, form) for form in audio_forms.names(config.data)]
     found[0].against = [*found[0].against, "majority", "mean"]
     return found
 
@@ -158,7 +158,7 @@ class AudioLearner(Learner):
     def describe(self, results: Results, tested: Dataset, scored: Sequence[int]) -> Results:
         rows = results.boards[0].rows
         sections = [*report.details(tested, rows[self.name])]
-        forms = self.peers(AudioLearner, results)
+        forms = self.peers(type(self), results)
         if self is forms[-1]:
             sounds = {each.form: sound for each in forms if (sound := each.sound(tested))}
             sections += report.spectrograms(tested, sounds, rows[self.name], self.sample_rate)

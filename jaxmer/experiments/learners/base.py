@@ -241,7 +241,9 @@ class Learner(abc.ABC):
             return None
         outputs = folds.filled(self.context.dataset, fold, self.held_out_for_all(fold)[rows])
         songs = self.for_songs if levels.selects_by_song else None
-        return levels.selection_score(rows, outputs, songs and songs.validation_score(fold))
+        return levels.selection_score(
+            rows, outputs, songs.validation_score(fold) if songs else None
+        )
 
     @functools.cached_property
     def held_out_for_all(self) -> Callable[[int], np.ndarray]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import statistics
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -101,7 +102,7 @@ class Network(Learner):
                     found[name] = of_head(head, rows[known], own, objective)
             if len(fitted) == 1:
                 return found[self.context.head]
-            means = {k: np.mean([each[k] for each in found.values()]) for k in ("score", "loss")}
+            means = {k: statistics.fmean(e[k] for e in found.values()) for k in ("score", "loss")}
             return means | {f"{n}/{k}": v for n, each in found.items() for k, v in each.items()}
 
         return measure
