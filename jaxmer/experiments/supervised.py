@@ -153,8 +153,8 @@ def _evaluate(run: Run, request: runner.Request) -> Results:
         if request.other is not None:  # It meets one fold's models, of one head.
             names = head.dataset.target.names
             other = _read(request.other, _with_parts(head.learners), trained=names)
-            is_text = head.levels.unit == folds.SEGMENT
-            other = other_data.for_testing(other, head.dataset, is_text=is_text)
+            other = other.head(next(iter(other.heads)))
+            other = other_data.for_testing(other, head.dataset, is_text=head.is_text)
             return _results(rows, other, {first: other.rows("test")})
         # While a run is under way, a fold counts once it has every model that the first has.
         later = () if request.stage else range(1, context.summary.folds)

@@ -55,7 +55,9 @@ class Context:
     @functools.cached_property
     def dataset(self) -> Dataset:
         """The dataset of this head. With `config.refit`, its last fold has no test part."""
-        return self.whole.head(self.head)
+        dataset = self.whole.head(self.head)
+        summary = dataclasses.replace(dataset.summary, folds=self.summary.folds)
+        return dataclasses.replace(dataset, summary=summary)
 
     @functools.cached_property
     def levels(self) -> folds.Levels:
@@ -69,6 +71,11 @@ class Context:
     @property
     def summary(self) -> Summary:
         return self.whole.summary
+
+    @property
+    def is_text(self) -> bool:
+        """Whether the examples are segments of lyrics, and not clips of songs."""
+        return "forms" not in self.config.data
 
     @property
     def is_first_head(self) -> bool:
@@ -124,8 +131,7 @@ class Learner(abc.ABC):
 
     def present(self, dataset: Dataset) -> np.ndarray:
         """`[examples]`: which have its inputs. A segment of text always has its lyrics."""
-        is_text = self.context.levels.unit == folds.SEGMENT
-        needed = [name for name in self.inputs if not (is_text and name == "lyrics")]
+        needed = [name for name in self.inputs if not (self.context.is_text and name == "lyrics")]
         return np.all([np.ones(len(dataset.examples)), *(dataset.present[n] for n in needed)], 0)
 
     @functools.cached_property
@@ -260,7 +266,7 @@ class Learner(abc.ABC):
 
     def tested_in(self, dataset: Dataset) -> np.ndarray:
         """`[examples]`: names the model that tests each. Segments in one fold have "test"."""
-        one_split = self.context.levels.unit == folds.SEGMENT and dataset.summary.folds == 1
+        one_split = self.context.is_text and dataset.summary.folds == 1
         return np.asarray(dataset.folds[0] if one_split else dataset.tested_in)
 
     # Reporting and exporting.
@@ -279,7 +285,7 @@ class Learner(abc.ABC):
         return 0.0
 
     def export(self, fold: int, out: storage.Place, results: Callable[[], Results] | None) -> None:
-        """Writes its model into the empty folder `out`.
+        """Writes its model into the new or empty folder `out`.
 
         `results` scores the run, for the card. A member of another's export is given none.
         """

@@ -66,7 +66,9 @@ class Finished(Learner):
                 "name the labelled data, with --config.data.path or --config.data.corpus"
             )
         model = FinishedModel(self.config.model)
-        dataset = _with_the_models_names(_read(data, model), model)
+        if len((dataset := _read(data, model)).heads) > 1:
+            raise JaxmerError("these corpora differ in their labels; score on one at a time")
+        dataset = _with_the_models_names(dataset, model)
         by_song = folds.SONG in folds.Levels(dataset, self.config.levels.split(",")).names
         outputs, notes = _outputs(model, dataset, by_song=by_song), [*dataset.summary.notes]
         if dataset.target.is_regression:
