@@ -101,10 +101,14 @@ class LinearProbe(Learner):
         labels, groups = dataset.labels[rows], dataset.column("group")[rows]
         return probes.fit(self.features(dataset)[rows], labels, groups, self.objective(fold))
 
-    def _validated(self, fold: int) -> tuple[dict[str, Any], dict[str, float]]:
-        rows, probe, objective = self._rows(fold), self.fit(fold), self.objective(fold)
+    def _measure(self, fold: int, probe: probes.ProbeWeights) -> dict[str, float]:
+        rows = self._rows(fold)
         inner = splits.cyclic_folds(self.dataset.column("group")[rows])
-        return probe._asdict(), folds.measure(self.dataset, rows, probe.held_out, objective, inner)
+        return folds.measure(self.dataset, rows, probe.held_out, self.objective(fold), inner)
+
+    def _validated(self, fold: int) -> tuple[dict[str, Any], dict[str, float]]:
+        probe = self.fit(fold)
+        return probe._asdict(), self._measure(fold, probe)
 
     def stages(self, fold: int) -> Iterator[Stage]:
         task = probes.ClosedForm(functools.partial(self._validated, fold))
@@ -130,4 +134,4 @@ class LinearProbe(Learner):
 
     def validation_score(self, fold: int) -> float:
         metric = scores.selection_metric(self.dataset.target)
-        return self._measure(fold, self.weights(fold).held_out)[metric]
+        return self._measure(fold, self.weights(fold))[metric]
