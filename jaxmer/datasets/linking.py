@@ -80,19 +80,22 @@ class Linker:
         examples = []
         sources: collections.Counter[str] = collections.Counter()
         for clip, (song, _) in zip(self._clips, groups, strict=True):
-            chords = []
-            if clip.lines[0].cast:
+            line, chords = clip.lines[0], []
+            if line.cast:
                 key, source = self._key(clip, played[song])
                 sources[source] += 1
-                chords = tokens.chords(clip.lines[0].cast, key)
-            names = clip.id, song, artists[song] or song, artists[song], clip.lines[0].text
-            given = {
-                "label": clip.lines[0].label,
-                "fold": clip.columns.get("fold", ""),
-                "split": clip.split,
-            }
+                chords = tokens.chords(line.cast, key)
+            names = clip.id, song, artists[song] or song, artists[song], line.text
+            words, fold = tokens.words(line.text), clip.columns.get("fold", "")
             examples.append(
-                Clip(*names, words=tokens.words(clip.lines[0].text), chords=chords, **given)
+                Clip(
+                    *names,
+                    words=words,
+                    chords=chords,
+                    label=line.label,
+                    fold=fold,
+                    split=clip.split,
+                )
             )
         return examples, {
             "key_from": dict(sources.most_common()),
