@@ -77,7 +77,7 @@ class JointData(dataset.Dataset):
     summary: JointSummary = dataclasses.field(kw_only=False)
     vocabulary: Mapping[str, int]
     corpus: ParallelCorpus = None  # type: ignore[assignment]
-    pairs: Mapping[str, Pairs] = dataclasses.field(default_factory=dict)
+    pairs: dict[str, Pairs] = dataclasses.field(default_factory=dict)
     terms: Mapping[str, list[str]] = dataclasses.field(default_factory=dict)
 
     @classmethod
