@@ -9,7 +9,7 @@ from typing import Any
 
 import jaxmer
 from jaxmer.inference import audio_models, lyrics_model, sound_model, text_models, vectors
-from jaxmer.settings import files, reference
+from jaxmer.settings import CONFIGS, EXPERIMENTS, describe
 
 _MODELS = {
     "The lyrics models `small`, `large` and `open`": lyrics_model.LyricsModel,
@@ -74,12 +74,12 @@ def settings() -> Iterator[str]:
         "flag such as\n`--config.train.epochs=5`. `jaxmer --config=FILE:PRESET --help` shows the "
         "values that a preset gives."
     )
-    for job in files.EXPERIMENTS:
+    for job in EXPERIMENTS:
         yield f"\n## `configs/{job}.py`\n\n| Setting | Default | Meaning |\n|---|---|---|"
-        for setting in reference.describe(str(files.CONFIGS / f"{job}.py")):
-            if setting.name != "experiment":
-                meaning = setting.meaning.replace("|", r"\|").replace("<", r"\<")
-                yield f"| `{setting.name}` | `{setting.value!r}` | {meaning} |"
+        for name, (value, comment) in describe(str(CONFIGS / f"{job}.py")).items():
+            if name != "experiment":
+                meaning = comment.replace("|", r"\|").replace("<", r"\<")
+                yield f"| `{name}` | `{value!r}` | {meaning} |"
 
 
 def pages() -> dict[Path, str]:

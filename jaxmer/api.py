@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from ml_collections import ConfigDict
 
     from jaxmer.inference.vectors import Vectors
-    from jaxmer.music.songs import Song
     from jaxmer.reports.tables import Table
 
 
@@ -38,7 +37,7 @@ def _public(function: Callable[_Parameters, _Result]) -> Callable[_Parameters, _
 
 
 @_public
-def read(path: SongLike) -> "list[Song]":
+def read(path: SongLike) -> list[Song]:
     """Reads sheets and lyrics, and scores nothing.
 
     Args:
@@ -124,23 +123,21 @@ def evaluate(
     """
     from jaxmer import settings
     from jaxmer.experiments import runner
-    from jaxmer.settings import files
     from jaxmer.training.workdir import Workdir
 
     if model:
         if stage or step is not None:
             raise JaxmerError("a finished model has no stages or steps")
-        config = load_config(str(files.CONFIGS / "score.py"), {**(overrides or {}), "model": model})
-        return train(config, workdir)
+        named = {**(overrides or {}), "model": model}
+        return train(load_config(str(settings.CONFIGS / "score.py"), named), workdir)
     run = Workdir(workdir)
-    config, other = run.config(), None
+    config = run.config()
     if step is not None and not stage:
         stages = list(run.stages())
         if len(stages) != 1:
             raise JaxmerError("--step needs --stage, since each stage counts its own steps")
         (stage,) = stages
-    if overrides:
-        other = settings.other_data(config, overrides)
+    other = settings.other_data(config, overrides) if overrides else None
     return runner.evaluate(run, stage, step, other)
 
 

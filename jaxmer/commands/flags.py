@@ -87,12 +87,12 @@ class Command:
             default = f" (default: {flag.default})" if flag.default else ""
             lines.append(f"  --{name}: {flag.help}{default}")
         if config:
-            from jaxmer.settings import reference
+            from jaxmer import settings
 
             lines.append(f"\nThe settings of {config}:")
-            for setting in reference.describe(config, overrides):
-                lines.append(f"  --config.{setting.name}={setting.value!r}")
-                lines += [f"      {setting.meaning}"] if setting.meaning else []
+            for name, (value, meaning) in settings.describe(config, overrides).items():
+                lines.append(f"  --config.{name}={value!r}")
+                lines += [f"      {meaning}"] if meaning else []
         return "\n".join(lines)
 
 

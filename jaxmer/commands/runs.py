@@ -17,11 +17,10 @@ from jaxmer.commands.flags import Flag, Values, command, switch
 from jaxmer.errors import JaxmerError
 from jaxmer.experiments import following, own_models, sweeps
 from jaxmer.log import logger
-from jaxmer.settings import files
 from jaxmer.training import devices, hosts
 from jaxmer.training.workdir import Workdir
 
-_SCORE = str(files.CONFIGS / "score.py")
+_SCORE = str(settings.CONFIGS / "score.py")
 _CONFIG = "The config file, and its presets."
 _WORKDIR = {"workdir": Flag("The run's folder.", required=True)}
 
@@ -183,7 +182,7 @@ def _training_process(config: ConfigDict) -> Iterator[None]:
 
 def _typed(config: ConfigDict, overrides: Sequence[str]) -> dict[str, Any]:
     """Each flag's value, in the type of its setting in `config`, which stays as it is."""
-    return files.apply_flags(ConfigDict(config.to_dict()), overrides)
+    return settings.apply_flags(ConfigDict(config.to_dict()), overrides)
 
 
 def _grid(config: ConfigDict, axes: Sequence[str]) -> dict[str, list[Any]]:

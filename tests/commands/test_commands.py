@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from jaxmer import settings
-from jaxmer.settings import reference
 from tests import CASES
 
 
@@ -133,7 +132,7 @@ def test_a_config_that_builds_on_another_keeps_its_own_names(tmp_path):
     )
     config = settings.load_config(str(tmp_path / "mine.py"), flags=["--config.model.hidden=5"])
     assert (config.seed, config.model.hidden) == (7, 5)
-    meanings = {s.name: s.meaning for s in reference.describe(str(tmp_path / "mine.py"))}
+    meanings = {n: s[1] for n, s in settings.describe(str(tmp_path / "mine.py")).items()}
     assert meanings["seed"] == "My lucky number."
     assert "validation" in meanings["train.patience"]
 
