@@ -2,7 +2,6 @@
 
 import contextlib
 import ctypes
-import functools
 import glob
 import importlib.util
 import os
@@ -15,7 +14,7 @@ import jax
 
 from jaxmer import storage
 from jaxmer.errors import JaxmerError
-from jaxmer.log import logger
+from jaxmer.log import warn_once
 
 # The driver's files: on Linux, in a container, and under WSL.
 _NVIDIA_FILES = ("/dev/nvidia0", "/dev/nvidiactl", "/usr/lib/wsl/lib/nvidia-smi")
@@ -71,7 +70,7 @@ def cache_compiled_code() -> None:
         if not (fault := _CACHE_FAULT.match(str(message))):
             show(message, *args, **kwargs)
         elif fault[1] == "writing":
-            _say_once(f"Compiled code cannot be kept in {folder}, so each run compiles again.")
+            warn_once(f"Compiled code cannot be kept in {folder}, so each run compiles again.")
         else:
             with contextlib.suppress(OSError):
                 for entry in folder.glob(f"{glob.escape(fault[2])}-*"):
@@ -108,13 +107,8 @@ def warn_of_idle_gpu() -> None:
             "JAX's CUDA build is missing; run launch/local.sh, or install jaxmer's extra cuda "
             "(cuda12 for a driver before 580, or a card before Turing)"
         )
-    _say_once(f"This machine has an NVIDIA GPU, but the job runs on the CPU: {cause}.")
+    warn_once(f"This machine has an NVIDIA GPU, but the job runs on the CPU: {cause}.")
 
 
 def _has_nvidia_gpu() -> bool:
     return any(map(os.path.exists, _NVIDIA_FILES))
-
-
-@functools.cache
-def _say_once(message: str) -> None:
-    logger.warning("warning: %s", message)

@@ -1,9 +1,15 @@
 """The logger of jaxmer's own progress messages, apart from those of its libraries."""
 
+import functools
 import logging
 import re
 
 logger = logging.getLogger("jaxmer")
+
+
+@functools.cache
+def warn_once(message: str) -> None:
+    logger.warning("warning: %s", message)
 
 
 def printable(text: str) -> str:

@@ -12,7 +12,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxmer import backend
 from jaxmer.errors import JaxmerError
 from jaxmer.features.batches import WHOLE
-from jaxmer.log import logger
+from jaxmer.log import logger, warn_once
 from jaxmer.training import hosts
 
 
@@ -45,7 +45,7 @@ def sharing(count: int, *, local: bool = False) -> list[jax.Device]:
         )
     used = math.gcd(len(available), count)
     if used < len(available) and not local and available[0].platform != "cpu":
-        _say_once(
+        warn_once(
             f"Only {used} of {len(available)} devices train, since {count} examples must divide "
             "evenly among them; change --config.train.batch_size to use all."
         )

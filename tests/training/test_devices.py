@@ -5,6 +5,7 @@ import logging
 import os
 import subprocess
 import sys
+import types
 from pathlib import Path
 from unittest import mock
 
@@ -12,7 +13,7 @@ import jax
 import pytest
 
 import jaxmer
-from jaxmer import backend
+from jaxmer import backend, log
 from jaxmer.errors import JaxmerError
 from jaxmer.training import devices, hosts
 
@@ -23,7 +24,7 @@ DETERMINISTIC = "--xla_gpu_deterministic_ops=true"
 def gpu(tmp_path, monkeypatch):
     """The machine seems to have NVIDIA's driver."""
     monkeypatch.setattr(backend, "_NVIDIA_FILES", (tmp_path,))
-    backend._say_once.cache_clear()
+    log.warn_once.cache_clear()
 
 
 def test_no_module_imports_a_private_part_of_jax_as_it_loads():
@@ -37,7 +38,7 @@ def test_no_module_imports_a_private_part_of_jax_as_it_loads():
 
 @pytest.mark.skipif(jax.config.values["jax_platforms"] != "cpu", reason="needs JAX on the CPU")
 def test_a_job_names_its_devices_and_an_idle_gpu(gpu, caplog, monkeypatch):
-    for module in (backend, devices):
+    for module in (log, devices):
         monkeypatch.setattr(module, "logger", logging.getLogger("test"))
     with caplog.at_level(logging.INFO, "test"):
         devices.announce()
@@ -119,3 +120,11 @@ def test_damaged_compiled_code_is_replaced_without_a_word(tmp_path):
     mended = run()
     assert mended.keys() == whole.keys()
     assert not set(mended.values()) & set(damaged)
+
+
+def test_accelerators_that_a_batch_leaves_idle_get_a_warning(caplog, monkeypatch):
+    cards = [types.SimpleNamespace(platform="gpu")] * 4
+    monkeypatch.setattr(jax, "devices", lambda: cards)
+    monkeypatch.setattr(log, "logger", logging.getLogger("test"))
+    assert len(devices.sharing(6)) == 2
+    assert "Only 2 of 4 devices train" in caplog.text
