@@ -7,7 +7,7 @@ import io
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any, Self, TypeAlias
 
@@ -61,29 +61,29 @@ class _BucketPath(gpath.PosixGPath):
     @_naming_failures
     def unlink(self, missing_ok: bool = False) -> None:
         with contextlib.suppress(*([FileNotFoundError] if missing_ok else [])):
-            _gcs().rm_file(str(self))
+            _file_system().rm_file(str(self))
 
     @_naming_failures
     def rmtree(self, missing_ok: bool = False) -> None:
-        if not (objects := _gcs().find(str(self))) and not missing_ok:
+        if not (objects := _file_system().find(str(self))) and not missing_ok:
             raise FileNotFoundError(self)
         for name in objects:
-            _gcs().rm_file(name)
+            _file_system().rm_file(name)
 
     @_naming_failures
     def rename(self, target: str | os.PathLike[str]) -> Self:
         old, new = (str(path).removeprefix("gs://") for path in (self, target))
-        for name in _gcs().find(old):
+        for name in _file_system().find(old):
             if not name.endswith("/"):
-                _gcs().cp_file(name, new + name.removeprefix(old))
+                _file_system().cp_file(name, new + name.removeprefix(old))
         self.rmtree()
         return type(self)(target)
 
 
-def _gcs() -> Any:
-    import fsspec
+def _file_system(protocol: str = "gs") -> Any:
+    import fsspec  # Slow to import, and only buckets need it.
 
-    return fsspec.filesystem("gs")
+    return fsspec.filesystem(protocol)
 
 
 def place(name: str | os.PathLike[str]) -> epath.Path:
@@ -108,6 +108,14 @@ def is_remote(path: str | Place) -> bool:
 def native_name(path: Path) -> str | bytes:
     """A path as a C library takes it without loss: Unicode on Windows, and bytes elsewhere."""
     return str(path) if os.name == "nt" else bytes(path)
+
+
+def relative(path: str | Path, start: str | Path) -> str:
+    """The path from `start` to `path`, or the absolute path on another of Windows' drives."""
+    try:
+        return os.path.relpath(path, start)
+    except ValueError:
+        return os.path.abspath(path)
 
 
 def cache_folder() -> Path:
@@ -137,11 +145,8 @@ def local(name: str | Place) -> Path:
             copy = mirror / name
             if copy.is_dir():  # A folder became a file.
                 shutil.rmtree(copy)
-            if (
-                before.get(name) != version
-                or not copy.exists()
-                or copy.stat().st_size != version[0]
-            ):
+            is_whole = copy.exists() and copy.stat().st_size == version[0]
+            if before.get(name) != version or not is_whole:
                 write_bytes(copy, (source.parent / name).read_bytes())
         write_json(index, now)
     return mirror / source.name
@@ -149,10 +154,7 @@ def local(name: str | Place) -> Path:
 
 def _version(file: epath.Path) -> list[Any]:
     """A remote file's size, and a key that changes even if it is rewritten within a second."""
-    import fsspec  # Slow to import, and only buckets need it.
-
-    system = fsspec.filesystem(str(file).partition("://")[0])
-    return [file.stat().length, system.ukey(str(file))]
+    return [file.stat().length, _file_system(str(file).partition("://")[0]).ukey(str(file))]
 
 
 def files_under(path: Place, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -192,15 +194,19 @@ def replacing(path: Place) -> Iterator[IO[str]]:
     write_bytes(path, text.getvalue().encode(errors="replace"))
 
 
+class InUseError(FileError):
+    """Another process holds a folder's lock."""
+
+
 @contextlib.contextmanager
 def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
-    """Holds a lock that ends with the process. Without `wait`, raises `BlockingIOError` if held."""
+    """Holds a lock that ends with the process. Without `wait`, raises `InUseError` if held."""
     path.parent.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(path, thread_local=False)
     try:
         held = lock.acquire(blocking=wait)
     except filelock.Timeout as error:
-        raise BlockingIOError(f"{path} is locked") from error
+        raise InUseError(path.parent, "in use by another job") from error
     with held:
         yield
 
@@ -253,3 +259,30 @@ def require_unused(folder: Place, advice: str) -> None:
         not folder.is_dir() or any(not p.name.startswith(".") for p in folder.iterdir())
     ):
         raise FileError(folder, "already holds other files", advice)
+
+
+class OutputFiles:
+    """The files that a command will write or delete, whatever names or links lead to them.
+
+    Args:
+        paths: The command's outputs. One that does not exist yet can harm no input.
+    """
+
+    def __init__(self, paths: Iterable[str | Path]) -> None:
+        self._existing = set(filter(None, map(identity, paths)))
+
+    def refuse(self, inputs: Iterable[str | Path]) -> None:
+        """Raises `FileError` if one of `inputs` is also an output."""
+        for path in inputs if self._existing else ():
+            if identity(path) in self._existing:
+                detail = "this command would write over it; give --out another place"
+                raise FileError(path, "an input is also an output", detail)
+
+
+def identity(path: str | Path) -> tuple[int, int] | None:
+    """What all the names of one file or folder share, or None if there is no such file."""
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return status.st_dev, status.st_ino

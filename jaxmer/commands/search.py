@@ -4,6 +4,7 @@ import json
 import os
 from pathlib import Path
 
+from jaxmer import storage
 from jaxmer.commands import flags
 from jaxmer.commands.flags import Flag, Values, command, switch
 from jaxmer.errors import JaxmerError
@@ -98,8 +99,7 @@ def playlist(values: Values, paths: list[str]) -> None:
 
 
 def _shortest(path: str) -> str:
-    is_on_this_drive = Path(path).drive == Path.cwd().drive
-    return min(path, os.path.relpath(path), key=len) if is_on_this_drive else path
+    return min(path, storage.relative(path, os.curdir), key=len)
 
 
 def _mood(text: str) -> playlists.Mood:

@@ -13,10 +13,10 @@ from jaxmer import storage
 from jaxmer.errors import FileError
 from jaxmer.music import samples
 from jaxmer.music.songs import Song
-from jaxmer.overwriting import Outputs, identity
 from jaxmer.readers import audio, files
 from jaxmer.readers.audio import decoding
 from jaxmer.readers.audio.stems import STEMS
+from jaxmer.storage import OutputFiles, identity
 
 _WAV_LIMIT = 0.9 * 2**32  # Bytes. A longer file is written as RF64.
 # What Windows forbids in a name: these characters, and a device's name such as AUX.
@@ -44,7 +44,7 @@ def write_stems(
         raise FileError(out, "not a local folder")
     planned = [task for number, song in enumerate(songs, 1) for task in _plan(song, number, out)]
     tasks = [task for task in planned if isinstance(task, _Task)]
-    outputs = Outputs(stem for task in tasks for stem in task.stems)
+    outputs = OutputFiles(stem for task in tasks for stem in task.stems)
     outputs.refuse(task.source for task in tasks if isinstance(task.source, Path))
     written: dict[object, str] = {}  # By identity, as a file system may ignore case.
     for task in planned:

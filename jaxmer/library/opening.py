@@ -56,17 +56,11 @@ def warn_of_other_models(store: Store) -> None:
             )
 
 
-@contextlib.contextmanager
-def locked(folder: Path, shard: Shard) -> Iterator[None]:
+def locked(folder: Path, shard: Shard) -> contextlib.AbstractContextManager[None]:
     """Makes this process the shard's one writer."""
     if folder.parts[:1] == ("gs:",) or folder.is_file():
         raise FileError(folder, "not a local folder")
-    with contextlib.ExitStack() as stack:
-        try:
-            stack.enter_context(storage.locked(folder / f".lock{shard.suffix}", wait=False))
-        except BlockingIOError as error:
-            raise FileError(folder, "in use by another job") from error
-        yield
+    return storage.locked(folder / f".lock{shard.suffix}", wait=False)
 
 
 @contextlib.contextmanager

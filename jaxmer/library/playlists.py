@@ -16,7 +16,6 @@ from jaxmer.library import opening
 from jaxmer.library.store import Store
 from jaxmer.log import logger
 from jaxmer.music.emotions import QUADRANTS
-from jaxmer.overwriting import Outputs
 
 Mood = str | Sequence[float]
 """The name of an emotion or a quadrant, or a valence and an arousal."""
@@ -161,7 +160,8 @@ def write(songs: Sequence[Mapping[str, Any]], path: Path, *, overwrite: bool) ->
     """Writes a playlist. Its suffix keeps it from taking the place of a song or of a table."""
     if path.suffix.lower() not in (".m3u8", ".m3u"):
         raise FileError(path, "not a playlist's name", "it must end in .m3u8 or .m3u")
-    Outputs([path]).refuse(song[name] for song in songs for name in ("path", "audio") if song[name])
+    files = (song[name] for song in songs for name in ("path", "audio") if song[name])
+    storage.OutputFiles([path]).refuse(files)
     if os.path.lexists(path) and not overwrite:
         raise FileError(path, "exists already", "add --overwrite to replace it")
     storage.write_bytes(path, m3u8(songs).encode())

@@ -22,7 +22,6 @@ from jaxmer.library.plans import Absence, Scoring
 from jaxmer.library.store import Ledger, Shard, Source, Store
 from jaxmer.migrations import catalogues as migrations
 from jaxmer.music.songs import Song
-from jaxmer.overwriting import Outputs
 from jaxmer.readers import audio, discovery
 from jaxmer.version import __version__
 
@@ -87,7 +86,7 @@ class Scan:
         self._outermost = functools.lru_cache(64)(self._find_outermost)
         self._fingerprint = functools.lru_cache(1)(lambda path, _: audio.fingerprint(path))
 
-    def walk(self, shard: Shard, outputs: Outputs, *, every: bool) -> None:
+    def walk(self, shard: Shard, outputs: storage.OutputFiles, *, every: bool) -> None:
         """Lists the library. Unless `every`, `sources` will leave out the entries that are current.
 
         Raises:
@@ -161,7 +160,7 @@ class Scan:
         is_passed_over = source.kind == "folder" or self.ledger.has("file", _main_file(source))
         place, is_copied = source.root if is_row else file, False
         if source.home and source.home != self._home:
-            copy = os.path.normpath(os.path.join(self._home, _relative(place, source.home)))
+            copy = os.path.normpath(os.path.join(self._home, storage.relative(place, source.home)))
             is_copied = copy in self.paths or bool(self.within(copy))
         is_linked = os.path.realpath(source.root) in self._real and source.root not in self.paths
         return Absence(
@@ -262,11 +261,6 @@ def _is_unmounted(mount: str) -> bool:
     if os.path.islink(mount):
         return not is_there(mount)
     return bool(mount) and not os.path.ismount(mount)
-
-
-def _relative(path: str, start: str) -> str:
-    """No relative path leads to another of Windows' drives."""
-    return os.path.relpath(path, start) if Path(path).drive == Path(start).drive else path
 
 
 def _main_file(source: Source) -> str:

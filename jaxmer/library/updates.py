@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from pathlib import Path
 
+from jaxmer import storage
 from jaxmer.datasets import songs as song_loader
 from jaxmer.errors import FileError
 from jaxmer.inference.predictor import Embed, Predictor, Record, names
@@ -21,7 +22,6 @@ from jaxmer.library.summary import Summary, progress
 from jaxmer.library.tables import Tables
 from jaxmer.migrations import catalogues as migrations
 from jaxmer.music.songs import Song
-from jaxmer.overwriting import Outputs
 from jaxmer.readers import audio, discovery
 
 _BATCH = 64  # Steps that are planned before the first of them is applied.
@@ -128,7 +128,7 @@ def _scan(request: Request, model: Model, ledger: Ledger, *, every: bool) -> Sca
         found.store.hold()
         lines = request.array_lines or found.store.state.array_lines
         found.scoring = Scoring(model.name, 1 + lines if model.spaces else 0)
-        found.walk(request.shard, Outputs(written), every=every)
+        found.walk(request.shard, storage.OutputFiles(written), every=every)
     return found
 
 

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import av
 import numpy as np
 
+from jaxmer import storage
 from jaxmer.errors import FileError
 from jaxmer.inference.predictor import Record
 from jaxmer.log import printable
@@ -273,9 +274,8 @@ def _sound(sound: Path, page: Path, embed: bool) -> list[str]:
         if embed and (data := _mp3(sound)):
             return [f"data:audio/mpeg;base64,{base64.b64encode(data).decode()}"]
     addresses = [Path(os.path.abspath(sound)).as_uri()]
-    with contextlib.suppress(ValueError):  # No relative path leads to another of Windows' drives.
-        relative = Path(os.path.relpath(sound, page.parent)).as_posix()
-        addresses.insert(0, urllib.parse.quote(os.fsencode(relative)))
+    if not (relative := Path(storage.relative(sound, page.parent))).is_absolute():
+        addresses.insert(0, urllib.parse.quote(os.fsencode(relative.as_posix())))
     return addresses
 
 

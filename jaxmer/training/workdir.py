@@ -50,12 +50,15 @@ class Best:
 
 
 class Workdir:
+    """The folder of one run, on a disk or in a bucket."""
+
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = storage.place(path)
+        self._record = self.path / "config.json"
         self._job = uuid.uuid4().hex.encode()
 
     def record(self) -> dict[str, Any]:
-        return storage.read_versioned(self.path / "config.json", "workdir", FORMAT)
+        return storage.read_versioned(self._record, "workdir", FORMAT)
 
     def config(self) -> ConfigDict:
         return settings.complete(self.record()["config"])
@@ -123,7 +126,7 @@ class Workdir:
 
         The data may have moved: it is known by its fingerprints, not by its paths.
         """
-        if not (self.path / "config.json").exists():
+        if not self._record.exists():
             storage.require_unused(self.path, "give --workdir a new or empty folder")
             return
         record = self.record()
@@ -139,11 +142,8 @@ class Workdir:
             if record["data"].get(name, fingerprint) != fingerprint
         ]
         if differences:
-            raise FileError(
-                self.path,
-                "holds another run",
-                "; ".join(differences) + ". Give --workdir a new folder",
-            )
+            detail = "; ".join(differences) + ". Give --workdir a new folder"
+            raise FileError(self.path, "holds another run", detail)
 
     @contextlib.contextmanager
     def claim(self, config: ConfigDict, data: Mapping[str, str]) -> Iterator[None]:
@@ -159,22 +159,17 @@ class Workdir:
                 storage.write_bytes(self.path / _OWNER, self._job)
                 stack.callback(self._sign_off)
             else:
-                try:
-                    stack.enter_context(storage.locked(Path(self.path, ".lock"), wait=False))
-                except BlockingIOError as error:
-                    raise FileError(self.path, "in use by another job") from error
+                stack.enter_context(storage.locked(Path(self.path, ".lock"), wait=False))
                 stack.enter_context(storage.locked(Path(self.path, _RUNNING)))
             self.check(config, data)  # Another job may have come and gone since the first look.
-            known = self.record()["data"] if (self.path / "config.json").exists() else {}
-            record = {"kind": "workdir", "format": FORMAT, "jaxmer": __version__}
-            storage.write_json(
-                self.path / "config.json",
-                record | {"data": known | dict(data), "config": config.to_dict()},
-            )
+            known = self.record()["data"] if self._record.exists() else {}
+            record: dict[str, Any] = {"kind": "workdir", "format": FORMAT, "jaxmer": __version__}
+            record |= {"data": known | dict(data), "config": config.to_dict()}
+            storage.write_json(self._record, record)
 
         with contextlib.ExitStack() as stack:
             hosts.on_leader(begin)
-            if not (self.path / "config.json").exists():
+            if not self._record.exists():
                 raise FileError(self.path, "not shared", "every host must see the same workdir")
             self.check(config, data)  # Each host has read the data for itself.
             try:
@@ -203,5 +198,5 @@ class Workdir:
         try:
             with storage.locked(Path(self.path, _RUNNING), wait=False):
                 return False
-        except BlockingIOError:
+        except storage.InUseError:
             return True
