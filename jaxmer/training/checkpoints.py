@@ -61,10 +61,11 @@ class Checkpoints:
             with tempfile.TemporaryDirectory() as scratch:
                 folder = Path(scratch) if storage.is_remote(target) else Path(target).resolve()
                 _checkpointer().save(folder / "state", args=ocp.args.StandardSave({"state": state}))
-                record = {"sha256": _checksum(state), "seal": _seal(folder, history)}
+                arrays, files = _arrays_checksum(state), _files_checksum(folder, history)
                 if storage.is_remote(target):
                     _copy(folder / "state", target)
-            storage.write_json(target / _RECORD, record | {"history": history})
+            record = {"sha256": arrays, "seal": files, "history": history}
+            storage.write_json(target / _RECORD, record)
         except (OSError, ValueError) as error:  # TensorStore reports a full disk as ValueError.
             if target.exists():
                 target.rmtree()
@@ -116,10 +117,11 @@ class Checkpoints:
             try:
                 record = json.loads((folder / _RECORD).read_bytes())
                 history, checksum = record.pop("history"), record.pop("sha256")
-                if record and record != {"seal": _seal(folder, history)}:  # Some have no seal.
+                # An older record has no checksum of the files.
+                if record and record != {"seal": _files_checksum(folder, history)}:
                     raise ValueError("The files have changed.")
                 found = _checkpointer().restore(folder / "state", args=ocp.args.StandardRestore())
-                if _checksum(found["state"]) != checksum:
+                if _arrays_checksum(found["state"]) != checksum:
                     raise ValueError("The arrays have changed.")
             except (MemoryError, PermissionError):
                 raise
@@ -142,7 +144,7 @@ def _copy(source: storage.Place, into: storage.Place) -> None:
         storage.write_bytes(into / name, file.read_bytes())
 
 
-def _seal(folder: Path, history: History) -> str:
+def _files_checksum(folder: Path, history: History) -> str:
     """Covers the history and every file, but for the hidden ones that file browsers leave."""
     files = {
         name: storage.file_digest(file)
@@ -152,7 +154,7 @@ def _seal(folder: Path, history: History) -> str:
     return storage.digest([files, history])
 
 
-def _checksum(state: Any) -> str:
+def _arrays_checksum(state: Any) -> str:
     digest = hashlib.sha256()
     for leaf in jax.tree.leaves(state):
         digest.update(np.ascontiguousarray(leaf).view(np.uint8).data)  # bfloat16 has no buffer.

@@ -1,4 +1,4 @@
-"""Any optimiser and schedule of optax, named as a config names them.
+"""Any optimiser and schedule of optax, named as a config names them, and a step of it.
 
 A name may have arguments, as a call in Python: `adamw(weight_decay=0.01)`. They are read as
 literals, and never run.
@@ -12,6 +12,8 @@ from typing import Any
 
 import jax
 import optax
+from jax.tree_util import DictKey, KeyPath
+from jaxtyping import Array
 from ml_collections import ConfigDict
 
 from jaxmer.errors import JaxmerError
@@ -106,7 +108,7 @@ def build(
 
 def _label_parameters(parameters: Any) -> Any:
     return jax.tree.map_with_path(
-        lambda path, _: "pretrained" if jax.tree_util.DictKey("pretrained") in path else "new",
+        lambda path, _: "pretrained" if DictKey("pretrained") in path else "new",
         parameters,
     )
 
@@ -146,3 +148,60 @@ def _call(text: str, what: str, make: Callable[..., Any], *args: Any, **kwargs: 
         return make(*args, **kwargs)
     except (TypeError, ValueError) as error:
         raise JaxmerError(f"cannot make the {what} {text!r}: {error}") from error
+
+
+def numbered(state: optax.OptState) -> dict[str, Any]:
+    """A state's arrays under their numbers. A checkpoint holds none of optax's classes."""
+    return {f"{number:05}": leaf for number, leaf in enumerate(jax.tree.leaves(state))}
+
+
+def update(
+    optimiser: optax.GradientTransformation,
+    learned: dict[str, Any],
+    state: dict[str, Any],
+    gradient: dict[str, Any],
+    rows: Array | None = None,
+    **extra: Any,
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Takes one step, and returns the new weights and state.
+
+    Args:
+        optimiser: Any optax transformation.
+        learned: The weights. Any embedding table is under `table`.
+        state: The optimiser's state, `numbered`.
+        gradient: With respect to `take_rows(learned, rows)`.
+        rows: For a sparse update, the only rows of the table and of its state to read and write.
+        **extra: What else the optimiser's `update` may ask for, as a line search does.
+    """
+    structure = jax.tree.structure(jax.eval_shape(optimiser.init, learned))
+    whole = learned, jax.tree.unflatten(structure, jax.tree.leaves(state))
+    weights, moments = take_rows(whole, rows)
+    optimiser = optax.with_extra_args_support(optimiser)
+    updates, moments = optimiser.update(gradient, moments, weights, **extra)
+
+    def put(path: KeyPath, old: Array, new: Array) -> Array:
+        return old.at[rows].set(new, mode="drop") if rows is not None and _is_table(path) else new
+
+    stepped = optax.apply_updates(weights, updates), moments
+    learned, moments = jax.tree.map_with_path(put, whole, stepped)
+    return learned, numbered(moments)
+
+
+def take_rows(tree: Any, rows: Array | None) -> Any:
+    """Weights or a state with only these rows of the table. A row past its end is padding."""
+
+    def take(path: KeyPath, leaf: Array) -> Array:
+        return leaf.at[rows].get(mode="clip") if _is_table(path) else leaf
+
+    return tree if rows is None else jax.tree.map_with_path(take, tree)
+
+
+def has_rows(state: optax.OptState, table: Array) -> bool:
+    """Whether all that the state keeps for the table has the table's shape. Adafactor's has not."""
+    leaves = jax.tree.leaves_with_path(state)
+    return all(leaf.shape == table.shape for path, leaf in leaves if _is_table(path))
+
+
+def _is_table(path: KeyPath) -> bool:
+    """Whether a leaf is the embedding table, or what an optimiser keeps for it."""
+    return path[-1] == DictKey("table") and DictKey("params") not in path

@@ -15,7 +15,7 @@ from jaxmer.errors import JaxmerError
 from jaxmer.models import pairs, skipgram
 from jaxmer.models.pairs import Noise, Pairs
 from jaxmer.models.skipgram import Bags, Table
-from jaxmer.training import optimiser_state, optimisers
+from jaxmer.training import optimisers
 from jaxmer.training.devices import sharing
 
 REDUCTIONS = ("capped", "sum", "mean")
@@ -115,11 +115,9 @@ class SkipGramTask:
         if self._settings.optimiser == "sgd":
             return table
         first = self._settings.make_optimiser().init({"table": table})
-        if not optimiser_state.has_rows(first, table):
+        if not optimisers.has_rows(first, table):
             raise JaxmerError(f"{self._settings.optimiser!r} cannot update a table row by row")
-        return jax.tree.map(
-            jnp.copy, {"table": table, "optimiser": optimiser_state.numbered(first)}
-        )
+        return jax.tree.map(jnp.copy, {"table": table, "optimiser": optimisers.numbered(first)})
 
     def advance(self, state: State, start: int, count: int) -> tuple[State, dict[str, Array]]:
         """Takes `count` steps, at most `steps_per_call`. The old state is donated."""
@@ -188,15 +186,13 @@ def _optimiser_step(
     rows, gradient = skipgram.sparse_gradient(
         state["table"], batch, weights, axis, settings.negative_weight
     )
-    whole = learned, optimiser_state.restored(state["optimiser"], optimiser, learned)
-    learned, moments = optimiser_state.take_rows(whole, rows)
     try:
-        updates, moments = optimiser.update({"table": gradient}, moments, learned)
+        learned, moments = optimisers.update(
+            optimiser, learned, state["optimiser"], {"table": gradient}, rows
+        )
     except TypeError as error:  # It asks for the loss, to search along a line.
         raise JaxmerError(f"{settings.optimiser!r} cannot update a table row by row") from error
-    stepped = optax.apply_updates(learned, updates), moments
-    learned, moments = optimiser_state.put_rows(whole, rows, stepped)
-    return learned | {"optimiser": optimiser_state.numbered(moments)}
+    return learned | {"optimiser": moments}
 
 
 @functools.cache

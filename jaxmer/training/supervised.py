@@ -19,7 +19,7 @@ from jaxmer.errors import JaxmerError
 from jaxmer.features.batches import Arrays, Feed, LazyRows, Sweep
 from jaxmer.migrations import workdirs as migrations
 from jaxmer.models.precision import full_precision
-from jaxmer.training import devices, optimiser_state
+from jaxmer.training import devices, optimisers
 from jaxmer.training.objectives import Loss, Measure
 
 Variables = dict[str, Any]
@@ -155,12 +155,12 @@ class Trainer:
         variables = jax.tree.map(np.array, self.start(self._init_key))
         first = jax.jit(self.optimiser.init)(_learned(variables))
         lazy = self.lazy_table and "table" in variables
-        if lazy and not optimiser_state.has_rows(first, variables["table"]):
+        if lazy and not optimisers.has_rows(first, variables["table"]):
             raise JaxmerError(
                 "this optimiser cannot update a table row by row; "
                 "add --config.train.lazy_table=False"
             )
-        live = {"variables": variables, "optimiser": optimiser_state.numbered(first)}
+        live = {"variables": variables, "optimiser": optimisers.numbered(first)}
         progress = {"best_score": -1e30, "best_step": 0, "stale": 0, "loss": 0.0, "steps": 0}
         return {
             "live": jax.tree.map(jnp.array, live),
@@ -171,12 +171,10 @@ class Trainer:
     def _update(self, live: State, batch: dict[str, Array], step: Array) -> tuple[State, Array]:
         variables = live["variables"]
         learned = _learned(variables)
-        whole = learned, optimiser_state.restored(live["optimiser"], self.optimiser, learned)
-        lazy = self.lazy_table and "table" in variables
-        learned, moments = optimiser_state.take_rows(whole, batch["rows"]) if lazy else whole
+        rows = batch["rows"] if self.lazy_table and "table" in variables else None
 
         def loss(learned: Variables) -> tuple[Array, Variables]:
-            if lazy:
+            if rows is not None:
                 used, inputs = variables | learned, dict(batch)
                 inputs["vectors"] = used.pop("table")
             else:
@@ -187,21 +185,13 @@ class Trainer:
             )
             return self.loss(outputs, batch), dict(statistics)
 
-        (value, statistics), gradient = jax.value_and_grad(loss, has_aux=True)(learned)
-        updates, moments = optax.with_extra_args_support(self.optimiser).update(
-            gradient,
-            moments,
-            learned,
-            value=value,  # Optimisers that search along a line take these three.
-            grad=gradient,
-            value_fn=lambda learned: loss(learned)[0],
+        touched = optimisers.take_rows(learned, rows)
+        (value, statistics), gradient = jax.value_and_grad(loss, has_aux=True)(touched)
+        line_search = {"value": value, "grad": gradient, "value_fn": lambda x: loss(x)[0]}
+        learned, moments = optimisers.update(
+            self.optimiser, learned, live["optimiser"], gradient, rows, **line_search
         )
-        stepped = optax.apply_updates(learned, updates), moments
-        learned, moments = (
-            optimiser_state.put_rows(whole, batch["rows"], stepped) if lazy else stepped
-        )
-        variables = variables | learned | statistics
-        return {"variables": variables, "optimiser": optimiser_state.numbered(moments)}, value
+        return {"variables": variables | learned | statistics, "optimiser": moments}, value
 
     def _batch_statistics(self, variables: Variables, batch: dict[str, Array]) -> Any:
         rngs = {"dropout": self._step_key}
