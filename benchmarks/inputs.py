@@ -36,7 +36,7 @@ from jaxmer.datasets.corpora.audio import QUADRANTS
 from jaxmer.experiments import joint
 from jaxmer.features import encoders, subwords
 from jaxmer.features.batches import Batches, Feed
-from jaxmer.models import mel, pairs
+from jaxmer.models import cnn, pairs
 from jaxmer.models import musicnn as musicnn_model
 from jaxmer.readers import audio
 from jaxmer.readers.audio.waveforms import Waveform
@@ -137,8 +137,8 @@ def mel_cnn(folder: Path) -> Span:
     """Whole clips of panda4q."""
     songs = _clips(2 * _size("clips"))
     signals = [Signal.of(audio.open_sound(song.audio)) for song in songs]
-    sound = audio_store.decode(signals, mel.RATE).store
-    feed = crops.Crops(sound, np.arange(len(songs)), 30 * mel.RATE, _size("clips"))
+    sound = audio_store.decode(signals, cnn.RATE).store
+    feed = crops.Crops(sound, np.arange(len(songs)), 30 * cnn.RATE, _size("clips"))
     targets = [QUADRANTS.index(song.spans[0].label) for song in songs]
     return _training(folder, "mel_cnn", feed, _size("steps"), targets)
 

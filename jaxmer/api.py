@@ -254,7 +254,8 @@ def separate(
     from jaxmer.inference import separators
 
     songs = arguments.songs(paths)
-    found = separators.load(model).separate_files(songs, Path(out), overwrite=overwrite)
+    separator = separators.load(model)
+    found = separators.write_stems(songs, Path(out), separator.separate, overwrite=overwrite)
     return list(_raising(found))
 
 

@@ -1,4 +1,4 @@
-"""How JAX computes in this process: threads, memory, compiled code, and an idle GPU."""
+"""How JAX computes in this process: threads, memory, precision, compiled code, and an idle GPU."""
 
 import contextlib
 import ctypes
@@ -8,6 +8,7 @@ import os
 import platform
 import re
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -20,6 +21,18 @@ from jaxmer.log import warn_once
 _NVIDIA_FILES = ("/dev/nvidia0", "/dev/nvidiactl", "/usr/lib/wsl/lib/nvidia-smi")
 _DETERMINISTIC = "--xla_gpu_deterministic_ops"
 _CACHE_FAULT = re.compile(r"Error (reading|writing) persistent compilation cache entry for '(.*?)'")
+
+
+@contextlib.contextmanager
+def full_precision() -> Iterator[None]:
+    """Has float32 products and convolutions computed in float32 on every device, as on a CPU.
+
+    By default a TPU rounds their operands to bfloat16 and a recent GPU to TF32, which moves the
+    audio model's probabilities by up to 0.17 and 0.02. The precision is fixed in each operation as
+    it is traced, so as a decorator this holds under a caller's own `jax.jit` or `jax.grad`.
+    """
+    with jax.default_matmul_precision("highest"):
+        yield
 
 
 def limit_cpu_threads(count: int) -> None:

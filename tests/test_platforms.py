@@ -16,7 +16,7 @@ from jaxmer import settings, storage
 from jaxmer.datasets.corpora import builders
 from jaxmer.datasets.starter import SONGBOOK
 from jaxmer.errors import JaxmerError
-from jaxmer.inference import stem_files
+from jaxmer.inference import separators
 from jaxmer.readers import sheets
 from tests import ROOT, sounds, without_posix
 
@@ -120,7 +120,7 @@ def halve(blocks, _rate):
 )
 def test_a_title_gives_a_name_that_every_system_allows(tmp_path, title, name):
     song = jaxmer.Song(audio=sounds.tone(440), rate=16_000, title=title)
-    assert list(stem_files.write_stems([song], tmp_path, halve, overwrite=False)) == [
+    assert list(separators.write_stems([song], tmp_path, halve, overwrite=False)) == [
         tmp_path / name
     ]
 
@@ -129,5 +129,5 @@ def test_two_names_of_one_folder_do_not_share_their_stems(tmp_path):
     """The link stands for a file system that ignores case."""
     songs = [jaxmer.Song(audio=sounds.tone(440), rate=16_000, title=t) for t in ("Rain", "rain")]
     (tmp_path / "rain").symlink_to("Rain")
-    first, second = stem_files.write_stems(songs, tmp_path, halve, overwrite=True)
+    first, second = separators.write_stems(songs, tmp_path, halve, overwrite=True)
     assert (first, second.reason) == (tmp_path / "Rain", "same name as Rain")

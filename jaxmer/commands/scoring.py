@@ -96,7 +96,9 @@ def separate(values: Values, paths: list[str]) -> int:
     status = 0
     separator, out = separators.load(values.model), Path(values.out)
     with console.stopping_cleanly():
-        for done in separator.separate_files(map(Path, paths), out, overwrite=values.overwrite):
+        for done in separators.write_stems(
+            map(Path, paths), out, separator.separate, overwrite=values.overwrite
+        ):
             if isinstance(done, FileError):
                 status = 1
                 console.report(done)

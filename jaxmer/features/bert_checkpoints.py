@@ -9,7 +9,7 @@ import safetensors.numpy
 
 from jaxmer import storage
 from jaxmer.errors import FileError
-from jaxmer.features import hub, tokenization
+from jaxmer.features import hub
 from jaxmer.models import bert
 
 FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "vocab.txt", hub.WEIGHTS)
@@ -93,15 +93,15 @@ def read_options(folder: Path) -> bert.Options:
     )
 
 
-def read_tokenizer(folder: Path) -> tokenization.Tokenizer:
+def read_tokenizer(folder: Path) -> hub.Tokenizer:
     """Returns the tokenizer of tokenizer.json, or else of vocab.txt."""
     try:
         if (folder / "tokenizer.json").exists():
-            return tokenization.load(folder / "tokenizer.json")
+            return hub.read_tokenizer(folder / "tokenizer.json")
         settings = folder / "tokenizer_config.json"
         lower = not settings.exists() or storage.read_json(settings).get("do_lower_case", True)
         with (folder / "vocab.txt").open(encoding="utf-8", newline="\n") as lines:
-            return tokenization.wordpiece(map(str.rstrip, lines), lower)
+            return hub.wordpiece(map(str.rstrip, lines), lower)
     except Exception as error:  # The library raises nothing narrower.
         raise FileError(folder, "no readable tokenizer.json or vocab.txt") from error
 

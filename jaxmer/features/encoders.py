@@ -14,13 +14,13 @@ import numpy as np
 import tqdm
 
 from jaxmer import storage
+from jaxmer.backend import full_precision
 from jaxmer.errors import JaxmerError
-from jaxmer.features import bert_checkpoints, caches, tokenization, weight_files
+from jaxmer.features import bert_checkpoints, caches, hub, weight_files
 from jaxmer.features.batches import Arrays, pad
 from jaxmer.features.weight_files import WEIGHTS
 from jaxmer.log import logger
 from jaxmer.models import bert
-from jaxmer.models.precision import full_precision
 
 BUILT_IN = "built-in"
 """The name of the int8 trunk that comes with jaxmer, which is all-MiniLM-L6-v2's."""
@@ -100,10 +100,10 @@ class TextEncoder:
         return bool(config.get("vocab_size", 0) >= _MULTILINGUAL_TOKENS)
 
     @functools.cached_property
-    def tokenizer(self) -> tokenization.Tokenizer:
+    def tokenizer(self) -> hub.Tokenizer:
         """It lowers the case itself if the model is uncased, so give it text as written."""
         if self.is_int8:
-            return tokenization.wordpiece(storage.read_json(self.folder / _VOCABULARY))
+            return hub.wordpiece(storage.read_json(self.folder / _VOCABULARY))
         return bert_checkpoints.read_tokenizer(self.folder)
 
     @functools.cached_property

@@ -1,9 +1,18 @@
-"""Models on the Hugging Face Hub, which is asked only for what the cache lacks."""
+"""Hugging Face's models and tokenizers. The Hub is asked only for what the cache lacks.
+
+Tokenizers neither pad nor truncate. Both `tokenizers` 1 and 0.23 are supported, because
+`transformers` requires the latter.
+"""
 
 import contextlib
+import json
+import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import Any
+
+import tokenizers
 
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.log import logger
@@ -39,6 +48,10 @@ PUBLISHERS = {name.partition("/")[0] for name in REVISIONS} | {
 _NAME = re.compile(
     r"(?P<scheme>hf://)?(?P<model>(?:(?P<owner>\w[\w.-]*)/)?\w[\w.-]*)(?:@(?P<revision>\w[\w.-]*))?"
 )
+Tokenizer = Any
+"""It has `encode`, `encode_batch`, `decode` and `get_vocab`. Its class differs by release."""
+
+_SPECIAL = ("[UNK]", "[SEP]", "[CLS]", "[PAD]", "[MASK]")
 
 
 def locate(
@@ -95,3 +108,52 @@ def locate(
         check(download(["config.json"]))
     logger.info("Downloading %s, once, into %s.", model, huggingface_hub.constants.HF_HUB_CACHE)
     return download(files)
+
+
+def read_tokenizer(path: Path) -> Tokenizer:
+    """Returns the tokenizer that a tokenizer.json describes."""
+    return _compile(tokenizers.Tokenizer.from_file(str(path)))
+
+
+def wordpiece(pieces: Iterable[str], lowercase: bool = True) -> Tokenizer:
+    """Returns BERT's tokenizer.
+
+    Args:
+        pieces: The vocabulary, in the order of its ids.
+        lowercase: Whether to lower the case and strip accents, as for an uncased model.
+    """
+    ids = {piece: at for at, piece in enumerate(pieces)}
+    marks = {"cls": ["[CLS]", ids["[CLS]"]], "sep": ["[SEP]", ids["[SEP]"]]}
+    description = {  # The releases share tokenizer.json's format, but not their constructors.
+        "version": "1.0",
+        "normalizer": {
+            "type": "BertNormalizer",
+            "clean_text": True,
+            "handle_chinese_chars": True,
+            "strip_accents": None,
+            "lowercase": lowercase,
+        },
+        "pre_tokenizer": {"type": "BertPreTokenizer"},
+        "post_processor": {"type": "BertProcessing", **marks},
+        "model": {
+            "type": "WordPiece",
+            "vocab": ids,
+            "unk_token": "[UNK]",
+            "continuing_subword_prefix": "##",
+            "max_input_chars_per_word": 100,
+        },
+    }
+    tokenizer = tokenizers.Tokenizer.from_str(json.dumps(description))
+    tokenizer.add_special_tokens([token for token in _SPECIAL if token in ids])
+    return _compile(tokenizer)
+
+
+def _compile(tokenizer: Any) -> Tokenizer:
+    if hasattr(tokenizer, "compile"):
+        if os.environ.get("TOKENIZERS_PARALLELISM") == "false":  # Only 0.23 reads it by itself.
+            tokenizers.set_max_threads(1)
+        tokenizer.padding = tokenizer.truncation = None
+        return tokenizer.compile()
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    return tokenizer

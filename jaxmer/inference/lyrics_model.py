@@ -10,16 +10,16 @@ heads turn the mean of those into emotions, neutral, quadrants, valence and arou
 import dataclasses
 import functools
 import itertools
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxmer import storage
+from jaxmer.backend import full_precision
 from jaxmer.datasets import tokens
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.features import batches, weight_files
@@ -29,13 +29,11 @@ from jaxmer.inference.moods import Mood
 from jaxmer.log import logger
 from jaxmer.models import bert, lyrics_heads
 from jaxmer.models.lyrics_heads import Array, Scores
-from jaxmer.models.precision import full_precision
+from jaxmer.music.songs import Song
 from jaxmer.readers import arguments
 
-if TYPE_CHECKING:
-    from jaxmer.music.songs import Song
-
-SIZES = ("small", "large", "open")
+SIZES = {name: name for name in ("small", "large", "open")}
+"""The sizes that ship, each with its folder in `exports.SHIPPED`."""
 
 MAX_TOKENS = 128
 """The most tokens that are read of a passage. One in English has about 60."""
@@ -51,7 +49,7 @@ class Inputs(NamedTuple):
     """Texts as `LyricsModel.apply` takes them. The first axis of every array is the texts.
 
     Attributes:
-        pieces: For each encoder, the numbers of the word pieces, as `[texts, passages, length]`.
+        pieces: For each encoder, the token ids, as `[texts, passages, length]`.
         masks: For each encoder, which of those are not padding.
         song: From 0 for a text as short as a line to 1 for one as long as a song.
         english: Whether the text is English.
@@ -81,27 +79,27 @@ class Text:
 
 
 def features(
-    sources: Sequence[TextEncoder], texts: Sequence[Text], *, cache: bool = False
+    encoders: Sequence[TextEncoder], texts: Sequence[Text], *, cache: bool = False
 ) -> np.ndarray:
     """Returns `[texts, width]`: each encoder's mean over a text's passages, concatenated."""
     passages = [text.passages for text in texts]
-    return np.hstack([source.encode_passages(passages, cache=cache) for source in sources])
+    return np.hstack([encoder.encode_passages(passages, cache=cache) for encoder in encoders])
 
 
 class LyricsModel:
     """Scores lyrics, or any other text. `load` makes one.
 
     Args:
-        sources: The encoders.
+        encoders: The text encoders, whose features are concatenated.
         weights: `english` is the head on all the encoders. `multilingual`, in a model that reads
             other languages, is the head on the first alone. `embedding` projects its features.
         research_only: Whether it learned from data that is licensed for research alone.
     """
 
     def __init__(
-        self, sources: Sequence[TextEncoder], weights: Mapping[str, Any], research_only: bool
+        self, encoders: Sequence[TextEncoder], weights: Mapping[str, Any], research_only: bool
     ) -> None:
-        self.encoders, self.research_only = sources, research_only
+        self.encoders, self.research_only = encoders, research_only
         self.weights = jax.tree.map(lambda array: np.asarray(array, np.float32), dict(weights))
 
     @property
@@ -131,21 +129,18 @@ class LyricsModel:
             )
         return self.score_texts(read)
 
-    def score(self, pieces: Sequence["Song"]) -> list[Mood]:
+    def score(self, songs: Sequence[Song]) -> list[Mood]:
         """Returns a mood for each song. A song is scored from its words, not from its lines."""
-        songs = [self._song_and_lines([line.text for line in piece.lines]) for piece in pieces]
-        found = self.score_texts([text for song in songs for text in song])
-        edges = itertools.pairwise(np.cumsum([0, *map(len, songs)]))
+        texts = [self._song_and_lines([line.text for line in song.lines]) for song in songs]
+        found = self.score_texts([text for song in texts for text in song])
+        edges = itertools.pairwise(np.cumsum([0, *map(len, texts)]))
         moods = []
-        for (whole, *_), (start, end) in zip(songs, edges, strict=True):
+        for (whole, *_), (start, end) in zip(texts, edges, strict=True):
             rows = Scores(*(array[start:end] for array in found))
-            if self._reads(whole):
-                place = np.stack([rows.valence, rows.arousal], axis=1)
-                moods.append(
-                    Mood(rows.emotions, rows.neutral, rows.quadrants, place, rows.embedding)
-                )
-            else:
-                moods.append(Mood(reason=_OTHER_LANGUAGE if whole.passages else ""))
+            values = np.stack([rows.valence, rows.arousal], axis=1)
+            mood = Mood(rows.emotions, rows.neutral, rows.quadrants, values, rows.embedding)
+            reason = _OTHER_LANGUAGE if whole.passages else ""
+            moods.append(mood if self._reads(whole) else Mood(reason=reason))
         return moods
 
     def _song_and_lines(self, lines: Sequence[str]) -> list[Text]:
@@ -166,14 +161,14 @@ class LyricsModel:
         embedding = self.weights["embedding"]
         shapes = (5,), (), (4,), (), (), embedding["centre"].shape[1:]
         found = Scores(*(np.full((len(texts), *shape), np.nan, np.float32) for shape in shapes))
-        for english, head, sources in (
+        for english, head, encoders in (
             (True, "english", self.encoders),
             (False, "multilingual", self.encoders[:1]),
         ):
             chosen = [at for at, t in enumerate(texts) if self._reads(t) and t.english == english]
             for start in range(0, len(chosen), _AT_ONCE):
                 rows = chosen[start : start + _AT_ONCE]
-                vectors = features(sources, [texts[at] for at in rows])
+                vectors = features(encoders, [texts[at] for at in rows])
                 # In single precision, BLAS rounds a row by its place, and equal texts would differ.
                 vectors = vectors.astype(np.float64)
                 song = np.array([texts[at].song for at in rows], np.float32)
@@ -248,7 +243,7 @@ def _padded(encoder: TextEncoder, texts: Sequence[Text]) -> tuple[np.ndarray, np
 def _mean_features(
     encoder: TextEncoder, weights: Mapping[str, Any], pieces: Array, mask: Array
 ) -> Array:
-    """Averages over each passage's pieces, and then over each text's passages."""
+    """Averages over each passage's tokens, and then over each text's passages."""
     length = pieces.shape[-1]
     batch = {"pieces": pieces.reshape(-1, length), "mask": mask.reshape(-1, length)}
     states = bert.hidden_states(encoder.options, weights, batch)
@@ -258,7 +253,7 @@ def _mean_features(
     return jnp.einsum("...pl,...plf->...f", shares, vectors.reshape(*mask.shape, -1))
 
 
-def load(size_or_folder: str | os.PathLike[str] = "small") -> LyricsModel:
+def load(size_or_folder: str | Path = "small") -> LyricsModel:
     """Reads a lyrics model.
 
     Args:
@@ -268,13 +263,10 @@ def load(size_or_folder: str | os.PathLike[str] = "small") -> LyricsModel:
     Raises:
         JaxmerError: There is no such model, or its files are damaged.
     """
-    if size_or_folder in SIZES:
-        folder = exports.SHIPPED / size_or_folder
-    elif not (folder := Path(size_or_folder).expanduser()).is_dir():
-        raise FileError(folder, "no such lyrics model", f"give a folder, or {', '.join(SIZES)}")
+    folder = exports.find(size_or_folder, SIZES)
     record, weights = exports.read(folder, "lyrics"), exports.read_weights(folder)
     with exports.reading(folder):
-        sources = [
+        encoders = [
             TextEncoder(
                 _trunk(folder, each["trunk"]) if each["name"] == BUILT_IN else each["name"],
                 each["layers"],
@@ -283,7 +275,7 @@ def load(size_or_folder: str | os.PathLike[str] = "small") -> LyricsModel:
             )
             for number, each in enumerate(record["encoders"])
         ]
-        return LyricsModel(sources, weights, record["research_only"])
+        return LyricsModel(encoders, weights, record["research_only"])
 
 
 def _adapters_key(number: int) -> str:

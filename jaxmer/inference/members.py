@@ -3,7 +3,6 @@
 The network of each is imported only with its export, so that text never waits for audio models.
 """
 
-import collections
 import dataclasses
 import functools
 import itertools
@@ -21,6 +20,7 @@ from jaxmer.features import harmony
 from jaxmer.inference import exports, moods, vectors
 from jaxmer.inference.moods import Mood, SongModel
 from jaxmer.metrics.predictions import Target
+from jaxmer.migrations import exports as migrations
 from jaxmer.music import keys
 from jaxmer.music.emotions import EMOTIONS
 from jaxmer.music.songs import Segment, Song
@@ -127,8 +127,7 @@ class TextMember(SongModel):
     """A text network. A song is the mean of its segments' logits, or of its lines' outputs.
 
     Its record has `segment_words`, the length of the texts that it learned from. It may have
-    `calibration`: for "line" and "song", a scale of the logits and then each class's bias. With
-    `counts`, a linear model of the song's TF-IDF adds to the segments' logits.
+    `calibration`: for "line" and "song", a scale of the logits and then each class's bias.
     """
 
     reads = embeds = ("lyrics",)
@@ -138,7 +137,7 @@ class TextMember(SongModel):
         super().__init__(folder, record)
         self._network: TrainedTextModel = exports.load_network(folder)
         self.target, self.languages = self._network.target, self._network.languages
-        self._counts = storage.read_json(folder / "counts.json") if record.get("counts") else None
+        self._counts = migrations.tfidf_model(folder, record)
 
     def score(self, songs: Sequence[Song]) -> list[Mood]:
         words = [_readable(song, self.languages) for song in songs]
@@ -168,7 +167,10 @@ class TextMember(SongModel):
         rows = _song_and_lines(found, list(map(len, words)))
         if segments:
             rows[0] = np.mean([known[text] for text in segments], 0)
-            rows[0, :count] = self._outputs(rows[0, :count] + self._counted(segments), "song")
+            if self._counts:
+                counted = tokens.words(tokens.clean(" ".join(segments)))
+                rows[0, :count] += migrations.tfidf_logits(self._counts, counted)
+            rows[0, :count] = self._outputs(rows[0, :count], "song")
         return Mood.of(self.target, rows[:, :count], rows[:, count:])
 
     def _segments(self, text: str) -> list[str]:
@@ -180,18 +182,6 @@ class TextMember(SongModel):
     def _outputs(self, logits: np.ndarray, level: str) -> np.ndarray:
         scale, *bias = self.record.get("calibration", {}).get(level, (1, 0))
         return self._network.objective.interpret(scale * logits + bias)
-
-    def _counted(self, texts: Sequence[str]) -> np.ndarray | float:
-        """The logits of TF-IDF. Each word has its IDF, and then its weight for each class."""
-        if not self._counts:
-            return 0.0
-        table, bias = self._counts["words"], np.array(self._counts["bias"])
-        words = tokens.words(tokens.clean(" ".join(texts)))
-        if not (counts := collections.Counter(word for word in words if word in table)):
-            return bias
-        rows = np.array([table[word] for word in counts])
-        values = (1 + np.log(list(counts.values()))) * rows[:, 0]
-        return np.asarray(values @ rows[:, 1:] / np.linalg.norm(values) + bias)
 
     def _width(self, name: str) -> int:
         return self._network.logits(["a"], embedding=True).shape[1] - len(self.target.names)

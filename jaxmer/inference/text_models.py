@@ -20,7 +20,6 @@ from jaxmer.features.batches import WHOLE, Batches, Inputs
 from jaxmer.inference import exports, vectors
 from jaxmer.metrics.predictions import Target
 from jaxmer.models import registry, text
-from jaxmer.models.embeddings import WithEmbedding
 from jaxmer.readers import arguments
 from jaxmer.training import objectives, supervised
 from jaxmer.zoo import elmo_models, encoder_models, subword_models
@@ -94,8 +93,7 @@ class TrainedTextModel:
             batches = Batches(inputs, rows, _BATCH, buckets=0)
         else:
             batches = Batches(self._inputs(prepared), rows, min(_BATCH, len(rows)), buckets=2)
-        network: Any = WithEmbedding(module) if embedding else module
-        return supervised.predict(network, variables, batches)[0]["logits"]
+        return supervised.predict(module, variables, batches, embedding=embedding)[0]["logits"]
 
     def encode(self, texts: str | Iterable[str]) -> dict[str, np.ndarray]:
         """Turns texts into the inputs of `apply`: arrays whose first axis is the texts."""
@@ -140,15 +138,14 @@ class TrainedTextModel:
         return prepared
 
     def _inputs(self, texts: Sequence[str]) -> Inputs:
-        inputs: Inputs = self.spec.inputs(self.setup, texts)  # type: ignore[misc]
-        return inputs
+        return self.spec.inputs(self.setup, texts)  # type: ignore[misc]
 
     def save(
         self, folder: storage.Place, about: Mapping[str, Any], card: str, *, small: bool = False
     ) -> None:
         """Writes the weights and all else that `load` needs, a frozen encoder included.
 
-        If `small`, large weights are stored as bytes, and a table has no rows for n-grams.
+        If `small`, large weights are stored in int8, and a table has no rows for n-grams.
         """
         spec, variables = self.spec, self.variables
         exports.begin(folder)

@@ -4,8 +4,14 @@ Format 2 added int8 weights and classifiers. Format 3 names a model of the regis
 pool names its rule and its members' folders, and a model of chords has one form.
 """
 
-from collections.abc import Callable, Mapping
+import collections
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Any
+
+import numpy as np
+
+from jaxmer import storage
 
 Record = dict[str, Any]
 
@@ -81,3 +87,18 @@ def _fusion(record: Record) -> Record:
 def _chords(old: Mapping[str, Any]) -> Record:
     defaults = {"target": old.get("kind", "classes"), "written_only": False, "valence": False}
     return {"model": "chords", **defaults, **old}
+
+
+def tfidf_model(folder: Path, record: Mapping[str, Any]) -> Record | None:
+    """Before format 3, a text export could have a linear model of TF-IDF beside its network."""
+    return storage.read_json(folder / "counts.json") if record.get("counts") else None
+
+
+def tfidf_logits(model: Record, words: Iterable[str]) -> np.ndarray:
+    """What it adds to a song's logits. Each word has its IDF, and then a weight for each class."""
+    table, bias = model["words"], np.array(model["bias"])
+    if not (counts := collections.Counter(word for word in words if word in table)):
+        return bias
+    rows = np.array([table[word] for word in counts])
+    values = (1 + np.log(list(counts.values()))) * rows[:, 0]
+    return np.asarray(values @ rows[:, 1:] / np.linalg.norm(values) + bias)

@@ -1,7 +1,7 @@
-"""BERT (Devlin et al. 2019), without its table of word pieces, which is updated by rows.
+"""BERT (Devlin et al. 2019), without its token embedding table, which is updated by rows.
 
 DistilBERT, RoBERTa and XLM-R are the same network. MPNet (Song et al. 2020) adds a learned bias
-for the distance between two pieces to the attention scores.
+for the distance between two tokens to the attention scores.
 """
 
 import dataclasses
@@ -42,7 +42,7 @@ class Layer(nn.Module):
     """Self-attention and a feed-forward network, each added to its input and normalised.
 
     The collection `adapters` may give a dense layer the matrices `a` and `b`, whose product is a
-    low-rank change to its kernel (LoRA, Hu et al. 2022).
+    low-rank update of its kernel (LoRA, Hu et al. 2022).
     """
 
     options: Options
@@ -96,9 +96,9 @@ def relative_buckets(length: int, buckets: int) -> np.ndarray:
 
 
 class Bert(nn.Module):
-    """The batch holds `vectors` of its distinct pieces, `pieces`, which index them, and `mask`.
+    """The batch holds `vectors` of its distinct tokens, `pieces`, which index them, and `mask`.
 
-    If a row holds several texts, `positions` gives each piece's place in its own.
+    If a row holds several texts, `positions` gives each token's position in its own.
     """
 
     options: Options

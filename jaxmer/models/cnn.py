@@ -1,22 +1,84 @@
 """The mel CNN (Parisi et al. 2019, section 4.2.1), from the waveform to logits."""
 
+import functools
 from collections.abc import Mapping
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
-from jaxmer.models import cpu, mel
+from jaxmer.models import cpu, spectral
 from jaxmer.models.conv_blocks import ConvBlock, Image
 from jaxmer.models.cpu.conv_block import CpuConvBlock
 
+RATE, DFT, HOP = 12_000, 512, 256
+FLOOR_DB = -80.0
+_BINS = DFT // 2 + 1
+# Adam moves a weight by about its rate a step, whatever the weight's size. At the paper's rate
+# that would soon bury the quiet bands under the loud ones' leakage.
+_KERNEL_STEP = 1e-3
 SHAPES = {  # Each block's channels, and its pool over bands and frames.
     "paper": ((64, (2, 4)), (128, (2, 4)), (128, (2, 4)), (128, (3, 5)), (64, (4, 4))),
     "compact": ((32, (2, 4)), (32, (3, 4)), (32, (2, 5)), (32, (2, 4)), (32, (4, 4))),
 }
 
 Spectrogram = Float[Array, "batch bands frames"]
+
+
+@functools.cache
+def _fourier_kernel() -> np.ndarray:
+    basis = np.fft.rfft(np.diag(spectral.hann(DFT)))
+    return np.concatenate([basis.real, basis.imag], 1).astype(np.float32)
+
+
+class Mel(nn.Module):
+    """A mel spectrogram as a layer (Choi, Joo and Kim 2017), in decibels below each clip's maximum.
+
+    `trained` is "all" for the Fourier kernels and the filters, "filters" or "none". A filter's
+    weights are learned as factors, so that they stay positive and within their band. Before
+    training, the outputs are librosa's.
+    """
+
+    bands: int = 128
+    trained: str = "all"
+    kernels: str = "fast"
+
+    @nn.compact
+    def __call__(self, audio: Float[Array, "batch samples"]) -> Float[Array, "batch bands frames"]:
+        fourier = None
+        if self.trained == "all":
+            offset = self.param("kernel_change", nn.initializers.zeros, (DFT, 2 * _BINS))
+            fourier = _fourier_kernel() + _KERNEL_STEP * offset
+        filters = self.variable(
+            "constants", "filters", spectral.mel_filters, RATE, DFT, self.bands
+        ).value
+        if self.trained != "none":
+            filters = filters * jnp.exp(
+                self.param("log_gains", nn.initializers.zeros, filters.shape)
+            )
+
+        if cpu.is_selected(self.kernels):
+            return cpu.rematerialised(
+                lambda clips: (_decibels(clips, fourier, filters), ()), audio, 2 * audio.shape[1]
+            )[0]
+        return _decibels(audio, fourier, filters)
+
+
+def _decibels(audio: Array, fourier: Array | None, filters: Array | np.ndarray) -> Array:
+    """The spectrum is the product with the matrix `fourier`, or without one, the FFT."""
+    # The default on an accelerator has 8 to 11 bits, and 80 dB need 14.
+    product = functools.partial(jnp.matmul, precision="highest")
+    if fourier is None:
+        power = spectral.power(spectral.stft(audio, DFT, HOP, pad_mode="constant"))
+    else:
+        frames = spectral.frame(audio, DFT, HOP, pad_mode="constant")
+        real, imaginary = jnp.split(product(frames, fourier), 2, 2)
+        power = real**2 + imaginary**2
+    decibels = 10 * jnp.log10(jnp.maximum(product(power, filters), 1e-10))
+    top = jax.lax.stop_gradient(decibels.max((1, 2), keepdims=True))
+    return jnp.maximum(decibels - top, FLOOR_DB).swapaxes(1, 2)
 
 
 class MelCnn(nn.Module):
@@ -49,12 +111,12 @@ class MelCnn(nn.Module):
 
     @nn.compact
     def __call__(self, batch: Mapping[str, Array], *, train: bool) -> dict[str, Array]:
-        x = mel.Mel(self.bands, self.mel_trained, self.kernels)(batch["audio"])
+        x = Mel(self.bands, self.mel_trained, self.kernels)(batch["audio"])
         if not self.published:
             # With nothing to learn before it, the first convolution need pass no gradient back.
             learns = self.mel_trained != "none"
             norm = nn.BatchNorm(not train, axis=1, momentum=0.0, use_scale=learns, use_bias=learns)
-            x = norm(x - mel.FLOOR_DB / 2)
+            x = norm(x - FLOOR_DB / 2)
         if train and self.masks:
             x = spec_augment(self.make_rng("dropout"), x, self.masks)
 

@@ -20,17 +20,17 @@ LOGITS = 10
 SIGNS = np.array(list(QUADRANTS.values()), np.float32)
 
 _JOY, _UNPLEASANT = 1, np.array([0, 2, 3, 4])
-_FLOOR = 0.02  # Added to each emotion's chance, so that where all are unlikely none stands out.
+_FLOOR = 0.02  # Added to each emotion's probability, so that none stands out if all are low.
 _COUPLING = 2.0  # The log-odds of positive valence that pure joy adds, and pure sadness takes.
 _LINE_WORDS, _SONG_WORDS = 24, 64
 
 
 class Scores(NamedTuple):
-    """What the model says of texts. Each array's leading axes are those of the texts.
+    """Per-text predictions. Each array's leading axes are those of the texts.
 
     Attributes:
         emotions: `[..., 5]` shares of sadness, joy, fear, anger and disgust, which sum to 1.
-        neutral: The chance that the words carry none of the five.
+        neutral: The probability that the words carry none of the five.
         quadrants: `[..., 4]` probabilities of happy, angry, sad and relaxed.
         valence: From -1 to 1.
         arousal: From -1 to 1.
@@ -69,8 +69,8 @@ def sigmoid(x: Array) -> Array:
 def interpret(logits: Array) -> Scores:
     """Turns `[..., LOGITS]` into scores. Joy's lead over the other emotions raises the valence."""
     xp = logits.__array_namespace__()
-    chances = sigmoid(logits[..., :5]) + _FLOOR
-    emotions = chances / chances.sum(-1, keepdims=True)
+    present = sigmoid(logits[..., :5]) + _FLOOR
+    emotions = present / present.sum(-1, keepdims=True)
     lead = emotions[..., _JOY] - emotions[..., _UNPLEASANT].max(-1)
     coupled = logits[..., 6:] + _COUPLING / 2 * lead[..., None] * SIGNS[:, 0]
     odds = xp.exp(coupled - coupled.max(-1, keepdims=True))

@@ -16,9 +16,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from jaxmer.backend import full_precision
 from jaxmer.models import spectral
 from jaxmer.models.conv_blocks import max_over
-from jaxmer.models.precision import full_precision
 
 RATE, DFT, HOP, BANDS = 16_000, 512, 256, 96
 PATCH_FRAMES = 187

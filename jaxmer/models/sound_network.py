@@ -15,8 +15,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from jaxmer.backend import full_precision
 from jaxmer.models import descriptors, musicnn
-from jaxmer.models.precision import full_precision
 
 KINDS = ("music", "speech", "noise", "tone")
 CORNERS = np.array([(1, 1), (-1, 1), (-1, -1), (1, -1)])

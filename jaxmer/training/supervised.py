@@ -15,10 +15,10 @@ import optax
 from jax.sharding import Mesh
 from jaxtyping import Array
 
+from jaxmer.backend import full_precision
 from jaxmer.errors import JaxmerError
 from jaxmer.features.batches import Arrays, Feed, LazyRows, Sweep
 from jaxmer.migrations import workdirs as migrations
-from jaxmer.models.precision import full_precision
 from jaxmer.training import devices, optimisers
 from jaxmer.training.objectives import Loss, Measure
 
@@ -40,28 +40,52 @@ def _look_up(variables: Variables, batch: Mapping[str, Array]) -> tuple[Variable
 
 
 @full_precision()
-def infer(model: nn.Module, variables: Variables, batch: Mapping[str, Array]) -> Any:
-    """The module's outputs for one batch, without dropout. It is a pure function."""
-    return model.apply(*_look_up(variables, batch), train=False)
+def infer(
+    model: nn.Module, variables: Variables, batch: Mapping[str, Array], embedding: bool = False
+) -> Any:
+    """The module's outputs for one batch, without dropout. It is a pure function.
+
+    With `embedding`, its `logits` are `[..., outputs + width]`. Each row is followed by the input
+    of the last `nn.Dense` that has a row for each of them, or if there is none, by itself again.
+    """
+    inputs: list[Array] = []
+
+    def record(call: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
+        if isinstance(context.module, nn.Dense) and context.method_name == "__call__":
+            inputs.extend(args[:1])
+        return call(*args, **kwargs)
+
+    with nn.intercept_methods(record):
+        outputs: Any = model.apply(*_look_up(variables, batch), train=False)
+    if not embedding:
+        return outputs
+    logits = outputs["logits"]
+    features = next((x for x in inputs[::-1] if x.shape[:-1] == logits.shape[:-1]), logits)
+    return {"logits": jnp.concatenate([logits, features], -1, dtype=jnp.float32)}
 
 
 @functools.cache
 def _compiled(mesh: Mesh) -> Callable[..., Any]:
-    return jax.jit(infer, static_argnums=0, out_shardings=devices.everywhere(mesh))
+    return jax.jit(infer, static_argnums=(0, 3), out_shardings=devices.everywhere(mesh))
 
 
 def predict(
-    model: nn.Module, variables: Variables, batches: Sweep, mesh: Mesh | None = None
+    model: nn.Module,
+    variables: Variables,
+    batches: Sweep,
+    mesh: Mesh | None = None,
+    *,
+    embedding: bool = False,
 ) -> tuple[Arrays, np.ndarray]:
     """The outputs for each example once, and the examples' numbers, in ascending order.
 
-    Without a `mesh`, only this process's devices take part.
+    Without a `mesh`, only this process's devices take part. `embedding` is that of `infer`.
     """
     mesh = mesh or devices.mesh(batches.batch_size, local=True)
     variables = devices.replicate(variables, mesh)
     parts = []
     for batch in batches:
-        made = _compiled(mesh)(model, variables, devices.shard(batch, mesh))
+        made = _compiled(mesh)(model, variables, devices.shard(batch, mesh), embedding)
         made["examples"] = batch["examples"]
         parts.append({name: np.asarray(value)[batch["real"]] for name, value in made.items()})
     outputs = {}

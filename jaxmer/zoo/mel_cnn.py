@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxmer.datasets import corpora
 from jaxmer.errors import FileError, JaxmerError
-from jaxmer.models import cnn, mel
+from jaxmer.models import cnn
 from jaxmer.models.audio import AudioSpec
 from jaxmer.models.registry import Setup, register_model
 
@@ -66,7 +66,7 @@ register_model(
         "Mel CNN, $shape",
         _module,
         first_weights=_first_weights,
-        sample_rate=mel.RATE,
+        sample_rate=cnn.RATE,
         notice=_notice,
     )
 )

@@ -8,7 +8,7 @@ import soundfile
 
 import jaxmer
 from benchmarks import tiny_jobs
-from jaxmer.inference import separators, stem_files
+from jaxmer.inference import separators
 from jaxmer.metrics import separation
 from jaxmer.readers import audio
 from tests import sounds
@@ -23,7 +23,7 @@ def test_stems_have_the_inputs_form_and_add_up_to_it(tmp_path, cli, rate, shape)
     status, _, err = cli("separate", tmp_path / "in", f"--out={tmp_path / 'out'}")
     assert (status, err.count("\n"), "bad.mp3: corrupt" in err) == (1, 1, True)
     (voice, found), (rest, _) = (
-        soundfile.read(tmp_path / f"out/my song/{s}.wav") for s in stem_files.STEMS
+        soundfile.read(tmp_path / f"out/my song/{s}.wav") for s in separators.STEMS
     )
     assert found == rate
     np.testing.assert_allclose(voice + rest, soundfile.read(song)[0], atol=1e-6)
@@ -55,7 +55,7 @@ def test_the_shipped_separator_gains_on_a_singer_it_never_heard(corpus):
     song = next(f for f in folders if f.name.split("_")[0] not in separator.about["singers_heard"])
     stems = [
         audio.open_sound(next(song.glob(f"{s}.*"))).mono(16_000)[:160_000, None]
-        for s in stem_files.STEMS
+        for s in separators.STEMS
     ]
     voice, rest = (0.05 * stem / stem.std() for stem in stems)
     found = np.concatenate([part for part, _ in separator.separate([voice + rest], 16_000)])

@@ -19,7 +19,7 @@ from gensim.test.utils import datapath
 from jaxmer import storage
 from jaxmer.datasets import corpora
 from jaxmer.errors import FileError, JaxmerError
-from jaxmer.features import downloads, fasttext_files
+from jaxmer.features import downloads, subwords
 
 FILES = {"a b/Who? #1.txt": b"G\nla\n", "c.txt": b"C\nlo\n"}
 
@@ -119,9 +119,11 @@ def test_half_an_archive_or_half_its_file_never_counts(server):
 def test_a_gz_file_of_fasttext_reads_as_the_plain_one(tmp_path, name):
     plain, packed = Path(datapath(name)), tmp_path / f"{name}.gz"
     packed.write_bytes(gzip.compress(plain.read_bytes(), 1))
-    (one, table), (other, same) = (fasttext_files.read(f, {"harbour"}, 50) for f in (plain, packed))
+    (one, table), (other, same) = (
+        subwords.read_fasttext(f, {"harbour"}, 50) for f in (plain, packed)
+    )
     assert one.words == other.words
     np.testing.assert_array_equal(table, same)
     packed.write_bytes(packed.read_bytes()[:5_000])
     with pytest.raises(FileError, match="not a whole gzip file"):
-        fasttext_files.read(packed, set(), 50)
+        subwords.read_fasttext(packed, set(), 50)

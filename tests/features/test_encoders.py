@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 from jaxmer.errors import JaxmerError
-from jaxmer.features import elmo as elmo_files
 from jaxmer.features.batches import pad
 from jaxmer.features.encoders import TextEncoder, TokenInputs
 from jaxmer.models import bert, elmo
+from jaxmer.zoo import elmo_models
 
 TEXTS = ["the lamps and you", "", "Every boat has gone to sleep, café!"]
 
@@ -21,10 +21,10 @@ TEXTS = ["the lamps and you", "", "Every boat has gone to sleep, café!"]
 def test_elmo_matches_the_official_outputs(corpus):
     """The reference carries its state from batch to batch, which is to read on in one sequence."""
     folder = corpus("elmo_tiny") / "test_fixtures/elmo"
-    options = elmo_files.read_options(folder / "options.json")
-    variables = {"params": elmo_files.read_weights(folder / "lm_weights.hdf5", options)}
+    options = elmo_models.read_options(folder / "options.json")
+    variables = {"params": elmo_models.read_weights(folder / "lm_weights.hdf5", options)}
     streams = json.loads((folder / "sentences.json").read_text())
-    inputs = elmo_files.CharacterInputs(
+    inputs = elmo_models.CharacterInputs(
         options, [text.split() for stream in streams for text in stream]
     )
     batch = inputs.collate(np.arange(30), inputs.lengths.max())
@@ -47,7 +47,7 @@ def test_elmo_matches_the_official_outputs(corpus):
 
 def test_the_language_model_cannot_see_the_word_that_it_predicts():
     options = elmo.Options(cell=8, projection=4)
-    batch = elmo_files.CharacterInputs(options, [["a", "b", "c"], ["a", "x", "c"]]).collate(
+    batch = elmo_models.CharacterInputs(options, [["a", "b", "c"], ["a", "x", "c"]]).collate(
         np.arange(2), 5
     )
     model = elmo.BiLm(options)

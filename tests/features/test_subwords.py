@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxmer.errors import JaxmerError
-from jaxmer.features import downloads, fasttext_files, subwords
+from jaxmer.features import downloads, subwords
 from jaxmer.models import pairs, skipgram, text
 
 UNSEEN = ["harbourless", "café", "naïveté", "ночь"]
@@ -40,15 +40,15 @@ def test_ngrams_and_hashes_are_fasttexts(word, shortest, longest):
 def test_a_bin_gives_gensims_vectors_for_seen_and_unseen_words(name, monkeypatch):
     theirs = gensim.models.fasttext.load_facebook_vectors(datapath(name))
     words = [word for word in theirs.index_to_key[::7] if word != "</s>"] + UNSEEN
-    monkeypatch.setattr(fasttext_files, "COMMON_WORDS", 5)
-    lexicon, table = fasttext_files.read(Path(datapath(name)), set(words), 0)
+    monkeypatch.setattr(subwords, "COMMON_WORDS", 5)
+    lexicon, table = subwords.read_fasttext(Path(datapath(name)), set(words), 0)
     assert len(lexicon.words) < len(theirs) / 5
     np.testing.assert_allclose(lexicon.vectors(words, table), theirs[words], atol=1e-5)
 
 
 def test_a_vec_keeps_its_vectors_and_places_an_unseen_word_by_its_spelling():
     theirs = gensim.models.KeyedVectors.load_word2vec_format(datapath("lee_fasttext.vec"))
-    lexicon, table = fasttext_files.read(
+    lexicon, table = subwords.read_fasttext(
         Path(datapath("lee_fasttext.vec")), {"Afghanistans"}, 100_000
     )
     np.testing.assert_allclose(
@@ -75,7 +75,7 @@ def test_a_vec_keeps_its_vectors_and_places_an_unseen_word_by_its_spelling():
 def test_broken_files(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(JaxmerError, match=message):
-        fasttext_files.read(tmp_path / name, set(), 10)
+        subwords.read_fasttext(tmp_path / name, set(), 10)
 
 
 def test_weights_are_downloaded_and_unzipped_once(tmp_path):

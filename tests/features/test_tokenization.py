@@ -7,7 +7,7 @@ import hypothesis.strategies as st
 import pytest
 import tokenizers
 
-from jaxmer.features import encoders, tokenization
+from jaxmer.features import encoders, hub
 
 PIECES = "[PAD] [UNK] [CLS] [SEP] [MASK] cafe Café love ##d ##s , ' t don 愛 a ##a".split()
 
@@ -26,7 +26,7 @@ PIECES = "[PAD] [UNK] [CLS] [SEP] [MASK] cafe Café love ##d ##s , ' t don 愛 a
     ],
 )
 def test_wordpiece(text, lowercase, expected):
-    found = tokenization.wordpiece(PIECES, lowercase).encode(text).ids
+    found = hub.wordpiece(PIECES, lowercase).encode(text).ids
     assert [PIECES[at] for at in found] == ["[CLS]", *expected.split(), "[SEP]"]
 
 
@@ -37,7 +37,7 @@ def test_wordpiece(text, lowercase, expected):
 def test_wordpiece_matches_the_reference(parts, lowercase):
     ids, text = {piece: at for at, piece in enumerate(PIECES)}, "".join(parts)
     expected = tokenizers.BertWordPieceTokenizer(ids, lowercase=lowercase).encode(text).ids
-    assert tokenization.wordpiece(PIECES, lowercase).encode(text).ids == expected
+    assert hub.wordpiece(PIECES, lowercase).encode(text).ids == expected
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n"])
@@ -58,5 +58,5 @@ def test_the_padding_and_truncation_of_a_tokenizer_json_are_ignored(tmp_path):
         "model": {"type": "WordLevel", "vocab": {"[UNK]": 0, "la": 1}, "unk_token": "[UNK]"},
     }
     (path := tmp_path / "tokenizer.json").write_text(json.dumps(description))
-    found = tokenization.load(path).encode_batch(["la la lo la", "la"])
+    found = hub.read_tokenizer(path).encode_batch(["la la lo la", "la"])
     assert [encoding.ids for encoding in found] == [[1, 1, 0, 1], [1]]

@@ -10,7 +10,7 @@ import hypothesis.strategies as st
 import pytest
 
 from jaxmer.features import transcription
-from jaxmer.features.whisper import Window
+from jaxmer.features.transcription import Window
 from tests import sounds
 
 SUNG = (0, 4, "the lamps along the harbour wall", -0.4)

@@ -228,3 +228,8 @@ def test_a_copy_finds_its_trunk_and_refuses_another(tmp_path):
         lyrics_model.load(folder)
     with pytest.raises(JaxmerError, match="small, large, open"):
         lyrics_model.load("medium")
+
+
+@pytest.mark.parametrize("size", lyrics_model.SIZES)
+def test_a_size_names_the_folder_that_ships(size):
+    assert exports.find(size, lyrics_model.SIZES) == exports.SHIPPED / size

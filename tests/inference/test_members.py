@@ -12,8 +12,8 @@ import soundfile
 import jaxmer
 from jaxmer.inference import pools, predictor
 from jaxmer.models import musicnn
-from jaxmer.models.embeddings import WithEmbedding
 from jaxmer.music.songs import Segment
+from jaxmer.training import supervised
 from tests import ROOT, STORED
 
 LINES = ["the night is long and the water is cold", "I love the day"]
@@ -97,7 +97,7 @@ def test_a_network_whose_dense_layers_read_tokens_is_embedded_by_its_logits():
     batch = {"x": np.arange(24.0).reshape(2, 3, 4)}
     variables = PerToken().init(jax.random.key(0), batch, train=False)
     logits = PerToken().apply(variables, batch, train=False)["logits"]
-    found = WithEmbedding(PerToken()).apply(variables, batch, train=False)["logits"]
+    found = supervised.infer(PerToken(), variables, batch, embedding=True)["logits"]
     np.testing.assert_array_equal(found, np.hstack([logits, logits]))
 
 

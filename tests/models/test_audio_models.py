@@ -8,7 +8,7 @@ import librosa
 import numpy as np
 import pytest
 
-from jaxmer.models import cnn, conv_blocks, cpu, mel, wave_u_net
+from jaxmer.models import cnn, conv_blocks, cpu, wave_u_net
 from jaxmer.models.cpu import conv_block, convolutions, lstm
 
 RNG = np.random.default_rng(0)
@@ -35,7 +35,7 @@ def assert_same_with_gradients(ours, plain, *args):
 @pytest.mark.parametrize("trained", ["all", "none"])
 def test_the_mel_layer_starts_as_librosas(trained):
     audio = normal(1, 3_000) + 30 * np.sin(np.arange(3_000, dtype="f"))
-    found, _ = jax.jit(mel.Mel(128, trained).init_with_output)(jax.random.key(0), audio)
+    found, _ = jax.jit(cnn.Mel(128, trained).init_with_output)(jax.random.key(0), audio)
     power = librosa.feature.melspectrogram(y=audio[0], sr=12_000, n_fft=512, hop_length=256)
     np.testing.assert_allclose(found[0], librosa.power_to_db(power, ref=np.max), atol=0.02)
 
@@ -43,16 +43,16 @@ def test_the_mel_layer_starts_as_librosas(trained):
 def test_the_mel_layer_has_the_same_gradients_in_chunks(monkeypatch):
     monkeypatch.setattr(cpu, "_HELD_VALUES", 1)
     audio = normal(8, 600)
-    variables = jax.jit(mel.Mel(16).init)(jax.random.key(0), audio)
+    variables = jax.jit(cnn.Mel(16).init)(jax.random.key(0), audio)
     fast, plain = (
-        lambda params, choice=choice: mel.Mel(16, "all", choice).apply(variables | params, audio)
+        lambda params, choice=choice: cnn.Mel(16, "all", choice).apply(variables | params, audio)
         for choice in cpu.CHOICES
     )
     assert_same_with_gradients(fast, plain, {"params": variables["params"]})
 
 
 def test_the_mel_layer_learns_and_silence_gives_no_nan():
-    layer, audio = mel.Mel(), np.stack([normal(1_000), np.zeros(1_000, "f")])
+    layer, audio = cnn.Mel(), np.stack([normal(1_000), np.zeros(1_000, "f")])
     variables = jax.jit(layer.init)(jax.random.key(0), audio)
     gradient = jax.jit(jax.grad(lambda p: layer.apply(variables | {"params": p}, audio).sum()))
     for leaf in jax.tree.leaves(gradient(variables["params"])):
@@ -126,7 +126,7 @@ def test_only_a_cpu_gets_the_cpus_kernels(backend, tuned, monkeypatch):
 
 @pytest.mark.slow
 def test_the_papers_batch_needs_under_2_gb_of_scratch_space():
-    model, batch = cnn.MelCnn(4), {"audio": jax.ShapeDtypeStruct((64, 30 * mel.RATE), "float32")}
+    model, batch = cnn.MelCnn(4), {"audio": jax.ShapeDtypeStruct((64, 30 * cnn.RATE), "float32")}
     variables = jax.eval_shape(lambda x: model.init(jax.random.key(0), x, train=False), batch)
 
     def loss(variables, batch):

@@ -17,7 +17,7 @@ import soxr
 import jaxmer
 from jaxmer.datasets import songs as song_loader
 from jaxmer.errors import FileError, JaxmerError
-from jaxmer.inference import stem_files
+from jaxmer.inference import separators
 from jaxmer.music.songs import Song
 from jaxmer.readers import artists, audio, discovery
 from jaxmer.readers.audio import decoding, tags, waveforms
@@ -363,7 +363,7 @@ def test_stems_never_replace_an_input(tmp_path):
     before = own.read_bytes()
     for inputs in ([tmp_path], [song, own], [song, tmp_path / "link.wav"]):
         with pytest.raises(FileError, match="an input is also an output"):
-            list(stem_files.write_stems(inputs, tmp_path, halves, overwrite=True))
+            list(separators.write_stems(inputs, tmp_path, halves, overwrite=True))
     assert (own.read_bytes(), list(own.parent.iterdir())) == (before, [own])
 
 
@@ -374,10 +374,10 @@ def test_no_unfinished_stem_is_left(tmp_path):
 
     song = jaxmer.Song(audio=TONE, rate=16_000, title="A/B")
     with pytest.raises(KeyboardInterrupt):
-        list(stem_files.write_stems([song], tmp_path, interrupted, overwrite=False))
+        list(separators.write_stems([song], tmp_path, interrupted, overwrite=False))
     assert not list(tmp_path.iterdir())
     (tmp_path / "A_B").mkdir()
     (tmp_path / "A_B/.vocals.wav.7.partial").write_bytes(b"of a process that was killed")
-    (folder,) = stem_files.write_stems([song], tmp_path, halves, overwrite=False)
+    (folder,) = separators.write_stems([song], tmp_path, halves, overwrite=False)
     assert sorted(file.name for file in folder.iterdir()) == ["accompaniment.wav", "vocals.wav"]
     np.testing.assert_array_equal(soundfile.read(folder / "vocals.wav")[0], TONE / 2)

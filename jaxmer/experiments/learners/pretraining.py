@@ -17,8 +17,7 @@ from jaxmer.datasets import tokens
 from jaxmer.errors import JaxmerError
 from jaxmer.experiments.learners.base import Context
 from jaxmer.experiments.learners.networks import trainer_stage
-from jaxmer.features import downloads, encoders, fasttext_files, subwords
-from jaxmer.features import elmo as elmo_files
+from jaxmer.features import downloads, encoders, subwords
 from jaxmer.features.batches import Arrays, Batches
 from jaxmer.features.subwords import Lexicon
 from jaxmer.models import elmo, pairs
@@ -50,7 +49,7 @@ class Pretraining:
             yield self._lyrics2vec()
         if "bilm" in needed:
             file = self.config.elmo.options
-            options = elmo_files.read_options(downloads.locate(file)) if file else elmo.Options()
+            options = elmo_models.read_options(downloads.locate(file)) if file else elmo.Options()
             self.workdir.write_json(elmo_models.OPTIONS, dataclasses.asdict(options))
             if not self.config.elmo.weights:
                 yield self._bilm(options)
@@ -109,7 +108,7 @@ class Pretraining:
             # Published vectors are looked up for every word of the data, which trains nothing.
             texts = (*self.train, *self.validation, *self._words("test"))
             wanted = frozenset(word for text in texts for word in text)
-            lexicon, table = fasttext_files.read(
+            lexicon, table = subwords.read_fasttext(
                 downloads.locate(options.start), wanted, options.buckets
             )
         start = safetensors.numpy.save({"table": table.astype(np.float32)})
@@ -151,7 +150,7 @@ class Pretraining:
         config = self.config
         words = ["<S>", "</S>", *list(self._counts())[: config.elmo.vocabulary]]
         ids = {word: number for number, word in enumerate(words, 1)}  # 0 is any other word.
-        inputs = elmo_files.CharacterInputs(options, [*self.train, *self.validation], ids)
+        inputs = elmo_models.CharacterInputs(options, [*self.train, *self.validation], ids)
         train, validation = (
             Batches(
                 inputs,
@@ -182,7 +181,7 @@ class Pretraining:
     def _bilm_weights(self) -> dict[str, Any]:
         if file := self.config.elmo.weights:
             options = elmo_models.options(self.workdir.path)
-            return elmo_files.read_weights(downloads.locate(file), options)
+            return elmo_models.read_weights(downloads.locate(file), options)
         return dict(self.workdir.best("bilm").variables["params"]["pretrained"])
 
 
