@@ -161,6 +161,11 @@ class Dataset:
         """Each example's label as a JSON value."""
         return to_plain(self.target, self.labels)
 
+    def plain_heads(self) -> list[Any]:
+        """As `plain`; but with several heads, each example has a list of its labels in all."""
+        plain = [to_plain(*head) for head in self.heads.values()]
+        return list(zip(*plain, strict=True)) if plain[1:] else plain[0]
+
     @functools.cached_property
     def words(self) -> list[list[str]]:
         """Each example's text, cleaned and cut into words."""

@@ -1,38 +1,26 @@
-"""The loader's first two steps: it finds the songs of each source, and labels what is sung."""
+"""The sources of a run's songs, and the steps of loading that depend on what an example is."""
 
+import abc
 import collections
-import contextlib
 import dataclasses
-import enum
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import ClassVar
 
 import tqdm
 from ml_collections import ConfigDict
 
-from jaxmer import settings, storage
-from jaxmer.datasets import corpora, skipping, songs, starter, tokens
+from jaxmer import settings
+from jaxmer.datasets import corpora, skipping, starter
+from jaxmer.datasets.dataset import Dataset
+from jaxmer.datasets.sounds import Form
 from jaxmer.errors import FileError, JaxmerError
-from jaxmer.music.songs import CLASSES, CURVES, MULTI_LABEL, TARGETS, Segment, Song
-from jaxmer.readers import files, labelled
-from jaxmer.readers.lyrics import lyric_files, synced
+from jaxmer.music.songs import CLASSES, CURVES, TARGETS, Segment, Song
+from jaxmer.readers import labelled
 from jaxmer.readers.tables import labels
 from jaxmer.readers.tables.labels import Wanted
 
 _WRITTEN: tuple[corpora.Kind, ...] = ("lyrics", "clips")
-
-
-class Unit(enum.Enum):
-    """What a run takes for an example."""
-
-    TEXT = "lyrics"
-    AUDIO = "audio"
-    SONG = ""  # A part of one, with any of chords, lyrics and audio.
-
-    @classmethod
-    def of(cls, data: ConfigDict, inputs: Collection[str]) -> "Unit":
-        lone: dict[tuple[str, ...], Unit] = {("lyrics",): cls.TEXT, ("audio",): cls.AUDIO}
-        return cls.SONG if "modalities" in data else lone.get(tuple(inputs), cls.SONG)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -46,6 +34,16 @@ class Source:
     wanted: Wanted
     name: str = ""
     held_out: bool = False  # Whether all of it is for testing.
+
+    def no_label(self, place: str | Path) -> FileError:
+        """The error for a song that has no label, which says how to give it one."""
+        if self.corpus:
+            detail = f"it has none for --config.data.target={self.wanted.target}"
+        elif self.wanted.target == CLASSES:
+            detail = "give it one in a table, or put it in a folder named for its class"
+        else:
+            detail = "give it a row in the table"
+        return FileError(place, "no label", detail)
 
 
 @dataclasses.dataclass(eq=False, slots=True)
@@ -79,12 +77,89 @@ class LabelledSong:
     group: str = ""
 
 
-def named(data: ConfigDict, unit: Unit, *, merged: bool) -> list[Source]:
+LabelledSongs = Sequence[LabelledSong]
+
+
+@dataclasses.dataclass
+class Examples(abc.ABC):
+    """Makes one kind of example from songs. `loader.load` calls the methods in this order.
+
+    Attributes:
+        only: The one input that each example has, "lyrics" or "audio"; or empty for any.
+        data: The config's section.
+        inputs: Those that the run takes.
+        unlabelled: The names of the corpora or paths that have more text.
+        errors: Why each file, row or clip was left out.
+        skipped: Counts the lines and songs that were left out, by reason.
+    """
+
+    only: ClassVar[str]
+    data: ConfigDict
+    inputs: Collection[str]
+    unlabelled: Sequence[str]
+    errors: list[FileError] = dataclasses.field(default_factory=list)
+    skipped: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
+
+    def read(self, source: Source) -> list[LabelledSong]:
+        """The songs of a source that have labels, of which there must be one."""
+        root, found = _find(source, self.data, self.only)
+        (listed, errors), earlier = skipping.separate(found), len(self.errors)
+        self.errors += errors
+        kept: list[LabelledSong] = []
+        for song in tqdm.tqdm(listed, "Reading", leave=False, disable=None):
+            try:
+                kept += self.label(song, source)
+            except FileError as error:
+                self.errors.append(error)
+        if not kept:
+            raise self.nothing_read(source, root, self.errors[earlier:])
+        return kept
+
+    @abc.abstractmethod
+    def label(self, song: Song, source: Source) -> Iterator[LabelledSong]:
+        """The songs in one that was found, each with its labelled lines."""
+
+    def nothing_read(self, source: Source, root: Path, errors: Sequence[FileError]) -> JaxmerError:
+        """The error for a source that gave no song."""
+        return skipping.nothing_read(root, errors, "no audio files" if self.only else "no songs")
+
+    def decode(self, songs: LabelledSongs, forms: Mapping[str, Form], rate: int) -> LabelledSongs:
+        """Decodes any recordings in each form. Returns the songs that are still of use."""
+        return songs
+
+    @abc.abstractmethod
+    def deduplicate(
+        self, songs: LabelledSongs, given: Collection[str]
+    ) -> tuple[LabelledSongs, list[str]]:
+        """Sets each song's `copy`. Returns those that are kept, and notes for the report.
+
+        `given` names the sources whose own split is kept.
+        """
+
+    def segments(self, each: LabelledSong, part: str) -> tuple[str, Sequence[Segment]]:
+        """The prefix of a song's example ids, given its part of the split; and their segments."""
+        return each.name, each.song.lines
+
+    @abc.abstractmethod
+    def complete(self, found: Dataset, owners: LabelledSongs, cut: Sequence[Segment]) -> Dataset:
+        """Adds the inputs and the fingerprints, given each example's song and segment."""
+
+    def recordings(self, songs: LabelledSongs) -> dict[str, str] | None:
+        """The digest of each song's recording by name, or None for text."""
+        return None
+
+    @abc.abstractmethod
+    def restore(self, found: Dataset, songs: LabelledSongs) -> Dataset:
+        """In place of all from `deduplicate` on: adds the inputs to a dataset that was stored."""
+
+
+def named(data: ConfigDict, only: str, *, merged: bool) -> list[Source]:
     """The sources that `config.data` names.
 
     Each of several corpora is read for `data.target` if it has such labels, or else for its own
     kind of label; unless they are to be `merged` as one.
     """
+    is_text = only == "lyrics"
     if (target := data.get("target", CLASSES)) not in TARGETS:
         known = ", ".join(TARGETS)
         raise JaxmerError(f"--config.data.target must be one of {known}, not {target!r}")
@@ -94,20 +169,20 @@ def named(data: ConfigDict, unit: Unit, *, merged: bool) -> list[Source]:
     names = settings.split_names(",".join([data.corpus, *held_out]))
     if held_out and held_out == names:
         raise JaxmerError("--config.data.test_corpora needs another corpus to learn from")
-    if unit is Unit.TEXT and wanted.target == CURVES:
+    if is_text and wanted.target == CURVES:
         raise JaxmerError(f"--config.data.target={CURVES} is for the audio and fusion jobs")
-    if data.path and len(names) > (unit is not Unit.TEXT):
-        hint = "; more text can go in --config.data.unlabelled" if unit is Unit.TEXT else ""
+    if data.path and len(names) > (not is_text):
+        hint = "; more text can go in --config.data.unlabelled" if is_text else ""
         what = "several corpora" if names[1:] else "a corpus"
         raise JaxmerError(f"give {what} or --config.data.path, not both{hint}")
     if data.get("labels") and not data.path:
-        what = "lyrics" if unit is Unit.TEXT else "audio"
+        what = "lyrics" if is_text else "audio"
         raise JaxmerError(
             f"--config.data.labels needs --config.data.path, the {what} that it labels"
         )
     found = []
     for name in names:
-        corpus = corpora.get(name, "recordings", *(() if unit is Unit.AUDIO else _WRITTEN))
+        corpus = corpora.get(name, "recordings", *(() if only == "audio" else _WRITTEN))
         own = corpus.targets if names[1:] and not merged else ()
         target = wanted.target if wanted.target in own or not own else own[0]
         asked = dataclasses.replace(wanted, target=target)
@@ -115,73 +190,12 @@ def named(data: ConfigDict, unit: Unit, *, merged: bool) -> list[Source]:
     return found or [Source(None, wanted)]
 
 
-def read(
-    source: Source, data: ConfigDict, unit: Unit, *, chords: bool, skipped: collections.Counter[str]
-) -> tuple[list[LabelledSong], list[FileError]]:
-    """The songs of a source that have labels, and an error for each of the others.
-
-    Args:
-        source: What to read.
-        data: The config's section.
-        unit: What an example is.
-        chords: Whether to recognise the chords of recordings.
-        skipped: Counts the lines of text that are left out, by reason.
-    """
-    root, found = _find(source, data, unit)
-    listed, errors = skipping.separate(found)
-    kept: list[LabelledSong] = []
-    for song in tqdm.tqdm(listed, "Reading", leave=False, disable=None):
-        try:
-            if unit is Unit.TEXT:
-                kept += _label_text(song, source, skipped)
-            elif unit is Unit.AUDIO:
-                kept.append(_label_recording(song, source))
-            else:
-                for loaded in songs.load(song, decode=chords):
-                    kept.append(_label_song(song, loaded, source))
-                    errors += loaded.unread
-        except FileError as error:
-            errors.append(error)
-    if kept:
-        return kept, errors
-    if unit is Unit.TEXT and (skipped or not errors):
-        lacking = {
-            CLASSES: "a label; give --config.data.labels, or a folder for each class",
-            MULTI_LABEL: "labels; give a table of them",
-        }.get(source.wanted.target, "valence and arousal")
-        whose = f" of {source.name}" if source.name else ""
-        raise JaxmerError(f"no lyrics{whose} have both words and {lacking}")
-    raise skipping.nothing_read(
-        root, errors, "no audio files" if unit is Unit.AUDIO else "no songs"
-    )
+def is_excerpt(song: Song, source: Source) -> bool:
+    """A corpus's clip is one, and so is a line that comes with the chords of all its song."""
+    return bool(source.corpus and (source.corpus.kind == "clips" or song.chords))
 
 
-def unlabelled(name: str) -> list[Song]:
-    """The lyrics of a corpus of sheets or lyrics, or of the user's file or folder."""
-    kind = corpora.CORPORA[name].kind if name in corpora.CORPORA else ""
-    if kind == "sheets":
-        return [lyric_files.words_of(song, name) for song in corpora.read(name)]
-    if kind == "lyrics":
-        return corpora.read(name)
-    path = storage.local(name)
-    found, errors = skipping.separate(files.read_each(path, lyric_files.read_lyrics))
-    if not found:
-        raise skipping.nothing_read(path, errors)
-    return found
-
-
-def no_label(place: str | Path, source: Source) -> FileError:
-    """The error for a song that has no label, which says how to give it one."""
-    if source.corpus:
-        detail = f"it has none for --config.data.target={source.wanted.target}"
-    elif source.wanted.target == CLASSES:
-        detail = "give it one in a table, or put it in a folder named for its class"
-    else:
-        detail = "give it a row in the table"
-    return FileError(place, "no label", detail)
-
-
-def _find(source: Source, data: ConfigDict, unit: Unit) -> tuple[Path, labelled.Found]:
+def _find(source: Source, data: ConfigDict, only: str) -> tuple[Path, labelled.Found]:
     """Where the source lies, and its songs."""
     wanted = source.wanted
     if source.corpus:
@@ -193,79 +207,6 @@ def _find(source: Source, data: ConfigDict, unit: Unit) -> tuple[Path, labelled.
     if data.path:
         root = corpora.existing(data.path)
     else:
-        root = (starter.SONGBOOK if unit is Unit.TEXT else starter.rendered()) / starter.TABLE
+        root = (starter.SONGBOOK if only == "lyrics" else starter.rendered()) / starter.TABLE
     table = corpora.existing(data.labels) if data.get("labels") else None
-    return root, labelled.read(root, table, wanted, unit.value)
-
-
-def _label_text(
-    song: Song, source: Source, skipped: collections.Counter[str]
-) -> Iterator[LabelledSong]:
-    """Keeps the lines that have words and a label, cleaned."""
-    target, texts = source.wanted.target, [song]
-    if song.recording:  # Of a corpus of recordings, which may hold their lyrics.
-        texts = [
-            Song(song.id, rated, song.title, song.artist, text.duration, song.split)
-            for text in (_lyrics_in(song.lyrics) if isinstance(song.lyrics, Path) else ())
-            if (rated := labelled.label_lines(text.lines, song))
-        ]
-    for text in texts:
-        lines = []
-        for line in text.lines:
-            if not line.has(target):
-                skipped[f"line with {'several labels or none' if line.labels else 'no label'}"] += 1
-            elif not (words := tokens.tidy(line.text)):
-                skipped["line with no words"] += 1
-            else:
-                marks = line.labels if target == MULTI_LABEL else ()
-                lines.append(dataclasses.replace(line, text=words, labels=marks))
-        if lines:
-            kept = dataclasses.replace(text, lines=tuple(lines))
-            yield LabelledSong(kept, source, excerpt=_is_excerpt(song, source))
-
-
-def _lyrics_in(file: Path) -> list[Song]:
-    with files.reading(file):
-        return lyric_files.read_lyrics(file)
-
-
-def _label_recording(song: Song, source: Source) -> LabelledSong:
-    """Its words are those of its rows, or else of synced lyrics beside it."""
-    target = source.wanted.target
-    if not song.has(target):
-        raise no_label(song.lines[0].source or song.id, source)
-    if target == CURVES:
-        return LabelledSong(song, source)
-    if whole := labelled.whole_rating(song):
-        song = dataclasses.replace(song, lines=(whole,))
-    sung = song.lines if song.has_words else ()
-    if not sung and isinstance(song.lyrics, Path):
-        text = files.read_text(song.lyrics)
-        with contextlib.suppress(synced.NoWordsError):
-            if synced.is_synced(text):
-                lyrics = synced.parse_synced(text, song.lyrics)
-                song = dataclasses.replace(song, artist=song.artist or lyrics.artist)
-                sung = labelled.label_lines(lyrics.lines, song)
-    rated = tuple(line for line in sung if line.has(target))
-    if sung and not rated:
-        raise no_label(str(song.recording), source)
-    return LabelledSong(song, source, rated)
-
-
-def _label_song(found: Song, loaded: Song, source: Source) -> LabelledSong:
-    """Lines that were rows of its table have their labels. Others take those of its segments."""
-    target, lines = source.wanted.target, loaded.lines
-    if not (found.in_table and loaded.has(target)):
-        lines = labelled.label_lines(lines, found)
-    sung = tuple(line for line in lines if line.has(target))
-    if not (sung or found.has(target)):
-        raise no_label(found.source or found.lines[0].source or found.id, source)
-    names = {"id": loaded.id, "title": loaded.title, "artist": loaded.artist}
-    song = dataclasses.replace(found, audio=loaded.recording, **names)  # type: ignore[arg-type]
-    loaded = dataclasses.replace(loaded, waveform=None)
-    return LabelledSong(song, source, sung, loaded, _is_excerpt(found, source))
-
-
-def _is_excerpt(song: Song, source: Source) -> bool:
-    """A corpus's clip is one, and so is a line that comes with the chords of all its song."""
-    return bool(source.corpus and (source.corpus.kind == "clips" or song.chords))
+    return root, labelled.read(root, table, wanted, only)

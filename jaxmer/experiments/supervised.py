@@ -12,7 +12,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from jaxmer import settings, storage
-from jaxmer.datasets import loader
+from jaxmer.datasets import clip_examples, loader
 from jaxmer.datasets.dataset import INPUTS, Dataset
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.experiments import audio_forms, folds, learners, other_data, runner
@@ -68,7 +68,7 @@ def _read(
     taken = [name for name in INPUTS if any(name in each.inputs for each in planned)]
     inputs = settings.split_names(data.get("modalities", "")) or taken
     forms = audio_forms.forms(data) if "audio" in inputs else {}
-    rate = max(learner.sample_rate for learner in planned) or loader.RATE
+    rate = max(learner.sample_rate for learner in planned) or clip_examples.RATE
     return loader.load(data, inputs, forms=forms, rate=rate, trained=trained, stored=stored)
 
 

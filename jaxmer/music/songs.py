@@ -210,6 +210,11 @@ class Song:
         return bool(self.curve) if target == CURVES else any(x.has(target) for x in self.lines)
 
     @property
+    def ratings(self) -> frozenset[tuple[object, ...]]:
+        """The distinct ratings of its lines."""
+        return frozenset(line.rating for line in self.lines)
+
+    @property
     def casts(self) -> list[tuple[Chord, ...]]:
         """The cast chords of each line."""
         return [line.cast for line in self.lines]

@@ -97,7 +97,7 @@ def parse_rows(rows: Song, names: Sequence[str] = ()) -> Sequence[Song]:
     is_word = "\n" not in text and not found[0].has_words
     if rows.is_timed or is_word:
         return [rows]
-    if len({row.rating for row in rows.lines}) > 1:
+    if len(rows.ratings) > 1:
         lines = (dataclasses.replace(row, text=x) for row in rows.lines for x in _sung(row, names))
         return [dataclasses.replace(rows, lines=tuple(lines) or rows.lines)]
     if (song := found[0]).has_chords or len(found) > 1:

@@ -99,7 +99,12 @@ def _sample_columns(table: tables.Cells) -> dict[float, list[str]]:
 
 def _averaged(rows: np.ndarray) -> Curve:
     moments, places = np.unique(rows[:, 0].round(3), return_inverse=True)
-    sums, counts = np.zeros((2, len(moments), len(DIMENSIONS)))
-    np.add.at(sums, places, np.nan_to_num(rows[:, 1:]))
-    np.add.at(counts, places, ~np.isnan(rows[:, 1:]))
-    return Curve(moments, np.where(counts > 0, sums / counts.clip(1), np.nan))
+    return Curve(moments, means_by(places, rows[:, 1:]))
+
+
+def means_by(places: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """`[last place + 1, width]`: the mean of the `values` at each place, or NaN if it has none."""
+    sums, counts = np.zeros((2, places.max() + 1, values.shape[1]))
+    np.add.at(sums, places, np.nan_to_num(values))
+    np.add.at(counts, places, ~np.isnan(values))
+    return np.where(counts > 0, sums / counts.clip(1), np.nan)

@@ -1,0 +1,248 @@
+"""Examples that are clips of a recording, or parts of a song with any of its three inputs."""
+
+import contextlib
+import dataclasses
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import tqdm
+
+from jaxmer import settings, storage
+from jaxmer.datasets import duplicates, partition, segments, skipping
+from jaxmer.datasets import songs as song_loader
+from jaxmer.datasets.dataset import Dataset, Example
+from jaxmer.datasets.sounds import Form, Sounds
+from jaxmer.datasets.sources import Examples, LabelledSong, LabelledSongs, Source, is_excerpt
+from jaxmer.errors import FileError
+from jaxmer.features import harmony, transcription
+from jaxmer.music.songs import CURVES, Segment, Song
+from jaxmer.readers import artists, files, labelled
+from jaxmer.readers.lyrics import synced
+from jaxmer.readers.tables import labels
+
+RATE = 12_000  # Unless a model asks for another. Fingerprints count samples at this rate.
+
+_CLIP_OVERRUN = 0.5  # Seconds by which a clip may outlast its recording.
+
+
+class ClipExamples(Examples):
+    """Audio alone. A clip is kept only if its recording has sound there."""
+
+    only = "audio"
+
+    def label(self, song: Song, source: Source) -> Iterator[LabelledSong]:
+        """Its words are those of its rows, or else of synced lyrics beside it."""
+        target = source.wanted.target
+        if not song.has(target):
+            raise source.no_label(song.lines[0].source or song.id)
+        if target == CURVES:
+            yield LabelledSong(song, source)
+            return
+        if whole := labelled.whole_rating(song):
+            song = dataclasses.replace(song, lines=(whole,))
+        sung = song.lines if song.has_words else ()
+        if not sung and isinstance(song.lyrics, Path):
+            text = files.read_text(song.lyrics)
+            with contextlib.suppress(synced.NoWordsError):
+                if synced.is_synced(text):
+                    lyrics = synced.parse_synced(text, song.lyrics)
+                    song = dataclasses.replace(song, artist=song.artist or lyrics.artist)
+                    sung = labelled.label_lines(lyrics.lines, song)
+        rated = tuple(line for line in sung if line.has(target))
+        if sung and not rated:
+            raise source.no_label(str(song.recording))
+        yield LabelledSong(song, source, rated)
+
+    def decode(self, songs: LabelledSongs, forms: Mapping[str, Form], rate: int) -> LabelledSongs:
+        """Gives each song its clips as its `lines`, all with times, and drops those with none."""
+        self._sounds = Sounds([each.song.recording for each in songs], forms, rate)
+        self.errors += self._sounds.errors
+        kept, step = [], segments.frame_seconds(songs)
+        for number, each in enumerate(songs):
+            each.number, seconds = number, float(self._sounds.seconds[number])
+            try:
+                clips = self._clips(each, seconds, step)
+            except FileError as error:
+                self.errors.append(error)
+                continue
+            if not clips:
+                continue
+            each.whole = not clips[1:] and (clips[0].start is None or clips[0].frames is not None)
+            if clips[0].start is None:
+                clips = [dataclasses.replace(clips[0], start=0.0, end=seconds)]
+            song = each.song if seconds else dataclasses.replace(each.song, audio=None)
+            artist = _artist(song, self._sounds.artists[number])
+            each.song = dataclasses.replace(song, lines=tuple(clips), artist=artist)
+            kept.append(each)
+        if empty := {each.source for each in songs} - {each.source for each in kept}:
+            place = self.data.path or min(source.name for source in empty) or self.data.corpus
+            raise skipping.nothing_read(Path(place), self.errors, "no labelled audio")
+        return kept
+
+    def _cut(self, each: LabelledSong, seconds: float, step: float) -> list[Segment]:
+        dropped = list(map(labels.plain, settings.split_names(self.data.get("drop", ""))))
+        return [x for x in segments.clips(each, seconds, step, self.data) if x.label not in dropped]
+
+    def _clips(self, each: LabelledSong, seconds: float, step: float) -> list[Segment]:
+        cut = self._cut(each, seconds, step) if seconds else []
+        clips, faults = skipping.separate(self._audible(clip, each, seconds) for clip in cut)
+        self.errors += faults
+        return clips
+
+    def _audible(self, clip: Segment, each: LabelledSong, seconds: float) -> Segment | FileError:
+        """The clip with its times, if the recording has sound there."""
+        start, end = (0.0, seconds) if clip.start is None else (clip.start, clip.end or 0.0)
+        if start >= seconds or end > seconds + _CLIP_OVERRUN:
+            fault = "segment past the end"
+        elif (end := min(end, seconds)) - start < segments.SHORTEST:
+            fault = "segment too short"
+        elif clip.start is not None and self._sounds.is_silent(each.number, start, end):
+            fault = "silent segment"
+        else:
+            return dataclasses.replace(clip, start=start, end=end)
+        path = str(each.song.recording)
+        detail = f"{start:.2f} to {end:.2f} s of {path}, which lasts {seconds:.2f} s"
+        return FileError(clip.source or path, fault, detail)
+
+    def deduplicate(
+        self, songs: LabelledSongs, given: Collection[str]
+    ) -> tuple[LabelledSongs, list[str]]:
+        """Keeps all copies of a recording, which are then grouped."""
+        originals = self._sounds.originals()[[each.number for each in songs]].tolist()
+        for each, original in zip(songs, originals, strict=True):
+            each.copy = original
+        differing = [
+            [songs[number].name for number in members]
+            for members in duplicates.sets_of([(each.head, each.copy) for each in songs])
+            if len({songs[number].song.ratings for number in members}) > 1
+        ]
+        return songs, [
+            *duplicates.copies_note([each.name for each in songs], originals),
+            *duplicates.note("The same recording occurs under different labels", differing),
+            *partition.conflicts(songs),
+        ]
+
+    def recordings(self, songs: LabelledSongs) -> dict[str, str]:
+        return {each.name: self._sounds.key(each.number) for each in songs}
+
+    def complete(self, found: Dataset, owners: LabelledSongs, cut: Sequence[Segment]) -> Dataset:
+        found, content, at_any_rate = self._with_audio(found, owners), [], []
+        for each, clip, label in zip(owners, found.examples, found.plain_heads(), strict=True):
+            key = self._sounds.key(each.number)
+            start, end = (round((time or 0) * RATE) for time in (clip.start, clip.end))
+            content.append([key, start, end, label])
+            # The end of a recording moves a little with the sample rate.
+            is_last = clip.end == self._sounds.seconds[each.number]
+            at_any_rate.append([key, start, None if is_last else end, label])
+        digest = f"{len(content)}, {storage.digest([content, found.folds.tolist(), found.keys])}"
+        about = dataclasses.replace(found.summary, examples_fingerprint=storage.digest(at_any_rate))
+        return dataclasses.replace(found, summary=about, fingerprints={"clips": digest})
+
+    def restore(self, found: Dataset, songs: LabelledSongs) -> Dataset:
+        by_name = {each.name: each for each in songs}
+        return self._with_audio(found, [by_name[example.song] for example in found.examples])
+
+    def _with_audio(self, found: Dataset, owners: LabelledSongs) -> Dataset:
+        """Adds each example's audio and its cache key, given each one's song."""
+        sounds, pairs = self._sounds, zip(owners, found.examples, strict=True)
+        clips = [(each.number, x.start or 0.0, x.end or 0.0) for each, x in pairs]
+
+        def key(number: int, start: float, end: float, form: str) -> str:
+            whole = (start, end) == (0, sounds.seconds[number])
+            return sounds.key(number, form) + ("" if whole else f" {start:.3f} {end:.3f}")
+
+        return dataclasses.replace(
+            found,
+            forms={form: sounds.excerpts(clips, form) for form in sounds.forms},
+            keys={form: [key(*clip, form) for clip in clips] for form in sounds.forms},
+        )
+
+
+class SongExamples(ClipExamples):
+    """Parts of songs that are loaded as `predict` loads them. An example needs only one input."""
+
+    only = ""
+
+    def label(self, song: Song, source: Source) -> Iterator[LabelledSong]:
+        """Lines that were rows of its table have their labels. Others take its segments'."""
+        target = source.wanted.target
+        for loaded in song_loader.load(song, decode="chords" in self.inputs):
+            own = song.in_table and loaded.has(target)
+            lines = loaded.lines if own else labelled.label_lines(loaded.lines, song)
+            sung = tuple(line for line in lines if line.has(target))
+            if not (sung or song.has(target)):
+                raise source.no_label(song.source or song.lines[0].source or song.id)
+            named = dataclasses.replace(
+                song, id=loaded.id, title=loaded.title, artist=loaded.artist, audio=loaded.recording
+            )
+            self.errors += loaded.unread
+            loaded = dataclasses.replace(loaded, waveform=None)
+            yield LabelledSong(named, source, sung, loaded, is_excerpt(song, source))
+
+    def _clips(self, each: LabelledSong, seconds: float, step: float) -> list[Segment]:
+        """With `data.complete`, a song must have all the inputs."""
+        assert each.loaded
+        words = each.loaded.has_words or (self.data.get("whisper") and seconds)
+        has = {"chords": each.loaded.chords, "lyrics": words, "audio": seconds}
+        if self.data.get("complete") and (lacking := [x for x in self.inputs if not has[x]]):
+            raise FileError(each.loaded.path, f"song with no {lacking[0]}")
+        clips = self._cut(each, seconds, step) if any(has.values()) else []
+        for clip in clips:  # One past the end still has its words and chords.
+            if 0 < seconds <= (clip.start or 0):
+                self.errors.append(FileError(clip.source, "no sound for a segment past the end"))
+        return clips
+
+    def complete(self, found: Dataset, owners: LabelledSongs, cut: Sequence[Segment]) -> Dataset:
+        """Adds each example's chords, song and any transcript too, and says which have audio."""
+        found = super().complete(found, owners, cut)
+        examples, pairs = found.examples, list(zip(owners, found.examples, strict=True))
+        if self.data.get("whisper") and "lyrics" in self.inputs:
+            examples = _transcribed(examples, self.data.whisper)
+        chords = np.array([_chord_features(each, clip) for each, clip in pairs])
+        lengths = self._sounds.seconds
+        seconds = [min(x.end or 0, lengths[each.number]) - (x.start or 0) for each, x in pairs]
+        content = storage.digest([[x.text for x in examples], np.round(chords, 3).tolist()])
+        return dataclasses.replace(
+            found,
+            examples=examples,
+            chords=chords,
+            has_audio=(np.array(seconds) >= segments.SHORTEST) & bool(found.forms),
+            songs=[each.loaded for each in owners if each.loaded],
+            fingerprints={"clips": f"{found.fingerprints['clips']}, {content}"},
+        )
+
+
+def _artist(song: Song, tagged: str) -> str:
+    """The table's, or else the file's tag, or else the start of its name."""
+    named = artists.artist_in(song.recording.stem if song.recording else Path(song.id).name)
+    return next(filter(artists.artist_key, (song.artist, tagged, named)), "")
+
+
+def _chord_features(each: LabelledSong, clip: Example) -> np.ndarray:
+    """`harmony.in_context` of the chords that `predict` gives to the rows of this clip."""
+    song = each.loaded
+    assert song
+    if each.whole and not each.excerpt:
+        return np.asarray(harmony.in_context([], song.chords)[0])
+    if each.excerpt or segments.is_synced(song.lines):
+        lines = song.lines if each.excerpt else segments.within(song.lines, clip)
+        cast = [chord for line in lines for chord in line.cast]
+    else:
+        cast = list(song_loader.under(Segment("", clip.start, clip.end), song.recognised))
+    return np.asarray(harmony.in_context([cast], song.chords)[1])
+
+
+def _transcribed(examples: Sequence[Example], model: str) -> list[Example]:
+    """Gives the clips of each recording that has no lyrics the words of Whisper's transcript."""
+    worded = {example.path for example in examples if example.text}
+    paths = list(dict.fromkeys(e.path for e in examples if e.path and e.path not in worded))
+    found = transcription.Transcriber(model).transcribe_files(list(map(Path, paths)))
+    bar = tqdm.tqdm(found, "Transcribing", len(paths), leave=False, disable=None)
+    sung = dict(zip(paths, bar, strict=True))
+    return [
+        dataclasses.replace(each, text=segments.words(sung[each.path], each))
+        if each.path in sung
+        else each
+        for each in examples
+    ]
