@@ -11,7 +11,7 @@ from jaxmer.datasets import splits, tokens
 from jaxmer.datasets.audio_store import AudioStore
 from jaxmer.datasets.summary import Size, Summary
 from jaxmer.metrics.predictions import Target
-from jaxmer.migrations import datasets as migrations
+from jaxmer.migrations import workdirs as migrations
 from jaxmer.music.songs import Song
 from jaxmer.readers.artists import artist_key
 

@@ -19,7 +19,7 @@ from jaxmer.datasets.starter import SONGBOOK
 from jaxmer.log import printable
 from jaxmer.metrics import scores
 from jaxmer.metrics.predictions import Target
-from jaxmer.migrations import datasets as migrations
+from jaxmer.migrations import workdirs as migrations
 from jaxmer.models.pairs import Pairs
 from jaxmer.music.songs import Song
 from jaxmer.readers.artists import artist_key
@@ -96,11 +96,8 @@ class JointData(dataset.Dataset):
 def restore(record: Mapping[str, Any], vocabulary: Mapping[str, int]) -> JointData:
     """Reads `JointData.to_json`."""
     about = JointSummary.from_json(record["summary"])
-    return JointData.of(_clips(record), about, vocabulary=vocabulary, terms=record["stages"])
-
-
-def _clips(record: Mapping[str, Any]) -> list[Clip]:
-    return [Clip(**row, group=row["artist"] or row["song"]) for row in record["examples"]]
+    clips = [Clip(**row, group=row["artist"] or row["song"]) for row in record["examples"]]
+    return JointData.of(clips, about, vocabulary=vocabulary, terms=record["stages"])
 
 
 def load(data: ConfigDict, stored: Mapping[str, Any] | None = None) -> JointData:
@@ -129,12 +126,12 @@ def load(data: ConfigDict, stored: Mapping[str, Any] | None = None) -> JointData
     examples, links = linker.finish()
 
     grouping = migrations.GROUPING
-    older = stored and migrations.split_by_older_rules(stored["summary"])
-    if stored and older and len(stored["examples"]) == len(examples):
-        pairs, grouping = zip(examples, _clips(stored), strict=True), 1
+    if stored and migrations.keeps_its_groups(stored, len(examples)):
+        earlier = restore(stored, {})
+        grouping = earlier.summary.grouping
         examples = [
             dataclasses.replace(new, song=old.song, artist=old.artist, group=old.group)
-            for new, old in pairs
+            for new, old in zip(examples, earlier.examples, strict=True)
         ]
 
     counts = collections.Counter(example.label for example in examples)

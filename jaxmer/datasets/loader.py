@@ -27,7 +27,7 @@ from jaxmer.datasets.dataset import Dataset, Example
 from jaxmer.datasets.sounds import Form
 from jaxmer.datasets.sources import Examples, LabelledSongs
 from jaxmer.datasets.text_examples import TextExamples
-from jaxmer.migrations import datasets as migrations
+from jaxmer.migrations import workdirs as migrations
 from jaxmer.music.songs import Segment
 from jaxmer.readers.artists import artist_key
 from jaxmer.readers.tables import labels

@@ -28,7 +28,7 @@ from jaxmer.datasets.duplicates import name_key
 from jaxmer.datasets.summary import Summary
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.metrics.predictions import Target
-from jaxmer.migrations import datasets as migrations
+from jaxmer.migrations import workdirs as migrations
 from jaxmer.readers import audio
 from jaxmer.readers.audio import stems
 
@@ -47,7 +47,7 @@ def to_json(data: Dataset) -> dict[str, Any]:
 
 def from_json(record: Mapping[str, Any], sound: AudioStore) -> Dataset:
     """Reads `to_json`."""
-    rows, grouping = record["tracks"], record.get("grouping", 1)
+    rows, grouping = record["tracks"], migrations.upgrade(record)["grouping"]
     examples = [Example(row["name"], row["name"], row["singer"], row["singer"]) for row in rows]
     folds = np.array([[row["split"] for row in rows]])
     summary = Summary.from_json(record["summary"])
@@ -88,7 +88,7 @@ def load(
         powers = np.reshape([decoded.powers[n] for n in usable], (len(usable), 2, -1))
         sound = recorded.scaled((LEVEL / np.sqrt(powers.mean(2))).repeat(powers.shape[2], 1))
 
-    if stored and migrations.split_by_older_rules(stored) and len(stored["tracks"]) == len(tracks):
+    if stored and migrations.keeps_its_groups(stored, len(tracks)):
         return _identified(from_json(stored, sound), keys)
     # The first channel is the voice. One accompaniment may well serve several singers.
     originals = sounds.originals(recorded, data.rate, keys).tolist()

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jaxmer.log import printable
-from jaxmer.migrations import datasets as migrations
+from jaxmer.migrations import workdirs as migrations
 from jaxmer.music.songs import Segment, Song
 
 

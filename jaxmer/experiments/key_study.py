@@ -5,18 +5,47 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import scipy.optimize
+import scipy.special
 import scipy.stats
 
 from jaxmer.datasets import corpora, tokens
 from jaxmer.datasets.duplicates import SongIndex, name_key
-from jaxmer.models import key_model
 from jaxmer.music import keys, tonic
 from jaxmer.music.songs import Song
 from jaxmer.readers.artists import artist_key
 
+# Strong, because the model must carry over from one style of transcription to another.
+PENALTY = 30.0
+# Each feature has a weight that both modes share, and an offset for each mode.
+_TO_MODES = np.array([[1.0, 1.0], [1.0, 0.0], [0.0, 1.0]])
 CORPORA = ("billboard", "tuesday_ukes", "worshipcommons")
 
 KeyedSong = tuple[Song, keys.Key]
+
+
+def conditional_logit(features: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Fits the weights of `music.tonic`, by the L2-penalised likelihood of the 24 keys.
+
+    Args:
+        features: `[songs, 12 tonics, features]`.
+        targets: `[songs]`, each `2 * tonic + mode`.
+
+    Returns:
+        The weights, `[features, 2 modes]`.
+    """
+    rows = features.reshape(-1, features.shape[-1])
+    truth = np.eye(24)[targets]
+
+    def loss_and_gradient(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        logits = (rows @ (flat.reshape(-1, 3) @ _TO_MODES)).reshape(-1, 24)
+        log_p = scipy.special.log_softmax(logits, axis=1)
+        gradient = rows.T @ (np.exp(log_p) - truth).reshape(-1, 2) @ _TO_MODES.T
+        return -(truth * log_p).sum() + PENALTY / 2 * flat @ flat, gradient.ravel() + PENALTY * flat
+
+    start = np.zeros(3 * rows.shape[1])
+    best = scipy.optimize.minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B")
+    return np.asarray(best.x.reshape(-1, 3) @ _TO_MODES)
 
 
 def load(corpus: str) -> list[KeyedSong]:
@@ -46,7 +75,7 @@ def fit(examples: Sequence[KeyedSong]) -> np.ndarray:
         for head, tail in ((0, 0), *rng.integers(max(1, len(lines) // 3), size=(2, 2))):
             features.append(tonic.features(lines[head : len(lines) - tail]))
             targets.append(2 * key.tonic + keys.MODES.index(key.mode))
-    return key_model.fit(np.stack(features), np.array(targets))
+    return conditional_logit(np.stack(features), np.array(targets))
 
 
 def study(examples: dict[str, list[KeyedSong]]) -> list[dict[str, Any]]:

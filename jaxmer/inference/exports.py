@@ -45,10 +45,10 @@ def finish(folder: storage.Place, about: Mapping[str, Any], card: str) -> None:
 
 @contextlib.contextmanager
 def reading(folder: Path) -> Iterator[None]:
-    """Reports a field of model.json that is absent or of the wrong type as damage to that file."""
+    """Reports a field that is absent, of the wrong type, or circular, as damage to model.json."""
     try:
         yield
-    except (KeyError, TypeError) as error:
+    except (KeyError, TypeError, AttributeError, StopIteration, RecursionError) as error:
         raise FileError(folder / "model.json", "damaged") from error
 
 

@@ -38,11 +38,9 @@ def load(model: str | Path | None = None) -> SongModel:
 
 
 def _open(folder: Path, record: Mapping[str, Any]) -> SongModel:
-    try:
+    with exports.reading(folder):
         if kind := (members.KINDS | {"pool": Pool}).get(record["model"]):
             return kind(folder, record)
-    except (KeyError, TypeError, AttributeError, StopIteration, RecursionError) as error:
-        raise FileError(folder / "model.json", "damaged") from error
     raise FileError(folder, "not a model of emotion", "a separator is for `jaxmer separate`")
 
 

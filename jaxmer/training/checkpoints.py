@@ -19,6 +19,7 @@ import orbax.checkpoint as ocp
 from jaxmer import storage
 from jaxmer.errors import FileError
 from jaxmer.log import logger
+from jaxmer.migrations import workdirs as migrations
 
 History = list[dict[str, float]]
 """The metrics logged so far, each entry with its `step`."""
@@ -116,9 +117,9 @@ class Checkpoints:
                 folder = Path(source).resolve()
             try:
                 record = json.loads((folder / _RECORD).read_bytes())
-                history, checksum = record.pop("history"), record.pop("sha256")
-                # An older record has no checksum of the files.
-                if record and record != {"seal": _files_checksum(folder, history)}:
+                history, checksum = record["history"], record["sha256"]
+                checks_files = migrations.has_file_checksums(record)
+                if checks_files and record["seal"] != _files_checksum(folder, history):
                     raise ValueError("The files have changed.")
                 found = _checkpointer().restore(folder / "state", args=ocp.args.StandardRestore())
                 if _arrays_checksum(found["state"]) != checksum:

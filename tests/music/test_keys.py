@@ -8,7 +8,6 @@ from sklearn.linear_model import LogisticRegression
 import jaxmer
 from jaxmer.datasets.starter import SONGBOOK
 from jaxmer.experiments import key_study
-from jaxmer.models import key_model
 from jaxmer.music import chords, keys, tonic
 
 progressions = st.lists(
@@ -93,8 +92,8 @@ def test_the_fit_agrees_with_scikit_learn_where_only_the_mode_is_in_doubt():
     x, minor = np.concatenate([x, -x]), np.concatenate([minor, 1 - minor])  # No bias to learn.
     features = np.zeros((600, 12, 4))
     features[:, 0] = np.column_stack([x, np.full(600, 100.0)])
-    weights = key_model.fit(features, minor)
-    reference = LogisticRegression(C=2 / key_model.PENALTY, fit_intercept=False).fit(x, minor)
+    weights = key_study.conditional_logit(features, minor)
+    reference = LogisticRegression(C=2 / key_study.PENALTY, fit_intercept=False).fit(x, minor)
     np.testing.assert_allclose(weights[:3, 1] - weights[:3, 0], reference.coef_[0], atol=0.01)
 
 
