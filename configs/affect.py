@@ -61,5 +61,9 @@ def get_config(presets: str = "") -> ConfigDict:
     ridge.shared = 0.1  # The penalty on the squared weights that lines and songs share.
     ridge.song_emotions = 0.05  # On the songs' own weights for the emotions.
     ridge.song_quadrants = 0.01  # On the songs' own weights for the quadrants.
-    config.affect.multilingual_ridge = ConfigDict(ridge.to_dict())  # Those of the second head.
+
+    config.affect.multilingual_ridge = second = ConfigDict()
+    second.shared = 0.1  # As ridge.shared, for the second head.
+    second.song_emotions = 0.05  # As ridge.song_emotions, for the second head.
+    second.song_quadrants = 0.01  # As ridge.song_quadrants, for the second head.
     return config

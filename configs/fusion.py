@@ -24,8 +24,8 @@ _OF_AUDIO = (*_CNNS, "musicnn", "finetune", "bfloat16", "pod")
 def get_config(presets: str = "") -> ConfigDict:
     config = ConfigDict()
     config.experiment = "fusion"  # The job that this config runs.
-    config.seed = 0  # The seed of the weights, batches and dropout. The split has its own.
-    config.cpu_threads = 0  # The most threads that compute on the CPU; 0 uses all.
+    config.seed = 0  # The seed of the weights, batches and any dropout, but not of the split.
+    config.cpu_threads = 0  # The threads that JAX may use on a CPU. 0 uses all.
     # The rows of the scoreboard, as `jaxmer.experiments.learners` names them, separated by commas.
     config.learners = "constant,tfidf,fusion"
     # What is scored: "clips", with "song" before or after it to pool the clips of each song.
@@ -35,7 +35,7 @@ def get_config(presets: str = "") -> ConfigDict:
     config.data = data = ConfigDict()
     data.corpus = ""  # The public corpora to read, separated by commas. Presets set this.
     data.path = ""  # Your own manifest with a label column, or a folder for each class.
-    data.labels = ""  # A table that labels the songs of that folder.
+    data.labels = ""  # A table that labels the files of that folder.
     # What to learn: "emotion" (one class), "valence_arousal", or "valence_arousal_over_time".
     data.target = "emotion"
     data.modalities = "chords,lyrics,audio"  # The inputs that get a model.
@@ -43,12 +43,12 @@ def get_config(presets: str = "") -> ConfigDict:
     data.forms = "mixture"  # The forms of the audio that get a model: "mixture", "vocals" or both.
     data.separator = ""  # An export of configs/separation.py, in place of the one that ships.
     data.stems = ""  # A folder of another separator's <name>/vocals.wav, in place of separating.
-    data.classes = ""  # The labels that may occur, separated by commas; by default, any.
-    data.label_column = ""  # The table's column of labels, if its heading is not a usual one.
+    data.classes = ""  # The labels that may occur, separated by commas. By default any may.
+    data.label_column = ""  # The label column, if it has an unusual name or there are several.
     # Lines of synced lyrics, and ratings over time, are cut into clips about this long.
     data.segment_seconds = 30.0
     data.lag_seconds = 2.5  # A rating over time belongs to the sound this many seconds before it.
-    data.whisper = ""  # A Whisper model that transcribes the recordings that have no lyrics.
+    data.whisper = ""  # A Whisper model that transcribes recordings which have no lyrics.
     data.folds = 1  # How many of five splits by artist to run. Five test every clip once.
     data.split_seed = 0  # The seed of the split.
 

@@ -15,7 +15,7 @@ from jaxmer import settings
 def get_config(presets: str = "") -> ConfigDict:
     config = ConfigDict()
     config.experiment = "joint"  # The job that this config runs.
-    config.seed = 0  # The seed of the vectors' start and of the batches, but not of the splits.
+    config.seed = 0  # The seed of the weights, batches and any dropout, but not of the split.
     # The threads that JAX may use on a CPU, or 0 for all. A step is too small to gain from more.
     config.cpu_threads = 1
 
@@ -51,7 +51,7 @@ def get_config(presets: str = "") -> ConfigDict:
     train.passes = 4.0  # Each stage draws this many times the pairs that it has.
     train.steps = 0  # The steps of each stage. With 0, train.passes decides.
     train.log_every = 0  # The steps between measurements of the loss. 0 gives twenty a stage.
-    train.save_seconds = 60.0  # The time between checkpoints.
+    train.save_seconds = 60.0  # The seconds between checkpoints.
     train.keep = 3  # The checkpoints that are kept of each stage.
 
     config.eval = evaluation = ConfigDict()

@@ -28,7 +28,7 @@ _MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 def get_config(presets: str = "") -> ConfigDict:
     config = ConfigDict()
     config.experiment = "lyrics"  # The job that this config runs.
-    config.seed = 0  # The seed of the weights, batches and dropout, but not of the split.
+    config.seed = 0  # The seed of the weights, batches and any dropout, but not of the split.
     config.cpu_threads = 0  # The threads that JAX may use on a CPU. 0 uses all.
     # The models to train, separated by commas. Presets add to this, and with none it is bilstm.
     config.models = ""
@@ -49,7 +49,7 @@ def get_config(presets: str = "") -> ConfigDict:
     data.target = "emotion"  # What to predict: "emotion", "multi_label" or "valence_arousal".
     # "given" keeps the data's own split if it has one. "grouped" splits by artist and song.
     data.split = "given"
-    data.split_seed = 0  # The seed of the grouped split.
+    data.split_seed = 0  # The seed of the split.
     data.segment_seconds = 30.0  # Timed lines are joined into segments about this long.
     data.segment_words = 64  # Text with no times is cut into pieces this long. 0 leaves it whole.
     data.unlabelled = ""  # Folders or corpora with more lyrics for Lyrics2Vec and the biLM.
@@ -88,7 +88,7 @@ def get_config(presets: str = "") -> ConfigDict:
     config.train = train = ConfigDict()
     train.batch_size = 32  # The segments of a step, over all devices.
     train.optimiser = "adam"  # Any optimiser of optax, such as "adamw(weight_decay=0.01)".
-    train.schedule = "constant"  # The rate's schedule: "constant", "cosine", "linear" or optax's.
+    train.schedule = "constant"  # The schedule: "cosine", "constant", "linear" or any of optax.
     train.learning_rate = 1e-3  # The peak of the schedule.
     train.pretrained_rate = 1.0  # The share of that rate for your own module named "pretrained".
     train.clip = 5.0  # The largest norm of a gradient. 0 allows any.
@@ -96,11 +96,12 @@ def get_config(presets: str = "") -> ConfigDict:
     train.objective = ""  # An objective that you have added. By default the target's usual one.
     train.epochs = 30  # The most epochs that a model trains for.
     train.patience = 3  # The epochs without a better validation score before a model stops.
-    train.class_weights = 0.0  # The power of inverse frequency that weights a class, from 0 to 1.
+    # The power of inverse frequency that weights a class: 0 for none, 1 for balance.
+    train.class_weights = 0.0
     # Each corpus's share of the training draws, such as "xed=3,edmonds=1". By default, its size.
     train.shares = ""
     train.buckets = 3  # How many lengths batches come in. Each is compiled once.
-    train.save_seconds = 300.0  # The time between checkpoints.
+    train.save_seconds = 300.0  # The seconds between checkpoints.
     train.keep = 2  # The checkpoints that are kept of each stage.
 
     config.distillation = distillation = ConfigDict()

@@ -16,8 +16,8 @@ from jaxmer import settings
 def get_config(presets: str = "") -> ConfigDict:
     config = ConfigDict()
     config.experiment = "separation"  # The job that this config runs.
-    config.seed = 0  # The seed of the weights and batches. The split has its own.
-    config.cpu_threads = 0  # The most threads that compute on the CPU; 0 uses all.
+    config.seed = 0  # The seed of the weights, batches and any dropout, but not of the split.
+    config.cpu_threads = 0  # The threads that JAX may use on a CPU. 0 uses all.
 
     config.data = data = ConfigDict()
     data.corpus = ""  # The name of a public corpus. Presets set this.
@@ -52,14 +52,14 @@ def get_config(presets: str = "") -> ConfigDict:
     train.optimiser = "adam"  # Any optimiser of optax, such as "adamw(weight_decay=0.01)".
     train.learning_rate = 2e-3  # The peak of the schedule.
     train.schedule = "cosine"  # The schedule: "cosine", "constant", "linear" or any of optax.
-    train.clip = 5.0  # The largest norm of a gradient; 0 allows any.
+    train.clip = 5.0  # The largest norm of a gradient. 0 allows any.
     train.steps = 200  # The most steps that a stage trains for.
     train.validate_every = 50  # The steps between validations.
     train.validation_windows = 128  # The most windows that a validation scores.
     train.patience = 20  # A stage stops after this many validations without a lower loss.
     train.refine_rate = 0.0  # Above 0, a second stage goes on at this rate, with twice the batch.
     train.save_seconds = 300.0  # The seconds between checkpoints.
-    train.keep = 2  # How many checkpoints of each stage are kept.
+    train.keep = 2  # The checkpoints that are kept of each stage.
 
     return settings.apply_presets(config, presets, _PRESETS)
 

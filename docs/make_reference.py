@@ -1,5 +1,6 @@
 """Writes api.md and settings.md from the code: `python docs/make_reference.py`."""
 
+import collections
 import inspect
 import re
 import textwrap
@@ -18,6 +19,7 @@ _MODELS = {
     "An export of the audio job": audio_models.AudioModel,
     "The vectors of `load_vectors`": vectors.Vectors,
 }
+_EXTENSIONS = {"affect": "lyrics"}  # The configs that add to another one.
 _METHODS = ("predict", "encode", "apply", "predict_over_time", "nearest", "embed")
 
 
@@ -68,18 +70,42 @@ def api() -> Iterator[str]:
 
 
 def settings() -> Iterator[str]:
+    """A setting with the same meaning in several configs gets a row under the first alone."""
     yield "# Reference of the settings\n"
     yield (
         "This page is made from the configs by `docs/make_reference.py`. Change a setting with a "
-        "flag such as\n`--config.train.epochs=5`. `jaxmer --config=FILE:PRESET --help` shows the "
-        "values that a preset gives."
+        "flag such as\n`--config.train.epochs=5`. `jaxmer --config=FILE:PRESET --help` lists all "
+        "the settings of one config, with the values that a preset gives.\nA setting that several "
+        "configs share is described under the first; the others name it, with any other default."
     )
-    for job in EXPERIMENTS:
-        yield f"\n## `configs/{job}.py`\n\n| Setting | Default | Meaning |\n|---|---|---|"
-        for name, (value, comment) in describe(str(CONFIGS / f"{job}.py")).items():
-            if name != "experiment":
+    described = {
+        name: describe(str(CONFIGS / f"{name}.py")) for name in (*EXPERIMENTS, *_EXTENSIONS)
+    }
+    first: dict[tuple[str, str], tuple[str, Any]] = {}
+    for config, found in described.items():
+        yield f"\n## `configs/{config}.py`\n"
+        inherited = described[_EXTENSIONS[config]] if config in _EXTENSIONS else {}
+        if inherited:
+            yield f"It changes or adds these settings of {_link(_EXTENSIONS[config])}.\n"
+        shared = collections.defaultdict(list)
+        rows = ["| Setting | Default | Meaning |", "|---|---|---|"]
+        for name, (value, comment) in found.items():
+            if name == "experiment" or inherited.get(name) == (value, comment):
+                continue
+            home, default = first.setdefault((name, comment), (config, value))
+            if home == config:
                 meaning = comment.replace("|", r"\|").replace("<", r"\<")
-                yield f"| `{name}` | `{value!r}` | {meaning} |"
+                rows.append(f"| `{name}` | `{value!r}` | {meaning} |")
+            else:
+                unchanged = value == default and not inherited
+                shared[home].append(f"`{name}`" if unchanged else f"`{name}={value!r}`")
+        for home in filter(shared.get, described):
+            yield f"As in {_link(home)}: {', '.join(shared[home])}.\n"
+        yield from rows
+
+
+def _link(config: str) -> str:
+    return f"[{config}](#configs{config}py)"
 
 
 def pages() -> dict[Path, str]:

@@ -1,6 +1,7 @@
 """The manual's commands and code work, its links lead somewhere, and its references are current."""
 
 import contextlib
+import pkgutil
 import re
 import runpy
 import shlex
@@ -9,12 +10,14 @@ from pathlib import Path
 
 import pytest
 
-from jaxmer import main
+import jaxmer
+from jaxmer import main, settings
 from jaxmer.datasets import corpora
 from jaxmer.datasets.starter import SONGBOOK
 from tests import ROOT, sounds
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAPERS = (ROOT / "docs/papers.md").read_text(encoding="utf-8")
 BLOCK = re.compile(r"^(<!-- not run -->\n)?```(sh|python)\n(.*?)^```$", re.M | re.S)
 LYRICS = {
     "glad": "I am so happy, I love this wonderful day",
@@ -58,6 +61,33 @@ def test_every_link_leads_somewhere():
             if not target.exists() or (anchor and anchor not in anchors(target)):
                 broken.append(f"{name(page)}: {link}")
     assert not broken
+
+
+@pytest.mark.parametrize("dotted", sorted(set(re.findall(r"`(jaxmer\.[\w.]+)`", PAPERS))))
+def test_every_name_that_the_papers_are_mapped_to_exists(dotted):
+    assert callable(pkgutil.resolve_name(dotted))
+
+
+@pytest.mark.parametrize("config", sorted(set(re.findall(r"`(\w+\.py:[\w,]+)`", PAPERS))))
+def test_every_config_that_the_papers_are_mapped_to_loads(config):
+    assert jaxmer.load_config(f"configs/{config}").experiment == config.partition(".")[0]
+
+
+def test_the_reference_gives_every_setting_its_default():
+    """Reads settings.md as a person would, following "As in" to the config that it names."""
+    listed = {}
+    for section in (ROOT / "docs/settings.md").read_text().split("\n## `configs/")[1:]:
+        own = dict(re.findall(r"^\| `(\S+)` \| `(.*?)` \|", section, re.M))
+        for base in re.findall(r"settings of \[(\w+)\]", section):
+            own = listed[base] | own
+        for home, names in re.findall(r"^As in \[(\w+)\](.*)", section, re.M):
+            for setting, value in re.findall(r"`([\w.]+)=?(.*?)`", names):
+                own[setting] = value or listed[home][setting]
+        listed[section.partition(".")[0]] = own
+    assert listed.keys() >= set(settings.EXPERIMENTS)
+    for config, own in listed.items():
+        values = settings.flatten(jaxmer.load_config(f"configs/{config}.py"))
+        assert own == {key: repr(value) for key, value in values.items() if key != "experiment"}
 
 
 def test_the_references_are_what_the_code_gives():
