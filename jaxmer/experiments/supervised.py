@@ -182,7 +182,8 @@ def _trained_rows(context: Context, fold: int) -> list[Learner]:
     if trained and not models:
         known = dict.fromkeys(part.form for part in _with_parts(trained) if part.form)
         raise JaxmerError(f"--config.data.forms must name one of {', '.join(known)}")
-    taken = {(name, part.form) for part in _with_parts(models) for name in part.inputs}
+    takers = models if request.stage else _with_parts(models)
+    taken = {(name, each.form) for each in takers for name in each.inputs}
     baselines = [
         row for row in rows if row.is_baseline and taken >= {(n, row.form) for n in row.inputs}
     ]
@@ -250,15 +251,16 @@ def _export(run: Run, out: storage.Place, stage: str | None) -> None:
 
 
 def _exported(context: Context, fold: int, stage: str | None) -> Learner | None:
-    """Of the trained models that hold the stage, one with most parts, by its `precedence`."""
+    """Of the models with most parts that hold the stage, the trained one that takes precedence."""
     models = [
         model
         for model in context.learners
-        if not model.is_baseline and model.is_trained(fold) and model.precedence(fold) is not None
+        if not model.is_baseline and not (model.parts and model.precedence(fold) is None)
         if not stage or any(part.is_stage(stage, fold) for part in model.with_parts())
     ]
     most = max((len(model.with_parts()) for model in models), default=0)
-    ranks = {model: model.precedence(fold) for model in models if len(model.with_parts()) == most}
+    largest = (model for model in models if len(model.with_parts()) == most)
+    ranks = {model: model.precedence(fold) for model in largest if model.is_trained(fold)}
     return next(iter(scores.ranked(ranks)), None)
 
 
