@@ -42,6 +42,8 @@ def get_config(presets: str = "") -> ConfigDict:
     config.data = data = ConfigDict()
     data.corpus = ""  # The public corpora to read, separated by commas. Presets set this.
     data.test_corpora = ""  # More corpora, only to test on. None of their artists is learned.
+    # Those of data.corpus that have no test part, but for artists that another corpus tests.
+    data.train_corpora = ""
     data.path = ""  # Your own table, or your folder of lyric files.
     data.labels = ""  # A table that labels the files of that folder.
     data.classes = ""  # The labels that may occur, separated by commas. By default any may.

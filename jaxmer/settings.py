@@ -38,6 +38,7 @@ _SOURCES = (
     "data.corpus",
     "data.corpora",
     "data.test_corpora",
+    "data.train_corpora",
     "data.path",
     "data.labels",
     "data.stems",

@@ -2,10 +2,10 @@
 
     python -m jaxmer.main --config=configs/shipped/large.py --workdir=runs/shipped/large
 
-It takes about 10 minutes on a GPU, and many hours on a CPU. Its card has the shipped weights'
-scores. Beside what open.py's header says, their recipe tested only the artists of `test_corpora`,
-learned all of `edmonds` after calibrating on five folds of it, and joined a song's model labels to
-its quadrant, so this config has not reproduced them.
+It needs a GPU, and has not been trained in full: the card has the scores of the weights that ship.
+Their recipe differed as open.py says, and in that it learned all of `edmonds` after calibrating on
+five folds of it, drew a song's model labels and quadrant as one example, and fitted its embedding
+without the generated sentences.
 """
 
 from ml_collections import ConfigDict
@@ -18,6 +18,7 @@ _SONGS = "moody4q,nju_musicmood,edmonds,labelled_songs,labelled_lines"
 def get_config() -> ConfigDict:
     config = settings.load_config("configs/shipped/open.py")
     config.data.corpus += f",{_SONGS}"
+    config.data.train_corpora += ",moody4q,nju_musicmood,labelled_songs,labelled_lines"
     config.data.test_corpora = "greer_clips,mirex_like"  # The pooling is fitted on these.
     config.encoder.small = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 

@@ -2,10 +2,9 @@
 
     python -m jaxmer.main --config=configs/shipped/open.py --workdir=runs/shipped/open
 
-It takes a few minutes on a GPU, and an hour or two on a CPU. Its card has the shipped weights'
-scores. Those weights come from a recipe that differs in its split (6% of the training sentences
-validated, and `xed` had no test part) and gave the head 2.5 times as many sentences with sadness,
-fear or disgust, so this config has not reproduced them.
+It has not been trained in full: the card has the scores of the weights that ship.
+Their recipe differed in that it validated on 6% of the training sentences, and sampled those with
+sadness, fear or disgust 2.5 times as often for the head.
 """
 
 from ml_collections import ConfigDict
@@ -19,6 +18,7 @@ def get_config() -> ConfigDict:
         "goemotions,xed,brighter,emobank,poem_sentiment,"
         "generated_sentences,written_lines,joined_lines,songbook_emotions"
     )
+    config.data.train_corpora = "xed"
     config.data.target = "multi_label"  # A corpus that has no such labels gives its own kind.
     config.levels = "segment"
     config.encoder.small = "sentence-transformers/all-MiniLM-L6-v2"

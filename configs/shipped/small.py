@@ -3,10 +3,10 @@
     python -m jaxmer.main export --workdir=runs/shipped/large --out=runs/shipped/large/export
     python -m jaxmer.main --config=configs/shipped/small.py --workdir=runs/shipped/small
 
-It has `large`'s data and split, so the teacher has met none of its test texts. It takes a few
-minutes on a GPU, and many hours on a CPU. Its card has the shipped weights' scores. Beside what
-large.py's header says, their teacher was a head of `large` before calibration, which for the
-adapters knew nothing of `edmonds`, so this config has not reproduced them.
+It has `large`'s split, so the teacher has met none of its test texts. It needs a GPU, and has not
+been trained in full: the card has the scores of the weights that ship. Their recipe differed as
+large.py says, and in that the teacher was an uncalibrated head of `large`, which for the adapters
+knew nothing of `edmonds` and also read the sheets that have no model labels.
 """
 
 from ml_collections import ConfigDict

@@ -63,7 +63,8 @@ def with_given_splits(songs: LabelledSongs, data: ConfigDict) -> set[str]:
     """The names of the sources whose own split is to be kept."""
     if data.get("split", "given") != "given":
         return set()
-    return {each.source.name for each in songs if each.song.split and not each.source.held_out}
+    having = (each.source for each in songs if each.song.split)
+    return {source.name for source in having if not (source.held_out or source.train_only)}
 
 
 def for_testing(songs: LabelledSongs, given: Collection[str]) -> np.ndarray:
@@ -86,8 +87,9 @@ def split(
 ) -> np.ndarray:
     """`[folds, songs]`: the `given` parts, and for the other songs 70, 10 and 20 per cent.
 
-    A group that several sources share lies in one part: of those that are given for its songs, the
-    one that is tested last. The songs that were given another part are left out.
+    With several sources, a group lies in one part: of those that are given for its songs, the one
+    that is tested last. The songs that were given another part are left out. A `train_only` source
+    is tested only in the groups that another one has tested.
     """
     groups, strata = np.array([each.group for each in songs]), targets.strata(songs)
     names = np.array([each.source.name for each in songs])
@@ -102,10 +104,9 @@ def split(
             parts[rows] = splits.without_copies(parts[rows].tolist(), [x.copy for x in members])
             skipped["copy of a recording that is held out"] += int((parts[rows] == "").sum())
 
-    shared = collections.Counter(group for group, _ in set(zip(groups, names, strict=True)))
     last = {group: part for part in splits.PARTS for group in groups[parts == part]}
-    for row, group in enumerate(groups):
-        if shared[group] > 1 and group in last:
+    for row, group in enumerate(groups if len(set(names)) > 1 else ()):
+        if group in last:
             moved = parts[row] not in ("", last[group])
             skipped["song that another corpus holds out"] += moved
             parts[row] = last[group] if free[row] or parts[row] == last[group] else ""
@@ -120,18 +121,21 @@ def split(
             made = splits.rotating_splits(*known, data.split_seed)[:count]
         folds = folds.repeat(len(made), 0)
         folds[:, free] = made
-    untested = [bool(x.source.corpus and x.source.corpus.model_labelled) for x in songs]
+    tested = set(groups[[not each.source.train_only for each in songs]].tolist())
+    folds[(folds == "test") & [group not in tested for group in groups.tolist()]] = "train"
+    untested = [each.source.model_labelled for each in songs]
     return np.where((folds == "test") & untested, "", folds).astype(str)
 
 
 def _given_parts(songs: LabelledSongs, strata: np.ndarray, seed: int, *, alone: bool) -> np.ndarray:
-    """The parts that one source gives, with validation cut from training if it has none."""
+    """The parts that one source gives, with validation cut from people's labels if it has none."""
     if lacking := next((each.song for each in songs if not each.song.split), None):
         raise FileError(lacking.lines[0].source or lacking.id, "no split", "other songs have one")
     parts = np.array([each.song.split for each in songs], object)
     if alone and not {"train", "test"} <= set(parts):
         raise JaxmerError("the given split needs both train and test rows")
-    if "validation" not in parts and (train := parts == "train").any():
+    validated = "validation" in parts or songs[0].source.model_labelled
+    if not validated and (train := parts == "train").any():
         groups = np.array([each.group for each in songs])[train]
         parts[train] = splits.grouped_split(strata[train], groups, {"validation": 0.15}, seed)
     return parts

@@ -34,6 +34,11 @@ class Source:
     wanted: Wanted
     name: str = ""
     held_out: bool = False  # Whether all of it is for testing.
+    train_only: bool = False  # Whether it has no test part of its own.
+
+    @property
+    def model_labelled(self) -> bool:
+        return bool(self.corpus and self.corpus.model_labelled)
 
     def no_label(self, place: str | Path) -> FileError:
         """The error for a song that has no label, which says how to give it one."""
@@ -167,6 +172,9 @@ def named(data: ConfigDict, only: str, *, merged: bool) -> list[Source]:
     wanted = Wanted(target, data.get("label_column", ""), classes)
     held_out = settings.split_names(data.get("test_corpora", ""))
     names = settings.split_names(",".join([data.corpus, *held_out]))
+    train_only = settings.split_names(data.get("train_corpora", ""))
+    if train_only and not set(train_only) < set(names):
+        raise JaxmerError("--config.data.train_corpora must be some of the run's corpora, not all")
     if held_out and held_out == names:
         raise JaxmerError("--config.data.test_corpora needs another corpus to learn from")
     if is_text and wanted.target == CURVES:
@@ -186,7 +194,9 @@ def named(data: ConfigDict, only: str, *, merged: bool) -> list[Source]:
         own = corpus.targets if names[1:] and not merged else ()
         target = wanted.target if wanted.target in own or not own else own[0]
         asked = dataclasses.replace(wanted, target=target)
-        found.append(Source(corpus, asked, "" if merged else name, name in held_out))
+        found.append(
+            Source(corpus, asked, "" if merged else name, name in held_out, name in train_only)
+        )
     return found or [Source(None, wanted)]
 
 

@@ -59,7 +59,7 @@ class TextExamples(Examples):
         for each in songs:
             each.copy, _ = index.find_or_add(words := _words(each.song), each.song.title)
             first = firsts.setdefault((each.head, each.copy), each.song)
-            fixed = each.source.name in given or each.source.held_out
+            fixed = each.source.name in given or each.source.held_out or each.source.model_labelled
             if first is each.song or fixed or len(words) < SONG_WORDS:
                 kept.append(each)
                 continue

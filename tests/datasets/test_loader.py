@@ -195,3 +195,13 @@ def test_a_corpus_of_recordings_gives_its_lyrics_to_a_run_on_text(register, tmp_
     data = load("lyrics", "clips")
     assert data.column("text").tolist() == [f"Lamps {n} along the wall" for n in range(10)]
     assert data.plain() == [*MOODS] * 5
+
+
+def test_a_corpus_for_training_is_tested_only_on_another_s_test_artists(register):
+    register("plenty", [song(n, f"a{n}", f"A {n}") for n in range(40)], classes=MOODS)
+    register("bench", [song(n, f"b{n}", f"A {n}") for n in range(4)], classes=MOODS)
+    parts = load("lyrics", "plenty", test_corpora="bench", train_corpora="plenty").folds[0]
+    assert np.flatnonzero(parts == "test").tolist() == [0, 1, 2, 3, 40, 41, 42, 43]
+    assert set(parts[4:40]) == {"train", "validation"}
+    with pytest.raises(jaxmer.JaxmerError, match="some of the run's corpora"):
+        load("lyrics", "plenty", train_corpora="plenty")

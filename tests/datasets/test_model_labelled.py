@@ -29,18 +29,22 @@ def test_no_held_out_line_is_a_training_sentence():
 def test_model_labels_find_their_lyrics_and_stay_out_of_the_tests(corpus):
     data = jaxmer.load_config("configs/shipped/small.py").data
     data.corpus = "moody4q,nju_musicmood,edmonds,labelled_songs,labelled_lines"
+    data.train_corpora = data.train_corpora.removeprefix("xed,")
     for name in (*model_labelled.SOURCES, "edmonds", "greer", "mirex_like"):
         corpus(name)
     dataset = loader.load(data, ["lyrics"])
     names, parts, texts = dataset.column("corpus"), dataset.folds[0], dataset.column("text")
     by_model = np.char.startswith(names, "labelled")
     assert by_model.sum() > 0.95 * 9_333
-    assert set(parts[by_model]) == {"train", "validation", ""}
+    assert "test" not in parts[by_model]
+    assert (parts[by_model] == "train").mean() > 0.8
     for column in (
         dataset.column("group"),
         np.array(list(map(artist_key, dataset.column("artist")))),
     ):
-        assert not set(column[parts == "train"]) & set(column[parts != "train"]) - {""}
+        assert not set(column[parts == "train"]) & set(
+            column[np.isin(parts, ("validation", "test"))]
+        ) - {""}
 
     # The labels were given blind, so agreeing with the corpus shows that each is on its own song.
     positive = dataset.heads["labelled_songs+labelled_lines"]
@@ -49,6 +53,7 @@ def test_model_labels_find_their_lyrics_and_stay_out_of_the_tests(corpus):
             texts[by_model], positive[1][by_model, positive[0].names.index("positive")], strict=True
         )
     )
+    quadrants, labels = dataset.heads["moody4q+nju_musicmood"]
     rows = [row for row in np.flatnonzero(names == "moody4q") if texts[row] in chances]
-    pleasant = [dataset.target.names[dataset.labels[row]] in ("happy", "relaxed") for row in rows]
+    pleasant = [quadrants.names[labels[row]] in ("happy", "relaxed") for row in rows]
     assert metrics.roc_auc_score(pleasant, [chances[texts[row]] for row in rows]) > 0.8

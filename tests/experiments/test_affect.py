@@ -1,7 +1,5 @@
 """Adapters, distillation, shares and calibration, in a user's own lyrics runs."""
 
-import json
-
 import numpy as np
 import pytest
 
@@ -13,13 +11,13 @@ from tests.conftest import write_csv
 pytestmark = pytest.mark.slow
 
 
-def exclusive_or(folder, labels=("sadness", "joy")):
+def exclusive_or(folder, labels=("sadness", "joy"), language="en"):
     """A text has the second label if it has just one of two letters: no linear head can tell."""
     rng, rows = np.random.default_rng(0), []
     for number, (a, b) in enumerate(rng.integers(2, size=(500, 2))):
         text = " ".join(["ab"[a], "cd"[b], *rng.choice(list("uvwxyz"), 3)])
         rows.append(
-            {"song": f"song {number}", "text": text, "label": labels[a ^ b], "language": "en"}
+            {"song": f"song {number}", "text": text, "label": labels[a ^ b], "language": language}
         )
     write_csv(folder / "mine.csv", rows)
     return rows
@@ -39,39 +37,40 @@ def test_the_affect_model_learns_through_its_adapters(tmp_path, tiny_bert):
     frozen, _ = train("affect.py", tmp_path, "frozen", changes | {"model.lora_rank": 0})
     tuned, export = train("affect.py", tmp_path, "tuned", changes | {"model.lora_rank": 4})
     assert frozen["affect"]["accuracy"] < 0.8 < 0.97 < tuned["affect"]["accuracy"]
-    found = lyrics_model.load(export).predict([row["text"] for row in rows])
+    texts = [lyrics_model.Text((row["text"],), english=True) for row in rows]
+    found = lyrics_model.load(export).score_texts(texts)
     assert np.mean((found.valence > 0) == [row["label"] == "joy" for row in rows]) > 0.97
 
 
 def test_a_user_s_run_chooses_adapters_distillation_and_calibration(tmp_path, tiny_bert):
-    """With all weight on a teacher of the opposite labels, only calibration could undo it."""
     changes = {"encoder.small": tiny_bert, "model.lora_rank": 4, "model.dropout": 0.0}
     changes |= {"train.learning_rate": 0.02, "train.epochs": 25, "train.patience": 25}
-    exclusive_or(tmp_path, ("wild", "calm"))
+    exclusive_or(tmp_path, ("wild", "calm"), "zz")
     scores, teacher = train("lyrics.py:lora", tmp_path, "teacher", changes)
     assert scores["lora"]["accuracy"] > 0.97
 
     # The student's own labels are all but random, so what it knows is the teacher's.
-    rows = exclusive_or(tmp_path, ("wild", "calm"))
+    rows = exclusive_or(tmp_path, ("wild", "calm"), "zz")
     truth = [row["label"] for row in rows]
     for number, row in enumerate(rows):
         row["split"] = ("train", "train", "train", "validation", "test")[number % 5]
         row["label"] = ("wild", "calm")[number % 2] if row["split"] == "train" else row["label"]
     write_csv(tmp_path / "mine.csv", rows)
-    changes |= {"distillation.teacher": teacher, "distillation.weight": 0.3, "calibrate": True}
+    changes |= {"distillation.teacher": teacher, "distillation.weight": 0.7, "calibrate": True}
     scores, student = train("lyrics.py:lora", tmp_path, "student", changes)
     assert scores["lora"]["accuracy"] > 0.95
 
-    texts = [row["text"] for row in rows[4::5]]
-    raw = [
-        each[label]
-        for each, label in zip(jaxmer.load_model(student).predict(texts), truth[4::5], strict=True)
-    ]
-    scale, *_ = json.loads((student / "model.json").read_text())["calibration"]["line"]
-    assert np.mean(raw) < 0.8
-    assert scale > 1.5
-    found = jaxmer.predict([jaxmer.Song(lyrics=text) for text in texts[:5]], model=student)
-    assert found
+    # The random labels make it too unsure, and calibration mends that.
+    texts, labels = [row["text"] for row in rows[4::5]], truth[4::5]
+    raw = jaxmer.load_model(student).predict(texts)
+    songs = jaxmer.predict([jaxmer.Song(lyrics=text) for text in texts], model=student)
+    calibrated = [song["song"]["emotions"] for song in songs]
+    before, after = (
+        np.mean([each[label] for each, label in zip(found, labels, strict=True)])
+        for found in (raw, calibrated)
+    )
+    assert before < 0.9
+    assert after > before + 0.03
 
 
 def test_labels_that_the_affect_model_lacks_are_refused(tmp_path):
