@@ -39,7 +39,7 @@ from jaxmer.features.batches import Batches, Feed
 from jaxmer.models import cnn, pairs
 from jaxmer.models import musicnn as musicnn_model
 from jaxmer.readers import audio
-from jaxmer.readers.audio.waveforms import Waveform
+from jaxmer.readers.audio import Waveform
 from jaxmer.training import supervised
 from jaxmer.zoo.musicnn import published
 

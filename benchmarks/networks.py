@@ -142,9 +142,7 @@ def bert(folder: Path) -> Iterator[Round]:
 
 def musicnn(folder: Path) -> Iterator[Round]:
     """From MP3 files to each patch's pooled features."""
-    from jaxmer.readers.audio.waveforms import (
-        Waveform,  # The other rows do not pay for its imports.
-    )
+    from jaxmer.readers.audio import Waveform  # The other rows do not pay for its imports.
 
     variables = jax.device_put(_load(folder / "weights"))
     paths = [Path(file["path"]) for file in json.loads((folder / "files.json").read_text())]

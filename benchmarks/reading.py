@@ -17,16 +17,16 @@ import av
 import numpy as np
 from absl import app, flags
 
-from jaxmer.datasets import matching
+from jaxmer.datasets import songs
 from jaxmer.features import chroma
 from jaxmer.music.songs import Segment
 from jaxmer.readers import audio, discovery, sheets
-from jaxmer.readers.audio.waveforms import Waveform
+from jaxmer.readers.audio import Waveform
 
 _SONGS = flags.DEFINE_integer("songs", 10_000, "The size of the library.", lower_bound=1)
 _MINUTES = flags.DEFINE_integer("minutes", 4, "The length of the recording.", lower_bound=1)
 _LINES = flags.DEFINE_integer("lines", 2_000, "The length of the song.", lower_bound=1)
-_SONGBOOK = Path(matching.__file__).parent / "songbook/sheets"
+_SONGBOOK = Path(songs.__file__).parent / "songbook/sheets"
 
 
 def report(name: str, work: Callable[[], object]) -> None:
@@ -74,7 +74,7 @@ def study_matching(_: Path) -> None:
     texts = lines_of_words(_LINES.value)
     (sheet,) = sheets.parse_sheet("\n".join(f"[G]{text}" for text in texts))
     lines = [Segment(f"oh {text}") for text in texts]
-    report("Matching", lambda: print(sum(map(bool, matching.chords_of(lines, sheet))), "matched"))
+    report("Matching", lambda: print(sum(map(bool, songs.matched_chords(lines, sheet))), "matched"))
 
 
 def main(argv: list[str]) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 import tqdm
 
 from jaxmer import settings, storage
-from jaxmer.datasets import duplicates, partition, segments, skipping
+from jaxmer.datasets import grouping, partition, segments
 from jaxmer.datasets import songs as song_loader
 from jaxmer.datasets.dataset import Dataset, Example
 from jaxmer.datasets.sounds import Form, Sounds
@@ -77,7 +77,7 @@ class ClipExamples(Examples):
             kept.append(each)
         if empty := {each.source for each in songs} - {each.source for each in kept}:
             place = self.data.path or min(source.name for source in empty) or self.data.corpus
-            raise skipping.nothing_read(Path(place), self.errors, "no labelled audio")
+            raise files.nothing_read(Path(place), self.errors, "no labelled audio")
         return kept
 
     def _cut(self, each: LabelledSong, seconds: float, step: float) -> list[Segment]:
@@ -86,7 +86,7 @@ class ClipExamples(Examples):
 
     def _clips(self, each: LabelledSong, seconds: float, step: float) -> list[Segment]:
         cut = self._cut(each, seconds, step) if seconds else []
-        clips, faults = skipping.separate(self._audible(clip, each, seconds) for clip in cut)
+        clips, faults = files.separate(self._audible(clip, each, seconds) for clip in cut)
         self.errors += faults
         return clips
 
@@ -114,12 +114,12 @@ class ClipExamples(Examples):
             each.copy = original
         differing = [
             [songs[number].name for number in members]
-            for members in duplicates.sets_of([(each.head, each.copy) for each in songs])
+            for members in grouping.sets_of([(each.head, each.copy) for each in songs])
             if len({songs[number].song.ratings for number in members}) > 1
         ]
         return songs, [
-            *duplicates.copies_note([each.name for each in songs], originals),
-            *duplicates.note("The same recording occurs under different labels", differing),
+            *grouping.copies_note([each.name for each in songs], originals),
+            *grouping.note("The same recording occurs under different labels", differing),
             *partition.conflicts(songs),
         ]
 

@@ -10,9 +10,9 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from jaxmer import settings, storage
-from jaxmer.datasets import corpora, dataset, duplicates, skipping, summary
+from jaxmer.datasets import corpora, dataset, grouping, summary
 from jaxmer.datasets.corpora import builders
-from jaxmer.datasets.duplicates import name_key
+from jaxmer.datasets.grouping import name_key
 from jaxmer.datasets.linking import Clip, Linker
 from jaxmer.datasets.parallel import Collector, CorpusSummary, ParallelCorpus
 from jaxmer.datasets.starter import SONGBOOK
@@ -22,6 +22,7 @@ from jaxmer.metrics.predictions import Target
 from jaxmer.migrations import workdirs as migrations
 from jaxmer.models.pairs import Pairs
 from jaxmer.music.songs import Song
+from jaxmer.readers import files
 from jaxmer.readers.artists import artist_key
 from jaxmer.readers.tables import clips as clip_tables
 
@@ -125,10 +126,10 @@ def load(data: ConfigDict, stored: Mapping[str, Any] | None = None) -> JointData
     corpus = collector.finish(held_out=data.held_out, min_count=data.min_count)
     examples, links = linker.finish()
 
-    grouping = migrations.GROUPING
+    version = migrations.GROUPING
     if stored and migrations.keeps_its_groups(stored, len(examples)):
         earlier = restore(stored, {})
-        grouping = earlier.summary.grouping
+        version = earlier.summary.grouping
         examples = [
             dataclasses.replace(new, song=old.song, artist=old.artist, group=old.group)
             for new, old in zip(examples, earlier.examples, strict=True)
@@ -158,8 +159,8 @@ def load(data: ConfigDict, stored: Mapping[str, Any] | None = None) -> JointData
         skipped=corpus.summary["skipped"],
         sources=[corpora.get(name).credit for name in named],
         research_only=any(corpora.get(name).research_only for name in named),
-        notes=duplicates.conflicts((each.text, each.label, f"clip {each.id}") for each in examples),
-        grouping=grouping,
+        notes=grouping.conflicts((each.text, each.label, f"clip {each.id}") for each in examples),
+        grouping=version,
     )
     rows = [[getattr(example, name) for name in _STORED] for example in examples]
     size = "{songs} songs, {clips} clips".format(**corpus.summary)
@@ -192,7 +193,7 @@ def _songs(
         ]
         for error in errors:
             collector.skip(error.reason, str(error) if source in own else "")
-        skipping.report(errors if source in own else [])
+        files.report_skipped(errors if source in own else [])
 
 
 def _songs_of(clips: list[Song]) -> Iterator[Song]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from jaxmer.datasets import tokens
 from jaxmer.datasets.dataset import Example
-from jaxmer.datasets.duplicates import name_key
+from jaxmer.datasets.grouping import name_key
 from jaxmer.music import keys
 from jaxmer.music.chords import Chord
 from jaxmer.music.songs import Song

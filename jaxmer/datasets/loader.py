@@ -11,17 +11,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from jaxmer import settings
-from jaxmer.datasets import (
-    corpora,
-    dataset,
-    partition,
-    segments,
-    skipping,
-    sources,
-    summary,
-    targets,
-    tokens,
-)
+from jaxmer.datasets import corpora, dataset, partition, segments, sources, summary, targets, tokens
 from jaxmer.datasets.clip_examples import RATE, ClipExamples, SongExamples
 from jaxmer.datasets.dataset import Dataset, Example
 from jaxmer.datasets.sounds import Form
@@ -29,6 +19,7 @@ from jaxmer.datasets.sources import Examples, LabelledSongs
 from jaxmer.datasets.text_examples import TextExamples
 from jaxmer.migrations import workdirs as migrations
 from jaxmer.music.songs import Segment
+from jaxmer.readers import files
 from jaxmer.readers.artists import artist_key
 from jaxmer.readers.tables import labels
 
@@ -69,7 +60,7 @@ def load(
     songs: LabelledSongs = [each for source in named for each in steps.read(source)]
     forms = {"mixture": lambda signal: signal} if forms is None else forms
     songs = steps.decode(songs, forms if "audio" in inputs else {}, rate)
-    steps.skipped = skipping.report(steps.errors) + steps.skipped
+    steps.skipped = files.report_skipped(steps.errors) + steps.skipped
     partition.name(songs)
     if stored and migrations.split_by_older_rules(stored):
         known = {each.name: each.song for each in songs}, steps.recordings(songs)

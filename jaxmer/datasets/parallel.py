@@ -9,7 +9,7 @@ from typing import TypedDict
 import numpy as np
 
 from jaxmer.datasets import splits, tokens
-from jaxmer.datasets.duplicates import SongIndex, name_key
+from jaxmer.datasets.grouping import SongIndex, name_key
 from jaxmer.errors import JaxmerError
 from jaxmer.models.pairs import Stream
 from jaxmer.music import chords, keys

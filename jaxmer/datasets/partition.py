@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 from ml_collections import ConfigDict
 
-from jaxmer.datasets import duplicates, grouping, splits, targets, tokens
-from jaxmer.datasets.duplicates import SONG_WORDS
+from jaxmer.datasets import grouping, splits, targets, tokens
+from jaxmer.datasets.grouping import SONG_WORDS
 from jaxmer.datasets.sources import LabelledSongs
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.music.songs import Song
@@ -37,7 +37,7 @@ def conflicts(songs: LabelledSongs) -> list[str]:
         for each in songs
         for (rating, source), lines in itertools.groupby(each.song.lines, _rating_and_source)
     )
-    return duplicates.conflicts(rated)
+    return grouping.conflicts(rated)
 
 
 def place(song: Song, source: str = "") -> str:

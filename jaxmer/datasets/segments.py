@@ -11,7 +11,7 @@ from jaxmer.datasets.sources import LabelledSong
 from jaxmer.errors import FileError
 from jaxmer.music.songs import CURVES, Segment, Song
 from jaxmer.readers import labelled
-from jaxmer.readers.tables import curves
+from jaxmer.readers.tables import ratings
 
 SHORTEST = 0.1  # Seconds, of a clip and of a frame. Ratings that come more often are averaged.
 _RATINGS_OVERRUN = 2.0  # Seconds by which ratings may outlast their recording.
@@ -70,7 +70,7 @@ def _frames(song: Song, seconds: float, step: float, data: ConfigDict) -> list[S
         raise FileError(source, "no ratings", f"{song.id!r} has none after the raters' lag")
     times, values = times[inside], song.curve.values[inside]
     places = np.round((times - times[0]) / step).astype(int)
-    grid = curves.means_by(places, values)
+    grid = ratings.means_by(places, values)
 
     count = round(len(grid) * step / max(data.segment_seconds, step))
     found = []

@@ -1,7 +1,9 @@
 """Loads a song: its lines, chords and waveform, from its files or recognised in its audio."""
 
+import collections
 import contextlib
 import dataclasses
+import difflib
 import itertools
 import math
 import os
@@ -10,20 +12,23 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxmer.datasets import matching
+from jaxmer.datasets import tokens
 from jaxmer.errors import FileError
 from jaxmer.features import chroma, transcription
 from jaxmer.music.chords import Chord, TimedChord
 from jaxmer.music.songs import Segment, Song
-from jaxmer.readers import audio, files, mojibake
-from jaxmer.readers.audio import albums, tags
-from jaxmer.readers.audio.waveforms import Waveform
+from jaxmer.readers import audio, files
+from jaxmer.readers.audio import Waveform, cues, tags
 from jaxmer.readers.lyrics import lyric_files, synced
 
 MAX_LINES = 10_000
 _LINE_WORDS = 40  # A longer line with no times is a paragraph, and is cut up.
 _TEXT_SUFFIXES = (*files.LYRIC_SUFFIXES, *files.SHEET_SUFFIXES, *files.TABLE_SUFFIXES)
 _BAR = 8.0  # Seconds. Where nothing is sung, the timeline has rows about this long.
+
+_MIN_SIMILARITY = 0.7  # The least share of their letters that two lines must share.
+# Each line is compared with a few that share its rarest fragments, which keeps the time linear.
+_FRAGMENTS, _LINES_A_FRAGMENT, _CANDIDATES = 24, 32, 4
 
 
 def load(song: Song, *, recognise: bool = True, decode: bool = True) -> list[Song]:
@@ -63,10 +68,10 @@ def load(song: Song, *, recognise: bool = True, decode: bool = True) -> list[Son
         ]
     detail = "it must hold one, to go with the other files of its song"
     unread += [FileError(songs[0].path, "several songs", detail) for songs in found if songs[1:]]
-    texts = albums.cut([songs[0] for songs in found if not songs[1:]], song.span, unread)
+    texts = cues.lyrics_of_track([songs[0] for songs in found if not songs[1:]], song.span, unread)
     if not any(text.has_words for text in texts):
         embedded = _embedded(song, tagged, sounds[0] if sounds else Path(song.id), names, unread)
-        texts += albums.cut(embedded, song.span, unread)
+        texts += cues.lyrics_of_track(embedded, song.span, unread)
     if not texts and not has_audio:
         raise next(iter(unread), FileError(song.source or song.id, "no words or chords found"))
     if decode and has_audio:
@@ -120,7 +125,7 @@ def _embedded(
     for text in filter(None, (given, *sorted(tagged.lyrics, key=synced.is_synced, reverse=True))):
         with _noting_faults(path, unread), contextlib.suppress(synced.NoWordsError):
             # Old taggers put any encoding in a frame that is marked as Latin-1.
-            if max(text) <= "\xff" and mojibake.is_garbled(text):
+            if max(text) <= "\xff" and files.is_garbled(text):
                 raise FileError(path, "unsupported text encoding", "save its lyrics tag as Unicode")
             return _limited(lyric_files.parse_lines(text, path, names)[:1])
     return []
@@ -152,7 +157,7 @@ def _merged(
     named: list[Song | tags.Tags] = [song, tagged, *used]
     lines = _lines(used[0]) if used else ()
     if lyrics and sheets:
-        lines = _with_casts(lines, matching.chords_of(lines, sheets[0]))
+        lines = _with_casts(lines, matched_chords(lines, sheets[0]))
     return dataclasses.replace(
         song,
         lines=tuple(lines),
@@ -232,3 +237,34 @@ def under(line: Segment, chords: Sequence[TimedChord]) -> list[Chord]:
     start, end = line.start or 0, line.end or 0
     least = min(0.5, (end - start) / 2)
     return [c.chord for c in chords if min(end, c.end) - max(start, c.start) > least]
+
+
+def matched_chords(lines: Sequence[Segment], sheet: Song) -> list[Sequence[Chord]]:
+    """Each line's chords: those of the sheet's line with nearly the same words, if any has."""
+    played = {_plain(line.text): line.cast for line in reversed(sheet.lines) if line.is_clip}
+    wanted = [_plain(line.text) for line in lines]
+    if unmatched := set(wanted) - played.keys():
+        index = collections.defaultdict(list)
+        for text in played:
+            for fragment in _fragments(text):
+                index[fragment].append(text)
+        for text in unmatched:
+            rarest = sorted((index[f] for f in _fragments(text) if f in index), key=len)[
+                :_FRAGMENTS
+            ]
+            votes = collections.Counter(x for found in rarest for x in found[:_LINES_A_FRAGMENT])
+            candidates = [candidate for candidate, _ in votes.most_common(_CANDIDATES)]
+            if close := difflib.get_close_matches(text, candidates, 1, _MIN_SIMILARITY):
+                played[text] = played[close[0]]
+    return [played.get(text, ()) for text in wanted]
+
+
+def _plain(text: str) -> str:
+    return " ".join(tokens.words(text))
+
+
+def _fragments(text: str) -> list[str]:
+    """Its distinct runs of 4 letters, which outlast a misspelling, and of 12, which are rare."""
+    text = f" {text} "
+    runs = (text[i : i + size] for size in (12, 4) for i in range(len(text) - size + 1))
+    return list(dict.fromkeys(runs))

@@ -11,12 +11,12 @@ import tqdm
 from ml_collections import ConfigDict
 
 from jaxmer import settings
-from jaxmer.datasets import corpora, skipping, starter
+from jaxmer.datasets import corpora, starter
 from jaxmer.datasets.dataset import Dataset
 from jaxmer.datasets.sounds import Form
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.music.songs import CLASSES, CURVES, TARGETS, Segment, Song
-from jaxmer.readers import labelled
+from jaxmer.readers import files, labelled
 from jaxmer.readers.tables import labels
 from jaxmer.readers.tables.labels import Wanted
 
@@ -108,7 +108,7 @@ class Examples(abc.ABC):
     def read(self, source: Source) -> list[LabelledSong]:
         """The songs of a source that have labels, of which there must be one."""
         root, found = _find(source, self.data, self.only)
-        (listed, errors), earlier = skipping.separate(found), len(self.errors)
+        (listed, errors), earlier = files.separate(found), len(self.errors)
         self.errors += errors
         kept: list[LabelledSong] = []
         for song in tqdm.tqdm(listed, "Reading", leave=False, disable=None):
@@ -126,7 +126,7 @@ class Examples(abc.ABC):
 
     def nothing_read(self, source: Source, root: Path, errors: Sequence[FileError]) -> JaxmerError:
         """The error for a source that gave no song."""
-        return skipping.nothing_read(root, errors, "no audio files" if self.only else "no songs")
+        return files.nothing_read(root, errors, "no audio files" if self.only else "no songs")
 
     def decode(self, songs: LabelledSongs, forms: Mapping[str, Form], rate: int) -> LabelledSongs:
         """Decodes any recordings in each form. Returns the songs that are still of use."""

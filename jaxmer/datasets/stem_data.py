@@ -11,25 +11,15 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from jaxmer import storage
-from jaxmer.datasets import (
-    audio_store,
-    corpora,
-    dataset,
-    duplicates,
-    grouping,
-    skipping,
-    sounds,
-    splits,
-    starter,
-)
+from jaxmer.datasets import audio_store, corpora, dataset, grouping, sounds, splits, starter
 from jaxmer.datasets.audio_store import AudioStore, Signal
 from jaxmer.datasets.dataset import Dataset, Example
-from jaxmer.datasets.duplicates import name_key
+from jaxmer.datasets.grouping import name_key
 from jaxmer.datasets.summary import Summary
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.metrics.predictions import Target
 from jaxmer.migrations import workdirs as migrations
-from jaxmer.readers import audio
+from jaxmer.readers import audio, files
 from jaxmer.readers.audio import stems
 
 _STARTER_SONGS = 12  # BSS Eval is slow, and a demonstration should not be.
@@ -47,11 +37,11 @@ def to_json(data: Dataset) -> dict[str, Any]:
 
 def from_json(record: Mapping[str, Any], sound: AudioStore) -> Dataset:
     """Reads `to_json`."""
-    rows, grouping = record["tracks"], migrations.upgrade(record)["grouping"]
+    rows, version = record["tracks"], migrations.upgrade(record)["grouping"]
     examples = [Example(row["name"], row["name"], row["singer"], row["singer"]) for row in rows]
     folds = np.array([[row["split"] for row in rows]])
     summary = Summary.from_json(record["summary"])
-    return Dataset(examples, *_NO_LABELS, folds, summary, forms={FORM: sound}, grouping=grouping)
+    return Dataset(examples, *_NO_LABELS, folds, summary, forms={FORM: sound}, grouping=version)
 
 
 def load(
@@ -79,8 +69,8 @@ def load(
             usable.append(number)
             seen.add(sources[number].key)
     if not usable:
-        raise skipping.nothing_read(root, errors)
-    skipped = skipping.report(errors)
+        raise files.nothing_read(root, errors)
+    skipped = files.report_skipped(errors)
     tracks, keys = [tracks[n] for n in usable], [sources[n].key for n in usable]
     lengths = decoded.store.lengths[usable]
     sound = recorded = decoded.store.excerpts(np.stack([usable, 0 * lengths, lengths], 1))
@@ -108,12 +98,13 @@ def load(
         for each, group, end in zip(tracks, groups, lengths / data.rate, strict=True)
     ]
     folds = np.array([parts])
+    counted: dict[str, Any] = dataset.measure(examples, *_NO_LABELS, folds) | {"target": ""}
     summary = Summary(
-        **dataset.measure(examples, *_NO_LABELS, folds) | {"target": ""},
+        **counted,
         **corpora.provenance(data, [data.corpus]),
         split="given" if given else "by singer",
         skipped=dict((+skipped).most_common()),
-        notes=duplicates.copies_note([track.name for track in tracks], originals),
+        notes=grouping.copies_note([track.name for track in tracks], originals),
     )
     return _identified(Dataset(examples, *_NO_LABELS, folds, summary, forms={FORM: sound}), keys)
 
@@ -135,7 +126,7 @@ def _find(
     else:
         root = starter.rendered()
         found = itertools.islice(stems.read_stem_folders(root), _STARTER_SONGS)
-    listed, errors = skipping.separate(found)
+    listed, errors = files.separate(found)
     tracks, sources = [], []
     for track in listed:
         try:
@@ -144,7 +135,7 @@ def _find(
         except FileError as error:
             errors.append(error)
     if not tracks:
-        raise skipping.nothing_read(root, errors, "no folder with vocals and other stems")
+        raise files.nothing_read(root, errors, "no folder with vocals and other stems")
     return tracks, sources, errors, root
 
 

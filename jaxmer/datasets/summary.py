@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -80,7 +80,7 @@ class Summary:
         return dataclasses.asdict(self)
 
     @classmethod
-    def from_json(cls, record: Mapping[str, Any]) -> "Summary":
+    def from_json(cls, record: Mapping[str, Any]) -> Self:
         """Reads `to_json`."""
         record = migrations.upgrade_summary(record)
         names = {field.name for field in dataclasses.fields(cls)} & record.keys()

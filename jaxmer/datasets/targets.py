@@ -12,7 +12,7 @@ from jaxmer.errors import FileError, JaxmerError
 from jaxmer.metrics.predictions import Target
 from jaxmer.music.emotions import DIMENSIONS
 from jaxmer.music.songs import CLASSES, CURVES, MULTI_LABEL, OTHER_LABELS, RATINGS, Segment, Song
-from jaxmer.readers.tables import multi_label
+from jaxmer.readers.tables import labels
 
 
 def assign_heads(songs: Sequence[LabelledSong]) -> None:
@@ -130,7 +130,7 @@ def _classes(songs: Sequence[Song], known: Sequence[str]) -> list[str]:
         for label, span in {span.label: span for span in reversed(song.lines)}.items():
             users[label].append(span.source)
     for label, sources in users.items():
-        parts = multi_label.split_list(label)
+        parts = labels.split_list(label)
         if not known and len(parts) > 1 and all(part in users for part in parts):
             detail = f"{label!r}; to learn them, set --config.data.target={MULTI_LABEL}"
             raise FileError(sources[0], "several labels in one cell", detail)

@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from jaxmer import storage
-from jaxmer.datasets import corpora, duplicates, partition, skipping, summary, tokens
+from jaxmer.datasets import corpora, grouping, partition, summary, tokens
 from jaxmer.datasets.dataset import Dataset
-from jaxmer.datasets.duplicates import SONG_WORDS, SongIndex
+from jaxmer.datasets.grouping import SONG_WORDS, SongIndex
 from jaxmer.datasets.sources import Examples, LabelledSong, LabelledSongs, Source, is_excerpt
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.music.songs import CLASSES, MULTI_LABEL, Segment, Song
@@ -42,7 +42,7 @@ class TextExamples(Examples):
 
     def nothing_read(self, source: Source, root: Path, errors: Sequence[FileError]) -> JaxmerError:
         if errors and not self.skipped:
-            return skipping.nothing_read(root, errors)
+            return files.nothing_read(root, errors)
         lacking = {
             CLASSES: "a label; give --config.data.labels, or a folder for each class",
             MULTI_LABEL: "labels; give a table of them",
@@ -68,7 +68,7 @@ class TextExamples(Examples):
                 differing.append([partition.place(first), partition.place(each.song)])
         partition.name(kept)
         what = "A song occurs twice, under different labels,"
-        notes = duplicates.note(what, differing, "The first is kept.")
+        notes = grouping.note(what, differing, "The first is kept.")
         return kept, partition.conflicts(songs) + notes
 
     def segments(self, each: LabelledSong, part: str) -> tuple[str, Sequence[Segment]]:
@@ -127,9 +127,9 @@ def _unlabelled(name: str) -> list[Song]:
     if kind == "lyrics":
         return corpora.read(name)
     path = storage.local(name)
-    found, errors = skipping.separate(files.read_each(path, lyric_files.read_lyrics))
+    found, errors = files.separate(files.read_each(path, lyric_files.read_lyrics))
     if not found:
-        raise skipping.nothing_read(path, errors)
+        raise files.nothing_read(path, errors)
     return found
 
 

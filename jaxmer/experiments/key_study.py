@@ -10,7 +10,7 @@ import scipy.special
 import scipy.stats
 
 from jaxmer.datasets import corpora, tokens
-from jaxmer.datasets.duplicates import SongIndex, name_key
+from jaxmer.datasets.grouping import SongIndex, name_key
 from jaxmer.music import keys, tonic
 from jaxmer.music.songs import Song
 from jaxmer.readers.artists import artist_key

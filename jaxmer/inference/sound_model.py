@@ -14,9 +14,10 @@ from jaxmer.errors import JaxmerError
 from jaxmer.inference import exports, moods
 from jaxmer.inference.moods import Mood
 from jaxmer.models import musicnn, sound_network
+from jaxmer.music.samples import RATES
 from jaxmer.music.songs import Song
 from jaxmer.readers import audio
-from jaxmer.readers.audio.waveforms import Waveform
+from jaxmer.readers.audio import Waveform
 
 LEAST_SECONDS = 1.0
 """A shorter sound gets no answer."""
@@ -77,7 +78,7 @@ class SoundModel:
             raise JaxmerError(
                 "a clip must be one channel of finite samples, of the shape [samples]"
             )
-        if not audio.RATES[0] <= rate <= audio.RATES[1]:
+        if not RATES[0] <= rate <= RATES[1]:
             raise JaxmerError(f"a sample rate of {rate} Hz is out of range")
         samples = samples.astype(np.float32, copy=False)
         return samples if rate == self.rate else soxr.resample(samples, rate, self.rate)

@@ -25,7 +25,7 @@ from jaxmer.music.chords import Chord, TimedChord
 from jaxmer.music.keys import Key
 
 if TYPE_CHECKING:
-    from jaxmer.readers.audio.waveforms import Waveform
+    from jaxmer.readers.audio import Waveform
 
 CLASSES, MULTI_LABEL = "emotion", "multi_label"
 RATINGS, CURVES = "valence_arousal", "valence_arousal_over_time"
@@ -49,7 +49,7 @@ class Segment:
         label: Its one class.
         values: Its valence and arousal.
         source: The file and line that gave its label, for messages.
-        labels: Of multi-label data: each emotion that was rated, and whether it applies.
+        labels: Of multi-label data: each emotion that was rated, and 0, 1 or a probability.
         frames: Its valence and arousal at even steps from `start`, `[frames, 2]`.
         chords: Its chords, as a sheet writes them.
         cast: Its chords, each cast to one of the model's four qualities at the same pitch.
@@ -61,7 +61,7 @@ class Segment:
     label: str = ""
     values: tuple[float, ...] = ()
     source: str = ""
-    labels: tuple[tuple[str, bool], ...] = ()
+    labels: tuple[tuple[str, float], ...] = ()
     frames: np.ndarray | None = dataclasses.field(default=None, compare=False)
     chords: tuple[str, ...] = ()
     cast: tuple[Chord, ...] = ()

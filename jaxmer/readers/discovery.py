@@ -11,8 +11,7 @@ from jaxmer.errors import FileError
 from jaxmer.log import logger
 from jaxmer.music.songs import Segment, Song
 from jaxmer.readers import ancillary, audio, files, folders, tables
-from jaxmer.readers.audio import albums, cues
-from jaxmer.readers.lyrics import ultrastar
+from jaxmer.readers.audio import cues
 from jaxmer.readers.tables import label_tables, labels
 
 _NO_SONG = "with no song in it"
@@ -73,7 +72,7 @@ def beside(recordings: Iterable[Path]) -> dict[Path, list[Path]]:
     for folder in {recording.parent for recording in found}:
         listing = next(files.listings(folder))
         known = (name for name in listing.names if name.lower().endswith(files.SONG_SUFFIXES))
-        for group in ultrastar.joined(folder, folders.songs(known)):
+        for group in folders.songs(folder, known):
             paths = [folder / name for name in group] if len(group) > 1 else []
             for recording in found.keys() & paths:
                 texts = itertools.filterfalse(audio.is_audio, paths)
@@ -103,7 +102,7 @@ def _find(paths: Sequence[Path]) -> Iterator[Song | FileError]:
 
 def _named(paths: Sequence[Path]) -> Iterator[Song | FileError]:
     """A file that is named is read whatever it is called, and no file beside it is."""
-    paths, sheets, errors = albums.among(paths)
+    paths, sheets, errors = cues.among(paths)
     yield from errors
     by_folder: dict[Path, dict[str, Path]] = collections.defaultdict(dict)
     for path in paths:
@@ -111,7 +110,7 @@ def _named(paths: Sequence[Path]) -> Iterator[Song | FileError]:
     groups = [
         [named[name] for name in group]
         for folder, named in by_folder.items()
-        for group in ultrastar.joined(folder, folders.songs(named))
+        for group in folders.songs(folder, named)
     ]
     order = {path: number for number, path in enumerate(paths)}
     unnamed = beside(group[0] for group in groups if all(map(audio.is_audio, group)))
@@ -135,7 +134,7 @@ def _listed(listing: files.Listing, passed: collections.Counter[str]) -> Iterato
     if listing.error:
         yield FileError(listing.folder, (listing.error.strerror or "cannot be read").lower())
     passed["hidden"] += listing.hidden
-    known, sheets = [], albums.Albums(listing.folder, listing.names)
+    known, sheets = [], cues.Albums(listing.folder, listing.names)
     for name in listing.names:
         suffix = folders.split_name(name)[1]
         if not suffix or suffix in files.SONG_SUFFIXES or suffix in files.TABLE_SUFFIXES:
@@ -143,7 +142,7 @@ def _listed(listing: files.Listing, passed: collections.Counter[str]) -> Iterato
         elif not sheets.recordings.get(name):
             passed[suffix if re.fullmatch(r"\.\w{1,12}", suffix) else "other"] += 1
     in_album = any(name.lower().endswith(files.AUDIO_SUFFIXES) for name in known)
-    for names in ultrastar.joined(listing.folder, folders.songs(known)):
+    for names in folders.songs(listing.folder, known):
         group = [listing.folder / name for name in names]
         alone, by_name, song = _lone_tables(group), not any(map(audio.is_audio, group)), []
         for file in group:
@@ -163,9 +162,7 @@ def _lone_tables(group: Sequence[Path]) -> list[Path]:
     return [] if any(map(audio.is_audio, group)) else list(filter(files.is_table, group))
 
 
-def _tracks(
-    own: Sequence[Path], sheets: albums.Albums, warnings: tuple[str, ...] = ()
-) -> list[Song]:
+def _tracks(own: Sequence[Path], sheets: cues.Albums, warnings: tuple[str, ...] = ()) -> list[Song]:
     """The song of these files, or each track of an album. A bad cue sheet costs only the split."""
     source = str(own[0])
     name = source.removesuffix(own[0].suffix)

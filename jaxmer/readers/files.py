@@ -1,17 +1,18 @@
-"""Finding a user's files and reading them as text."""
+"""Finds a user's files, reads them as text, and reports those that cannot be used."""
 
 import codecs
+import collections
 import contextlib
 import os
 import re
 import stat
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from jaxmer.errors import FileError, JaxmerError
-from jaxmer.readers import mojibake
+from jaxmer.log import logger
 
 MAX_BYTES = 10_000_000
 MAX_TABLE_BYTES = 64_000_000
@@ -42,6 +43,33 @@ _SYSTEM_FOLDER = re.compile(
 )
 
 _T = TypeVar("_T")
+
+_PUNCTUATION = "\xa0\xad‘’“”„«»‹›´–—…•·©®™°×€"
+_LETTERS = re.compile(rf"(?:[a-zA-Z]|[^\x00-\x7f{_PUNCTUATION}])+")
+_GARBLED = re.compile(
+    r"([^\x00-\x7f])(?!\1)([^\x00-\x7f])(?!\2)[^\x00-\x7f]"  # Other scripts give runs of these.
+    r"|[a-z][À-ÞŽ]"  # A capital within a word.
+    r"|[‚ƒ†‡ˆ‰˜¢¤¦¨¬¯±¶¸÷\x80-\x9f][^\W\d]|[^\W\d][¡-¨¬¯±¶¸¹¼-¿÷\x80-\x9f]"  # A sign glued to one.
+)
+_UTF_8 = re.compile(
+    "â€|Ã[\xa1-\xaa\xb1-\xba¼]|ðŸ"
+)  # Its quotes, accents and emoji, in a damaged file.
+# The letters beyond ASCII of each language, by the encodings in which it is saved.
+_WESTERN = (
+    *("àâçéèêëîïôùûüœ", "äöüßé", "áéíóúüñ¿¡", "áàâãçéêíóôõúü", "àèéìíòóù", "åäöéü", "æøåéèóòô"),
+    *("áðéíóúýþæöø", "àçèéíïòóúü", "äöõüšž", "áäéèëíïóöúü"),
+)
+_EASTERN = {
+    ("cp1250", "iso8859_2"): (
+        *("ąćęłńóśźż", "áčďéěíňóřšťúůýž", "áäčďéíĺľňóôŕšťúýž"),
+        *("čćđšž", "áéíóöőúüű", "ăâîşţ"),
+    ),
+    ("cp1254",): ("âçğıîöşûü",),
+    ("cp1257",): ("ąčęėįšųūž", "āčēģīķļņšūž"),
+}
+_LEAST_ACCENTED = 0.02  # Of an Eastern text's letters. A few foreign names make a smaller share.
+
+_MOST_NAMED = 10
 
 
 class Listing(NamedTuple):
@@ -161,7 +189,7 @@ def read_text(path: Path) -> str:
     if re.search("[\x00-\x08]", text):
         raise FileError(path, "binary file", "expected text in UTF-8, UTF-16 or Windows-1252")
     # ISO-2022 is all ASCII, with escapes.
-    if "\x1b$" in text or (western and ("\ufffd" in text or mojibake.is_garbled(text))):
+    if "\x1b$" in text or (western and ("\ufffd" in text or is_garbled(text))):
         detail = "it is not UTF-8, UTF-16 or Windows-1252; save it as UTF-8"
         raise FileError(path, "unsupported text encoding", detail)
     return plain_text(text)
@@ -176,3 +204,61 @@ def plain_text(text: str) -> str:
     """Composes accents, drops byte order marks and lone surrogates, and ends lines with a feed."""
     text = unicodedata.normalize("NFC", without_surrogates(text).replace("\ufeff", ""))
     return re.sub("\r+\n|[\r\x0b\x85\u2028\u2029]", "\n", text)
+
+
+def is_garbled(text: str) -> bool:
+    """Whether text that was decoded as Windows-1252 or Latin-1 was saved in another encoding.
+
+    Nearly any bytes decode as Windows-1252, and on a few lines of lyrics the detectors of encodings
+    garble Western text too often to be trusted. So another encoding is noticed, but not guessed at.
+    """
+    if _UTF_8.search(text):
+        return True
+    words = _LETTERS.findall(text)
+    accented = [word for word in words if len(word) > 1 and not word.isascii()]
+    if 2 * sum(len(w) for w in accented if _GARBLED.search(w)) > sum(map(len, accented)):
+        return True
+    letters = re.sub("[a-zA-Z]", "", "".join(accented))
+    if len(letters) < _LEAST_ACCENTED * sum(map(len, words)) or _fits(letters, _WESTERN):
+        return False
+    data = letters.encode("cp1252", "ignore")
+    return any(
+        _fits(data.decode(encoding, "replace").replace("İ", "ı"), alphabets)
+        for encodings, alphabets in _EASTERN.items()
+        for encoding in encodings
+    )
+
+
+def _fits(letters: str, alphabets: tuple[str, ...]) -> bool:
+    return any(map(set(letters.lower()).issubset, alphabets))
+
+
+def separate(found: Iterable[_T | FileError]) -> tuple[list[_T], list[FileError]]:
+    """What was read, and the errors."""
+    items: list[_T] = []
+    errors: list[FileError] = []
+    for each in found:
+        if isinstance(each, FileError):
+            errors.append(each)
+        else:
+            items.append(each)
+    return items, errors
+
+
+def report_skipped(errors: Sequence[FileError]) -> collections.Counter[str]:
+    """Logs the first few, and counts all by their reason."""
+    for error in errors[:_MOST_NAMED]:
+        logger.warning("Skipped %s", error)
+    if len(errors) > _MOST_NAMED:
+        more = len(errors) - _MOST_NAMED
+        logger.warning("Skipped %d more files; `jaxmer read` names them all.", more)
+    return collections.Counter(error.reason for error in errors)
+
+
+def nothing_read(folder: Path, errors: Sequence[FileError], if_none: str = "") -> JaxmerError:
+    """The error for a folder that gave nothing. With no `errors`, its reason is `if_none`."""
+    if len(errors) < 2:
+        return errors[0] if errors else FileError(folder, if_none)
+    return FileError(
+        folder, f"none of its {len(errors):,} files can be read", f"the first: {errors[0]}"
+    )

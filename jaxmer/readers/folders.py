@@ -3,10 +3,13 @@
 import collections
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 from jaxmer.readers import files
+from jaxmer.readers.lyrics import ultrastar
 
+_CHART_AUDIO, _CHART_EXTRAS = ("audio", "mp3"), ("video", "vocals", "instrumental")
 # What yt-dlp, Plex and subtitle tools put before the suffix: `en`, `pt-BR`, `en-orig`, `eng.sdh`.
 _LANGUAGE = re.compile(
     r"(?:[._](?:[a-z]{2,3}(?:[-_][\w-]{2,20})?|english|spanish|french|german|italian|portuguese"
@@ -31,7 +34,7 @@ def plain_name(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def songs(names: Iterable[str]) -> list[list[str]]:
+def songs(folder: Path, names: Iterable[str]) -> list[list[str]]:
     """Groups the names of one folder's files by song. The first of a group names its song.
 
     Files with one stem are one song. Case does not count, unless it is all that tells two files of
@@ -65,7 +68,7 @@ def songs(names: Iterable[str]) -> list[list[str]]:
             song = known(base) or alone.setdefault(base, stem)
         if song and song != stem:
             by_stem[song] += by_stem.pop(stem)
-    return list(by_stem.values())
+    return _with_charts(folder, list(by_stem.values()))
 
 
 def _kinds(names: Iterable[str]) -> set[str]:
@@ -95,3 +98,35 @@ def _shorter_stems(stem: str) -> Iterator[str]:
 def _preference(stem: str) -> tuple[bool, bool]:
     """yt-dlp marks the language that is sung with `-orig`. Failing that, English is likeliest."""
     return "-orig" not in stem, not re.search(r"[._]en(?:g|glish)?\b", stem, re.IGNORECASE)
+
+
+def _with_charts(folder: Path, groups: Sequence[list[str]]) -> list[list[str]]:
+    """Regroups a folder's songs, so that each UltraStar chart is with the recording that it names.
+
+    A video or a stem that it names too is a part of that song, and is left out.
+    """
+    sounds = {_key(n): n for g in groups for n in g if n.lower().endswith(files.AUDIO_SUFFIXES)}
+    charts = [name for group in groups for name in group if name.lower().endswith(".txt")]
+    if not sounds or (len(sounds) == len(charts) == len(groups)):
+        return list(groups)
+    groups = list(map(list, groups))
+    group_of = {name: group for group in groups for name in group}
+    stems = {_key(name)[0]: name for name in sounds.values()}
+    played, other = set(), set()
+    for chart in sorted(charts, key=len):  # `song.txt` is used before `song [DUET].txt`.
+        header = ultrastar.header_of(folder / chart)
+        named = [_key(header[field]) for field in _CHART_AUDIO if header.get(field)]
+        found = [*map(sounds.get, named), *(stems.get(stem) for stem, _ in named)]
+        if recording := next(filter(None, found), None):
+            played.add(recording)
+            other |= {sounds.get(_key(header.get(field, ""))) for field in _CHART_EXTRAS}
+            group_of[chart].remove(chart)
+            group_of[recording].append(chart)
+    other -= played
+    kept = ([name for name in group if name not in other] for group in groups)
+    return list(filter(None, kept))
+
+
+def _key(name: str) -> tuple[str, str]:
+    stem, suffix = split_name(name.removeprefix("./"))
+    return stem.casefold(), suffix

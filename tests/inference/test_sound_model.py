@@ -19,7 +19,6 @@ from jaxmer.models import descriptors, musicnn, sound_network
 from jaxmer.music import synthesiser
 from jaxmer.music.songs import Segment, Song
 from jaxmer.readers import audio
-from jaxmer.readers.audio import waveforms
 from jaxmer.shipping import sound, sound_copies, sound_examples, sound_features, sound_fit
 
 RATE = musicnn.RATE
@@ -48,7 +47,7 @@ def test_lines_are_scored_by_their_own_sound(model):
     samples = np.concatenate([FAST, np.zeros(12 * RATE), SLOW])
     spans = [(0, 3), (21, 24), (11, 13), (None, None), (90, 99), *[(1, None)] * 20]
     lines = [Segment("", *span) for span in spans]
-    waveform = waveforms.Waveform(Song(audio=samples, rate=RATE))
+    waveform = audio.Waveform(Song(audio=samples, rate=RATE))
     piece = Song("song", tuple(lines), waveform=waveform)
     mood, mute = model.score([piece, dataclasses.replace(piece, waveform=None)])
     arousal = mood.valence_arousal[:, 1]

@@ -20,7 +20,7 @@ from jaxmer.errors import FileError, JaxmerError
 from jaxmer.inference import separators
 from jaxmer.music.songs import Song
 from jaxmer.readers import artists, audio, discovery
-from jaxmer.readers.audio import decoding, tags, waveforms
+from jaxmer.readers.audio import decoding, tags
 from tests import sounds
 from tests.readers.test_folders import LIBRARY
 
@@ -232,7 +232,7 @@ def test_one_decoding_serves_both_rates(tmp_path, monkeypatch):
 
 
 def test_a_recording_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(waveforms, "MAX_SECONDS", 2)
+    monkeypatch.setattr(audio, "MAX_SECONDS", 2)
     for song in (sounds.write(tmp_path / "a.mp3", TONE), jaxmer.Song(audio=TONE, rate=16_000)):
         with pytest.raises(FileError, match="recording too long"):
             read(song)

@@ -12,7 +12,7 @@ import soundfile
 from jaxmer.datasets import songs as song_loader
 from jaxmer.errors import FileError
 from jaxmer.readers import audio, discovery, labelled
-from jaxmer.readers.audio import cues, decoding, tags, waveforms
+from jaxmer.readers.audio import cues, decoding, tags
 from jaxmer.readers.tables.labels import Wanted
 from tests import sounds
 
@@ -204,7 +204,7 @@ def test_a_track_is_sought_and_equals_that_part_of_the_whole(tmp_path, monkeypat
 
 
 def test_the_limit_is_on_a_track_and_not_on_its_album(tmp_path, monkeypatch):
-    monkeypatch.setattr(waveforms, "MAX_SECONDS", 4)
+    monkeypatch.setattr(audio, "MAX_SECONDS", 4)
     album(tmp_path)
     assert described(read(tmp_path)) == TRACKS
 

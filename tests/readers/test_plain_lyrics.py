@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jaxmer.datasets import matching
+from jaxmer.datasets import songs
 from jaxmer.datasets import songs as song_loader
 from jaxmer.errors import FileError
 from jaxmer.music.songs import Segment, Song
@@ -195,4 +195,4 @@ def test_each_line_gets_the_chords_of_the_line_most_like_it():
     symbols = ["C", "Dm", "Em", "F", "G", "Am", "Bb"]
     (sheet,) = sheets.parse_sheet("\n".join(f"[{symbols[n % 7]}]{x}" for n, x in enumerate(texts)))
     lines = [*(Segment(f"Oh, {text}!") for text in texts), Segment("nothing of the kind")]
-    assert matching.chords_of(lines, sheet) == [*(line.cast for line in sheet.lines), ()]
+    assert songs.matched_chords(lines, sheet) == [*(line.cast for line in sheet.lines), ()]

@@ -6,25 +6,26 @@ The user fetches the audio: it is large, or its terms must be accepted.
 import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from jaxmer.datasets.corpora.corpus import github
 from jaxmer.datasets.corpora.registry import register
 from jaxmer.errors import FileError
+from jaxmer.music import emotions
 from jaxmer.music.songs import Segment, Song
 from jaxmer.readers import audio, files, labelled, tables
 from jaxmer.readers.audio import stems
 from jaxmer.readers.tables import labels, ratings
 
-QUADRANTS = ("happy", "angry", "sad", "relaxed")
+QUADRANTS = tuple(emotions.QUADRANTS)
 _RAVDESS = {"03": "joy", "04": "sadness", "05": "anger", "06": "fear"}
-_COIMBRA = "http://mir.dei.uc.pt/downloads.html"
+_RESEARCH: dict[str, Any] = {"license": "For research only.", "research_only": True}
+_COIMBRA: dict[str, Any] = {"homepage": "http://mir.dei.uc.pt/downloads.html", **_RESEARCH}
 
 
 @register(
     "recordings",
-    homepage=_COIMBRA,
-    license="For research only.",
-    research_only=True,
+    **_COIMBRA,
     citation="R. Panda, R. Malheiro and R. P. Paiva. Novel Audio Features for Music Emotion "
     "Recognition. IEEE Transactions on Affective Computing, 2018.",
     classes=QUADRANTS,
@@ -76,9 +77,7 @@ def deam(folder: Path) -> Iterator[Song]:
 
 @register(
     "recordings",
-    homepage=_COIMBRA,
-    license="For research only.",
-    research_only=True,
+    **_COIMBRA,
     citation="MIREX-like Mood (Panda, Malheiro, Rocha, Oliveira and Paiva 2013).",
     classes=tuple(f"cluster {number}" for number in range(1, 6)),
 )
@@ -118,8 +117,7 @@ def _mirex_rows(folder: Path, listed: list[Path]) -> list[dict[str, str]]:
 @register(
     "stems",
     homepage="http://mirlab.org/dataset/public/",
-    license="For research only.",
-    research_only=True,
+    **_RESEARCH,
     citation="MIR-1K (Hsu and Jang 2010).",
 )
 def mir1k(folder: Path) -> Iterator[stems.Track | FileError]:

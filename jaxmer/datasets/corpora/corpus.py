@@ -13,7 +13,10 @@ from jaxmer.features import downloads
 from jaxmer.music.songs import CLASSES, CURVES, MULTI_LABEL, RATINGS
 
 Kind = Literal["lyrics", "recordings", "sheets", "clips", "stems", "files"]
-NO_TERMS = "None stated. The songs are under copyright: use them for research only."
+NO_TERMS: dict[str, Any] = {
+    "license": "None stated. The songs are under copyright: use them for research only.",
+    "research_only": True,
+}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -44,9 +44,7 @@ _register = functools.partial(
     register, "lyrics", built_in=_FOLDER, model_labelled=True, labels=LABELS
 )
 _own = _register(license="jaxmer's own.", citation="Model-written and model-labelled.")
-_borrowed = _register(
-    license=NO_TERMS, research_only=True, citation=f"Model-labelled, of {', '.join(SOURCES)}."
-)
+_borrowed = _register(**NO_TERMS, citation=f"Model-labelled, of {', '.join(SOURCES)}.")
 
 
 def key(text: str) -> str:

@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 from ml_collections import ConfigDict
 
-from jaxmer.datasets import skipping
 from jaxmer.datasets.corpora import builders
 from jaxmer.datasets.corpora.corpus import Corpus, Kind, locate
 from jaxmer.errors import JaxmerError
+from jaxmer.readers import files
 
 CORPORA: dict[str, Corpus] = {}
 
@@ -62,8 +62,8 @@ def read(name: str, path: str = "") -> list[Any]:
     corpus = get(name)
     if corpus.kind == "sheets":  # They are slow to parse, so they come from the cache.
         return list(builders.builder(name, path).songs())
-    items, errors = skipping.separate(corpus.read(locate(corpus, path)))
-    skipping.report(errors)
+    items, errors = files.separate(corpus.read(locate(corpus, path)))
+    files.report_skipped(errors)
     return items
 
 

@@ -1,6 +1,7 @@
 """The corpora of chord sheets."""
 
 import dataclasses
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -8,15 +9,14 @@ from typing import Any
 from jaxmer.datasets.corpora.corpus import NO_TERMS, github, listed_files
 from jaxmer.datasets.corpora.registry import register
 from jaxmer.errors import FileError
-from jaxmer.music.songs import Song
-from jaxmer.readers import sheets
-from jaxmer.readers.sheets import billboard as billboard_files
+from jaxmer.music import chords, keys
+from jaxmer.music.songs import Segment, Song
+from jaxmer.readers import files, sheets
 from jaxmer.readers.sheets import greer as greer_files
 
 _GREER: dict[str, Any] = {
     **github("timothydgreer/chord_lyric_reps", "b4a36e08ba61903cb62b01944ea5ce7704aafb56"),
-    "license": NO_TERMS,
-    "research_only": True,
+    **NO_TERMS,
     "citation": "T. Greer, K. Singla, B. Ma and S. Narayanan. Learning Shared Vector "
     "Representations of Lyrics and Chords in Music. ICASSP 2019.",
 }
@@ -43,8 +43,7 @@ def greer_clips(folder: Path) -> Iterator[Song]:
 @register(
     "sheets",
     **github("TuesdayUkes/TUG", "3b6b3bf9b03a2423ccc8e101ac05e31cf5e5eab7"),
-    license=NO_TERMS,
-    research_only=True,
+    **NO_TERMS,
     citation="The Tuesday Ukes song archive, github.com/TuesdayUkes/TUG.",
 )
 def tuesday_ukes(folder: Path) -> Iterator[Song | FileError]:
@@ -55,8 +54,7 @@ def tuesday_ukes(folder: Path) -> Iterator[Song | FileError]:
 @register(
     "sheets",
     **github("elainewlin/MusicParsed", "16a693dc01fd004d3ad58532d66b53478cc77a79"),
-    license=NO_TERMS,
-    research_only=True,
+    **NO_TERMS,
     citation="MusicParsed, github.com/elainewlin/MusicParsed.",
 )
 def musicparsed(folder: Path) -> Iterator[Song | FileError]:
@@ -88,4 +86,28 @@ def worshipcommons(folder: Path) -> Iterator[Song | FileError]:
 )
 def billboard(folder: Path) -> Iterator[Song]:
     """Experts' chord transcriptions of chart songs, with tonics and without lyrics."""
-    return (billboard_files.read_song(folder / path) for path in listed_files("billboard"))
+    return (_read_billboard(folder / path) for path in listed_files("billboard"))
+
+
+def _read_billboard(path: Path) -> Song:
+    """One phrase a line, with each bar's chords as transcribed.
+
+    The corpus gives tonics but no modes. A song with one tonic is declared minor if more of the
+    chords on that tonic are minor than not. A song that changes key declares none.
+    """
+    text = files.read_text(path)
+    lines = []
+    for bars, times in re.findall(r"\|(.*)\|(?: x(\d+))?", text):
+        symbols = tuple(label for label in bars.split() if chords.cast(label))
+        if symbols:
+            lines += [Segment(chords=symbols, cast=chords.cast_all(symbols))] * int(times or 1)
+    tonics = {chords.pitch_class(name) for name in re.findall(r"# tonic: *(\S+)", text)}
+    key = None
+    if len(tonics) == 1:
+        (tonic,) = tonics
+        minor = [c.quality == "min" for line in lines for c in line.cast if c.root == tonic]
+        key = keys.Key(tonic, "min" if 2 * sum(minor) > len(minor) else "maj")
+    title, artist = (
+        re.findall(rf"# {name}: *(.*)", text)[0].strip() for name in ("title", "artist")
+    )
+    return Song("", tuple(lines), title, artist, path=str(path), declared_key=key)

@@ -9,14 +9,15 @@ from pathlib import Path
 from jaxmer.datasets.corpora.corpus import NO_TERMS, github
 from jaxmer.datasets.corpora.registry import register
 from jaxmer.errors import FileError
+from jaxmer.music.emotions import EMOTIONS, QUADRANTS
 from jaxmer.music.songs import MULTI_LABEL, Segment, Song
 from jaxmer.readers import files, times
 from jaxmer.readers.lyrics import lyric_files
 from jaxmer.readers.tables import label_tables, labels
 from jaxmer.readers.tables.labels import Wanted
 
-_QUADRANTS = ("angry", "happy", "relaxed", "sad")
-_FIVE = ("anger", "disgust", "fear", "joy", "sadness")  # Those of Parisi et al. 2019.
+_QUADRANTS = tuple(sorted(QUADRANTS))
+_FIVE = tuple(sorted(EMOTIONS))  # Those of Parisi et al. 2019.
 _EKMAN = (*_FIVE, "surprise")
 _PLUTCHIK = ("anger", "anticipation", *_EKMAN[1:], "trust")  # In the order of XED's numbers.
 _GOEMOTIONS = {  # The Ekman grouping of Demszky et al. 2020.
@@ -53,8 +54,7 @@ def _rated(text: str, present: Collection[str], rated: Sequence[str]) -> Segment
 @register(
     "lyrics",
     **github("wojtek11530/song_lyric_classification", "8eba9b21c527601b2997523e21c822d8ffdf1d8f"),
-    license=NO_TERMS,
-    research_only=True,
+    **NO_TERMS,
     citation="MoodyLyrics4Q (Cano and Morisio 2017) and PMEmo.",
     classes=_QUADRANTS,
 )
@@ -69,8 +69,7 @@ def moody4q(folder: Path) -> Iterator[Song]:
 @register(
     "lyrics",
     **github("Sam-Keays-3661034/NLP_Song2Mood", "e33f702deb6e25de1845fb2da6ea77a42ac2b952"),
-    license=NO_TERMS,
-    research_only=True,
+    **NO_TERMS,
     citation="NJU-MusicMood v1.0, Nanjing University.",
     classes=_QUADRANTS,
 )
@@ -97,8 +96,7 @@ def nju_musicmood(folder: Path) -> Iterator[Song]:
     "lyrics",
     **github("BaoChunhui/Generate-Emotional-Music", "db3a117f9a0618f9300d217c893d233d2dfddbbc"),
     files={"Annotator/data/EdmondsDance/EdmondsDance.csv": None},
-    license=NO_TERMS,
-    research_only=True,
+    **NO_TERMS,
     citation="Edmonds Dance (Edmonds and Sedoc 2021).",
     labels=_PLUTCHIK,
 )

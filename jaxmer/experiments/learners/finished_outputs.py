@@ -17,7 +17,7 @@ from jaxmer.inference.predictor import Predictor, Record
 from jaxmer.metrics.predictions import Target
 from jaxmer.music.emotions import QUADRANTS
 from jaxmer.music.songs import Segment, Song
-from jaxmer.readers.audio.waveforms import Waveform
+from jaxmer.readers.audio import Waveform
 
 RATE = 16_000  # Of the clips. Each model resamples them to its own rate.
 _POLARITIES = ("negative", "positive")

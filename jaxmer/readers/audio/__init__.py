@@ -1,4 +1,4 @@
-"""Reads audio files block by block, so that a file of any length takes the same memory."""
+"""Reads audio block by block, in constant memory; or as a `Waveform`, which holds all of it."""
 
 import contextlib
 import dataclasses
@@ -14,7 +14,8 @@ import soxr
 
 from jaxmer.errors import FileError
 from jaxmer.log import logger
-from jaxmer.music.samples import RATES
+from jaxmer.music import samples
+from jaxmer.music.songs import Song
 from jaxmer.readers import files
 from jaxmer.readers.audio import decoding, tags
 
@@ -23,6 +24,9 @@ _OPUS_RATES = (8_000, 12_000, 16_000, 24_000)
 
 Blocks = Iterator[np.ndarray]
 """Consecutive float32 arrays `[samples, channels]`."""
+
+MAX_SECONDS = 3_600
+_HELD_RATE = 16_000  # No model that comes with jaxmer needs more. An hour takes 230 MB.
 
 
 def is_audio(path: Path) -> bool:
@@ -116,7 +120,7 @@ def open_sound(path: Path) -> Sound:
             source = int.from_bytes((codec.extradata or b"")[12:16], "little")
             rate = next((each for each in _OPUS_RATES if 0 < source <= each), rate)
         sound = Sound(path, rate, codec.layout.nb_channels, decoder.stated_seconds)
-    if not RATES[0] <= sound.rate <= RATES[1]:
+    if not samples.RATES[0] <= sound.rate <= samples.RATES[1]:
         raise FileError(path, "corrupt audio", f"its rate is {sound.rate:,} Hz")
     return sound
 
@@ -138,10 +142,10 @@ def fingerprint(path: Path) -> str:
 
 def joined(blocks: Iterable[np.ndarray]) -> np.ndarray:
     """One array from blocks of one channel. `np.concatenate` would hold them all twice."""
-    samples = bytearray()
+    data = bytearray()
     for block in blocks:
-        samples += block.tobytes()
-    return np.frombuffer(samples, np.float32)
+        data += block.tobytes()
+    return np.frombuffer(data, np.float32)
 
 
 def mix_down(block: np.ndarray) -> np.ndarray:
@@ -180,3 +184,59 @@ def windows(blocks: Iterable[np.ndarray], size: int, hop: int | None = None) -> 
             held = [rest]
     if sum(map(len, held)):
         yield np.concatenate(held)
+
+
+class Waveform:
+    """One channel of a `Song`'s sound, of a file's, or of a file's between the times of `span`.
+
+    Attributes:
+        seconds: The length of what was decoded.
+        warnings: What to tell the user, if the file is damaged.
+    """
+
+    def __init__(self, source: Path | Song, span: tuple[float, float | None] | None = None) -> None:
+        self._span = span
+        self._source = open_sound(source) if isinstance(source, Path) else source
+        self._name = str(source) if isinstance(source, Path) else source.title or "a Song"
+        self._own_rate = self._source.rate or 0
+        self._held_rate = min(self._own_rate, _HELD_RATE)
+        self._by_rate = {self._held_rate: self._decode(self._held_rate)}
+
+    def at(self, rate: int) -> np.ndarray:
+        """The samples as float32. Only a rate above 16 kHz may need the file to be read again."""
+        if rate not in self._by_rate:
+            if rate > self._held_rate < self._own_rate:
+                self._by_rate[rate] = self._decode(rate)
+            else:
+                held = self._by_rate[self._held_rate][:, None]
+                blocks = [held[i : i + decoding.BLOCK] for i in range(0, len(held), decoding.BLOCK)]
+                # Resampling twice must give as many samples as resampling once.
+                blocks.append(np.zeros((2, 1), np.float32))
+                whole = joined(resampled(blocks, self._held_rate, rate))
+                self._by_rate[rate] = whole[: int(self.seconds * rate + 0.5)]
+        return self._by_rate[rate]
+
+    @property
+    def is_silent(self) -> bool:
+        held = self._by_rate[self._held_rate]
+        return bool(max(held.max(initial=0), -held.min(initial=0)) < SILENCE)
+
+    def _decode(self, rate: int) -> np.ndarray:
+        return joined(resampled(self._mono(), self._own_rate, rate))
+
+    def _mono(self) -> Blocks:
+        self.warnings: list[str] = []
+        detail = f"the limit is {MAX_SECONDS // 60} minutes"
+        too_long = FileError(self._name, "recording too long", detail)
+        if isinstance(self._source, Song):
+            blocks: Blocks = map(mix_down, samples.blocks(self._source.audio, decoding.BLOCK))
+        elif not self._span and self._source.stated_seconds > MAX_SECONDS < self._source.seconds:
+            raise too_long
+        else:
+            blocks = self._source.blocks(channels=1, warn=self.warnings.append, span=self._span)
+        length = 0
+        for block in blocks:
+            if (length := length + len(block)) > (MAX_SECONDS + 1) * self._own_rate:
+                raise too_long
+            yield block
+        self.seconds = length / self._own_rate

@@ -4,12 +4,12 @@ import contextlib
 import math
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from jaxmer.errors import FileError
 from jaxmer.music.songs import Segment
-from jaxmer.readers import files, folders
+from jaxmer.readers import files
 
 _HEADER = re.compile(r"^[ \t]*#[ \t]*(\w+)[ \t]*:(.*)", re.MULTILINE)
 _BEAT = r"(-?\d{1,9})"
@@ -19,8 +19,6 @@ _NOTE = re.compile(
 )
 _BREAK = re.compile(rf"-\s*{_BEAT}?(?:\s+{_BEAT})?")
 _VOICE = re.compile(r"P\s*\d")
-_AUDIO = ("audio", "mp3")
-_OTHER_MEDIA = ("video", "vocals", "instrumental")
 
 
 def is_chart(text: str) -> bool:
@@ -80,40 +78,8 @@ def _phrases(text: str, path: Path, relative: bool) -> Iterator[list[tuple[int, 
     yield notes
 
 
-def joined(folder: Path, groups: Sequence[list[str]]) -> list[list[str]]:
-    """Regroups a folder's songs, so that each chart is with the recording that its header names.
-
-    A video or a stem that it names too is a part of that song, and is left out.
-    """
-    sounds = {_key(n): n for g in groups for n in g if n.lower().endswith(files.AUDIO_SUFFIXES)}
-    charts = [name for group in groups for name in group if name.lower().endswith(".txt")]
-    if not sounds or (len(sounds) == len(charts) == len(groups)):
-        return list(groups)
-    groups = list(map(list, groups))
-    group_of = {name: group for group in groups for name in group}
-    stems = {_key(name)[0]: name for name in sounds.values()}
-    played, other = set(), set()
-    for chart in sorted(charts, key=len):  # `song.txt` is used before `song [DUET].txt`.
-        header = _header_of(folder / chart)
-        named = [_key(header[field]) for field in _AUDIO if header.get(field)]
-        found = [*map(sounds.get, named), *(stems.get(stem) for stem, _ in named)]
-        if recording := next(filter(None, found), None):
-            played.add(recording)
-            other |= {sounds.get(_key(header.get(field, ""))) for field in _OTHER_MEDIA}
-            group_of[chart].remove(chart)
-            group_of[recording].append(chart)
-    other -= played
-    kept = ([name for name in group if name not in other] for group in groups)
-    return list(filter(None, kept))
-
-
-def _key(name: str) -> tuple[str, str]:
-    stem, suffix = folders.split_name(name.removeprefix("./"))
-    return stem.casefold(), suffix
-
-
-def _header_of(path: Path) -> dict[str, str]:
-    """Empty for any other text, of which only the start is read."""
+def header_of(path: Path) -> dict[str, str]:
+    """A chart's header fields. Empty for any other text, of which only the start is read."""
     with contextlib.suppress(OSError, FileError):
         if os.path.isfile(path):
             with open(path, "rb") as file:

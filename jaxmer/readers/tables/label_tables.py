@@ -11,7 +11,7 @@ from jaxmer.errors import FileError
 from jaxmer.music.emotions import DIMENSIONS
 from jaxmer.music.songs import CLASSES, MULTI_LABEL, RATINGS, Segment, Song
 from jaxmer.readers import tables, times
-from jaxmer.readers.tables import labels, multi_label
+from jaxmer.readers.tables import labels
 from jaxmer.readers.tables.labels import Wanted
 
 _TITLES = ("title", "song_title", "track_title", "song_name", "track_name")
@@ -79,7 +79,9 @@ def read_songs(
         columns = {**columns, "label": (wanted.column,)}
     needed = {CLASSES: ("label",), RATINGS: DIMENSIONS}.get(target, ())
     table = _open(path, columns, required, needed)
-    several = multi_label.read(path, table, wanted) if wanted and target == MULTI_LABEL else None
+    several = (
+        labels.read_multi_label(path, table, wanted) if wanted and target == MULTI_LABEL else None
+    )
     for _, cells in table.records:
         cells["id"] = cells["id"] or cells.get("name", "")
         cells.update({name: " ".join(cells[name].split()) for name in _NAMES})
@@ -186,7 +188,7 @@ def _open(
             raise error from None
         if table.present.issuperset(DIMENSIONS):
             detail = f"for its valence and arousal, set --config.data.target={RATINGS}"
-        elif len(multi_label.emotion_columns(table)) > 1:
+        elif len(labels.emotion_columns(table)) > 1:
             detail = f"for its columns of emotions, set --config.data.target={MULTI_LABEL}"
         else:
             raise
