@@ -18,6 +18,7 @@ def get_config(presets: str = "") -> ConfigDict:
     config.experiment = "separation"  # The job that this config runs.
     config.seed = 0  # The seed of the weights, batches and any dropout, but not of the split.
     config.cpu_threads = 0  # The threads that JAX may use on a CPU. 0 uses all.
+    config.int8 = False  # Whether an export stores its large arrays as int8.
 
     config.data = data = ConfigDict()
     data.corpus = ""  # The name of a public corpus. Presets set this.

@@ -186,7 +186,7 @@ def _export(run: Run, out: storage.Place, stage: str | None) -> None:
     if metrics.get("stages") != stages:  # BSS Eval is slow, so stored scores serve if they can.
         metrics = _evaluate(run, request).extra
     card = separation_report.model_card(run.data.songs, separator.architecture, metrics["results"])
-    separator.save(out, card)
+    separator.save(out, card, small=run.config.int8)
 
 
 JOB = runner.Job[Stems](

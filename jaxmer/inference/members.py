@@ -276,7 +276,7 @@ class AudioMember(SongModel):
                 (shared,) = moods.overlaps(np.array([(start - margin, end + margin)]), *edges)
                 row[:] = np.average(windows.values, 0, shared * audible)
         logits, embedding = np.hsplit(rows, [len(self.target.names)])
-        return Mood.of(self.target, network.objective.interpret(logits), embedding)
+        return Mood.of(self.target, network.outputs(logits, embedding), embedding)
 
     def _width(self, name: str) -> int:
         tone = np.sin(np.arange(self._network.window, dtype=np.float32))

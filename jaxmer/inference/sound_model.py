@@ -23,7 +23,7 @@ LEAST_SECONDS = 1.0
 """A shorter sound gets no answer."""
 
 _NOT_MUSIC = {"speech": "speech", "noise": "noise", "tone": "a plain tone"}
-_ROWS = 16  # The heads take this many passages at once, so that one shape is compiled.
+_ROWS = 16  # The heads take this many segments at once, so that one shape is compiled.
 
 
 class _Projected(NamedTuple):
@@ -116,8 +116,8 @@ class SoundModel:
             block = np.resize(rows[start : start + _ROWS], (_ROWS, 2))
             weights = moods.overlaps(block, patches.starts, patches.ends)
             with np.errstate(invalid="ignore"):  # A line with no sound gets NaN.
-                passages = sound_network.pool(weights, patches.projections, patches.kinds)
-            found.append(jax.device_get(_judge(self.variables, passages.astype(np.float32))))
+                segments = sound_network.pool(weights, patches.projections, patches.kinds)
+            found.append(jax.device_get(_apply_heads(self.variables, segments.astype(np.float32))))
         outputs = jax.tree.map(lambda *parts: np.concatenate(parts)[: len(rows)], *found)
         return Mood(
             quadrants=outputs.quadrants,
@@ -126,7 +126,7 @@ class SoundModel:
         )
 
 
-_project, _judge = jax.jit(sound_network.project), jax.jit(sound_network.judge)
+_project, _apply_heads = jax.jit(sound_network.project), jax.jit(sound_network.apply_heads)
 
 
 def load(folder: Path | None = None) -> SoundModel:

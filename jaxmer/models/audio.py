@@ -8,15 +8,19 @@ as `[batch, outputs]`, or as `[batch, frames, outputs]` for frames at even steps
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from jaxmer.backend import full_precision
 from jaxmer.models import registry
 
 HEAD = "head"
+KERNEL_HEAD = "kernel_head"
+"""The collection of a frozen model's variables that, if it is there, replaces the dense layer."""
 
 
 class EncoderWithHead(nn.Module):
@@ -52,6 +56,22 @@ class EncoderWithHead(nn.Module):
             x = nn.Dropout(self.dropout, deterministic=not train)(norm(x))
         logits = nn.Dense(self.outputs, kernel_init=nn.initializers.zeros, name=HEAD)(x)
         return {"logits": logits, "features": features} if self.frozen else {"logits": logits}
+
+
+def rbf_kernel(x: Array, support: Array) -> Array:
+    """`exp(-|x - s|²)` for each row of `x` and each of `support`, `[rows, support]`."""
+    return jnp.exp(2 * x @ support.T - (x**2).sum(-1, keepdims=True) - (support**2).sum(1))
+
+
+@full_precision()
+def kernel_head(head: Mapping[str, Any], features: Array | np.ndarray) -> Array:
+    """The logits of kernel ridge regression, from a clip's mean features `[..., width]`.
+
+    `head` has a `projection`, the projected training examples as `support`, and their dual
+    coefficients as `kernel`, with a `bias`.
+    """
+    x = jnp.asarray(features) @ head["projection"]["kernel"] + head["projection"]["bias"]
+    return jnp.asarray(rbf_kernel(x, head["support"]) @ head["kernel"] + head["bias"])
 
 
 class Placement(NamedTuple):

@@ -180,11 +180,13 @@ class Logistic(Probe):
 
     Attributes:
         select: The score of the search, as `class_score` names it.
+        tolerance: Of the solver.
     """
 
     penalties: Sequence[float] = (1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0)
     balances: Sequence[float] = (0, 1)
     select: str = "macro_f1"
+    tolerance: float = 1e-4
 
     warm_start: ClassVar[bool] = True
 
@@ -192,7 +194,9 @@ class Logistic(Probe):
         """The scikit-learn classifier to fit."""
         if start is not None:
             return start.set_params(C=penalty, warm_start=True, max_iter=100)
-        return linear_model.LogisticRegression(C=penalty, class_weight=weights, max_iter=1_000)
+        return linear_model.LogisticRegression(
+            C=penalty, class_weight=weights, tol=self.tolerance, max_iter=1_000
+        )
 
     def solve(
         self, x: Any, y: np.ndarray, rows: np.ndarray, penalty: float, balance: float, start: Any

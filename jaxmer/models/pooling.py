@@ -13,6 +13,7 @@ Opinions = Mapping[str, np.ndarray]
 """Each model's outputs `[examples, ..., names]`, which are NaN where it has no input."""
 
 _PRIOR = 4.0  # Equal weights count for as much as this many examples.
+_LEAST_SHARE = 0.05  # Of the larger weight of a pair, so that every model has some say.
 
 
 def subsets(names: Sequence[str]) -> Iterator[tuple[str, ...]]:
@@ -119,15 +120,44 @@ class SignPool:
         """Returns the weighted means `[examples, 2]`, or NaN where no model has an opinion."""
         totals = sum(~np.isnan(x) * self.weights[name] for name, x in opinions.items())
         with np.errstate(invalid="ignore"):
-            return np.asarray(self._log_odds(opinions) / totals)
+            return np.asarray(self.log_odds(opinions) / totals)
 
     def quadrants(self, opinions: Opinions) -> np.ndarray:
         """Probabilities `[examples, 4]` from the two signs, so that they agree with `pool`."""
-        shares = scipy.special.expit(self._log_odds(opinions)[:, None] * SIGNS).prod(-1)
+        shares = scipy.special.expit(self.log_odds(opinions)[:, None] * SIGNS).prod(-1)
         return np.where(np.isnan(self.pool(opinions)).any(1, keepdims=True), np.nan, shares)
 
-    def _log_odds(self, opinions: Opinions) -> np.ndarray:
+    def log_odds(self, opinions: Opinions) -> np.ndarray:
+        """Of a positive valence and of a positive arousal, `[examples, 2]`."""
         return np.asarray(sum(np.nan_to_num(x) * self.weights[n] for n, x in opinions.items()))
+
+    @classmethod
+    def fit(cls, opinions: Opinions, signs: np.ndarray) -> "SignPool":
+        """Weighs each model against the first, on the examples that the two of them score.
+
+        No example need have all the models: each pair is scaled to the first pair's weight of the
+        first model. A model that scores no example on an axis has a weight of 0 there.
+
+        Args:
+            opinions: Each model's valence and arousal, `[examples, 2]`.
+            signs: Of the true values: 1 for positive, 0 for negative, or NaN.
+        """
+        from sklearn.linear_model import LogisticRegression  # Only training needs it.
+
+        first, *others = opinions
+        weights = {name: [0.0, 0.0] for name in opinions}
+        for axis, other in itertools.product(range(2), others):
+            table = np.column_stack([x[:, axis] for x in (opinions[first], opinions[other], signs)])
+            table = table[~np.isnan(table).any(1)]
+            if len(set(table[:, 2])) == 2:
+                # With no bias, a value of 0 means even odds.
+                model = LogisticRegression(C=10, fit_intercept=False, class_weight="balanced")
+                pair = model.fit(table[:, :2], table[:, 2]).coef_[0]
+                pair = np.maximum(pair, _LEAST_SHARE * np.abs(pair).max())
+                weights[first][axis] = weights[first][axis] or pair[0]
+                weights[other][axis] = weights[first][axis] * pair[1] / pair[0]
+        weights[first] = [weight or 1.0 for weight in weights[first]]
+        return cls({name: np.round(pair, 4).tolist() for name, pair in weights.items()})
 
 
 Rule = LogOpinionPool | LinearPool | SignPool

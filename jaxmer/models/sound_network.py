@@ -1,10 +1,10 @@
 """The network of the audio model that ships, from patches of sound to a song's mood.
 
-    patch   -> musicnn with both sets of weights, harmony and pulse -> features
-    features -> the kind of sound, and a projection that a codec hardly moves
-    passage -> the mean of its patches' projections -> its likeness to each anchor -> three heads
+    patch    -> musicnn with both sets of weights, harmony and pulse -> features
+    features -> a music/speech classifier, and a PCA projection that a codec hardly moves
+    segment  -> the mean of its patches' projections -> an RBF kernel -> three ridge heads
 
-The heads are kernel regressions. `shipping.sound_fit` fits all that follows the features.
+configs/shipped/audio.py trains all that follows the features.
 """
 
 from collections.abc import Mapping
@@ -17,38 +17,41 @@ from jaxtyping import Array, Float
 
 from jaxmer.backend import full_precision
 from jaxmer.models import descriptors, musicnn
+from jaxmer.models.audio import rbf_kernel
 
 KINDS = ("music", "speech", "noise", "tone")
-CORNERS = np.array([(1, 1), (-1, 1), (-1, -1), (1, -1)])
-"""The signs of valence and arousal of the happy, angry, sad and relaxed quadrants."""
+"""The classes of the music/speech classifier."""
+
+MUSIC_CLASSIFIER, SUPPORT = "gate", "anchors"
+"""The stored names of that classifier's layer, and of the kernel's training points."""
 
 Variables = Mapping[str, Any]
 AnyArray = TypeVar("AnyArray", np.ndarray, jax.Array)
 
 
 class Outputs(NamedTuple):
-    """What the model says of each passage.
+    """Per-segment predictions.
 
     Attributes:
-        quadrants: The probabilities of the `CORNERS`.
+        quadrants: The probabilities of happy, angry, sad and relaxed.
         valence_arousal: From -1 to 1, between `ratings` and the quadrants' mean corner.
         ratings: Valence and arousal as DEAM's listeners would give them, from -1 to 1.
         clusters: The probabilities of MIREX's five mood clusters.
         embedding: A unit vector, part sound and part mood.
     """
 
-    quadrants: Float[Array, "passages 4"]
-    valence_arousal: Float[Array, "passages 2"]
-    ratings: Float[Array, "passages 2"]
-    clusters: Float[Array, "passages 5"]
-    embedding: Float[Array, "passages width"]
+    quadrants: Float[Array, "segments 4"]
+    valence_arousal: Float[Array, "segments 2"]
+    ratings: Float[Array, "segments 2"]
+    clusters: Float[Array, "segments 5"]
+    embedding: Float[Array, "segments width"]
 
     @property
-    def valence(self) -> Float[Array, " passages"]:
+    def valence(self) -> Float[Array, " segments"]:
         return self.valence_arousal[:, 0]
 
     @property
-    def arousal(self) -> Float[Array, " passages"]:
+    def arousal(self) -> Float[Array, " segments"]:
         return self.valence_arousal[:, 1]
 
 
@@ -66,14 +69,14 @@ def features(variables: Variables, audio: Float[Array, "patches samples"]) -> li
 def project(variables: Variables, audio: Float[Array, "patches samples"]) -> tuple[Array, Array]:
     """Returns each patch's projection, and its probabilities of the `KINDS`."""
     x = jnp.concatenate(features(variables, audio), 1)
-    return dense(variables["projection"], x), jax.nn.softmax(dense(variables["gate"], x))
+    return dense(variables["projection"], x), jax.nn.softmax(dense(variables[MUSIC_CLASSIFIER], x))
 
 
 def pool(overlaps: AnyArray, projections: AnyArray, kinds: AnyArray) -> AnyArray:
-    """Each passage's mean projection. A patch that is clearly not music counts for little.
+    """Each segment's mean projection. A patch that is clearly not music counts for little.
 
     Args:
-        overlaps: `[passages, patches]`, how much of each patch lies in each passage.
+        overlaps: `[segments, patches]`, how much of each patch lies in each segment.
         projections: From `project`.
         kinds: Likewise.
     """
@@ -82,13 +85,12 @@ def pool(overlaps: AnyArray, projections: AnyArray, kinds: AnyArray) -> AnyArray
 
 
 @full_precision()
-def judge(variables: Variables, x: Float[Array, "passages projection"]) -> Outputs:
-    """Applies the heads to the mean projection of each passage's patches."""
-    anchors = variables["anchors"]
-    likeness = jnp.exp(2 * x @ anchors.T - (x**2).sum(1, keepdims=True) - (anchors**2).sum(1))
-    quadrants = jax.nn.softmax(dense(variables["quadrants"], likeness))
-    clusters = jax.nn.softmax(dense(variables["clusters"], likeness))
-    ratings = jnp.clip(dense(variables["ratings"], likeness), -1, 1)
+def apply_heads(variables: Variables, x: Float[Array, "segments projection"]) -> Outputs:
+    """Applies the heads to the mean projection of each segment's patches."""
+    kernel = rbf_kernel(x, variables[SUPPORT])
+    quadrants = jax.nn.softmax(dense(variables["quadrants"], kernel))
+    clusters = jax.nn.softmax(dense(variables["clusters"], kernel))
+    ratings = jnp.clip(dense(variables["ratings"], kernel), -1, 1)
     position = dense(variables["position"], jnp.concatenate([ratings, quadrants], 1))
     mood = jnp.concatenate([quadrants - 1 / 4, clusters - 1 / 5, ratings], 1)
     embedding = _unit(jnp.concatenate([_unit(x), _unit(mood)], 1))
@@ -100,7 +102,7 @@ def apply(variables: Variables, inputs: Float[Array, "clips patches samples"]) -
     """Scores clips of equally many patches. It is pure, so JAX can compile and differentiate it."""
     projections, kinds = project(variables, inputs.reshape(-1, inputs.shape[2]))
     membership = jnp.eye(len(inputs)).repeat(inputs.shape[1], 1)
-    return judge(variables, pool(membership, projections, kinds))
+    return apply_heads(variables, pool(membership, projections, kinds))
 
 
 def dense(layer: Variables, x: Array | np.ndarray) -> Array:

@@ -246,15 +246,24 @@ def segments(data: Summary) -> Section:
     return Section("Data", blocks)
 
 
-def card(template: str, results: Callable[[], Results] | None, data: Summary, **values: Any) -> str:
-    """A model card with the run's test scores, or with no `results`, that of a pool's member."""
+def card(
+    template: str,
+    results: Callable[[], Results] | None,
+    data: Summary,
+    every_board: bool = False,
+    **values: Any,
+) -> str:
+    """A model card with the test scores of `data`'s head, or of `every_board` of the run.
+
+    With no `results`, it is the card of a pool's member.
+    """
     if results is None:
         return PART_CARD
-    boards = [board for board in results().boards if board.target.names == tuple(data.labels)]
-    text = (
-        "\n\n".join(table.text() for table in rendering.score_tables(boards[0])) if boards else ""
-    )
-    return pages.render(template, data=data, scores=text, **values)
+    boards = results().boards
+    if not every_board:
+        boards = [board for board in boards if board.target.names == tuple(data.labels)][:1]
+    texts = (table.text() for board in boards for table in rendering.score_tables(board))
+    return pages.render(template, data=data, scores="\n\n".join(texts), **values)
 
 
 def text_card(

@@ -1,7 +1,7 @@
 """musicnn (Pons and Serra 2019) as an encoder, frozen or fine-tuned, with its published weights."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from jaxmer import settings
 from jaxmer.datasets import corpora
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.features import caches, tensorflow_checkpoints
-from jaxmer.models import musicnn
+from jaxmer.models import descriptors, musicnn
 from jaxmer.models.audio import AudioSpec, EncoderWithHead, Placement, Read
 from jaxmer.models.registry import Setup, register_model
 
@@ -128,20 +128,23 @@ def published(names: Sequence[str] = tuple(musicnn.FILTERS)) -> dict[str, dict[s
 
 
 def frozen_features(
-    names: Sequence[str] = tuple(musicnn.FILTERS),
+    names: Sequence[str], described: bool
 ) -> Callable[[str, Read, float], tuple[np.ndarray, np.ndarray]]:
-    """Returns `MusicnnEncoder(names)` on a whole clip, as `AudioSpec.cached_features` describes."""
+    """Returns `MusicnnEncoder` on a whole clip, as `AudioSpec.cached_features` describes."""
     variables = jax.device_put(published(names))
 
     def compute(name: str, read: Read, hop: float) -> tuple[np.ndarray, np.ndarray]:
         patches = musicnn.cut(read(), hop)
+        if name == "descriptors":
+            return patches.starts / musicnn.RATE, musicnn.map_patches(_describe, patches)
         outputs = musicnn.encode(name, variables[name], patches)
         return patches.starts / musicnn.RATE, np.hstack([outputs.pooled, outputs.hidden])
 
     def features(key: str, read: Read, hop: float) -> tuple[np.ndarray, np.ndarray]:
+        read = cache(read)
         found = [
             caches.cached(["musicnn", _VERSION, name, key, hop], partial(compute, name, read, hop))
-            for name in names
+            for name in [*names, *["descriptors"] * described]
         ]
         return found[0][0], np.hstack([values for _, values in found])
 
@@ -151,14 +154,22 @@ def frozen_features(
 class MusicnnEncoder(nn.Module):
     """The pooled channels and the hidden layer of one or both published networks, side by side.
 
-    Their batch statistics stay as published, also in fine-tuning.
+    Their batch statistics stay as published, also in fine-tuning. If `described`, the descriptors
+    of harmony and pulse follow.
     """
 
     weights: tuple[str, ...]
+    described: bool = False
 
     @nn.compact
     def __call__(self, audio: Array, *, train: bool) -> Array:
-        return _Networks(self.weights, name="pretrained")(audio)
+        features = _Networks(self.weights, name="pretrained")(audio)
+        return jnp.hstack([features, _describe(audio)]) if self.described else features
+
+
+@jax.jit
+def _describe(audio: Array) -> Array:
+    return jnp.hstack([descriptors.harmony(audio), descriptors.pulse(audio)])
 
 
 class _Networks(nn.Module):
@@ -178,6 +189,10 @@ def _weights(setup: Setup) -> tuple[str, ...]:
     return names
 
 
+def _choices(setup: Setup) -> tuple[tuple[str, ...], bool]:
+    return _weights(setup), setup.options.get("descriptors", False)
+
+
 def _first_weights(setup: Setup) -> dict[str, Any]:
     found = published(_weights(setup))
     return {
@@ -195,12 +210,12 @@ register_model(
     AudioSpec(
         "musicnn",
         "musicnn $weights",
-        lambda setup: EncoderWithHead.of(MusicnnEncoder(_weights(setup)), setup),
+        lambda setup: EncoderWithHead.of(MusicnnEncoder(*_choices(setup)), setup),
         first_weights=_first_weights,
         sample_rate=musicnn.RATE,
         window=musicnn.PATCH_SAMPLES,
         place=_place,
-        cached_features=lambda setup: frozen_features(_weights(setup)),
+        cached_features=lambda setup: frozen_features(*_choices(setup)),
         notice=lambda _: _NOTICE,
     )
 )

@@ -7,7 +7,6 @@ import pytest
 import soundfile
 
 import jaxmer
-from benchmarks import tiny_jobs
 from jaxmer.inference import separators
 from jaxmer.metrics import separation
 from jaxmer.readers import audio
@@ -88,29 +87,3 @@ def test_the_job_learns_and_evaluates_from_a_moved_workdir(tmp_path, cli):
     spectrum = np.abs(np.fft.rfft(soundfile.read(folder / "vocals.wav")[0]))
     assert spectrum[1_200] > 2 * spectrum[120]
     assert "not a model of emotion" in cli("predict", song, f"--model={tmp_path / 'model'}")[2]
-
-
-@pytest.mark.slow
-def test_rebuild_trains_a_separator_once_and_writes_its_card(tmp_path, cli, monkeypatch):
-    changes = tiny_jobs.prepare(tmp_path)["separation"]
-    (recipe := tmp_path / "tiny.py").write_text(
-        "import jaxmer\n"
-        f"get_config = lambda: jaxmer.load_config('configs/separation.py', {changes!r})\n"
-    )
-    monkeypatch.setattr("jaxmer.shipping.separator.RECIPE", str(recipe))
-    command = "rebuild", "--only=separator", f"--out={tmp_path}/out", f"--workdir={tmp_path}/runs"
-    assert cli(*command)[:2] == (0, f"separator: written to {tmp_path}/out\n")
-    assert "already in" in cli(*command)[1]
-
-    scores = json.loads((tmp_path / "runs/separator/metrics.json").read_text())["results"]
-    card = (tmp_path / "out/separator/README.md").read_text()
-    assert f"{scores['model']['vocals_sdr']:.2f}" in card
-    jaxmer.export(tmp_path / "runs/separator", tmp_path / "export")
-    voices = [
-        soundfile.read(folder / "vocals.wav")[0]
-        for name in ("out/separator", "export")
-        for folder in jaxmer.separate(
-            tmp_path / "0.wav", tmp_path / name / "s", model=tmp_path / name
-        )
-    ]
-    np.testing.assert_allclose(*voices, atol=1e-3)

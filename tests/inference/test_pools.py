@@ -12,7 +12,6 @@ from jaxmer.inference.moods import Mood
 from jaxmer.metrics.predictions import Target
 from jaxmer.models import pooling
 from jaxmer.music.emotions import SIGNS
-from jaxmer.shipping import pooling as shipped_pooling
 from tests import STORED
 
 NAN = np.nan
@@ -56,15 +55,15 @@ def test_neutral_is_the_mood_when_it_is_likelier_than_not(neutral, mood):
 
 
 def test_the_fit_finds_the_weights_that_made_the_signs():
+    """Sound and chords never meet, and the signs of the songs with chords are twice as sure."""
     rng = np.random.default_rng(0)
-    words, sound = rng.uniform(-1, 1, (2, 8_000))
-    signs = np.sign(3 * words + sound + rng.logistic(size=8_000))
-    signs[:100], words[100:200] = 0, NAN
-    axis = shipped_pooling.Axis.of(
-        "valence", {"lyrics": words, "audio": sound}, signs, np.arange(8_000)
-    )
-    assert len(axis.values) == 7_800
-    assert axis.weights() == pytest.approx([3, 1], abs=0.15)
+    words, sound, chords = rng.uniform(-1, 1, (3, 16_000, 2))
+    sound[8_000:], chords[:8_000], chords[:, 1] = NAN, NAN, NAN
+    log_odds = np.where(np.isnan(sound), 6 * words + 4 * np.nan_to_num(chords), 3 * words + sound)
+    signs = 1.0 * (log_odds + rng.logistic(size=words.shape) > 0)
+    signs[:100], words[100:200] = NAN, NAN
+    found = pooling.SignPool.fit({"lyrics": words, "audio": sound, "chords": chords}, signs)
+    np.testing.assert_allclose(list(found.weights.values()), [[3, 3], [1, 1], [2, 0]], atol=0.15)
 
 
 @pytest.mark.parametrize(

@@ -198,14 +198,3 @@ def test_pooling_finds_the_weights_that_made_the_labels():
     alone = np.exp(weights["a"][0] * a[0])
     np.testing.assert_allclose(pooled[0], alone / alone.sum())
     assert np.isnan(pooled[1]).all()
-
-
-@pytest.mark.slow
-def test_rebuild_gives_the_chord_model_that_ships(tmp_path, cli, corpus):
-    corpus("greer")
-    assert cli("rebuild", f"--out={tmp_path}", "--only=chords")[0] == 0
-    made, shipped = (
-        json.loads((f / "chords/model.json").read_text())["weights"]
-        for f in (tmp_path, exports.SHIPPED)
-    )
-    np.testing.assert_allclose(made, shipped, atol=0.01)

@@ -1,25 +1,24 @@
-"""The audio model that ships: its descriptors, its answers, and how it is fitted."""
+"""The audio model that ships: its descriptors, and its answers."""
 
 import dataclasses
 import shutil
 import subprocess
 import sys
-import types
 
 import jax
 import numpy as np
 import pytest
 import scipy.signal
 import soxr
-from sklearn import kernel_ridge
 
+from benchmarks.audio_model import COPIES
 from jaxmer.errors import JaxmerError
 from jaxmer.inference import sound_model
 from jaxmer.models import descriptors, musicnn, sound_network
 from jaxmer.music import synthesiser
 from jaxmer.music.songs import Segment, Song
 from jaxmer.readers import audio
-from jaxmer.shipping import sound, sound_copies, sound_examples, sound_features, sound_fit
+from jaxmer.zoo import musicnn as published
 
 RATE = musicnn.RATE
 TIME = np.arange(6 * RATE) / RATE
@@ -106,7 +105,7 @@ def test_copies_of_real_songs_score_alike(model, corpus):
     for path in sorted(corpus("jamendo").glob("*.opus"))[:2]:
         song = audio.open_sound(path).mono(RATE)[40 * RATE : 55 * RATE]
         titles = ("Silence around it", "30 dB quieter, in 16 bits", "MP3 at 64 kbit/s")
-        moods = model.predict([song, *(sound_copies.COPIES[t](song) for t in titles)], RATE)
+        moods = model.predict([song, *(COPIES[t](song) for t in titles)], RATE)
         moods += model.predict([soxr.resample(song, RATE, 44_100)], 44_100)
         values = np.array([mood.valence_arousal[0] for mood in moods])
         assert np.abs(values - values[0]).max() < 0.25 / 4
@@ -123,7 +122,8 @@ def test_apply_gives_what_predict_does(model):
 @pytest.mark.slow
 def test_it_was_trained_on_the_features_that_it_computes(model, corpus):
     corpus("musicnn")
-    trained = sound_features.Extractor().of_samples(FAST)
+    encode = published.frozen_features(list(musicnn.FILTERS), described=True)
+    _, trained = encode("fast", FAST.copy, musicnn.PATCH_SECONDS)
     parts = jax.jit(sound_network.features)(model.variables, model.encode(FAST, RATE)[0])
     np.testing.assert_allclose(np.concatenate(parts, 1), trained, atol=2e-3, rtol=1e-3)
 
@@ -154,37 +154,3 @@ def test_pulse_peaks_at_the_beat():
     drum = (NOISE * np.exp(-40 * (TIME % 0.56)))[None, : musicnn.PATCH_SAMPLES]
     by_period = np.reshape(jax.jit(descriptors.pulse)(drum), (10, 4))
     assert (by_period.argmax(0) == 5).all()  # 0.56 s is 35 frames, in the range from 31 to 40.
-
-
-def test_the_projection_ignores_what_copies_change():
-    rng = np.random.default_rng(0)
-    settings = sound_fit.Settings(shares=(1.0,), width=3)
-    shifts = rng.standard_normal((50, 1)) * [1, 1, 0, 0]
-    layer = sound_fit.fit_projection(rng.standard_normal((500, 4)), shifts, [4], settings)
-    moves = np.linalg.norm([[1, 1, 0, 0], [1, -1, 0, 0]] @ layer["kernel"], axis=1)
-    assert moves[0] < 0.01 * moves[1]
-
-
-def test_the_heads_are_scikit_learns_kernel_ridge():
-    rng = np.random.default_rng(0)
-    x, unseen = rng.uniform(-0.7, 0.7, (2, 150, 2))
-    corpus = np.resize(["panda4q", "deam", "mirex_like"], len(x))
-    classes = (x @ sound_network.CORNERS.T).argmax(1)
-    clips = types.SimpleNamespace(
-        corpus=corpus, classes=classes, ratings=x, folds=np.arange(150) % 5
-    )
-    settings = sound_fit.Settings(rating_weights=(0, 1, 0))
-    variables = sound_fit.fit_heads(clips, np.ones(len(x), bool), x, settings)
-    found = jax.jit(sound_network.judge)(variables, unseen)
-
-    rated = x[corpus == "deam"]
-    reference = kernel_ridge.KernelRidge(settings.ridge, kernel="rbf", gamma=1)
-    expected = reference.fit(rated, rated - rated.mean(0)).predict(unseen) + rated.mean(0)
-    np.testing.assert_allclose(found.ratings, expected, atol=1e-4)
-    assert np.mean(found.quadrants.argmax(1) == (unseen @ sound_network.CORNERS.T).argmax(1)) > 0.85
-
-
-def test_rebuilding_says_what_to_install(tmp_path, monkeypatch):
-    monkeypatch.setitem(sound_examples.VOICES, "absent", "no/such/*.ogg")
-    with pytest.raises(JaxmerError, match=r"apt-get install .*espeak-ng"):
-        sound.build(tmp_path)

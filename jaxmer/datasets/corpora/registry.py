@@ -44,6 +44,14 @@ def register(kind: Kind, **fields: Any) -> Callable[[_Reader], _Reader]:
     return add
 
 
+def register_derived(source: str, kind: Kind, **fields: Any) -> Callable[[_Reader], _Reader]:
+    """`register` for another reading of the corpus `source`, with its files and terms."""
+    base = get(source)
+    same = ("license", "citation", "homepage", "research_only", "url", "files")
+    inherited = {name: getattr(base, name) for name in same} | {"folder": base.folder or source}
+    return register(kind, **inherited | fields)
+
+
 def get(name: str, *kinds: Kind) -> Corpus:
     """The corpus of this name, which must be of one of the `kinds`, if any are given."""
     known = [each.name for each in CORPORA.values() if not kinds or each.kind in kinds]

@@ -21,9 +21,14 @@ _FACTORIES: dict[str, str | Factory] = {
     "mfcc": "audio:mfcc_baselines",
     "audio_model": "audio:models",
     "affect": "affect:affect_model",
+    "kernel": "kernel:kernel_heads",
+    "mood_model": "kernel:MoodModel",
     "text_models": "text:models",
     "ensemble": "networks:Ensemble",
     "fusion": "fusion:models",
+    "calibrated": "fusion:calibrated",
+    "chord_valence": "valence:chord_valence",
+    "sign_pool": "valence:sign_pool",
     "finished_model": "finished:with_baselines",
 }
 

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import scipy.special
@@ -30,6 +31,7 @@ class ChordModel(Learner):
     """A linear model of chords. It learns from the training part alone, so a pool can weigh it."""
 
     name, title, inputs = "chords", "Linear model", ("chords",)
+    tolerance = 1e-4
 
     def features(self, dataset: Dataset) -> np.ndarray:
         assert dataset.chords is not None
@@ -49,7 +51,9 @@ class ChordModel(Learner):
                 return np.vstack([kernel * objective.deviation, objective.interpret(bias)])
             # Shares are not scaled: a rare one would get a vast weight.
             scaler, balances = StandardScaler(with_std=False), [self.config.train.class_weights]
-            logistic = linear.Logistic(len(objective.target.names), [1], balances, scaler)
+            logistic = linear.Logistic(
+                len(objective.target.names), [1], balances, scaler, tolerance=self.tolerance
+            )
             return logistic.fit(features, labels).affine()
 
         return functools.cache(lambda fold: fit(fold).round(5))
@@ -173,7 +177,10 @@ class Fusion(Learner):
 
     def export(self, fold: int, out: storage.Place, results: Callable[[], Results] | None) -> None:
         networks = (getattr(part, "network", None) for part in self.parts)
-        about = {"members": list(self.members), "network": next(filter(None, networks), None)}
+        about: dict[str, Any] = {
+            "members": list(self.members),
+            "network": next(filter(None, networks), None),
+        }
         card = report.card(
             "fusion_model.md", results, self.dataset.summary, config=self.config, **about
         )
@@ -181,3 +188,41 @@ class Fusion(Learner):
             member.export(fold, out / name, None)
         folders = {name: name for name in self.members}
         pools.save(out, folders, self.rule(fold), self.context.about, card)
+
+
+def calibrated(context: Context) -> list["Calibrated"]:
+    """Each model that `config.learners` names before it, calibrated."""
+    if not (named := [each for each in context.learners if not each.is_baseline]):
+        raise JaxmerError("--config.learners must name a model before calibrated")
+    is_labels = context.whole and context.dataset.target.kind == "multi_label"
+    if is_labels or any(isinstance(each, Fusion) for each in named):
+        raise JaxmerError("calibrated is for single models of classes or of ratings")
+    return [Calibrated(context, each) for each in named]
+
+
+class Calibrated(Fusion):
+    """Temperature scaling (Guo et al. 2017) on a model's held-out outputs. Ratings are shrunk."""
+
+    def __init__(self, context: Context, model: Learner) -> None:
+        super().__init__(context, {model.name: model}, [model.name])
+        self.name, self.against, self.highlights = f"{model.name}_calibrated", [model.name], []
+        self.method = ""
+
+    @property
+    def title(self) -> str:  # type: ignore[override]
+        return f"{self.parts[0].title}, calibrated"
+
+    def validation_score(self, fold: int) -> float | None:  # type: ignore[override]
+        return self.parts[0].validation_score(fold)
+
+    def precedence(self, fold: int) -> float | None:
+        return self.parts[0].precedence(fold)
+
+    def describe(self, results: Results, tested: Dataset, scored: Sequence[int]) -> Results:
+        return results
+
+    def export(self, fold: int, out: storage.Place, results: Callable[[], Results] | None) -> None:
+        (model,), rule = self.parts, self.rule(fold)
+        model.export(fold, out / model.name, results)
+        card = f"# {self.title}\n\nThe folder `{model.name}` has the model, and its card.\n"
+        pools.save(out, {model.name: model.name}, rule, self.context.about, card)

@@ -1,12 +1,14 @@
-"""Sounds that teach the audio model what is not music, and odd ones that are.
+"""The corpus `sound_kinds`: music, speech, noise and tones, to train a music/speech classifier.
 
-Each function takes a random generator, and returns a few seconds in one channel at `RATE`.
+Each maker takes a random generator, and returns a few seconds in one channel at `RATE`.
 """
 
 import csv
+import functools
 import io
 import shutil
 import subprocess
+from collections.abc import Callable, Iterator
 from importlib import resources
 from pathlib import Path
 
@@ -15,13 +17,21 @@ import numpy as np
 import scipy.signal
 import soundfile
 import soxr
+import tqdm
 
+from jaxmer.datasets.corpora.registry import read, register_derived
 from jaxmer.errors import JaxmerError
+from jaxmer.features import caches, degradations
 from jaxmer.models.musicnn import PATCH_SAMPLES, RATE
+from jaxmer.models.sound_network import KINDS
 from jaxmer.music import synthesiser
 from jaxmer.music.chords import ALL_CHORDS
+from jaxmer.music.songs import Segment, Song
+from jaxmer.readers import audio
 from jaxmer.readers.audio import decoding
-from jaxmer.shipping import sound_copies
+
+MUSIC = ("panda4q", "deam", "mirex_like")
+"""The corpora whose clips join it as they are."""
 
 VOICES = {
     "Allison": "asterisk/sounds/en_US_f_Allison/[cdpqv]*.g722",
@@ -44,6 +54,58 @@ PACKAGES = (
 )
 _TIME = np.arange(PATCH_SAMPLES) / RATE
 _SPEECH_SAMPLES = 2 * PATCH_SAMPLES
+_VERSION = 1  # Of the cached sounds.
+
+Maker = Callable[[np.random.Generator], np.ndarray]
+
+
+@register_derived(
+    "mir1k",
+    "recordings",
+    classes=KINDS,
+    citation="The music of panda4q, deam, mirex_like, mir1k and ravdess_song, and speech from "
+    "eSpeak NG and from Debian's packages of Asterisk, Fish Fillets NG and KTuberling.",
+)
+def sound_kinds(_: Path) -> Iterator[Song]:
+    """Music, speech, noise and tones. What is not a rated clip is made once, into the cache."""
+    made = list(sources())  # Any package that is missing is named before the long work begins.
+    for corpus in MUSIC:
+        for song in read(corpus):
+            line, name = Segment(label="music"), f"{corpus}/{song.id}"
+            yield Song(name, (line,), song.title, song.artist, audio=song.audio)
+    for source, kind, artist, count, make in tqdm.tqdm(made, "Sounds", disable=None):
+        for number in range(count):
+            name = f"{source}/{artist} {number}"
+            path = caches.entry(["sound_kinds", _VERSION, name]).with_suffix(".flac")
+            caches.ensure(path, functools.partial(_write, make, name))
+            yield Song(name, (Segment(label=kind),), artist=artist.partition(":")[0], audio=path)
+
+
+def sources() -> Iterator[tuple[str, str, str, int, Maker]]:
+    """Yields each maker after its source, kind, `artist[:recording]` and number of sounds."""
+    for voice, files in find_voices().items():
+        count = 35 if len(files) > 200 else 9
+        yield "Human speech", "speech", voice, count, functools.partial(human_speech, files)
+    yield "eSpeak NG", "speech", "", 70, synthetic_speech
+    yield "Noise", "noise", "", 200, noise
+    yield "Tones and sweeps", "tone", "", 300, tone
+    yield "Synthesised music", "music", "", 250, synthetic_music
+    for track in read("mir1k"):
+        sing = functools.partial(_excerpt, track.voice)
+        yield "mir1k, voice alone", "music", f"{track.singer}:{track.name}", 2, sing
+    for song in read("ravdess_song")[::5]:
+        sing = functools.partial(_excerpt, song.audio)
+        yield "ravdess_song", "music", f"{song.artist}:{song.id}", 1, sing
+
+
+def _write(make: Maker, name: str, path: Path) -> None:
+    rng = np.random.default_rng(list(name.encode()))
+    samples = as_recorded(make(rng), rng)
+    soundfile.write(path, 0.9 * samples / np.abs(samples).max(), RATE)
+
+
+def _excerpt(path: Path, rng: np.random.Generator) -> np.ndarray:
+    return degradations.excerpt(audio.open_sound(path).mono(RATE), rng)
 
 
 def find_voices() -> dict[str, list[Path]]:
@@ -51,7 +113,7 @@ def find_voices() -> dict[str, list[Path]]:
     found = {name: sorted(Path("/usr/share").glob(files)) for name, files in VOICES.items()}
     if not all(found.values()) or not shutil.which("espeak-ng"):
         raise JaxmerError(
-            "the audio model learns to tell speech from music on Debian's recordings. "
+            "the corpus sound_kinds takes its speech from Debian's recordings. "
             f"Get them with: apt-get install --no-install-recommends {PACKAGES}"
         )
     return found
@@ -161,9 +223,9 @@ def as_recorded(sound: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         sound = sound + np.resize(noise(rng), len(sound)) * _log_uniform(rng, 0.003, 0.2)
     sound = sound.astype(np.float32)
     if rng.random() < 0.15:
-        sound = sound_copies.at_rate(sound, 8_000)
+        sound = degradations.at_rate(sound, 8_000)
     if rng.random() < 0.5:
-        sound = sound_copies.through_codec(sound, rng.choice(["opus", "silk"]), 20)
+        sound = degradations.through_codec(sound, rng.choice(["opus", "silk"]), 20)
     return sound
 
 

@@ -1,4 +1,4 @@
-"""Copies of a recording that should score as it does: through a codec, or at a low sample rate."""
+"""Degradations that should not change a recording's scores: codecs, and low sample rates."""
 
 import io
 from collections.abc import Callable
@@ -8,7 +8,7 @@ import av
 import numpy as np
 import soxr
 
-from jaxmer.models.musicnn import RATE
+from jaxmer.models.musicnn import PATCH_SAMPLES, RATE
 
 _CODECS = {  # FFmpeg's encoder, its options, a container and a sample rate.
     "mp3": ("libmp3lame", {}, "mp3", 44_100),
@@ -39,23 +39,22 @@ def at_rate(samples: np.ndarray, rate: int) -> np.ndarray:
     return np.asarray(soxr.resample(soxr.resample(samples, RATE, rate), rate, RATE))
 
 
-def with_silence(samples: np.ndarray) -> np.ndarray:
-    """Adds some seconds before and after, and the hiss of 16-bit dither throughout."""
-    padded = np.pad(samples, (int(4.3 * RATE), 10 * RATE))
-    hiss = np.random.default_rng(0).standard_normal(len(padded), np.float32) / 2**15
-    return np.asarray(padded + hiss)
+def excerpt(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """About 6 seconds from a random place."""
+    start = rng.integers(max(1, len(samples) - 2 * PATCH_SAMPLES))
+    return samples[start : start + 2 * PATCH_SAMPLES]
 
 
-COPIES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "Silence around it": with_silence,
-    "30 dB quieter, in 16 bits": lambda samples: np.round(samples * 2**10) / 2**15,
-    "MP3 at 64 kbit/s": partial(through_codec, codec="mp3", kilobits=64),
-    "AAC at 64 kbit/s": partial(through_codec, codec="aac", kilobits=64),
-    "Opus at 64 kbit/s": partial(through_codec, codec="opus", kilobits=64),
+SEVERE: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "Opus for speech at 18 kbit/s": partial(through_codec, codec="silk", kilobits=18),
     "MP3 at 32 kbit/s": partial(through_codec, codec="mp3", kilobits=32),
     "Opus at 24 kbit/s": partial(through_codec, codec="opus", kilobits=24),
-    "Opus for speech at 18 kbit/s": partial(through_codec, codec="silk", kilobits=18),
     "Sampled at 11 kHz": partial(at_rate, rate=11_025),
     "Sampled at 8 kHz": partial(at_rate, rate=8_000),
 }
-"""Each kind of copy, by its title in the model's card."""
+"""The degradations that a model is trained to ignore. The first changes music the most."""
+
+
+def degraded(samples: np.ndarray, name: str) -> np.ndarray:
+    """The samples after one of `SEVERE`, less what a codec adds at the end."""
+    return SEVERE[name](samples)[: len(samples)]

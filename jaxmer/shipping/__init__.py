@@ -1,1 +1,0 @@
-"""Trains the models that come with jaxmer, and writes their cards from measured figures."""
