@@ -10,7 +10,7 @@ from jaxmer.commands import console, flags
 from jaxmer.commands.flags import Values, command
 from jaxmer.errors import FileError
 from jaxmer.log import printable
-from jaxmer.music import keys, tonic
+from jaxmer.music import keys
 from jaxmer.music.songs import Segment, Song
 from jaxmer.readers import audio, discovery, files
 from jaxmer.readers.audio import cues
@@ -120,7 +120,7 @@ def _sheet_record(song: Song) -> Record:
     found = {
         "declared": song.declared_key,
         "signature": keys.signature(played) if played else None,
-        "estimated": tonic.estimate(played) if played else None,
+        "estimated": keys.estimate(played) if played else None,
     }
     return {
         "path": song.path,

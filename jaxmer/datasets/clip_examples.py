@@ -7,9 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import tqdm
+from ml_collections import ConfigDict
 
 from jaxmer import settings, storage
-from jaxmer.datasets import grouping, partition, segments
+from jaxmer.datasets import grouping, partition
 from jaxmer.datasets import songs as song_loader
 from jaxmer.datasets.dataset import Dataset, Example
 from jaxmer.datasets.sounds import Form, Sounds
@@ -19,11 +20,14 @@ from jaxmer.features import harmony, transcription
 from jaxmer.music.songs import CURVES, Segment, Song
 from jaxmer.readers import artists, files, labelled
 from jaxmer.readers.lyrics import synced
-from jaxmer.readers.tables import labels
+from jaxmer.readers.tables import labels, ratings
 
 RATE = 12_000  # Unless a model asks for another. Fingerprints count samples at this rate.
 
 _CLIP_OVERRUN = 0.5  # Seconds by which a clip may outlast its recording.
+
+_SHORTEST = 0.1  # Seconds, of a clip and of a frame. Ratings that come more often are averaged.
+_RATINGS_OVERRUN = 2.0  # Seconds by which ratings may outlast their recording.
 
 
 class ClipExamples(Examples):
@@ -58,7 +62,7 @@ class ClipExamples(Examples):
         """Gives each song its clips as its `lines`, all with times, and drops those with none."""
         self._sounds = Sounds([each.song.recording for each in songs], forms, rate)
         self.errors += self._sounds.errors
-        kept, step = [], segments.frame_seconds(songs)
+        kept, step = [], _frame_seconds(songs)
         for number, each in enumerate(songs):
             each.number, seconds = number, float(self._sounds.seconds[number])
             try:
@@ -82,7 +86,9 @@ class ClipExamples(Examples):
 
     def _cut(self, each: LabelledSong, seconds: float, step: float) -> list[Segment]:
         dropped = list(map(labels.plain, settings.split_names(self.data.get("drop", ""))))
-        return [x for x in segments.clips(each, seconds, step, self.data) if x.label not in dropped]
+        return [
+            x for x in _labelled_clips(each, seconds, step, self.data) if x.label not in dropped
+        ]
 
     def _clips(self, each: LabelledSong, seconds: float, step: float) -> list[Segment]:
         cut = self._cut(each, seconds, step) if seconds else []
@@ -95,7 +101,7 @@ class ClipExamples(Examples):
         start, end = (0.0, seconds) if clip.start is None else (clip.start, clip.end or 0.0)
         if start >= seconds or end > seconds + _CLIP_OVERRUN:
             fault = "segment past the end"
-        elif (end := min(end, seconds)) - start < segments.SHORTEST:
+        elif (end := min(end, seconds)) - start < _SHORTEST:
             fault = "segment too short"
         elif clip.start is not None and self._sounds.is_silent(each.number, start, end):
             fault = "silent segment"
@@ -137,7 +143,10 @@ class ClipExamples(Examples):
             at_any_rate.append([key, start, None if is_last else end, label])
         digest = f"{len(content)}, {storage.digest([content, found.folds.tolist(), found.keys])}"
         about = dataclasses.replace(found.summary, examples_fingerprint=storage.digest(at_any_rate))
-        return dataclasses.replace(found, summary=about, fingerprints={"clips": digest})
+        step = _frame_seconds(list(dict.fromkeys(owners)))
+        return dataclasses.replace(
+            found, summary=about, frame_seconds=step, fingerprints={"clips": digest}
+        )
 
     def restore(self, found: Dataset, songs: LabelledSongs) -> Dataset:
         by_name = {each.name: each for each in songs}
@@ -207,7 +216,7 @@ class SongExamples(ClipExamples):
             found,
             examples=examples,
             chords=chords,
-            has_audio=(np.array(seconds) >= segments.SHORTEST) & bool(found.forms),
+            has_audio=(np.array(seconds) >= _SHORTEST) & bool(found.forms),
             songs=[each.loaded for each in owners if each.loaded],
             fingerprints={"clips": f"{found.fingerprints['clips']}, {content}"},
         )
@@ -225,8 +234,8 @@ def _chord_features(each: LabelledSong, clip: Example) -> np.ndarray:
     assert song
     if each.whole and not each.excerpt:
         return np.asarray(harmony.in_context([], song.chords)[0])
-    if each.excerpt or segments.is_synced(song.lines):
-        lines = song.lines if each.excerpt else segments.within(song.lines, clip)
+    if each.excerpt or _is_synced(song.lines):
+        lines = song.lines if each.excerpt else _within(song.lines, clip)
         cast = [chord for line in lines for chord in line.cast]
     else:
         cast = list(song_loader.under(Segment("", clip.start, clip.end), song.recognised))
@@ -241,8 +250,88 @@ def _transcribed(examples: Sequence[Example], model: str) -> list[Example]:
     bar = tqdm.tqdm(found, "Transcribing", len(paths), leave=False, disable=None)
     sung = dict(zip(paths, bar, strict=True))
     return [
-        dataclasses.replace(each, text=segments.words(sung[each.path], each))
-        if each.path in sung
-        else each
+        dataclasses.replace(each, text=_words(sung[each.path], each)) if each.path in sung else each
         for each in examples
     ]
+
+
+def _frame_seconds(found: Sequence[LabelledSong]) -> float:
+    """The usual time between two ratings, or 0 if no song is read for its ratings over time."""
+    rated = [x.song.curve for x in found if x.song.curve and x.source.wanted.target == CURVES]
+    gaps = np.concatenate([[], *(np.diff(curve.times) for curve in rated)])
+    return max(_SHORTEST, round(float(np.median(gaps)), 3)) if len(gaps) else float(bool(rated))
+
+
+def _labelled_clips(
+    each: LabelledSong, seconds: float, step: float, data: ConfigDict
+) -> list[Segment]:
+    """The segments of its timed words; or else its timed ratings; or else one with no times."""
+    song, sung, target = each.song, each.sung, each.source.wanted.target
+    if target == CURVES and song.curve:
+        frames = _frames(song, seconds or song.curve.times[-1] + step, step, data)
+        lines = each.loaded.lines if each.loaded else ()
+        return [dataclasses.replace(clip, text=_words(lines, clip)) for clip in frames]
+    if sung and _is_synced(each.loaded.lines if each.loaded else sung):
+        if not (each.loaded or song.has_words):  # A lyric file's last end is often a guess.
+            sung = tuple(
+                dataclasses.replace(x, end=min(x.end or 0, seconds))
+                if (x.start or 0) < seconds
+                else x
+                for x in sung
+            )
+        cut = Song(song.id, sung).segments(data.segment_seconds)
+    elif song.is_timed:
+        cut = list(song.lines)
+    elif len({line.rating for line in sung}) > 1:
+        raise FileError(
+            sung[0].source, "two labels for one song", "give each line a start and an end"
+        )
+    else:
+        whole = sung[0] if sung else labelled.whole_rating(song) or Segment()
+        cut = [dataclasses.replace(whole, start=None, end=None, text=_words(sung))]
+    if not (cut := [clip for clip in cut if clip.has(target)]):
+        raise each.source.no_label(song.lines[0].source or song.id)
+    return cut
+
+
+def _frames(song: Song, seconds: float, step: float, data: ConfigDict) -> list[Segment]:
+    """The rated part of a recording that lasts `seconds`, cut evenly into segments.
+
+    A rating belongs to the sound `data.lag_seconds` before it. A frame with no rating is NaN.
+    """
+    assert song.curve
+    source = song.lines[0].source
+    times = song.curve.times - data.get("lag_seconds", 0.0)
+    if times[-1] > seconds + step + _RATINGS_OVERRUN:
+        detail = f"{song.id!r} is rated until {song.curve.times[-1]:g} s, and lasts {seconds:.2f} s"
+        raise FileError(source, "ratings past the end", detail)
+    inside = (times >= 0) & (times < seconds - _SHORTEST) & ~np.isnan(song.curve.values).all(1)
+    if not inside.any():
+        raise FileError(source, "no ratings", f"{song.id!r} has none after the raters' lag")
+    times, values = times[inside], song.curve.values[inside]
+    places = np.round((times - times[0]) / step).astype(int)
+    grid = ratings.means_by(places, values)
+
+    count = round(len(grid) * step / max(data.segment_seconds, step))
+    found = []
+    for rows in np.array_split(np.arange(len(grid)), max(1, count)):
+        start, end = (round(float(times[0] + row * step), 3) for row in (rows[0], rows[-1] + 1))
+        if not np.isnan(grid[rows]).all():
+            found.append(Segment("", start, min(end, seconds), frames=grid[rows], source=source))
+    return found
+
+
+def _is_synced(lines: Sequence[Segment]) -> bool:
+    """Whether they have both words and times."""
+    return any(line.text for line in lines) and lines[0].start is not None
+
+
+def _within(lines: Sequence[Segment], clip: Segment | Example) -> list[Segment]:
+    """The lines that start in the clip."""
+    return [line for line in lines if (clip.start or 0) <= (line.start or 0) < (clip.end or 0)]
+
+
+def _words(lines: Sequence[Segment], clip: Segment | Example | None = None) -> str:
+    """The text of all the lines, or if they are timed, of those that start in the clip."""
+    lines = _within(lines, clip) if clip and _is_synced(lines) else lines
+    return "\n".join(line.text for line in lines if line.text)

@@ -11,7 +11,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from jaxmer import settings
-from jaxmer.datasets import corpora, dataset, partition, segments, sources, summary, targets, tokens
+from jaxmer.datasets import corpora, dataset, partition, sources, summary, targets, tokens
 from jaxmer.datasets.clip_examples import RATE, ClipExamples, SongExamples
 from jaxmer.datasets.dataset import Dataset, Example
 from jaxmer.datasets.sounds import Form
@@ -96,15 +96,8 @@ def load(
         skipped=dict((+steps.skipped).most_common()),
         notes=notes,
     )
-    found = Dataset(
-        examples,
-        target,
-        values,
-        folds,
-        about,
-        frame_seconds=segments.frame_seconds(songs),
-        several_heads=labelled if len(labelled) > 1 else {},
-    )
+    several = labelled if len(labelled) > 1 else {}
+    found = Dataset(examples, target, values, folds, about, several_heads=several)
     return steps.complete(found, [songs[owner] for owner in owners], cut)
 
 

@@ -1,4 +1,4 @@
-"""Restores censored and stretched English, such as `f**k` and `pleeease`, for a model to read."""
+"""Restores censored and elongated English, such as `f**k` and `pleeease`, for a model to read."""
 
 import functools
 import itertools
@@ -39,7 +39,7 @@ _MAX_LETTERS, _MAX_RUNS = 80, 6
 
 
 def restored(text: str) -> str:
-    """The text, with each censored or stretched English word as the dictionary spells it."""
+    """The text, with each censored or elongated English word as the dictionary spells it."""
     return _TOKEN.sub(lambda token: _restored(token[0]), text)
 
 
@@ -58,7 +58,7 @@ def dictionary() -> dict[str, int]:
 def _restored(token: str) -> str:
     if len(token) > _MAX_LETTERS:
         return token
-    if word := _uncensored(token.lower()) or _unstretched(token.lower()):
+    if word := _uncensored(token.lower()) or _shortened(token.lower()):
         return (
             word.upper() if token.isupper() else word.capitalize() if token[0].isupper() else word
         )
@@ -77,7 +77,7 @@ def _uncensored(token: str) -> str | None:
     return next((w for each in patterns for w in SWEAR_WORDS if re.fullmatch(each, w)), None)
 
 
-def _unstretched(token: str) -> str | None:
+def _shortened(token: str) -> str | None:
     """If a letter comes thrice running, the commonest word that has each run once or twice."""
     parts = _RUN.split(token)
     if not _LONG_RUN.search(token) or len(parts) > 2 * _MAX_RUNS + 1 or len(set(token)) == 1:

@@ -60,7 +60,7 @@ def passages(text: str) -> list[str]:
 
     Only the order of the words counts, so the result is the same however the lines are broken.
     A run of `_REPEAT` words or more that has come before, such as a chorus, is left out.
-    In a script without spaces, each character counts as a word. Censored and stretched English
+    In a script without spaces, each character counts as a word. Censored and elongated English
     is spelled out.
     """
     written = _UNIT.findall(spelling.restored(tidy(text)))

@@ -11,7 +11,7 @@ import scipy.stats
 
 from jaxmer.datasets import corpora, tokens
 from jaxmer.datasets.grouping import SongIndex, name_key
-from jaxmer.music import keys, tonic
+from jaxmer.music import keys
 from jaxmer.music.songs import Song
 from jaxmer.readers.artists import artist_key
 
@@ -25,7 +25,7 @@ KeyedSong = tuple[Song, keys.Key]
 
 
 def conditional_logit(features: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Fits the weights of `music.tonic`, by the L2-penalised likelihood of the 24 keys.
+    """Fits the weights of `keys.estimate`, by the L2-penalised likelihood of the 24 keys.
 
     Args:
         features: `[songs, 12 tonics, features]`.
@@ -73,7 +73,7 @@ def fit(examples: Sequence[KeyedSong]) -> np.ndarray:
     for song, key in examples:
         lines = song.progression
         for head, tail in ((0, 0), *rng.integers(max(1, len(lines) // 3), size=(2, 2))):
-            features.append(tonic.features(lines[head : len(lines) - tail]))
+            features.append(keys.tonic_features(lines[head : len(lines) - tail]))
             targets.append(2 * key.tonic + keys.MODES.index(key.mode))
     return conditional_logit(np.stack(features), np.array(targets))
 
@@ -93,7 +93,7 @@ def study(examples: dict[str, list[KeyedSong]]) -> list[dict[str, Any]]:
         for sources in (*([other] for other in others), others):
             weights = fit(_apart_from(test, [e for source in sources for e in examples[source]]))
             guesses[f"fitted on {' + '.join(sources)}"] = [
-                tonic.estimate(p, weights) for p in progressions
+                keys.estimate(p, weights) for p in progressions
             ]
         rows += [
             {"corpus": name, "method": method, **_score(test, guess)}

@@ -55,7 +55,7 @@ class Protocol:
 
 
 def plan(data: Dataset, options: ConfigDict) -> list[Protocol]:
-    """The protocols that a dataset of `linking.Clip`s allows, the headline first."""
+    """The protocols that a dataset of `joint_data.Clip`s allows, the headline first."""
     if not data.examples:
         return []
     labels, songs, artists, folds = map(data.column, ("label", "song", "group", "fold"))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxmer.music import keys, tonic
+from jaxmer.music import keys
 from jaxmer.music.chords import Chord
 
 NAMES = ("minor", "seventh", "diminished", "outside the key", "minor key")
@@ -18,7 +18,7 @@ def describe(parts: Sequence[Sequence[Chord]], song: keys.Progression) -> np.nda
     rows = np.full((len(parts), len(NAMES)), np.nan)
     if not song:
         return rows
-    shift, minor = -keys.signature(song).tonic, tonic.estimate(song).mode == "min"
+    shift, minor = -keys.signature(song).tonic, keys.estimate(song).mode == "min"
     for row, part in zip(rows, parts, strict=True):
         facts = [
             [chord.quality == kind for kind in ("min", "7", "dim")]

@@ -8,7 +8,7 @@ import pytest
 import jaxmer
 from jaxmer.datasets import grouping, joint_data, loader, starter, tokens
 from jaxmer.datasets.corpora import builders
-from jaxmer.datasets.linking import Linker
+from jaxmer.datasets.joint_data import Linker
 from jaxmer.datasets.parallel import Collector
 from jaxmer.errors import JaxmerError
 from jaxmer.music import chords, keys

@@ -6,8 +6,7 @@ import pytest
 from ml_collections import ConfigDict
 
 from jaxmer.datasets import splits
-from jaxmer.datasets.joint_data import JointData
-from jaxmer.datasets.linking import Clip
+from jaxmer.datasets.joint_data import Clip, JointData
 from jaxmer.errors import JaxmerError
 from jaxmer.experiments import protocols
 from jaxmer.models import linear

@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 import jaxmer
 from jaxmer.datasets.starter import SONGBOOK
 from jaxmer.experiments import key_study
-from jaxmer.music import chords, keys, tonic
+from jaxmer.music import chords, keys
 
 progressions = st.lists(
     st.lists(st.sampled_from(chords.ALL_CHORDS), min_size=1, max_size=4), min_size=1, max_size=6
@@ -46,12 +46,12 @@ def test_the_papers_method(played, key):
     ],
 )
 def test_our_estimator(played, key):
-    assert str(tonic.estimate(song(played))) == key
+    assert str(keys.estimate(song(played))) == key
 
 
 def test_our_estimator_finds_the_keys_of_songs_it_never_saw():
     songs = jaxmer.read(SONGBOOK / "sheets")
-    assert sum(tonic.estimate(s.progression) == s.declared_key for s in songs) >= 0.9 * len(songs)
+    assert sum(keys.estimate(s.progression) == s.declared_key for s in songs) >= 0.9 * len(songs)
 
 
 @given(progressions, st.integers(1, 11))
@@ -59,7 +59,7 @@ def test_transposing_a_song_transposes_what_is_found(played, shift):
     moved = [[chord.transpose(shift) for chord in line] for line in played]
     assert keys.signature(moved).tonic == (keys.signature(played).tonic + shift) % 12
     np.testing.assert_allclose(
-        tonic.features(moved), np.roll(tonic.features(played), shift, axis=0)
+        keys.tonic_features(moved), np.roll(keys.tonic_features(played), shift, axis=0)
     )
 
 
@@ -108,4 +108,4 @@ def test_scores_on_corpora_that_the_fit_did_not_see(corpus):
     assert found["tuesday_ukes", "fitted on billboard"] > 0.85
     assert found["worshipcommons", "fitted on billboard"] > 0.91
     refitted = key_study.fit([example for examples in data.values() for example in examples])
-    np.testing.assert_allclose(refitted, tonic.shipped_weights(), atol=0.02)
+    np.testing.assert_allclose(refitted, keys.shipped_weights(), atol=0.02)

@@ -23,6 +23,7 @@ class NoWordsError(FileError):
 
 
 def is_synced(text: str) -> bool:
+    """Whether the text is LRC, subtitles or a chart."""
     if subtitles.is_subtitles(text) or ultrastar.is_chart(text):
         return True
     stamped = re.search(

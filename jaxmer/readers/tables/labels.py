@@ -54,6 +54,7 @@ class Wanted:
 
 
 def read_split(cell: str, path: Path, number: int) -> str:
+    """One of `SPLITS`' parts, or nothing, from a cell on line `number` of `path`."""
     if cell and cell.lower() not in SPLITS:
         raise FileError(
             path, "unknown split", f"{cell!r} is not train, validation or test", line=number
