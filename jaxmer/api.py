@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from jaxmer.errors import JaxmerError
-from jaxmer.library import embeddings, playlists, search
+from jaxmer.library import embeddings, search
 from jaxmer.music.songs import Song
 from jaxmer.readers import arguments
 from jaxmer.readers.arguments import SongLike, Songs
@@ -294,7 +294,7 @@ def load_model(folder: str | Path = "small") -> Any:
 
 embed = _public(embeddings.embed)
 similar = _public(search.similar)
-playlist = _public(playlists.playlist)
+playlist = _public(search.playlist)
 
 
 def _raising(results: Iterable[Any]) -> Iterator[Any]:

@@ -8,7 +8,7 @@ from jaxmer import storage
 from jaxmer.commands import flags
 from jaxmer.commands.flags import Flag, Values, command, switch
 from jaxmer.errors import JaxmerError
-from jaxmer.library import playlists, search
+from jaxmer.library import search
 from jaxmer.log import logger
 from jaxmer.reports.tables import Table
 
@@ -33,7 +33,7 @@ def similar(values: Values, files: list[str]) -> None:
     songs = search.similar(files, str(values["in"].value), count=values.count, by=values.by)
     if values.out:
         playable = [song for song in songs if song["audio"]] or songs
-        playlists.write(playable, Path(values.out), overwrite=values.overwrite)
+        search.write_playlist(playable, Path(values.out), overwrite=values.overwrite)
     if values.json:
         print("\n".join(map(json.dumps, songs)))
         return
@@ -82,7 +82,7 @@ def playlist(values: Values, paths: list[str]) -> None:
         raise JaxmerError(
             f"--near takes a valence and an arousal, as in 0.5,-0.2, not {values.near!r}"
         )
-    songs = playlists.playlist(
+    songs = search.playlist(
         catalogue,
         mood=_mood(starts[0]),
         to=_mood(values.to) if values.to else None,
@@ -95,14 +95,14 @@ def playlist(values: Values, paths: list[str]) -> None:
     elif values.out:
         logger.info("Wrote %s, with %d of the catalogue's songs.", values.out, len(songs))
     else:
-        print(playlists.m3u8(songs), end="")
+        print(search.m3u8(songs), end="")
 
 
 def _shortest(path: str) -> str:
     return min(path, storage.relative(path, os.curdir), key=len)
 
 
-def _mood(text: str) -> playlists.Mood:
+def _mood(text: str) -> search.Mood:
     """A point if the text is numbers, or else a name."""
     try:
         return tuple(map(float, text.split(",")))

@@ -106,19 +106,16 @@ def embed(
 
 def refresh(store: Store, folder: Path, shard: Shard, predictor: "Predictor") -> list[Path]:
     """Keeps the arrays that `embed` has asked for in step with the tables, and returns them."""
-    state = store.state
-    arrays = list(shard.arrays(folder).items())
-    wanted = arrays[: 1 + state.array_lines] if state.array_inputs else []
-    for table, path in wanted:
-        if "arrays" in state.stale or not ownership.is_whole(store, path):
-            space = Space(predictor, state.array_inputs)
-            ownership.replace(store, path, _array(store, space, table))
-    store.mark_written("arrays")
-    return [path for _, path in wanted]
+    count = 1 + store.state.array_lines if store.state.array_inputs else 0
+    wanted = list(shard.arrays(folder).items())[:count]
+    files = {path: _array(store, predictor, table) for table, path in wanted}
+    ownership.refresh(store, "arrays", files)
+    return list(files)
 
 
-def _array(store: Store, space: Space, table: str) -> Iterator[bytes]:
+def _array(store: Store, predictor: "Predictor", table: str) -> Iterator[bytes]:
     """A NumPy file, a row at a time. A row with no vector is zeros."""
+    space = Space(predictor, store.state.array_inputs)
     count, rows = store.count(), store.records(vectors=True)
     if table == "lines":
         count = sum(len(record.get("timeline", ())) for record in store.records())

@@ -4,6 +4,9 @@ import contextlib
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from jaxmer import storage
 from jaxmer.errors import FileError
@@ -15,9 +18,38 @@ from jaxmer.migrations import catalogues as migrations
 _ADVICE = "give --out another folder, or add --overwrite to start again"
 
 
+class Catalogue:
+    """The stores of a catalogue's shards, for reading. A song's key names it across them."""
+
+    def __init__(self, stores: Sequence[Store]) -> None:
+        self.stores, self.model = stores, stores[0].state.model
+
+    def key(self, store: Store, numbers: Any) -> Any:
+        """The key of a store's song, or the keys for an array of its songs' numbers."""
+        return numbers * len(self.stores) + self.stores.index(store)
+
+    def find(self, key: int) -> tuple[Store, int]:
+        """A song's store, and its number there."""
+        number, at = divmod(int(key), len(self.stores))
+        return self.stores[at], number
+
+    def vectors(self, name: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yields batches of the songs that have a vector of one input: keys, and vectors."""
+        for store in self.stores:
+            for numbers, matrix in store.vectors(name):
+                yield self.key(store, numbers), matrix
+
+
 @contextlib.contextmanager
-def open_catalogue(folder: Path) -> Iterator[Sequence[Store]]:
-    """Yields the store of each shard, for reading.
+def open_shards(folder: Path) -> Iterator[list[Store]]:
+    """Yields the store of each shard, for reading."""
+    with contextlib.ExitStack() as stack:
+        yield [stack.enter_context(migrations.open_shard(folder, s)) for s in shards_in(folder)]
+
+
+@contextlib.contextmanager
+def open_catalogue(folder: Path) -> Iterator[Catalogue]:
+    """Yields a catalogue to search.
 
     Raises:
         FileError: If the folder is no catalogue, or its shards do not belong together.
@@ -26,22 +58,19 @@ def open_catalogue(folder: Path) -> Iterator[Sequence[Store]]:
     if not shards:
         raise FileError(folder, "not a catalogue", "make one with `jaxmer predict MUSIC --out=DIR`")
     if len(counts := sorted({shard.parts for shard in shards})) > 1:
-        detail = (
-            f"of {' and of '.join(map(str, counts))}; `jaxmer predict --overwrite` starts again"
-        )
+        found = " and of ".join(map(str, counts))
+        detail = f"of {found}; `jaxmer predict --overwrite` starts again"
         raise FileError(folder, "holds shards of different counts", detail)
-    with contextlib.ExitStack() as stack:
-        opened = [stack.enter_context(migrations.open_shard(folder, shard)) for shard in shards]
+    with open_shards(folder) as opened:
         if len(names := sorted({store.state.model.name for store in opened})) > 1:
             detail = f"{' and '.join(names)}; run `jaxmer predict` on every shard with one of them"
             raise FileError(folder, "holds shards of different models", detail)
         if len(shards) < counts[0]:
-            logger.warning(
-                "Warning: %s has only %d of its %d shards.", folder, len(shards), counts[0]
-            )
+            message = "Warning: %s has only %d of its %d shards."
+            logger.warning(message, folder, len(shards), counts[0])
         for store in opened:
             warn_of_other_models(store)
-        yield opened
+        yield Catalogue(opened)
 
 
 def warn_of_other_models(store: Store) -> None:
@@ -82,13 +111,13 @@ def open_store(folder: Path, shard: Shard, model: Model, *, overwrite: bool) -> 
         if not overwrite:
             _check_tables(folder, shard, model)
         if not shard.database(folder).exists():
-            _start(folder, shard, model)
+            with storage.staging(shard.database(folder)) as partial, Store.create(partial, model):
+                ownership.set_aside(*shard.outputs(folder))
     with Store.open(shard.database(folder)) as store:
         if store.state.model.name != model.name:
             message = "The catalogue was scored by %s. %s scores its songs again as they are found."
             logger.info(message, store.state.model.name, model.name)
-            for path in shard.outputs(folder):
-                ownership.set_aside(path)
+            ownership.set_aside(*shard.outputs(folder))
         store.use(model)
         yield store
 
@@ -114,13 +143,6 @@ def _check_tables(folder: Path, shard: Shard, model: Model) -> None:
                 raise FileError(path, "not as this job left it", detail)
 
 
-def _start(folder: Path, shard: Shard, model: Model) -> None:
-    """Makes the database. Any tables and arrays that are there are set aside."""
-    with storage.staging(shard.database(folder)) as partial, Store.create(partial, model):
-        for path in shard.outputs(folder):
-            ownership.set_aside(path)
-
-
 def _delete(folder: Path, shard: Shard) -> None:
     """Deletes what a shard wrote. A file that cannot be shown to be its own is set aside."""
     with contextlib.suppress(FileError):
@@ -131,5 +153,4 @@ def _delete(folder: Path, shard: Shard) -> None:
             for path in shard.outputs(folder):
                 ownership.remove(store, path)
         shard.database(folder).unlink(missing_ok=True)
-    for path in (shard.database(folder), shard.journal(folder), *shard.outputs(folder)):
-        ownership.set_aside(path)
+    ownership.set_aside(*shard.files(folder))

@@ -8,7 +8,7 @@ import itertools
 import os
 import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from jaxmer import storage
@@ -19,9 +19,9 @@ _FOOTER = re.compile(rb"<!-- (?:jaxmer (?P<checksum>[0-9a-f]{8})|[0-9a-f]{16}) -
 """The end of a page. The second form is that of format 1, which has no checksum of the page."""
 
 
-def set_aside(path: Path) -> None:
-    """Renames a file, if it exists, so that its name is free."""
-    if os.path.lexists(path):
+def set_aside(*paths: Path) -> None:
+    """Renames the files that exist, so that their names are free."""
+    for path in filter(os.path.lexists, paths):
         endings = (f".{number}.bak" if number > 1 else ".bak" for number in itertools.count(1))
         names = (path.with_name(path.name + ending) for ending in endings)
         backup = path.rename(next(name for name in names if not os.path.lexists(name)))
@@ -40,13 +40,6 @@ def is_foreign(store: Store, path: Path) -> bool:
         if _summed(chunks)[:2] != written[:2]:
             return True
         return not written.tail.startswith(file.read(len(written.tail) + 1))
-
-
-def is_whole(store: Store, path: Path) -> bool:
-    """Whether a table or an array is there, at the length that the store gave it."""
-    written = store.written(path.name)
-    size = written and written.size + len(written.tail)
-    return path.is_file() and path.stat().st_size == size
 
 
 def remove(store: Store, path: Path) -> None:
@@ -94,6 +87,16 @@ def replace(store: Store, path: Path, chunks: Iterable[bytes]) -> None:
         if path.suffix != ".html":
             store.set_written(path.name, written)
             store.commit()
+
+
+def refresh(store: Store, output: str, files: Mapping[Path, Iterable[bytes]]) -> None:
+    """Writes the "tables" or "arrays" anew that are stale, missing, or not at their length."""
+    for path, chunks in files.items():
+        written = store.written(path.name)
+        size = written and written.size + len(written.tail)
+        if output in store.state.stale or not path.is_file() or path.stat().st_size != size:
+            replace(store, path, chunks)
+    store.mark_written(output)
 
 
 def append(store: Store, additions: dict[Path, bytes]) -> None:

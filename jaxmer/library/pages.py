@@ -2,7 +2,6 @@
 
 import base64
 import collections
-import contextlib
 import json
 import math
 import os
@@ -15,15 +14,15 @@ import numpy as np
 
 from jaxmer import storage
 from jaxmer.errors import FileError
-from jaxmer.library import ownership, summary
-from jaxmer.library.store import INPUTS, Shard, Store, StoredSong, shards_in
+from jaxmer.library import opening, ownership, summary
+from jaxmer.library.opening import Catalogue
+from jaxmer.library.store import INPUTS, Shard, Store, StoredSong
 from jaxmer.log import logger
-from jaxmer.migrations import catalogues as migrations
 from jaxmer.music.emotions import QUADRANTS
 from jaxmer.reports import pages, timeline
 
 VECTOR_BYTES = 16_000_000
-"""The room for vectors in `index.html`, at a byte a number. Beyond it, they are made shorter."""
+"""The room for vectors in `index.html`, as int8. Beyond it, they are made shorter."""
 
 _DATA = "<!-- data -->"
 _ADVICE = "move it away, or add --overwrite"
@@ -82,22 +81,16 @@ def refresh_index(store: Store, folder: Path, shard: Shard, overwrite: bool) -> 
     if not (path.exists() or store.state.pages or shard.parts > 1 or store.count() > 1):
         return []
     if "index" in store.state.stale or not path.exists():
-        with storage.locked(folder / ".lock-folder"), contextlib.ExitStack() as stack:
-            shards = [
-                store
-                if other == shard
-                else stack.enter_context(migrations.open_shard(folder, other))
-                for other in shards_in(folder)
-            ]
+        with storage.locked(folder / ".lock-folder"), opening.open_shards(folder) as shards:
             alike = [each for each in shards if each.state.model.name == store.state.model.name]
-            _write(store, path, _index(alike, folder, shard.parts))
+            _write(store, path, _index(Catalogue(alike), folder, shard.parts))
         store.mark_written("index")
     return [path]
 
 
-def _index(shards: Sequence[Store], folder: Path, parts: int) -> Iterator[str]:
+def _index(catalogue: Catalogue, folder: Path, parts: int) -> Iterator[str]:
     """The page in parts, so that the songs are never all in memory."""
-    model = shards[0].state.model
+    shards, model = catalogue.stores, catalogue.model
     scored = sum((collections.Counter(s.counts("model")) for s in shards), collections.Counter())
     head, foot = pages.render(
         "catalogue.html",
@@ -116,17 +109,15 @@ def _index(shards: Sequence[Store], folder: Path, parts: int) -> Iterator[str]:
     ).split(_DATA)
     yield head
     yield '<script type="application/json" id="songs">[null'
-    rows: list[np.ndarray] = []  # For each shard, the numbers of its songs on the page.
+    keys = []
     for store in shards:
-        numbers = []
         for song in store.songs():
-            numbers.append(song.number)
+            keys.append(catalogue.key(store, song.number))
             text = json.dumps(_song(song, store), separators=(",", ":"))
             yield ",\n" + text.replace("<", "\\u003c")
-        rows.append(np.array(numbers, int))
     yield "]</script>\n"
     for name in INPUTS:
-        yield from _vectors(shards, rows, name)
+        yield from _vectors(catalogue, np.array(keys, int), name)
     yield foot
 
 
@@ -161,29 +152,24 @@ def _rounded(values: Sequence[float | None], digits: int = 3) -> list[float | No
     return [value and round(value, digits) for value in values]
 
 
-def _vectors(shards: Sequence[Store], rows: Sequence[np.ndarray], name: str) -> Iterator[str]:
-    """One input's vectors, in blocks of base64: each song's row on the page, then its bytes.
+def _vectors(catalogue: Catalogue, keys: np.ndarray, name: str) -> Iterator[str]:
+    """One input's vectors, in blocks of base64: each song's row on the page, then its int8 vector.
 
-    Each vector is scaled to fill its bytes, and the page makes it a unit vector again.
+    Each vector is scaled to fill that range, and the page makes it a unit vector again. `keys` are
+    those of the page's songs, in its order.
     """
+    shards, order = catalogue.stores, np.argsort(keys)
     size = sum(math.prod(store.vector_size(source)) for store in shards for source in INPUTS)
     full = max(store.vector_size(name)[1] for store in shards)
-    width = min(full, max(8, full * VECTOR_BYTES // max(size, 1)))
-    axes = _principal_axes(shards, name, width) if width < full else None
-    first = 0
-    for store, numbers in zip(shards, rows, strict=True):
-        for having, matrix in store.vectors(name):
-            listed = np.isin(having, numbers)  # Another job may be adding songs to its shard.
-            places = first + np.searchsorted(numbers, having[listed])
-            matrix = matrix[listed] if axes is None else matrix[listed] @ axes
-            scaled = 127 * matrix / np.maximum(np.abs(matrix).max(1, keepdims=True), 1e-9)
-            data = places.astype("<i4").tobytes() + scaled.round().astype("i1").tobytes()
-            yield f'<script type="text/plain" data-vectors="{name}" data-width="{width}">'
-            yield f"{base64.b64encode(data).decode()}</script>\n"
-        first += len(numbers)
-
-
-def _principal_axes(shards: Sequence[Store], name: str, count: int) -> np.ndarray:
-    """The `[width, count]` projection that best keeps the vectors' dot products."""
-    moments = sum(matrix.T @ matrix for store in shards for _, matrix in store.vectors(name))
-    return np.asarray(np.linalg.eigh(moments).eigenvectors[:, -count:])
+    width, axes = min(full, max(8, full * VECTOR_BYTES // max(size, 1))), None
+    if width < full:  # Uncentred principal components best keep the dot products.
+        moments = sum(matrix.T @ matrix for _, matrix in catalogue.vectors(name))
+        axes = np.linalg.eigh(moments).eigenvectors[:, -width:]
+    for having, matrix in catalogue.vectors(name):
+        listed = np.isin(having, keys)  # Another job may be adding songs to its shard.
+        rows = order[np.searchsorted(keys, having[listed], sorter=order)]
+        matrix = matrix[listed] if axes is None else matrix[listed] @ axes
+        scaled = 127 * matrix / np.maximum(np.abs(matrix).max(1, keepdims=True), 1e-9)
+        data = rows.astype("<i4").tobytes() + scaled.round().astype("i1").tobytes()
+        yield f'<script type="text/plain" data-vectors="{name}" data-width="{width}">'
+        yield f"{base64.b64encode(data).decode()}</script>\n"

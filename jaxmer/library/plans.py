@@ -7,9 +7,12 @@ that is not mounted, in a folder that cannot be read, or outside the run's paths
 import collections
 import os
 from collections.abc import Iterable, Iterator
-from typing import Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from jaxmer.library.store import Source, Stored
+from jaxmer.library.store import Source, Store, Stored
+
+if TYPE_CHECKING:
+    from jaxmer.library.scanning import Scan
 
 
 class Scoring(NamedTuple):
@@ -43,28 +46,6 @@ class Absence(NamedTuple):
     superseded: bool = False
 
 
-class Catalogue(Protocol):
-    """The stored entries."""
-
-    def entry(self, key: str) -> Stored | None: ...
-    def entries(self) -> Iterator[Stored]: ...
-    def with_content(self, content: str) -> Iterator[Stored]: ...
-
-
-class Library(Protocol):
-    """What a run found. `scanning.Scan` describes the members."""
-
-    scoring: Scoring
-    paths: set[str]
-    reached: set[str]
-
-    def sources(self) -> Iterator[Source]: ...
-    def has(self, key: str) -> bool: ...
-    def has_arrival(self, content: str, subfolder: str = "") -> bool: ...
-    def within(self, file: str) -> str: ...
-    def absence(self, source: Source) -> Absence: ...
-
-
 class Step(NamedTuple):
     """What to do with one entry.
 
@@ -84,7 +65,7 @@ class Step(NamedTuple):
 
 
 def plan(
-    stored: Catalogue, found: Library, *, prune: bool = False, elsewhere: Iterable[Stored] = ()
+    stored: Store, found: "Scan", *, prune: bool = False, elsewhere: Iterable[Stored] = ()
 ) -> Iterator[Step]:
     """Yields the steps that bring a catalogue up to date: first for what was found, then the rest.
 
@@ -133,7 +114,7 @@ def subfolder(source: Source, place: str) -> str:
 
 
 def _absent(
-    entry: Stored, found: Library, moved: set[str], present: set[str], prune: bool
+    entry: Stored, found: "Scan", moved: set[str], present: set[str], prune: bool
 ) -> Iterator[Step]:
     source = entry.source
     absence, within = found.absence(source), found.within(source.files[0])
@@ -159,7 +140,7 @@ def _absent(
             yield Step("unmounted" if absence.out_of_reach else "drop", source, entry)
 
 
-def _moved(stored: Catalogue, found: Library) -> set[str]:
+def _moved(stored: Store, found: "Scan") -> set[str]:
     """The roots and folders of which at least half the songs have turned up under another path."""
     lead = collections.Counter[str]()
     for entry in stored.entries():
@@ -177,7 +158,7 @@ def _moved(stored: Catalogue, found: Library) -> set[str]:
     return moved - {"", *found.paths, *found.reached}
 
 
-def _present(entries: Iterable[Stored], found: Library) -> set[str]:
+def _present(entries: Iterable[Stored], found: "Scan") -> set[str]:
     """The run's folders that still hold a song of an earlier run, perhaps by another name.
 
     A mount point with no disk may hold a stray file, so a new song alone proves nothing.

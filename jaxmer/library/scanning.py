@@ -53,12 +53,11 @@ def stamp(entry: Song) -> str:
     return storage.digest([*facts, entry.warnings])
 
 
-class Scan:
-    """The entries that lie under a run's paths.
+class Scan(Ledger):
+    """The entries that lie under a run's paths. Those of its shard are in the ledger.
 
     Attributes:
         paths: The absolute paths that the run was given.
-        ledger: This shard's entries.
         store: What is known of them from earlier runs. The caller sets it.
         scoring: How they are to be scored. The caller sets it.
         reached: The roots that gave songs, for any shard.
@@ -72,8 +71,9 @@ class Scan:
     store: Store
     scoring: Scoring
 
-    def __init__(self, paths: Sequence[Path], folder: Path, ledger: Ledger) -> None:
-        self.paths, self.ledger = set(map(os.path.abspath, paths)), ledger
+    def __init__(self, paths: Sequence[Path], folder: Path) -> None:
+        super().__init__()
+        self.paths = set(map(os.path.abspath, paths))
         self.reached: set[str] = set()
         self.count, self.first, self.pending, self.unchanged = 0, "", 0, 0
         self.open: dict[str, tuple[Song | FileError, list[Song]]] = {}
@@ -109,13 +109,13 @@ class Scan:
             is_here = stored and not stored.provisional and stored.source.home == self._home
             is_settled = is_current and is_here and not every
             file = _main_file(source) if source.kind != "table" else ""
-            if self.ledger.add(source.key, file, None if is_settled else self._packed(entry)):
+            if self.add(source.key, file, None if is_settled else self._packed(entry)):
                 self.pending += not is_current
                 self.unchanged += stored.songs if stored and is_settled else 0
 
     def entries(self) -> Iterator[Song | FileError]:
         """The entries that `walk` set aside for `sources`."""
-        for value in self.ledger.values():
+        for value in self.values():
             if isinstance(value, int):
                 yield self._held[value]
             else:
@@ -136,17 +136,9 @@ class Scan:
                 source, songs = self._read(entry, source)
             if source.content and (not stored or stored.provisional or not stored.source.content):
                 folder = plans.subfolder(source, source.root)
-                self.ledger.add_arrival(source.key, source.content, folder)
+                self.add_arrival(source.key, source.content, folder)
             self.open[source.key] = entry, songs
             yield source
-
-    def has(self, key: str) -> bool:
-        """Whether the run found this entry, for this shard."""
-        return self.ledger.has("key", key)
-
-    def has_arrival(self, content: str, subfolder: str = "") -> bool:
-        """Whether an entry that is new to the catalogue has this content, in such a subfolder."""
-        return self.ledger.has_arrival(content, subfolder)
 
     def within(self, file: str) -> str:
         """The outermost of the run's folders that holds a file, if any does."""
@@ -157,7 +149,7 @@ class Scan:
         file, is_row = source.files[0], source.kind == "table"
         if self._unlisted and not self._unlisted.isdisjoint(map(str, Path(file).parents)):
             return Absence()
-        is_passed_over = source.kind == "folder" or self.ledger.has("file", _main_file(source))
+        is_passed_over = source.kind == "folder" or self.has(_main_file(source), "file")
         place, is_copied = source.root if is_row else file, False
         if source.home and source.home != self._home:
             copy = os.path.normpath(os.path.join(self._home, storage.relative(place, source.home)))

@@ -109,6 +109,9 @@ class Shard(NamedTuple):
         """What a catalogue of format 1 has in place of a database."""
         return folder / f".journal{self.suffix}.jsonl"
 
+    def files(self, folder: Path) -> list[Path]:
+        return [self.database(folder), self.journal(folder), *self.outputs(folder)]
+
 
 def shards_in(folder: Path) -> list[Shard]:
     """The shards that have a database or a journal in a folder."""
@@ -230,11 +233,6 @@ class StoredSong(NamedTuple):
     def name(self) -> str:
         """Its title, or else the last part of its id."""
         return self.title or (os.path.basename(self.id) or self.id)
-
-    def result(self) -> dict[str, Any]:
-        """The song as `similar` and `playlist` return it."""
-        fields = ("id", "path", "audio", "offset", "title", "artist", "album", "seconds")
-        return {name: getattr(self, name) for name in (*fields, "mood", "valence", "arousal")}
 
 
 class Written(NamedTuple):
@@ -403,7 +401,7 @@ class Store(_Database):
             self._run("INSERT INTO records VALUES (?, ?)", number, data)
             for table, rows in ("vectors", [record]), ("line_vectors", record.get("timeline")):
                 if rows and "vectors" in rows[0]:
-                    blobs = [_packed(rows, name) for name in INPUTS]
+                    blobs = [_stacked(rows, name) for name in INPUTS]
                     self._run(f"INSERT INTO {table} VALUES (?, ?, ?)", number, *blobs)
         return entry
 
@@ -432,13 +430,14 @@ class Store(_Database):
         query = "SELECT number FROM songs WHERE entry = ? ORDER BY number"
         return [number for (number,) in self._run(query, entry)]
 
-    def named(self, name: str) -> list[StoredSong]:
-        """Up to two songs that have this id, or else this file."""
-        query = f"SELECT {_SONG} FROM songs WHERE {_SCORED} AND"
+    def named(self, name: str) -> list[tuple[int, str]]:
+        """The numbers and ids of up to two songs that have this id, or else this file."""
+        query = f"SELECT number, id FROM songs WHERE {_SCORED} AND"
         files = map(os.fsencode, (os.path.abspath(name), os.path.realpath(name)))
         rows = self._run(f"{query} id = ? LIMIT 2", os.fsencode(name))
         rows = rows or self._run(f"{query} (path IN (?1, ?2) OR audio IN (?1, ?2)) LIMIT 2", *files)
-        return list(map(self._song, rows))
+        with self._reporting():
+            return [(number, os.fsdecode(song)) for number, song in rows]
 
     def count(self, *, without_page: bool = False) -> int:
         """How many songs there are, with those that failed; or how many need a page."""
@@ -569,16 +568,18 @@ class Ledger(_Database):
     def values(self) -> Iterator[Any]:
         return (json.loads(text) for _, text in self._rows("number, json", "found", "json NOTNULL"))
 
-    def has(self, column: Literal["key", "file"], value: str) -> bool:
+    def has(self, value: str, column: Literal["key", "file"] = "key") -> bool:
+        """Whether an entry with this key, or this main file, was found."""
         query = f"SELECT 1 FROM found WHERE {column} = ? LIMIT 1"
         return bool(self._run(query, os.fsencode(value)))
 
     def add_arrival(self, key: str, content: str, folder: str) -> None:
+        """Notes the content and the subfolder of an entry that is new to the catalogue."""
         query = "UPDATE found SET content = ?, folder = ? WHERE key = ?"
         self._run(query, content, os.fsencode(folder), os.fsencode(key))
 
-    def has_arrival(self, content: str, ending: str) -> bool:
-        """Whether `add_arrival` has had this content, with a folder that ends so."""
+    def has_arrival(self, content: str, ending: str = "") -> bool:
+        """Whether a new entry has this content, in a folder whose path ends so."""
         query = "SELECT 1 FROM found WHERE content = ? AND (?2 = x'' OR substr(folder, -?3) = ?2)"
         data = os.fsencode(ending)
         return bool(self._run(f"{query} LIMIT 1", content, data, len(data)))
@@ -642,7 +643,7 @@ def _outline(lines: Sequence["Record"]) -> str:
     return json.dumps(runs, separators=(",", ":"))
 
 
-def _packed(rows: Sequence["Record"], name: str) -> bytes | None:
+def _stacked(rows: Sequence["Record"], name: str) -> bytes | None:
     """The rows' vectors of one input as a matrix, with zeros where a row has none."""
     vectors = [row["vectors"].get(name) for row in rows]
     some = next((vector for vector in vectors if vector is not None), None)

@@ -13,16 +13,16 @@ from jaxmer import storage
 from jaxmer.datasets import songs as song_loader
 from jaxmer.errors import FileError
 from jaxmer.inference.predictor import Embed, Predictor, Record, names
-from jaxmer.library import embeddings, opening, pages, plans, scanning
+from jaxmer.library import embeddings, opening, pages, plans, scanning, tables
 from jaxmer.library import store as stores
 from jaxmer.library.plans import Scoring, Step
 from jaxmer.library.scanning import Scan
-from jaxmer.library.store import Ledger, Model, Shard, Source, Store, Stored
+from jaxmer.library.store import Model, Shard, Source, Store, Stored
 from jaxmer.library.summary import Summary, progress
-from jaxmer.library.tables import Tables
 from jaxmer.migrations import catalogues as migrations
 from jaxmer.music.songs import Song
-from jaxmer.readers import audio, discovery
+from jaxmer.readers import audio
+from jaxmer.readers.discovery import has_audio
 
 _BATCH = 64  # Steps that are planned before the first of them is applied.
 _COMMIT_SECONDS = 0.5
@@ -79,10 +79,10 @@ def update(
         FileError: If the catalogue does not fit the request, or one of its files is an input.
     """
     folder, shard, model = request.folder, request.shard, _describe(predictor, request.model)
-    with opening.locked(folder, shard), Ledger() as ledger:
+    with opening.locked(folder, shard), Scan(request.paths, folder) as found:
         if not request.array_inputs and not request.overwrite:
             model = migrations.as_catalogued(folder, shard, model)
-        found = _scan(request, model, ledger, every=bool(on_record))
+        _walk(found, request, model, every=bool(on_record))
         if not found.reached and not request.prune:
             for _, (record,) in predictor.predict(found.entries()):
                 on_error(record)
@@ -115,12 +115,12 @@ def _describe(predictor: Predictor, option: str | None) -> Model:
     return Model(model.name, option, list(model.labels), dict(model.spaces), model.research_only)
 
 
-def _scan(request: Request, model: Model, ledger: Ledger, *, every: bool) -> Scan:
+def _walk(found: Scan, request: Request, model: Model, *, every: bool) -> None:
     """Walks the library before anything is written."""
-    folder, found = request.folder, Scan(request.paths, request.folder, ledger)
+    folder = request.folder
     written = list(folder.glob("*.html"))
     for shard in {request.shard, *stores.shards_in(folder)}:
-        written += [*shard.outputs(folder), shard.database(folder), shard.journal(folder)]
+        written += shard.files(folder)
     is_known = request.shard.database(folder).exists() and not request.overwrite
     with (
         migrations.open_shard(folder, request.shard) if is_known else Store.create(None, model)
@@ -129,7 +129,6 @@ def _scan(request: Request, model: Model, ledger: Ledger, *, every: bool) -> Sca
         lines = request.array_lines or found.store.state.array_lines
         found.scoring = Scoring(model.name, 1 + lines if model.spaces else 0)
         found.walk(request.shard, storage.OutputFiles(written), every=every)
-    return found
 
 
 def _other_shards(request: Request) -> Iterator[Stored]:
@@ -167,7 +166,8 @@ class _Update:
 
     def __init__(self, request: Request, predictor: Predictor, store: Store, found: Scan) -> None:
         self._request, self._predictor, self._store, self._found = request, predictor, store, found
-        self._tables = Tables(store, request.folder, request.shard)
+        self._tables = request.shard.tables(request.folder)
+        self._added: list[Record] = []  # The new songs that are not yet in the tables.
         self._summary = Summary(store.state.model)
         self._away: set[str] = set()  # The run's folders in which the library seems to be missing.
         state = store.state
@@ -179,7 +179,7 @@ class _Update:
             if wanted != (list(state.array_inputs), state.array_lines):
                 state.array_inputs, state.array_lines = wanted
                 store.mark_stale("arrays")
-        self._tables.refresh()
+        tables.refresh(store, self._tables)
 
     def apply(
         self, steps: Iterable[Step]
@@ -192,20 +192,20 @@ class _Update:
                 result = self._write(step, entry, records) if entry else None
                 if not entry:
                     self._remove(step)
-                is_dear = (
-                    step.action == "score"
-                    and isinstance(entry, Song)
-                    and discovery.has_audio(entry)
-                )
-                if is_dear or time.monotonic() - committed > _COMMIT_SECONDS:
-                    self._tables.commit()
+                is_costly = step.action == "score" and isinstance(entry, Song) and has_audio(entry)
+                if is_costly or time.monotonic() - committed > _COMMIT_SECONDS:
+                    self._commit()
                     committed = time.monotonic()
                 is_whole = True
                 if result:
                     yield step, *result
         finally:
             if is_whole:
-                self._tables.commit()
+                self._commit()
+
+    def _commit(self) -> None:
+        added, self._added = self._added, []
+        tables.append(self._store, self._tables, added)
 
     def _with_records(
         self, steps: Iterator[Step]
@@ -258,10 +258,9 @@ class _Update:
             if source != stored.source:
                 store.locate(source, stored.model, stored.vectors)
             return stored.number, None
-        self._found.ledger.set_outcome(source.key, outcome, [record["id"] for record in records])
-        return self._put(
-            source, stored, records, (step.origin or self._found.scoring).vectors
-        ), None
+        self._found.set_outcome(source.key, outcome, [record["id"] for record in records])
+        vectors = (step.origin or self._found.scoring).vectors
+        return self._put(source, stored, records, vectors), None
 
     def _outcome(self, step: Step, records: Sequence[Record]) -> str:
         if not (stored := step.stored) or not stored.source.content:
@@ -299,7 +298,7 @@ class _Update:
         if stored:
             self._store.mark_stale("tables")
         else:
-            self._tables.add(records)
+            self._added += records
         return self._store.put(source, records, vectors)
 
     def _remove(self, step: Step) -> None:
@@ -311,7 +310,7 @@ class _Update:
         if step.action != "drop":
             self._summary.missing += stored.songs
             return
-        if content and not self._found.ledger.mark_moved(content):
+        if content and not self._found.mark_moved(content):
             for record in self._store.records(stored.number):
                 self._summary.note("dropped", record["id"])
         self._store.drop(stored.number)
@@ -321,12 +320,12 @@ class _Update:
         request, store, found, summary = self._request, self._store, self._found, self._summary
         folder, overwrite = request.folder, request.overwrite
         store.confirm(but_under=list(self._away))
-        self._tables.refresh()
+        tables.refresh(store, self._tables)
         arrays = embeddings.refresh(store, folder, request.shard, self._predictor)
         summary.counts["unchanged"] += found.unchanged
-        for outcome, name in found.ledger.outcomes():
+        for outcome, name in found.outcomes():
             summary.note(outcome, name)
-        summary.moods, summary.files = store.counts("mood"), [self._tables.songs, *arrays]
+        summary.moods, summary.files = store.counts("mood"), [self._tables["songs"], *arrays]
         pages.refresh(store, folder)
         single = store.entry(found.first) if found.count == 1 and not summary.failed else None
         if single and single.songs == 1:

@@ -45,8 +45,7 @@ def upgrade(folder: Path, shard: Shard) -> None:
         with storage.staging(shard.database(folder)) as partial:
             with _read_journal(folder, shard, partial) as journal:
                 _adopt_pages(journal, folder)
-            for path in shard.outputs(folder):
-                ownership.set_aside(path)
+            ownership.set_aside(*shard.outputs(folder))
         ownership.set_aside(shard.journal(folder))
 
 

@@ -2,7 +2,6 @@
 
 import base64
 import contextlib
-import dataclasses
 import io
 import itertools
 import os
@@ -19,7 +18,7 @@ from jaxmer.errors import FileError
 from jaxmer.inference.predictor import Record
 from jaxmer.log import printable
 from jaxmer.music import chords
-from jaxmer.music.emotions import EMOTIONS, QUADRANTS
+from jaxmer.music.emotions import DIMENSIONS, EMOTIONS, QUADRANTS
 from jaxmer.readers import audio
 from jaxmer.reports import pages
 from jaxmer.reports.tables import Table
@@ -77,8 +76,8 @@ def _signed(value: float | None) -> str:
     return "" if value is None else f"{value:+.2f}"
 
 
-def _place(point: Mapping[str, Any]) -> str:
-    names = [name for name in ("valence", "arousal") if point[name] is not None]
+def _coordinates(point: Mapping[str, Any]) -> str:
+    names = [name for name in DIMENSIONS if point[name] is not None]
     return ", ".join(f"{name} {_signed(point[name])}" for name in names)
 
 
@@ -94,9 +93,11 @@ def _summary(song: Record) -> list[str]:
             if role == "emotions" and song["neutral"] is not None:
                 said[-1] += f"; chance of none {song['neutral']:.0%}"
     if song["valence"] is not None:
-        said.append(_place(song).capitalize())
+        said.append(_coordinates(song).capitalize())
     if len(views := song["by"] or {}) > 1:
-        said += [f"  {_VIEWS[name].capitalize()}: {_place(view)}" for name, view in views.items()]
+        said += [
+            f"  {_VIEWS[name].capitalize()}: {_coordinates(view)}" for name, view in views.items()
+        ]
     if opposed := disagreement(song):
         said.append(f"  These disagree: {opposed}")
     return said
@@ -153,24 +154,15 @@ class _Chart(NamedTuple):
     bands: Sequence[Sequence[float]] = ()  # The spans in which words and sound disagree.
 
 
-@dataclasses.dataclass(frozen=True)
 class _Axis:
     """A song's lines along a chart: by time, or if they have none, by number."""
 
-    lines: Sequence[Record]
-    timed: bool
-    length: float
-    spans: np.ndarray  # [lines, 2], from 0 to `_WIDTH`.
-
-    @classmethod
-    def of(cls, record: Record) -> "_Axis":
-        lines = record["timeline"]
-        timed = lines[0]["start"] is not None
-        spans = np.array(
-            [(x["start"], x["end"]) if timed else (i, i + 1) for i, x in enumerate(lines)]
-        )
-        length = float(max(spans.max(), (timed and record["seconds"]) or 1))
-        return cls(lines, timed, length, spans / length * _WIDTH)
+    def __init__(self, record: Record) -> None:
+        self.lines = lines = record["timeline"]
+        self.timed = timed = lines[0]["start"] is not None
+        spans = [(x["start"], x["end"]) if timed else (i, i + 1) for i, x in enumerate(lines)]
+        self.length = float(max(np.max(spans), (timed and record["seconds"]) or 1))
+        self.spans = np.array(spans) / self.length * _WIDTH  # [lines, 2].
 
     def curve(self, values: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
         """Through the middle of each line that has a value, and level to the outer ones' edges."""
@@ -201,9 +193,7 @@ def _emotion_chart(axis: _Axis, palette: Mapping[str, str]) -> _Chart | None:
     first = next((line for line in axis.lines if line["emotions"]), None)
     if not first:
         return None
-    names = (
-        [*first["emotions"], "neutral"] if first["neutral"] is not None else list(first["emotions"])
-    )
+    names = [*first["emotions"], *([] if first["neutral"] is None else ["neutral"])]
 
     def shares(line: Record) -> list[float]:
         neutral, emotions = line["neutral"] or 0, line["emotions"].values()
@@ -211,14 +201,10 @@ def _emotion_chart(axis: _Axis, palette: Mapping[str, str]) -> _Chart | None:
 
     x, values = axis.curve([shares(line) if line["emotions"] else None for line in axis.lines])
     tops = np.pad(values.cumsum(1), ((0, 0), (1, 0))).T
+    outlines = (_points(np.r_[x, x[::-1]], np.r_[b, a[::-1]]) for a, b in itertools.pairwise(tops))
     areas = [
-        _Shape(
-            name,
-            palette[name],
-            f"{_points(x, above)} {_points(x[::-1], below[::-1])}",
-            "faint" if name == "neutral" else "",
-        )
-        for name, below, above in zip(names, tops, tops[1:], strict=False)
+        _Shape(name, palette[name], outline, "faint" if name == "neutral" else "")
+        for name, outline in zip(names, outlines, strict=False)
     ]
     return _Chart("Emotions", "polygon", areas, ("100%", "0%"))
 
@@ -288,12 +274,9 @@ def page(record: Record, path: Path, *, embed: bool, back: str = "") -> str:
         embed: Whether the sound goes inside the page, if it is short. Otherwise it is linked.
         back: The address of the song on its catalogue's page.
     """
-    axis, song = _Axis.of(record), record["song"]
+    axis, song = _Axis(record), record["song"]
     palette = colours(list(song["emotions"] or ()))
-    charts = [
-        _emotion_chart(axis, palette),
-        *(_value_chart(axis, n) for n in ("valence", "arousal")),
-    ]
+    charts = [_emotion_chart(axis, palette), *(_value_chart(axis, name) for name in DIMENSIONS)]
     views = {_VIEWS[name].capitalize(): view for name, view in (song["by"] or {}).items()}
     return pages.render(
         "song.html",

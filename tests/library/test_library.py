@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from jaxmer.inference import pools, predictor
-from jaxmer.library import ownership, playlists, search, tables, updates
+from jaxmer.library import ownership, search, tables, updates
 from tests import STORED, sounds
 from tests.conftest import read_csv
 
@@ -446,7 +446,7 @@ def old(tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", ["bundled", "sharded"])
 def test_a_catalogue_of_0_2_0_gives_playlists_as_it_is(old, cli, name):
     before, contents = old(name), files()
-    (song,) = playlists.playlist("out", mood="joy")
+    (song,) = search.playlist("out", mood="joy")
     assert (song["audio"], song["valence"]) == (
         os.path.abspath("music/harbour.flac"),
         float(before["music/harbour"]["valence"]),

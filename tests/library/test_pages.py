@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from jaxmer.library import pages, playlists, search
+from jaxmer.library import pages, search
 from jaxmer.reports import timeline
 from tests import catalogues, sounds
 
@@ -112,7 +112,7 @@ def test_search_filters_and_sorting_give_the_playlist_that_the_command_does(brow
     browser.one("#clear").click()
     browser.one("#quadrant-chips .chip:nth-child(3)").click()
     browser.one("#sort").send_keys("Most sad")
-    assert browser.save() == playlists.m3u8(playlists.playlist(folder, mood="sad", count=120))
+    assert browser.save() == search.m3u8(search.playlist(folder, mood="sad", count=120))
 
 
 @pytest.mark.slow
@@ -146,7 +146,7 @@ def test_by_keyboard_a_song_leads_to_its_player_neighbours_and_timeline(browser,
     browser.actions().key_down(keys.SHIFT).send_keys(keys.TAB).key_up(keys.SHIFT).send_keys(
         " "
     ).perform()
-    assert browser.save() == playlists.m3u8(records[:1])
+    assert browser.save() == search.m3u8(records[:1])
     browser.one("#list .title").click()
     browser.one("#timeline").send_keys(keys.ENTER)
     browser.wait(lambda: browser.texts("h1") == [HOSTILE] and browser.run("player.duration"))
@@ -167,7 +167,7 @@ def test_the_players_keep_to_a_track_of_a_longer_recording(browser, tmp_path):
     sounds.write(tmp_path / "music/0.wav", sounds.tone(440, 30))
     catalogues.write(tmp_path, records, song_pages=True)
     browser.open(tmp_path / "index.html")
-    assert browser.save() == playlists.m3u8(sorted(records, key=lambda record: record["title"]))
+    assert browser.save() == search.m3u8(sorted(records, key=lambda record: record["title"]))
     browser.run("choose(songs[0])")
     browser.wait(lambda: browser.run("player.currentTime") == 10)
     browser.open(next(tmp_path.glob("pages/0-*")))

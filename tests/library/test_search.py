@@ -11,7 +11,7 @@ import pytest
 
 import jaxmer
 from jaxmer.inference import pools, predictor
-from jaxmer.library import embeddings, playlists, search
+from jaxmer.library import embeddings, search
 from jaxmer.music.songs import Song
 from tests import sounds
 from tests.catalogues import made_up
@@ -63,7 +63,7 @@ def test_a_playlist_has_the_strongest_recordings_of_a_mood(large, mood, group):
         and (shares := r["song"][group])
         and max(shares, key=shares.get) == mood.lower()
     }
-    found = [song["id"] for song in playlists.playlist(folder, mood=mood, count=1_000)]
+    found = [song["id"] for song in search.playlist(folder, mood=mood, count=1_000)]
     assert found == sorted(strengths, key=strengths.get, reverse=True)
     assert found
 
@@ -82,7 +82,7 @@ def test_a_playlist_near_a_point(large, cli):
 
 
 def test_a_path_leads_from_one_mood_to_another_by_small_steps(large):
-    songs = playlists.playlist(large[0], mood="sad", to="happy", count=12)
+    songs = search.playlist(large[0], mood="sad", to="happy", count=12)
     places = np.array([(song["valence"], song["arousal"]) for song in songs])
     assert len({song["id"] for song in songs}) == 12
     assert places[0].max() < -0.3 < 0.3 < places[-1].min()
@@ -133,12 +133,12 @@ def test_a_player_opens_the_playlist_and_titles_stay_titles(tmp_path):
         | {"title": "a\n/elsewhere.wav\r#EXTINF:1,b", "artist": "c\u2028d", "seconds": 1.0}
         for name in names
     ]
-    playlists.write(songs, tmp_path / "list.m3u", overwrite=False)
+    search.write_playlist(songs, tmp_path / "list.m3u", overwrite=False)
     assert len((tmp_path / "list.m3u").read_text().splitlines()) == 5
     subprocess.run(["sox", tmp_path / "list.m3u", tmp_path / "all.wav"], check=True)
     assert sounds.soundfile.info(tmp_path / "all.wav").duration == 2
     with pytest.raises(jaxmer.JaxmerError, match="exists already"):
-        playlists.write(songs, tmp_path / "list.m3u", overwrite=False)
+        search.write_playlist(songs, tmp_path / "list.m3u", overwrite=False)
 
 
 def test_a_path_that_would_break_its_line_is_a_url():
@@ -149,7 +149,7 @@ def test_a_path_that_would_break_its_line_is_a_url():
         "artist": None,
         "seconds": None,
     }
-    assert playlists.m3u8([song]) == "#EXTM3U\n#EXTINF:-1,a\nfile:///a%0Ab%E9.mp3\n"
+    assert search.m3u8([song]) == "#EXTM3U\n#EXTINF:-1,a\nfile:///a%0Ab%E9.mp3\n"
 
 
 @pytest.fixture

@@ -24,7 +24,7 @@ from hypothesis import strategies as st
 from jaxmer.datasets import songs as song_loader
 from jaxmer.inference import pools, predictor
 from jaxmer.inference.moods import Mood
-from jaxmer.library import plans, playlists, scanning, search, store, updates
+from jaxmer.library import plans, scanning, search, store, updates
 from jaxmer.library.plans import Absence, Scoring
 from jaxmer.library.store import Source, Stored
 from jaxmer.music.emotions import EMOTIONS
@@ -566,7 +566,7 @@ def test_the_tracks_of_a_cue_sheet_are_songs(run, model):
     run("music")
     assert model.scored == ["music/album #01", "music/album #02"]
     found = sorted(search.similar("music/album #01", "out"), key=lambda song: song["id"])
-    assert playlists.m3u8(found[:1]).splitlines()[2:] == [
+    assert search.m3u8(found[:1]).splitlines()[2:] == [
         "#EXTVLCOPT:start-time=1.00",
         "#EXTVLCOPT:stop-time=4.00",
         os.path.abspath("music/album.flac"),
