@@ -68,7 +68,7 @@ def build() -> None:
             return [mood(1 + len(song.lines)) for song in songs]
 
     model: Any = StandIn()
-    request = updates.Request([Path("music")], Path("results"))
+    request = updates.UpdateRequest([Path("music")], Path("results"))
     updates.update(request, predictor.Predictor(model), None, lambda bad: sys.exit(bad["error"]))
 
 

@@ -1,10 +1,10 @@
 """The Python API. Each function imports what it needs, so that `import jaxmer` stays quick."""
 
-import functools
+import contextlib
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from jaxmer.errors import JaxmerError
 from jaxmer.library import embeddings, search
@@ -19,24 +19,16 @@ if TYPE_CHECKING:
     from jaxmer.reports.tables import Table
 
 
-_Parameters = ParamSpec("_Parameters")
-_Result = TypeVar("_Result")
-
-
-def _public(function: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
+@contextlib.contextmanager
+def _public() -> Iterator[None]:
     """A path that the system refuses is wrong input too, and raises `JaxmerError`."""
-
-    @functools.wraps(function)
-    def checked(*args: _Parameters.args, **kwargs: _Parameters.kwargs) -> _Result:
-        try:
-            return function(*args, **kwargs)
-        except OSError as error:
-            raise JaxmerError(str(error)[:300]) from error
-
-    return checked
+    try:
+        yield
+    except OSError as error:
+        raise JaxmerError(str(error)[:300]) from error
 
 
-@_public
+@_public()
 def read(path: SongLike) -> list[Song]:
     """Reads sheets and lyrics, and scores nothing.
 
@@ -60,7 +52,7 @@ def read(path: SongLike) -> list[Song]:
     return found
 
 
-@_public
+@_public()
 def load_config(
     name: str = "configs/joint.py", overrides: Mapping[str, Any] | None = None
 ) -> "ConfigDict":
@@ -78,7 +70,7 @@ def load_config(
     return settings.load_config(name, overrides)
 
 
-@_public
+@_public()
 def train(config: "ConfigDict", workdir: str | Path) -> dict[str, Any]:
     """Prepares the data, trains or resumes, evaluates, and writes the report.
 
@@ -98,7 +90,7 @@ def train(config: "ConfigDict", workdir: str | Path) -> dict[str, Any]:
     return runner.train(config, Workdir(workdir))
 
 
-@_public
+@_public()
 def evaluate(
     workdir: str | Path,
     *,
@@ -165,7 +157,7 @@ def describe(metrics: Mapping[str, Any]) -> str:
     return runner.describe(metrics)
 
 
-@_public
+@_public()
 def compare(workdirs: str | Path | Iterable[str | Path], *, against: str | None = None) -> "Table":
     """Ranks the models of several runs by validation, and shows their test scores.
 
@@ -184,7 +176,7 @@ def compare(workdirs: str | Path | Iterable[str | Path], *, against: str | None 
     )
 
 
-@_public
+@_public()
 def export(workdir: str | Path, out: str | Path, *, stage: str | None = None) -> None:
     """Writes a run's model, with its card, into a folder that needs nothing else.
 
@@ -200,7 +192,7 @@ def export(workdir: str | Path, out: str | Path, *, stage: str | None = None) ->
     runner.export(Workdir(workdir), storage.place(out), stage)
 
 
-@_public
+@_public()
 def predict(
     paths: Songs,
     *,
@@ -214,9 +206,9 @@ def predict(
         paths: A path or a `Song`, or a list, array or pandas Series of them. A path may be a file,
             a folder or a table.
         model: `small` (the default), `large`, `open`, or the folder of an export.
-        transcribe: Whether to hear the words of a recording that has no lyrics. By default they
-            are heard if the extra `transcribe` is installed.
-        whisper: The name or folder of the Whisper model that hears them.
+        transcribe: Whether to transcribe a recording that has no lyrics. By default it is
+            transcribed if the extra `transcribe` is installed.
+        whisper: The name or folder of the Whisper model that transcribes it.
 
     Returns:
         A dictionary for each song, as `jaxmer predict --json` prints it. A file that cannot be
@@ -232,7 +224,7 @@ def predict(
     return [record for _, records in found for record in records]
 
 
-@_public
+@_public()
 def separate(
     paths: Songs,
     out: str | Path,
@@ -259,7 +251,7 @@ def separate(
     return list(_raising(found))
 
 
-@_public
+@_public()
 def load_vectors(folder: str | Path, space: str = "joint") -> "Vectors":
     """Reads the vectors of a joint run's export.
 
@@ -275,7 +267,7 @@ def load_vectors(folder: str | Path, space: str = "joint") -> "Vectors":
     return vectors.load(folder, space)
 
 
-@_public
+@_public()
 def load_model(folder: str | Path = "small") -> Any:
     """Reads one network, to call from your own code.
 
@@ -292,9 +284,9 @@ def load_model(folder: str | Path = "small") -> Any:
     return exports.load_network(folder)
 
 
-embed = _public(embeddings.embed)
-similar = _public(search.similar)
-playlist = _public(search.playlist)
+embed = _public()(embeddings.embed)
+similar = _public()(search.similar)
+playlist = _public()(search.playlist)
 
 
 def _raising(results: Iterable[Any]) -> Iterator[Any]:

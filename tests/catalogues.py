@@ -5,7 +5,7 @@ import numpy as np
 from jaxmer.inference import predictor
 from jaxmer.inference.moods import Mood
 from jaxmer.library import pages
-from jaxmer.library.store import Model, Shard, Source, Store
+from jaxmer.library.store import Model, Shard, SourceFiles, Store
 from jaxmer.music.emotions import EMOTIONS, QUADRANTS
 
 MODEL = Model("made up (0)", "small", EMOTIONS, {"audio": "a (0)", "lyrics": "b (0)"})
@@ -70,7 +70,7 @@ def write(folder, songs, *, shards=1, song_pages=False):
     parts = [Shard(part, shards) for part in range(shards)]
     stores = [Store.create(part.database(folder), MODEL) for part in parts]
     for number, record in enumerate(songs):
-        source = Source(record["id"], "folder", str(folder), (record["path"],))
+        source = SourceFiles(record["id"], "folder", str(folder), (record["path"],))
         stores[number % shards].put(source, [record], 1)
     for store in stores:
         store.state.pages = song_pages

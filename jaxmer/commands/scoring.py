@@ -157,7 +157,7 @@ def _score(
                     report(record)
                 show(record)
         return status
-    request = updates.Request(
+    request = updates.UpdateRequest(
         songs,
         Path(values.out),
         values.model,

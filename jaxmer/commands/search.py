@@ -102,7 +102,7 @@ def _shortest(path: str) -> str:
     return min(path, storage.relative(path, os.curdir), key=len)
 
 
-def _mood(text: str) -> search.Mood:
+def _mood(text: str) -> search.MoodQuery:
     """A point if the text is numbers, or else a name."""
     try:
         return tuple(map(float, text.split(",")))

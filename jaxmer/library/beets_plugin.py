@@ -24,12 +24,12 @@ from beets.ui.commands import default_commands
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.library import mood_tags
 from jaxmer.migrations import catalogues as migrations
+from jaxmer.music.emotions import DIMENSIONS
+from jaxmer.music.songs import Song
 
 if TYPE_CHECKING:
     from jaxmer.inference.predictor import Predictor, Record
-    from jaxmer.music.songs import Song
 
-_NUMBERS = ("valence", "arousal")
 _MAX_LYRIC_BYTES = 2**20
 
 _LyricFiles = dict[str, str]
@@ -57,7 +57,7 @@ class JaxmerPlugin(plugins.BeetsPlugin):
         """Leaves out the fields that have a type already, as beets stops at a second one."""
         others = (getattr(p, "item_types", {}) for p in plugins.find_plugins() if p is not self)
         typed = set(Item._fields).union(*others)
-        names = (prefix + name for prefix in ("", "jaxmer_") for name in _NUMBERS)
+        names = (prefix + name for prefix in ("", "jaxmer_") for name in DIMENSIONS)
         return {name: types.Float(2) for name in names if name not in typed}
 
     def commands(self) -> list[ui.Subcommand]:
@@ -195,10 +195,8 @@ class JaxmerPlugin(plugins.BeetsPlugin):
         scored = _own(item, "jaxmer_model"), _own(item, "jaxmer_lyrics")
         return scored != (self._predictor.model.name, self._checksum(item))
 
-    def _entry(self, item: Item, scratch: Path) -> "Song":
+    def _entry(self, item: Item, scratch: Path) -> Song:
         """Lyric files that only the database holds are written under `scratch`, to be read."""
-        from jaxmer.music.songs import Song
-
         path, words = _path(item), _words(item)
         files = {} if words else self._lyric_files(item)
         folder = path.parent
@@ -263,7 +261,7 @@ def _words(item: Item) -> str:
 
 def _describe(record: "Record") -> str:
     song = record["song"]
-    values = [f"{n} {song[n]:+.2f}" for n in _NUMBERS if song[n] is not None]
+    values = [f"{n} {song[n]:+.2f}" for n in DIMENSIONS if song[n] is not None]
     return "; ".join([", ".join([song["mood"] or "no mood", *values]), *record["warnings"]])
 
 
@@ -271,7 +269,7 @@ def _set_scores(item: Item, record: "Record") -> None:
     """Each score goes to `jaxmer_NAME`, and to `NAME` unless that holds someone else's value."""
     song = record["song"]
     quadrants = song["quadrants"] or {}
-    scores = {name: song[name] for name in ("mood", *_NUMBERS)}
+    scores = {name: song[name] for name in ("mood", *DIMENSIONS)}
     scores["quadrant"] = max(quadrants, key=quadrants.__getitem__, default=None)
     for name, value in scores.items():
         if _is_ours(item, name):

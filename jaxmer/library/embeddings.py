@@ -84,8 +84,8 @@ def embed(
         model: `small` (the default), `large`, `open`, or the folder of an export.
         by: `audio`, `lyrics`, or `both`, which puts the two side by side.
         lines: Whether to give a vector for each line too.
-        transcribe: Whether to hear the words of a recording that has no lyrics.
-        whisper: The name or folder of the Whisper model that hears them.
+        transcribe: Whether to transcribe a recording that has no lyrics.
+        whisper: The name or folder of the Whisper model that transcribes it.
 
     Returns:
         For each song, its `id`, `path`, `audio`, `title`, `artist` and `warnings`; `embedding`, a

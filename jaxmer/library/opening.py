@@ -1,6 +1,7 @@
 """Opens a catalogue's folder, to search it or to write to it. JAX is not imported."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -23,6 +24,10 @@ class Catalogue:
 
     def __init__(self, stores: Sequence[Store]) -> None:
         self.stores, self.model = stores, stores[0].state.model
+
+    @functools.cached_property
+    def has_audio(self) -> bool:
+        return any(store.has_audio() for store in self.stores)
 
     def key(self, store: Store, numbers: Any) -> Any:
         """The key of a store's song, or the keys for an array of its songs' numbers."""

@@ -9,7 +9,7 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from jaxmer.library.store import Source, Store, Stored
+from jaxmer.library.store import SourceFiles, Store, Stored
 
 if TYPE_CHECKING:
     from jaxmer.library.scanning import Scan
@@ -59,7 +59,7 @@ class Step(NamedTuple):
     """
 
     action: Literal["keep", "reuse", "score", "drop", "unmounted", "away"]
-    source: Source
+    source: SourceFiles
     stored: Stored | None
     origin: Stored | None = None
 
@@ -95,7 +95,7 @@ def plan(
             yield from _absent(entry, found, moved, present, prune)
 
 
-def is_current(stored: Stored | None, source: Source, scoring: Scoring) -> bool:
+def is_current(stored: Stored | None, source: SourceFiles, scoring: Scoring) -> bool:
     """Whether an entry's files are as they were when it was scored as it should be."""
     return bool(
         stored
@@ -106,7 +106,7 @@ def is_current(stored: Stored | None, source: Source, scoring: Scoring) -> bool:
     )
 
 
-def subfolder(source: Source, place: str) -> str:
+def subfolder(source: SourceFiles, place: str) -> str:
     """The path from a folder above an entry to the entry's own, with a leading separator."""
     if source.kind == "table":
         return "\0"  # No folder has this name.

@@ -19,7 +19,7 @@ from jaxmer.datasets import spelling
 from jaxmer.errors import FileError
 from jaxmer.library import plans
 from jaxmer.library.plans import Absence, Scoring
-from jaxmer.library.store import Ledger, Shard, Source, Store
+from jaxmer.library.store import Ledger, Shard, SourceFiles, Store
 from jaxmer.migrations import catalogues as migrations
 from jaxmer.music.songs import Song
 from jaxmer.readers import audio, discovery
@@ -122,7 +122,7 @@ class Scan(Ledger):
                 value |= {name: tuple(x) for name, x in value.items() if isinstance(x, list)}
                 yield Song(**value | {"files": tuple(map(Path, value["files"]))})
 
-    def sources(self) -> Iterator[Source]:
+    def sources(self) -> Iterator[SourceFiles]:
         """Yields those entries as they are now, with their content unless they cannot be read."""
         for entry in self.entries():
             source, songs = self._source(entry), list[Song]()
@@ -144,7 +144,7 @@ class Scan(Ledger):
         """The outermost of the run's folders that holds a file, if any does."""
         return self._outermost(os.path.dirname(file))
 
-    def absence(self, source: Source) -> Absence:
+    def absence(self, source: SourceFiles) -> Absence:
         """Looks for a stored entry that the run did not find."""
         file, is_row = source.files[0], source.kind == "table"
         if self._unlisted and not self._unlisted.isdisjoint(map(str, Path(file).parents)):
@@ -172,23 +172,25 @@ class Scan(Ledger):
         self._held.append(entry)
         return len(self._held) - 1
 
-    def _source(self, entry: Song | FileError) -> Source:
+    def _source(self, entry: Song | FileError) -> SourceFiles:
         """An entry's place and stamp. A bad row of a table is an entry too."""
         if isinstance(entry, FileError):
             file = os.path.abspath(entry.path)
             root = self._outermost(file)
             key = storage.digest([file, str(entry).removeprefix(entry.path)])
-            return Source(key, "folder" if root else "table", root or file, (file,))
+            return SourceFiles(key, "folder" if root else "table", root or file, (file,))
         files = tuple(map(os.path.abspath, entry.files))
         folder = os.path.dirname(files[0])
         facts = files, self._mount(folder), self._home, stamp(entry)
         if entry.source != str(entry.files[0]):
             table = os.path.abspath(re.sub(r":\d+$", "", entry.source))
-            return Source(storage.digest([entry.id, entry.artist, table]), "table", table, *facts)
+            return SourceFiles(
+                storage.digest([entry.id, entry.artist, table]), "table", table, *facts
+            )
         key, root = os.path.abspath(entry.id), self._outermost(folder)
-        return Source(key, "folder" if root else "file", root or folder, *facts)
+        return SourceFiles(key, "folder" if root else "file", root or folder, *facts)
 
-    def _read(self, entry: Song, source: Source) -> tuple[Source, list[Song]]:
+    def _read(self, entry: Song, source: SourceFiles) -> tuple[SourceFiles, list[Song]]:
         """Reads an entry without decoding it, and adds its checksums to `source`."""
         try:
             songs = song_loader.load(entry, decode=False)
@@ -215,7 +217,7 @@ class Scan(Ledger):
         return folder if os.path.ismount(folder) or os.path.islink(folder) else self._mount(parent)
 
 
-def _checksum(source: Source, songs: Sequence[Song]) -> str:
+def _checksum(source: SourceFiles, songs: Sequence[Song]) -> str:
     """Of all that the model gets. What most songs lack comes last, so theirs is as in 0.3.0."""
     scored = [
         (
@@ -255,7 +257,7 @@ def _is_unmounted(mount: str) -> bool:
     return bool(mount) and not os.path.ismount(mount)
 
 
-def _main_file(source: Source) -> str:
+def _main_file(source: SourceFiles) -> str:
     return next((file for file in source.files if audio.is_audio(Path(file))), source.files[0])
 
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from jaxmer.inference.predictor import Record
     from jaxmer.readers.arguments import Songs
 
-Mood = str | Sequence[float]
+MoodQuery = str | Sequence[float]
 """The name of an emotion or a quadrant, or a valence and an arousal."""
 
 _FIELDS = (
@@ -149,8 +149,8 @@ def _similarities(
 def playlist(
     catalogue: str | Path,
     *,
-    mood: Mood,
-    to: Mood | None = None,
+    mood: MoodQuery,
+    to: MoodQuery | None = None,
     count: int = 25,
     out: str | Path | None = None,
     overwrite: bool = False,
@@ -176,7 +176,7 @@ def playlist(
         JaxmerError: If the mood is unknown, or no song has it.
     """
     with _open(Path(catalogue), count) as opened:
-        if not any(store.has_audio() for store in opened.stores):
+        if not opened.has_audio:
             logger.warning("Warning: the catalogue has no recordings, so its texts are listed.")
         if to is None and isinstance(mood, str):
             keys = _select(opened, mood, placed=False)[0][:count]
@@ -204,7 +204,7 @@ def _select(
         Their keys, and their valence and arousal, `[songs, 2]`, which only `placed` requires.
     """
     group, mood = ("", "") if name is None else _known(catalogue.model.labels, name)
-    audio_only = any(store.has_audio() for store in catalogue.stores)
+    audio_only = catalogue.has_audio
     found = {s: s.places(audio_only=audio_only, group=group, mood=mood) for s in catalogue.stores}
     keys = np.concatenate([catalogue.key(s, rows[:, 0].astype(int)) for s, rows in found.items()])
     table, needed = np.concatenate(list(found.values())), [True, placed, placed, bool(mood)]
@@ -226,7 +226,7 @@ def _known(labels: Sequence[str], name: str) -> tuple[str, str]:
     raise JaxmerError(f"unknown mood {name!r}; known: {known}")
 
 
-def _point(catalogue: Catalogue, mood: Mood) -> np.ndarray:
+def _point(catalogue: Catalogue, mood: MoodQuery) -> np.ndarray:
     if isinstance(mood, str):
         return np.asarray(_select(catalogue, mood, placed=True)[1][:_STRONGEST].mean(0))
     if len(mood) != 2 or not all(map(math.isfinite, mood)):

@@ -161,7 +161,7 @@ class State:
     stale: Sequence[str] = ()
 
 
-class Source(NamedTuple):
+class SourceFiles(NamedTuple):
     """Where an entry was found, and the state of its files then.
 
     Attributes:
@@ -202,7 +202,7 @@ class Stored(NamedTuple):
     """
 
     number: int
-    source: Source
+    source: SourceFiles
     model: str
     vectors: int
     provisional: bool
@@ -368,7 +368,7 @@ class Store(_Database):
         query = "SELECT sound FROM entries WHERE sound_stamp = ? AND sound != '' LIMIT 1"
         return next((sound for (sound,) in self._run(query, sound_stamp)), "")
 
-    def locate(self, source: Source, model: str, vectors: int) -> int:
+    def locate(self, source: SourceFiles, model: str, vectors: int) -> int:
         """Adds an entry, or updates the one with its key. Returns its number."""
         values = {**source._asdict(), "files": "\0".join(source.files)}
         values |= {n: os.fsencode(values[n]) for n in ("key", "root", "files", "mount", "home")}
@@ -382,7 +382,9 @@ class Store(_Database):
         )
         return int(self._run("SELECT number FROM entries WHERE key = ?", values["key"])[0][0])
 
-    def put(self, source: Source, records: Sequence["Record"], vectors: int, base: str = "") -> int:
+    def put(
+        self, source: SourceFiles, records: Sequence["Record"], vectors: int, base: str = ""
+    ) -> int:
         """Stores an entry's records in place of any that it had, and returns its number.
 
         Args:
@@ -532,7 +534,7 @@ class Store(_Database):
         number, key, kind, *places = row[:7]
         with self._reporting():
             key, root, files, mount, home = map(os.fsdecode, (key, *places))
-        source = Source(key, kind, root, tuple(files.split("\0")), mount, home, *row[7:11])
+        source = SourceFiles(key, kind, root, tuple(files.split("\0")), mount, home, *row[7:11])
         return Stored(number, source, *row[11:])
 
     def _song(self, row: Sequence[Any]) -> StoredSong:

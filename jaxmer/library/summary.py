@@ -33,7 +33,7 @@ def progress(total: int, unit: str) -> tqdm.tqdm:
 
 
 @dataclasses.dataclass
-class Summary:
+class UpdateSummary:
     """What a run did to a catalogue, or to its shard.
 
     Attributes:

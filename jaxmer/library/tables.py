@@ -1,6 +1,7 @@
 """`songs.csv` and `lines.csv`. New songs are added as they come; other changes rewrite them."""
 
 import csv
+import functools
 import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -25,13 +26,14 @@ def refresh(store: Store, paths: Mapping[str, Path]) -> None:
 
     def chunks(table: str) -> Iterator[bytes]:
         labels = store.state.model.labels
-        yield _csv([_header(table, labels)])
+        yield _csv([_header(table, *labels)])
         yield from (_csv(_rows(table, [record], labels)) for record in store.records())
 
     ownership.refresh(store, "tables", {path: chunks(table) for table, path in paths.items()})
 
 
-def _header(table: str, labels: Sequence[str]) -> list[str]:
+@functools.cache
+def _header(table: str, *labels: str) -> list[str]:
     """Programs may count columns, so a new one goes at the end."""
     scores = ["emotion", "quadrant", *DIMENSIONS, *(f"p_{name}" for name in labels)]
     scores += [f"quadrant_{name}" for name in QUADRANTS]
@@ -43,27 +45,29 @@ def _header(table: str, labels: Sequence[str]) -> list[str]:
 
 
 def _rows(table: str, records: Iterable[Record], labels: Sequence[str]) -> Iterator[Iterable[Any]]:
-    header = _header(table, labels)
+    header = _header(table, *labels)
     for record in records:
         if table == "lines":
             for number, line in enumerate(record.get("timeline", ()), 1):
                 own = {"id": record["id"], "line": number, "chords": " ".join(line["chords"])}
-                yield map((_flattened(line) | own).get, header)
+                yield map(_flattened(line, own).get, header)
         else:
             message = record.get("error") or "; ".join(record["warnings"])
             own = {"used": " ".join(record.get("used", ())), "message": message}
-            yield map((record | _flattened(record.get("song", {})) | own).get, header)
+            yield map(_flattened(record.get("song", {}), record | own).get, header)
 
 
-def _flattened(row: Record) -> Record:
+def _flattened(row: Record, extra: Record) -> Record:
     """A song's or a line's fields, with the nested scores under their columns' names."""
-    cells = dict(row)
-    for name, prefix in ("emotion", "p"), ("quadrant", "quadrant"):
+    cells = row | extra
+    for name, prefix in ("emotion", "p_"), ("quadrant", "quadrant_"):
         shares = row.get(f"{name}s") or {}
         cells[name] = max(shares, key=shares.__getitem__, default="")
-        cells |= {f"{prefix}_{label}": share for label, share in shares.items()}
+        for label, share in shares.items():
+            cells[prefix + label] = share
     for source, view in (row.get("by") or {}).items():
-        cells |= {f"{source}_{name}": value for name, value in view.items()}
+        for name, value in view.items():
+            cells[f"{source}_{name}"] = value
     return cells
 
 

@@ -17,8 +17,8 @@ from jaxmer.library import embeddings, opening, pages, plans, scanning, tables
 from jaxmer.library import store as stores
 from jaxmer.library.plans import Scoring, Step
 from jaxmer.library.scanning import Scan
-from jaxmer.library.store import Model, Shard, Source, Store, Stored
-from jaxmer.library.summary import Summary, progress
+from jaxmer.library.store import Model, Shard, SourceFiles, Store, Stored
+from jaxmer.library.summary import UpdateSummary, progress
 from jaxmer.migrations import catalogues as migrations
 from jaxmer.music.songs import Song
 from jaxmer.readers import audio
@@ -31,7 +31,7 @@ _Read = tuple[set[str], list[str]]  # An entry's stamps, and why any of its inpu
 
 
 @dataclasses.dataclass(frozen=True)
-class Request:
+class UpdateRequest:
     """One run of `predict --out` or `embed --out`.
 
     Attributes:
@@ -58,11 +58,11 @@ class Request:
 
 
 def update(
-    request: Request,
+    request: UpdateRequest,
     predictor: Predictor,
     on_record: Callable[[Record], None] | None,
     on_error: Callable[[Record], None],
-) -> Summary | None:
+) -> UpdateSummary | None:
     """Scores what is new or changed, drops what is gone, and writes the tables and pages.
 
     Args:
@@ -115,7 +115,7 @@ def _describe(predictor: Predictor, option: str | None) -> Model:
     return Model(model.name, option, list(model.labels), dict(model.spaces), model.research_only)
 
 
-def _walk(found: Scan, request: Request, model: Model, *, every: bool) -> None:
+def _walk(found: Scan, request: UpdateRequest, model: Model, *, every: bool) -> None:
     """Walks the library before anything is written."""
     folder = request.folder
     written = list(folder.glob("*.html"))
@@ -131,7 +131,7 @@ def _walk(found: Scan, request: Request, model: Model, *, every: bool) -> None:
         found.walk(request.shard, storage.OutputFiles(written), every=every)
 
 
-def _other_shards(request: Request) -> Iterator[Stored]:
+def _other_shards(request: UpdateRequest) -> Iterator[Stored]:
     for shard in stores.shards_in(request.folder):
         if shard != request.shard:
             with migrations.open_shard(request.folder, shard) as store:
@@ -145,7 +145,9 @@ def _read(reads: dict[int, _Read], entry: Song) -> list[Song]:
     return songs
 
 
-def _checked(source: Source, entry: Song, songs: Sequence[Song], again: _Read | None) -> Source:
+def _checked(
+    source: SourceFiles, entry: Song, songs: Sequence[Song], again: _Read | None
+) -> SourceFiles:
     """The checksum stands for the scores only if both were made from the same files.
 
     Args:
@@ -164,11 +166,13 @@ def _checked(source: Source, entry: Song, songs: Sequence[Song], again: _Read | 
 class _Update:
     """Applies a plan to a store, and writes what is made from the store."""
 
-    def __init__(self, request: Request, predictor: Predictor, store: Store, found: Scan) -> None:
+    def __init__(
+        self, request: UpdateRequest, predictor: Predictor, store: Store, found: Scan
+    ) -> None:
         self._request, self._predictor, self._store, self._found = request, predictor, store, found
         self._tables = request.shard.tables(request.folder)
         self._added: list[Record] = []  # The new songs that are not yet in the tables.
-        self._summary = Summary(store.state.model)
+        self._summary = UpdateSummary(store.state.model)
         self._away: set[str] = set()  # The run's folders in which the library seems to be missing.
         state = store.state
         if request.pages and not state.pages:
@@ -276,7 +280,7 @@ class _Update:
             return "unchanged"
         return "retagged" if step.origin else "changed"
 
-    def _write_failure(self, source: Source, stored: Stored | None, record: Record) -> None:
+    def _write_failure(self, source: SourceFiles, stored: Stored | None, record: Record) -> None:
         """A failure gets a row, unless it only says that a recording, disk or path is missing."""
         self._summary.failed += 1
         is_away = any(
@@ -293,7 +297,7 @@ class _Update:
             self._put(source._replace(content=""), stored, [record], 0)
 
     def _put(
-        self, source: Source, stored: Stored | None, records: Sequence[Record], vectors: int
+        self, source: SourceFiles, stored: Stored | None, records: Sequence[Record], vectors: int
     ) -> int:
         if stored:
             self._store.mark_stale("tables")
@@ -315,7 +319,7 @@ class _Update:
                 self._summary.note("dropped", record["id"])
         self._store.drop(stored.number)
 
-    def finish(self) -> Summary:
+    def finish(self) -> UpdateSummary:
         """Ends a run whose plan has been applied: writes the tables, the arrays and the pages."""
         request, store, found, summary = self._request, self._store, self._found, self._summary
         folder, overwrite = request.folder, request.overwrite

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from jaxmer import storage
 from jaxmer.errors import FileError
 from jaxmer.library import ownership
-from jaxmer.library.store import FORMAT, UNKNOWN, Model, Shard, Source, Store, shards_in
+from jaxmer.library.store import FORMAT, UNKNOWN, Model, Shard, SourceFiles, Store, shards_in
 
 if TYPE_CHECKING:
     from jaxmer.inference.predictor import Record
@@ -136,10 +136,12 @@ def _read_journal(folder: Path, shard: Shard, database: Path | None) -> Store:
         if os.path.isabs(key):
             start = _working_folder(key, first["path"]) or base
             files = tuple(os.path.join(os.path.dirname(key), os.path.basename(n)) for n in names)
-            source = Source(key, "folder", roots[_top(first["path"])], files)
+            source = SourceFiles(key, "folder", roots[_top(first["path"])], files)
         else:
             start = base
-            source = Source(key, "table", "", tuple(os.path.join(base, name) for name in names))
+            source = SourceFiles(
+                key, "table", "", tuple(os.path.join(base, name) for name in names)
+            )
         store.put(source._replace(content=_marked(line["state"])), records, 0, start)
     store.confirm()
     store.state.model = Model(model.name, model.option, labels, research_only=model.research_only)
@@ -147,7 +149,7 @@ def _read_journal(folder: Path, shard: Shard, database: Path | None) -> Store:
     return store
 
 
-def recognise(store: Store, entry: "Song", songs: Sequence["Song"], source: Source) -> None:
+def recognise(store: Store, entry: "Song", songs: Sequence["Song"], source: SourceFiles) -> None:
     """Corrects the checksums of entries from earlier releases, once their files are read again.
 
     Format 1 knew files by their names, sizes and times. Format 2 gave a song another's scores if

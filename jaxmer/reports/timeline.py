@@ -76,7 +76,7 @@ def _signed(value: float | None) -> str:
     return "" if value is None else f"{value:+.2f}"
 
 
-def _coordinates(point: Mapping[str, Any]) -> str:
+def _position(point: Mapping[str, Any]) -> str:
     names = [name for name in DIMENSIONS if point[name] is not None]
     return ", ".join(f"{name} {_signed(point[name])}" for name in names)
 
@@ -93,11 +93,9 @@ def _summary(song: Record) -> list[str]:
             if role == "emotions" and song["neutral"] is not None:
                 said[-1] += f"; chance of none {song['neutral']:.0%}"
     if song["valence"] is not None:
-        said.append(_coordinates(song).capitalize())
+        said.append(_position(song).capitalize())
     if len(views := song["by"] or {}) > 1:
-        said += [
-            f"  {_VIEWS[name].capitalize()}: {_coordinates(view)}" for name, view in views.items()
-        ]
+        said += [f"  {_VIEWS[n].capitalize()}: {_position(view)}" for n, view in views.items()]
     if opposed := disagreement(song):
         said.append(f"  These disagree: {opposed}")
     return said
@@ -210,7 +208,7 @@ def _emotion_chart(axis: _Axis, palette: Mapping[str, str]) -> _Chart | None:
 
 
 def _value_chart(axis: _Axis, name: str) -> _Chart | None:
-    """Valence or arousal; and where several inputs speak, that of the words and of the sound."""
+    """Valence or arousal; and with several inputs, that of the words and of the sound."""
     series = {"all": [line[name] for line in axis.lines]}
     series |= {
         _VIEWS[s]: [_view(line, s, name) for line in axis.lines] for s in ("lyrics", "audio")

@@ -26,7 +26,7 @@ from jaxmer.inference import pools, predictor
 from jaxmer.inference.moods import Mood
 from jaxmer.library import plans, scanning, search, store, updates
 from jaxmer.library.plans import Absence, Scoring
-from jaxmer.library.store import Source, Stored
+from jaxmer.library.store import SourceFiles, Stored
 from jaxmer.music.emotions import EMOTIONS
 from jaxmer.readers import audio, discovery, files
 from tests import sounds
@@ -166,7 +166,7 @@ CHANGES = st.lists(
 def test_after_any_changes_the_next_run_equals_a_fresh_one(model, rounds):
     def update(folder):
         options = {"pages": True, "array_inputs": ["lyrics"], "array_lines": True}
-        request = updates.Request([Path("music")], Path(folder), **options)
+        request = updates.UpdateRequest([Path("music")], Path(folder), **options)
         model.scored.clear()
         updates.update(request, predictor.Predictor(model), None, lambda record: None)
 
@@ -264,7 +264,9 @@ def test_words_that_a_release_spells_out_otherwise_are_scored_again(run, model, 
 
 def test_a_plan_needs_no_disk():
     def source(name, content, stamp="old"):
-        return Source(f"/m/{name}", "folder", "/m", (f"/m/{name}.txt",), "", "", stamp, content)
+        return SourceFiles(
+            f"/m/{name}", "folder", "/m", (f"/m/{name}.txt",), "", "", stamp, content
+        )
 
     class Catalogue(dict):
         entry, entries = dict.get, dict.values
