@@ -54,7 +54,7 @@ def get_config(presets: str = "") -> ConfigDict:
     data.split = "given"
     data.split_seed = 0  # The seed of the split.
     data.segment_seconds = 30.0  # Timed lines are joined into segments about this long.
-    data.segment_words = 64  # Text with no times is cut into pieces this long. 0 leaves it whole.
+    data.segment_words = 64  # Untimed text is cut into segments this long. 0 leaves it whole.
     data.unlabelled = ""  # Folders or corpora with more lyrics for Lyrics2Vec and the biLM.
 
     config.vectors = vectors = ConfigDict()

@@ -31,7 +31,7 @@ def get_config(presets: str = "") -> ConfigDict:
     data.input = ""
     data.split = "given"  # "given" scores the data's own test split if it has one. "grouped" all.
     data.segment_seconds = 30.0  # Timed lines are joined into segments about this long.
-    data.segment_words = 64  # Text with no times is cut into pieces this long. 0 leaves it whole.
+    data.segment_words = 64  # Untimed text is cut into segments this long. 0 leaves it whole.
     data.whisper = ""  # A Whisper model that transcribes recordings which have no lyrics.
 
     return settings.apply_presets(config, presets, {})

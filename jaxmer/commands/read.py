@@ -70,25 +70,25 @@ def _read_audio(entry: Song | FileError, transcriber: "Transcriber | None") -> "
 
     if isinstance(entry, FileError):
         raise entry
-    (piece,) = song_loader.load(entry)
-    if transcriber or any(line.text for line in piece.lines):
-        return song_loader.transcribed(piece, transcriber)
-    warnings = (*piece.warnings, "words are not transcribed; see --help")
-    return dataclasses.replace(piece, warnings=warnings)
+    (song,) = song_loader.load(entry)
+    if transcriber or any(line.text for line in song.lines):
+        return song_loader.transcribed(song, transcriber)
+    warnings = (*song.warnings, "words are not transcribed; see --help")
+    return dataclasses.replace(song, warnings=warnings)
 
 
-def _audio_record(piece: "Song") -> Record:
+def _audio_record(song: "Song") -> Record:
     return {
-        "path": piece.path,
+        "path": song.path,
         "kind": "audio",
-        "title": piece.title or None,
-        "artist": piece.artist or None,
-        "album": piece.album or None,
-        "offset": piece.span[0] if piece.span else None,
-        "seconds": piece.seconds,
-        "chords": [span._asdict() | {"chord": str(span.chord)} for span in piece.recognised],
-        "lines": [{"start": s.start, "end": s.end, "text": s.text} for s in piece.lines if s.text],
-        "warnings": piece.warnings,
+        "title": song.title or None,
+        "artist": song.artist or None,
+        "album": song.album or None,
+        "offset": song.span[0] if song.span else None,
+        "seconds": song.seconds,
+        "chords": [span._asdict() | {"chord": str(span.chord)} for span in song.recognised],
+        "lines": [{"start": s.start, "end": s.end, "text": s.text} for s in song.lines if s.text],
+        "warnings": song.warnings,
     }
 
 

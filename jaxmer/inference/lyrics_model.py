@@ -45,7 +45,7 @@ _AT_ONCE = 2_048  # Texts. Memory does not grow with their number.
 _OTHER_LANGUAGE = "the lyrics are not in English; --model=large reads other languages"
 
 
-class Inputs(NamedTuple):
+class TokenBatch(NamedTuple):
     """Texts as `LyricsModel.apply` takes them. The first axis of every array is the texts.
 
     Attributes:
@@ -186,7 +186,7 @@ class LyricsModel:
             **jax.device_put(self.weights),
         }
 
-    def encode(self, texts: str | Iterable[str]) -> Inputs:
+    def encode(self, texts: str | Iterable[str]) -> TokenBatch:
         """Tokenises texts for `apply`. They are padded to the longest.
 
         Raises:
@@ -201,10 +201,10 @@ class LyricsModel:
                 raise JaxmerError(f"cannot encode text {number}: {fault}")
         pieces, masks = zip(*(_padded(encoder, read) for encoder in self.encoders), strict=True)
         song = np.array([text.song for text in read], np.float32)
-        return Inputs(pieces, masks, song, np.array([text.english for text in read]))
+        return TokenBatch(pieces, masks, song, np.array([text.english for text in read]))
 
     @full_precision()
-    def apply(self, variables: Mapping[str, Any], inputs: Inputs) -> Scores:
+    def apply(self, variables: Mapping[str, Any], inputs: TokenBatch) -> Scores:
         """The model as a pure function, which `jax.jit`, `jax.grad` and `jax.vmap` take.
 
         `apply(model.variables, model.encode(texts))` gives what `predict(texts)` gives.

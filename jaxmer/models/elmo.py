@@ -23,7 +23,7 @@ def reverse(x: Sequences, mask: Mask) -> Sequences:
 
 
 @dataclasses.dataclass(frozen=True)
-class Options:
+class BilmOptions:
     """The shape of a biLM. The defaults are small enough to pre-train on a laptop."""
 
     character_dim: int = 16
@@ -40,7 +40,7 @@ class Options:
 
 
 class CharacterCnn(nn.Module):
-    options: Options
+    options: BilmOptions
 
     @nn.compact
     def __call__(self, characters: Int[Array, "words characters"]) -> Float[Array, "words width"]:
@@ -65,7 +65,7 @@ class CharacterCnn(nn.Module):
 class ProjectedLstm(nn.Module):
     """An LSTM with a clipped cell and a clipped, projected output. Its gates are TensorFlow's."""
 
-    options: Options
+    options: BilmOptions
 
     @nn.compact
     def __call__(self, x: Sequences) -> Sequences:
@@ -94,7 +94,7 @@ class BiLm(nn.Module):
     include the sentence's start and end, and `mask`.
     """
 
-    options: Options
+    options: BilmOptions
 
     @nn.compact
     def __call__(self, batch: Mapping[str, Array]) -> Float[Array, "layers batch time width"]:
@@ -113,7 +113,7 @@ class BiLm(nn.Module):
 class Elmo(nn.Module):
     """The biLM's layers in a learned mix, without the sentence's start and end."""
 
-    options: Options
+    options: BilmOptions
 
     @nn.compact
     def __call__(self, batch: Mapping[str, Array], *, train: bool) -> tuple[Sequences, Mask]:
@@ -126,7 +126,7 @@ class Elmo(nn.Module):
 class LanguageModel(nn.Module):
     """Pre-trains a biLM to predict each token's `ids` from its left, and from its right."""
 
-    options: Options
+    options: BilmOptions
     vocabulary: int
 
     @nn.compact

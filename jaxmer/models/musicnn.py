@@ -44,7 +44,7 @@ _BATCH = 2  # Every call has this many patches, so one shape is compiled.
 _batch_norm = functools.partial(nn.BatchNorm, epsilon=1e-3)
 
 
-class Outputs(NamedTuple):
+class Activations(NamedTuple):
     """Per-patch features and tags."""
 
     pooled: Float[Array, "patches features"]  # Each channel's maximum and mean over time, in turn.
@@ -122,14 +122,14 @@ class BackEnd(nn.Module):
     """Pools over time, and then finds the tags."""
 
     @nn.compact
-    def __call__(self, x: Float[Array, "batch time channels"], *, train: bool) -> Outputs:
+    def __call__(self, x: Float[Array, "batch time channels"], *, train: bool) -> Activations:
         dropout = nn.Dropout(0.5, deterministic=not train)
         pooled = jnp.stack([max_over(x, 1), x.mean(1)], 2).reshape(len(x), -1)
         x = dropout(_batch_norm(not train, name="pooled_norm")(pooled))
         hidden = _batch_norm(not train, name="hidden_norm")(
             nn.relu(nn.Dense(200, name="hidden")(x))
         )
-        return Outputs(pooled, hidden, nn.Dense(50, name="tags")(dropout(hidden)))
+        return Activations(pooled, hidden, nn.Dense(50, name="tags")(dropout(hidden)))
 
 
 class Musicnn(nn.Module):
@@ -142,7 +142,9 @@ class Musicnn(nn.Module):
     weights: str = "MSD"
 
     @nn.compact
-    def __call__(self, audio: Float[Array, "patches samples"], *, train: bool = False) -> Outputs:
+    def __call__(
+        self, audio: Float[Array, "patches samples"], *, train: bool = False
+    ) -> Activations:
         x = FrontEnd(FILTERS[self.weights], name="front_end")(log_mel(audio), train=train)
         x = MidEnd(name="mid_end")(x, train=train)
         return BackEnd(name="back_end")(x, train=train)
@@ -205,7 +207,7 @@ def map_patches(function: Callable[[np.ndarray], Any], patches: Patches) -> Any:
     return jax.tree.map(lambda *parts: np.concatenate(parts)[: len(patches)], *outputs)
 
 
-def encode(weights: str, variables: Mapping[str, Any], patches: Patches) -> Outputs:
+def encode(weights: str, variables: Mapping[str, Any], patches: Patches) -> Activations:
     """Runs the frozen `Musicnn(weights)` on a recording's patches, and returns NumPy arrays."""
     return map_patches(functools.partial(_apply, weights, variables), patches)
 

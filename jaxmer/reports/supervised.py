@@ -186,7 +186,7 @@ def spectrograms(
         for clip in np.unique(tested[[0, -1]])
     ]
     figure = Figure(plots.spectrograms(pictured, rate), "The first and the last test clip.")
-    return [Section("What the network hears", [figure])]
+    return [Section("Mel spectrograms of the inputs", [figure])]
 
 
 def paper_table(data: Summary) -> list[Section]:

@@ -19,12 +19,12 @@ _START, _END = "<S>", "</S>"
 OPTIONS = "elmo.json"
 
 
-def read_options(path: Path) -> elmo.Options:
+def read_options(path: Path) -> elmo.BilmOptions:
     """Reads the official options.json."""
     stored = storage.read_json(path)
     try:
         cnn, lstm = stored["char_cnn"], stored["lstm"]
-        return elmo.Options(
+        return elmo.BilmOptions(
             character_dim=cnn["embedding"]["dim"],
             filters=tuple((width, count) for width, count in cnn["filters"]),
             activation={"relu": "relu", "tanh": "tanh"}[cnn["activation"]],
@@ -41,7 +41,7 @@ def read_options(path: Path) -> elmo.Options:
         raise FileError(path, "not ELMo's options.json", f"at {error}") from error
 
 
-def read_weights(path: Path, options: elmo.Options) -> dict[str, Any]:
+def read_weights(path: Path, options: elmo.BilmOptions) -> dict[str, Any]:
     """Reads the official HDF5 file as the parameters of `elmo.BiLm`."""
     try:
         with h5py.File(path, "r") as file:
@@ -84,7 +84,7 @@ class CharacterInputs:
 
     def __init__(
         self,
-        options: elmo.Options,
+        options: elmo.BilmOptions,
         texts: Sequence[Sequence[str]],
         ids: Mapping[str, int] | None = None,
     ) -> None:
@@ -114,10 +114,10 @@ class CharacterInputs:
         return arrays if self._ids is None else arrays | {"ids": self._ids[padded]}
 
 
-def options(folder: storage.Place) -> elmo.Options:
+def options(folder: storage.Place) -> elmo.BilmOptions:
     """The biLM's shape, as a workdir or an export stores it."""
     stored = storage.read_json(folder / OPTIONS)
-    return elmo.Options(**stored | {"filters": tuple(map(tuple, stored["filters"]))})
+    return elmo.BilmOptions(**stored | {"filters": tuple(map(tuple, stored["filters"]))})
 
 
 def inputs(setup: Setup, texts: Sequence[str]) -> CharacterInputs:

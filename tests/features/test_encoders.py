@@ -46,7 +46,7 @@ def test_elmo_matches_the_official_outputs(corpus):
 
 
 def test_the_language_model_cannot_see_the_word_that_it_predicts():
-    options = elmo.Options(cell=8, projection=4)
+    options = elmo.BilmOptions(cell=8, projection=4)
     batch = elmo_models.CharacterInputs(options, [["a", "b", "c"], ["a", "x", "c"]]).collate(
         np.arange(2), 5
     )

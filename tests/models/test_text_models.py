@@ -32,7 +32,7 @@ SLOW = pytest.mark.slow
 def setup(tmp_path_factory, tiny_bert):
     folder = tmp_path_factory.mktemp("assets")
     storage.write_json(folder / subword_models.LEXICON, dataclasses.asdict(LEXICON))
-    shape = elmo.Options(filters=((1, 8), (3, 8)), cell=16, projection=8, layers=1)
+    shape = elmo.BilmOptions(filters=((1, 8), (3, 8)), cell=16, projection=8, layers=1)
     storage.write_json(folder / elmo_models.OPTIONS, dataclasses.asdict(shape))
 
     def make(dropout=0.0):

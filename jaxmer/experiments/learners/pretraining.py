@@ -49,7 +49,9 @@ class Pretraining:
             yield self._lyrics2vec()
         if "bilm" in needed:
             file = self.config.elmo.options
-            options = elmo_models.read_options(downloads.locate(file)) if file else elmo.Options()
+            options = (
+                elmo_models.read_options(downloads.locate(file)) if file else elmo.BilmOptions()
+            )
             self.workdir.write_json(elmo_models.OPTIONS, dataclasses.asdict(options))
             if not self.config.elmo.weights:
                 yield self._bilm(options)
@@ -145,7 +147,7 @@ class Pretraining:
         saving = self.config.train.save_seconds, self.config.train.keep
         return Stage("lyrics2vec", task, loop.Schedule(steps, math.ceil(steps / 10), *saving))
 
-    def _bilm(self, options: elmo.Options) -> Stage:
+    def _bilm(self, options: elmo.BilmOptions) -> Stage:
         """Pre-trains a small biLM, in place of the official weights."""
         config = self.config
         words = ["<S>", "</S>", *list(self._counts())[: config.elmo.vocabulary]]

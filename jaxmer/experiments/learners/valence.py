@@ -68,7 +68,7 @@ def sign_pool(context: Context) -> list[Learner]:
     others = (_HeldOut(context, name) for name in ("audio", "chords") if context.config.pool[name])
     inputs = [_Words(context, "lyrics"), *others]
     rows = [each for each in inputs if not context.whole or each.has_a_say]
-    return [*rows, SignPool(context, inputs)]
+    return [*rows, PooledSigns(context, inputs)]
 
 
 class _Input(Learner):
@@ -124,7 +124,7 @@ class _HeldOut(_Input):
         return np.array([known.get(key(each), (np.nan, np.nan)) for each in dataset.examples])
 
 
-class SignPool(Learner):
+class PooledSigns(Learner):
     """`pooling.SignPool` of its parts, fitted on the labels of all heads."""
 
     name, title, exports_all_heads = "pool", "Pooled", True
