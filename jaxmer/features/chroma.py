@@ -78,7 +78,7 @@ def viterbi(scores: np.ndarray, stay: float) -> np.ndarray:
 
     Args:
         scores: Log-likelihoods, `[states, frames]`.
-        stay: The chance that a state lasts to the next frame. All changes are equally likely, so
+        stay: The probability of a self-transition. All other transitions are equally likely, so
             a path either stays or comes from the best state of the frame before.
     """
     penalty = np.log(stay) - np.log((1 - stay) / (len(scores) - 1))

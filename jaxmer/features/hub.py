@@ -115,14 +115,14 @@ def read_tokenizer(path: Path) -> Tokenizer:
     return _compile(tokenizers.Tokenizer.from_file(str(path)))
 
 
-def wordpiece(pieces: Iterable[str], lowercase: bool = True) -> Tokenizer:
+def wordpiece(vocabulary: Iterable[str], lowercase: bool = True) -> Tokenizer:
     """Returns BERT's tokenizer.
 
     Args:
-        pieces: The vocabulary, in the order of its ids.
+        vocabulary: The tokens, in the order of their ids.
         lowercase: Whether to lower the case and strip accents, as for an uncased model.
     """
-    ids = {piece: at for at, piece in enumerate(pieces)}
+    ids = {token: at for at, token in enumerate(vocabulary)}
     marks = {"cls": ["[CLS]", ids["[CLS]"]], "sep": ["[SEP]", ids["[SEP]"]]}
     description = {  # The releases share tokenizer.json's format, but not their constructors.
         "version": "1.0",

@@ -9,9 +9,9 @@ import jaxmer
 from jaxmer.datasets import crops, loader
 from jaxmer.datasets.audio_store import AudioStore
 from jaxmer.experiments import audio_forms
-from jaxmer.features import mfcc
+from jaxmer.experiments.learners import audio
+from jaxmer.inference import pools
 from jaxmer.metrics.predictions import Target
-from jaxmer.models import pooling
 from jaxmer.training import objectives, probes
 from tests import sounds
 
@@ -49,7 +49,9 @@ def test_the_baselines_mfccs_are_librosas(size):
     padded = librosa.util.fix_length(samples, size=max(size, 1_024))
     found = librosa.feature.mfcc(y=padded, sr=16_000, n_fft=1_024, hop_length=256, n_mels=64)
     expected = np.concatenate([found.mean(1), found.std(1), np.diff(found).std(1)])
-    np.testing.assert_allclose(mfcc.summarise([samples[:, None]], 16_000), expected, atol=0.01)
+    np.testing.assert_allclose(
+        audio.mfcc_statistics([samples[:, None]], 16_000), expected, atol=0.01
+    )
 
 
 def test_another_separators_stems_stand_in(tmp_path):
@@ -96,7 +98,7 @@ def test_pooled_ratings_take_each_value_from_the_model_that_knows_it():
         "audio": np.stack([noise[:, 0], 5 + (labels[:, 1] - 5) / 2], 1),
     }
     opinions["lyrics"][:2] = opinions["audio"][0] = np.nan
-    rule = pooling.LinearPool.fit(opinions, labels, [5, 5])
+    rule = pools.LinearPool.fit(opinions, labels, [5, 5])
     weights = rule.weights
     np.testing.assert_allclose(weights["lyrics+audio"], [[1, 0], [0, 2]], atol=0.02)
     pooled = rule.pool(opinions)

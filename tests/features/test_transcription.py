@@ -86,6 +86,7 @@ def test_whisper_transcribes_a_song_and_invents_nothing_for_an_instrumental(tmp_
     pytest.importorskip("transformers")
     from jaxmer.datasets import tokens
     from jaxmer.readers import audio
+    from jaxmer.readers.tables import label_tables
 
     song = corpus("jamendo") / "Fantasma_-_Los_Rombos.opus"
     sounds.write(tmp_path / "a.wav", audio.open_sound(song).mono(16_000)[25 * 16_000 : 52 * 16_000])

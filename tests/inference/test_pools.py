@@ -10,12 +10,11 @@ import jaxmer
 from jaxmer.inference import exports, members, pools, predictor
 from jaxmer.inference.moods import Mood
 from jaxmer.metrics.predictions import Target
-from jaxmer.models import pooling
 from jaxmer.music.emotions import SIGNS
 from tests import STORED
 
 NAN = np.nan
-RULE = pooling.SignPool({"lyrics": (3.0, 1.0), "audio": (1.0, 4.0), "chords": (2.0, 0.0)})
+RULE = pools.SignPool({"lyrics": (3.0, 1.0), "audio": (1.0, 4.0), "chords": (2.0, 0.0)})
 SHEET = jaxmer.Song(sheet="[Am]I miss you and I [Dm]cry\n[C]I am so happy, I [G]love this day")
 
 
@@ -62,7 +61,7 @@ def test_the_fit_finds_the_weights_that_made_the_signs():
     log_odds = np.where(np.isnan(sound), 6 * words + 4 * np.nan_to_num(chords), 3 * words + sound)
     signs = 1.0 * (log_odds + rng.logistic(size=words.shape) > 0)
     signs[:100], words[100:200] = NAN, NAN
-    found = pooling.SignPool.fit({"lyrics": words, "audio": sound, "chords": chords}, signs)
+    found = pools.SignPool.fit({"lyrics": words, "audio": sound, "chords": chords}, signs)
     np.testing.assert_allclose(list(found.weights.values()), [[3, 3], [1, 1], [2, 0]], atol=0.15)
 
 
@@ -104,7 +103,7 @@ def test_the_folder_of_rebuild_is_a_model_and_its_name_follows_its_weights(tmp_p
 def test_a_saved_pool_is_the_product_of_its_members(tmp_path):
     for name in ("a", "b"):
         shutil.copytree(STORED / "3/lyrics-export", tmp_path / name)
-    rule = pooling.LogOpinionPool({"a": [1], "b": [1], "a+b": [1, 2]})
+    rule = pools.LogOpinionPool({"a": [1], "b": [1], "a+b": [1, 2]})
     pools.save(tmp_path, {"a": "a", "b": "b"}, rule, {}, "")
     (alone,), (pooled,) = (jaxmer.predict(SHEET, model=at) for at in (tmp_path / "a", tmp_path))
     cubed = np.array(list(alone["song"]["emotions"].values())) ** 3
@@ -125,7 +124,7 @@ def test_a_saved_pool_is_the_product_of_its_members(tmp_path):
 )
 def test_a_damaged_pool_is_refused(tmp_path, change):
     shutil.copytree(STORED / "3/lyrics-export", tmp_path / "lyrics")
-    pools.save(tmp_path, {"lyrics": "lyrics"}, pooling.LogOpinionPool({"lyrics": [1]}), {}, "")
+    pools.save(tmp_path, {"lyrics": "lyrics"}, pools.LogOpinionPool({"lyrics": [1]}), {}, "")
     file = tmp_path / "model.json"
     file.write_text(json.dumps(json.loads(file.read_text()) | change))
     with pytest.raises(jaxmer.JaxmerError, match="damaged"):

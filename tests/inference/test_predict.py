@@ -9,7 +9,6 @@ import soundfile
 
 import jaxmer
 from jaxmer.inference import exports, pools, predictor
-from jaxmer.models import pooling
 from jaxmer.music.emotions import EMOTIONS
 from jaxmer.readers import discovery
 from tests import ROOT, sounds
@@ -190,7 +189,7 @@ def test_pooling_finds_the_weights_that_made_the_labels():
     rng = np.random.default_rng(0)
     a, b = rng.standard_normal((2, 5_000, 3))
     labels = (2 * a + 0.5 * b + rng.gumbel(size=a.shape)).argmax(1)
-    rule = pooling.LogOpinionPool.fit({"a": a, "b": b}, labels)
+    rule = pools.LogOpinionPool.fit({"a": a, "b": b}, labels)
     weights = rule.weights
     assert weights["a+b"] == pytest.approx([2, 0.5], abs=0.1)
     b[0], a[1], b[1] = np.nan, np.nan, np.nan

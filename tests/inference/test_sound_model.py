@@ -14,7 +14,7 @@ import soxr
 from benchmarks.audio_model import COPIES
 from jaxmer.errors import JaxmerError
 from jaxmer.inference import sound_model
-from jaxmer.models import descriptors, musicnn, sound_network
+from jaxmer.models import musicnn, sound_network
 from jaxmer.music import synthesiser
 from jaxmer.music.songs import Segment, Song
 from jaxmer.readers import audio
@@ -140,7 +140,7 @@ def test_harmony_tells_major_from_minor_in_any_key_and_tuning():
         hertz = 440 * 2 ** ((root + np.array([0, third, 7]) - 69) / 12)
         return 0.1 * np.sin(2 * np.pi * np.outer(TIME[: musicnn.PATCH_SAMPLES], hertz)).sum(1)
 
-    found = jax.jit(descriptors.harmony)(
+    found = jax.jit(sound_network.harmony)(
         np.array([triad(root, third) for third in (4, 3) for root in (60, 65, 68.4)])
     )
     major, minor = np.split(np.asarray(found), 2)
@@ -152,5 +152,5 @@ def test_harmony_tells_major_from_minor_in_any_key_and_tuning():
 @pytest.mark.slow
 def test_pulse_peaks_at_the_beat():
     drum = (NOISE * np.exp(-40 * (TIME % 0.56)))[None, : musicnn.PATCH_SAMPLES]
-    by_period = np.reshape(jax.jit(descriptors.pulse)(drum), (10, 4))
+    by_period = np.reshape(jax.jit(sound_network.pulse)(drum), (10, 4))
     assert (by_period.argmax(0) == 5).all()  # 0.56 s is 35 frames, in the range from 31 to 40.

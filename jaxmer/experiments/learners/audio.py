@@ -2,10 +2,12 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import librosa  # Its submodules are imported when they are first used.
 import numpy as np
 import threadpoolctl
 import tqdm
@@ -20,7 +22,7 @@ from jaxmer.experiments import audio_forms, folds
 from jaxmer.experiments.learners.base import Context, Learner
 from jaxmer.experiments.learners.baselines import LinearProbe
 from jaxmer.experiments.learners.networks import Network, trainer_stage
-from jaxmer.features import caches, mfcc
+from jaxmer.features import caches
 from jaxmer.inference.audio_models import AudioModel, AudioNetwork
 from jaxmer.metrics import scores
 from jaxmer.models import audio, cnn, cpu, linear, registry
@@ -46,6 +48,7 @@ _FORM_TITLES = {"mixture": "mixture", "vocals": "separated vocals", "clean": "cl
 _CALIBRATION_CLIPS = 128
 _MFCC_VERSION = 2  # Of the cached features.
 _MFCC_WINDOW, _MFCC_HOP, _MFCC_SMOOTHING = 3.0, 1.0, 2.0  # In seconds, for ratings over time.
+_MFCC: dict[str, Any] = {"n_mfcc": 20, "n_fft": 1_024, "hop_length": 256, "n_mels": 64}
 
 
 def models(context: Context) -> list["AudioLearner"]:
@@ -309,7 +312,7 @@ class _Mfcc(Learner):
         self.against = ["mfcc"] if form == "vocals" else []
 
     def encode(self, dataset: Dataset) -> np.ndarray:
-        """`mfcc.summarise` of each clip, or around each of its frames."""
+        """`mfcc_statistics` of each clip, or around each of its frames."""
         sound, rate = dataset.forms[self.form], self.sample_rate
         grid = (dataset.frame_seconds, dataset.labels.shape[1]) if dataset.frame_seconds else ()
 
@@ -317,12 +320,12 @@ class _Mfcc(Learner):
             length = round(_MFCC_WINDOW * rate)
             for clip in tqdm.tqdm(clips, "MFCCs", leave=False, disable=None):
                 if not grid:
-                    yield mfcc.summarise(sound.stream(clip), rate)
+                    yield mfcc_statistics(sound.stream(clip), rate)
                     continue
                 starts = crops.even_starts(sound.lengths[clip], length, _MFCC_HOP * rate)
                 windows = crops.Windows(sound, np.array([clip]), [starts], length, 1)
                 rows = [
-                    mfcc.summarise([windows.read(n)[:, None]], rate) for n in range(len(starts))
+                    mfcc_statistics([windows.read(n)[:, None]], rate) for n in range(len(starts))
                 ]
                 yield windows.over_time(np.array(rows), rate)[0].pooled(dataset, _MFCC_SMOOTHING)
 
@@ -351,3 +354,15 @@ class _MfccSvm(_Mfcc):
 
     def predict(self, fold: int, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
         return self._fitted(fold).predict(self.features(dataset)[rows])
+
+
+def mfcc_statistics(blocks: Iterable[np.ndarray], rate: int) -> np.ndarray:
+    """The mean and deviation of 20 MFCCs, and the deviation of their change from frame to frame.
+
+    Args:
+        blocks: A clip, as arrays `[samples, 1]`.
+        rate: Its sample rate.
+    """
+    padded = (np.pad(block[:, 0], (0, max(0, _MFCC["n_fft"] - len(block)))) for block in blocks)
+    found = np.hstack([librosa.feature.mfcc(y=block, sr=rate, **_MFCC) for block in padded])
+    return np.concatenate([found.mean(1), found.std(1), np.diff(found).std(1)])

@@ -17,7 +17,7 @@ from jaxmer.experiments.learners.base import Context, Learner
 from jaxmer.inference import pools
 from jaxmer.inference.members import save_chords
 from jaxmer.log import logger
-from jaxmer.models import linear, pooling
+from jaxmer.models import linear
 from jaxmer.music.songs import CLASSES, CURVES, RATINGS
 from jaxmer.reports import supervised as report
 from jaxmer.reports.results import Results
@@ -91,7 +91,7 @@ def models(context: Context) -> list["Fusion"]:
             logger.warning("Too few clips have %s to train on%s.", name, hint)
     if not members:
         raise JaxmerError(f"too few clips have {' or '.join(wanted)} to train on")
-    return [Fusion(context, members, names) for names in pooling.subsets(list(members))]
+    return [Fusion(context, members, names) for names in pools.subsets(list(members))]
 
 
 class Fusion(Learner):
@@ -128,15 +128,15 @@ class Fusion(Learner):
         return {name: np.log(each.clip(np.finfo(float).tiny)) for name, each in found.items()}
 
     @functools.cached_property
-    def rule(self) -> Callable[[int], pooling.Rule]:
+    def rule(self) -> Callable[[int], pools.Rule]:
         """Gives a fold's weights, for each set of its members."""
 
-        def fit(fold: int) -> pooling.Rule:
+        def fit(fold: int) -> pools.Rule:
             opinions, dataset = self._opinions(lambda m: m.held_out_for_all(fold)), self.dataset
             if not dataset.target.is_regression:
-                return pooling.LogOpinionPool.fit(opinions, dataset.labels)
+                return pools.LogOpinionPool.fit(opinions, dataset.labels)
             mean = folds.constant(dataset, dataset.rows("train", fold))
-            return pooling.LinearPool.fit(opinions, dataset.labels, mean.tolist())
+            return pools.LinearPool.fit(opinions, dataset.labels, mean.tolist())
 
         return functools.cache(fit)
 

@@ -15,7 +15,6 @@ from jaxmer.experiments.learners.base import Context, Learner
 from jaxmer.experiments.learners.fusion import ChordModel
 from jaxmer.features import harmony
 from jaxmer.inference import exports, members, pools
-from jaxmer.models import pooling
 from jaxmer.music.emotions import DIMENSIONS
 from jaxmer.reports import prediction_files
 from jaxmer.reports import supervised as report
@@ -125,7 +124,7 @@ class _HeldOut(_Input):
 
 
 class PooledSigns(Learner):
-    """`pooling.SignPool` of its parts, fitted on the labels of all heads."""
+    """`pools.SignPool` of its parts, fitted on the labels of all heads."""
 
     name, title, exports_all_heads = "pool", "Pooled", True
 
@@ -133,17 +132,17 @@ class PooledSigns(Learner):
         super().__init__(context)
         self.parts, self.against = inputs, [each.name for each in inputs]
 
-    def _opinions(self, dataset: Dataset, rows: np.ndarray) -> pooling.Opinions:
+    def _opinions(self, dataset: Dataset, rows: np.ndarray) -> pools.Opinions:
         return {part.name: part.features(dataset)[rows] for part in self.parts}
 
-    def rule(self, fold: int, parts: tuple[str, ...] = ("train", "validation")) -> pooling.SignPool:
+    def rule(self, fold: int, parts: tuple[str, ...] = ("train", "validation")) -> pools.SignPool:
         """The weights that some parts of a fold give."""
         whole = self.context.whole
         signs = np.full((len(whole.examples), len(DIMENSIONS)), np.nan)
         for head in map(whole.head, whole.heads):
             own = np.flatnonzero(np.isin(head.folds[fold], parts))
             signs[own[:, None], _columns(head)] = head.labels[own]
-        return pooling.SignPool.fit(self._opinions(whole, np.arange(len(signs))), signs)
+        return pools.SignPool.fit(self._opinions(whole, np.arange(len(signs))), signs)
 
     def predict(self, fold: int, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
         return self._probabilities(self.rule(fold), dataset, rows)
@@ -153,7 +152,7 @@ class PooledSigns(Learner):
         return rows, self._probabilities(self.rule(fold, ("train",)), self.dataset, rows)
 
     def _probabilities(
-        self, rule: pooling.SignPool, dataset: Dataset, rows: np.ndarray
+        self, rule: pools.SignPool, dataset: Dataset, rows: np.ndarray
     ) -> np.ndarray:
         log_odds = rule.log_odds(self._opinions(dataset, rows))
         return np.asarray(scipy.special.expit(log_odds[:, _columns(dataset)]))
