@@ -7,6 +7,8 @@
 `greer,transfer` takes 5, and has 50.8. docs/results/joint.md has the tables.
 """
 
+from collections.abc import Callable
+
 from ml_collections import ConfigDict
 
 from jaxmer import settings
@@ -87,7 +89,7 @@ _ENCODERS = (
     "sentence-transformers/all-MiniLM-L6-v2,"
     "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 )
-_PRESETS = {
+_PRESETS: dict[str, Callable[[ConfigDict], None]] = {
     "greer": _greer,
     "more_sheets": _more_sheets,
     "transfer": settings.preset({"transfer.encoders": _ENCODERS}),

@@ -132,7 +132,7 @@ def _add(*models: str) -> Callable[[ConfigDict], None]:
 
 _MULTI_LABEL = {"data.target": "multi_label", "train.class_weights": 0.5}
 _MANY_LANGUAGES = {"encoder.large": _MULTILINGUAL, "encoder.small": _MULTILINGUAL}
-_PRESETS = {
+_PRESETS: dict[str, Callable[[ConfigDict], None]] = {
     "moody4q": _corpus("moody4q", {"data.split": "grouped"}),
     "nju_musicmood": _corpus("nju_musicmood", {"data.split": "grouped"}),
     "mirex_like": _corpus("mirex_like", {"data.split": "grouped"}),

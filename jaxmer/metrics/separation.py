@@ -38,7 +38,7 @@ class SegmentScores(NamedTuple):
 
     def summarise(self, estimate: str) -> dict[str, Any]:
         """For each source, the SDR and its gain over the mixture's (GNSDR), each with `_ci95`."""
-        found, ours = {}, self.sdrs[:, ESTIMATES.index(estimate)]
+        found, ours = dict[str, Any](), self.sdrs[:, ESTIMATES.index(estimate)]
         for source, own, mixed in zip(STEMS, ours.T, self.sdrs[:, 0].T, strict=True):
             for name, values in ((f"{source}_sdr", own), (f"{source}_gnsdr", own - mixed)):
                 mean, draws = self._mean(values)
