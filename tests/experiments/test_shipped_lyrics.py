@@ -101,7 +101,7 @@ def test_the_three_configs_give_lyrics_models_that_have_learned(tmp_path, tiny_b
         assert (out / "trunk").exists() == (size == "open")
         glad, sad = (np.nanmean(lyrics_model.load(out).predict(each).valence) for each in texts)
         assert glad > sad
-        scores = (out / "README.md").read_text().partition("## Scores")[2].partition("The data")[0]
+        scores = (out / "README.md").read_text().partition("## Scores")[2].partition("Data:")[0]
         assert ("greer_clips" in scores) == (size != "open")
         assert ("other_languages" in scores) == (size == "large")
         assert "goemotions" in scores
