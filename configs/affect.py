@@ -20,7 +20,6 @@ from jaxmer import settings
 def get_config(presets: str = "") -> ConfigDict:
     config = settings.load_config(f"configs/lyrics.py:{presets}").unlock()
     config.learners = "majority,tfidf,affect"
-    config.calibrate = True
     config.encoder.small = "built-in"
     config.data.segment_seconds = 86_400.0  # It reads a song whole.
     config.data.segment_words = 0

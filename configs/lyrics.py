@@ -37,7 +37,6 @@ def get_config(presets: str = "") -> ConfigDict:
     # What is scored: "segment", with "song" before or after it. Songs pool their segments.
     config.levels = "song,segment"
     config.refit = False  # Whether to train once more, with the test part too, and export that.
-    config.calibrate = False  # Whether to scale and shift a model's logits, fitted on validation.
     config.int8 = False  # Whether an export stores its large arrays as int8.
 
     config.data = data = ConfigDict()

@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+import re
 import shutil
 import socket
 import string
@@ -15,7 +16,7 @@ import pytest
 import safetensors.numpy
 
 import jaxmer
-from jaxmer import backend, main
+from jaxmer import backend, main, settings
 from jaxmer.datasets.starter import SONGBOOK
 
 backend.prefer_determinism()  # As the command line does. Some tests compare bits.
@@ -86,6 +87,18 @@ def own_data(tmp_path_factory):
             folder / "labels.csv", [row for row in csv.DictReader(file) if row["song"] in titles]
         )
     return folder
+
+
+def shrink_shipped_configs(monkeypatch, changes):
+    """`changes` has, for the name of a config in configs/shipped, the settings to override."""
+    load = settings.load_config
+
+    def load_config(name, *args, **options):
+        shipped = re.search(r"shipped/(\w+)\.py", name)
+        own = changes.get(shipped and shipped[1], {})
+        return settings.override(load(name, *args, **options), own)
+
+    monkeypatch.setattr(settings, "load_config", load_config)
 
 
 def write_csv(path, rows):

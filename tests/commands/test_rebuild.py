@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import re
 import shutil
 
 import numpy as np
@@ -13,14 +12,13 @@ import soundfile
 
 import jaxmer
 from benchmarks import tiny_jobs
-from jaxmer import settings
 from jaxmer.datasets import corpora
 from jaxmer.datasets.corpora import sound_kinds
 from jaxmer.inference import exports
 from jaxmer.music import synthesiser
 from jaxmer.readers.sheets import greer
 from tests import sounds
-from tests.conftest import write_csv
+from tests.conftest import shrink_shipped_configs, write_csv
 
 pytestmark = pytest.mark.slow
 
@@ -98,20 +96,13 @@ def tiny_corpora(tmp_path_factory):
 @pytest.fixture
 def rebuild(tiny_corpora, tmp_path, cli, monkeypatch):
     """Runs one step on the tiny corpora, and returns the folder of the exports."""
-    load = settings.load_config
     for name in ("greer_polarity", "greer_signs"):
         unverified = dataclasses.replace(corpora.get(name), files={})
         monkeypatch.setitem(corpora.CORPORA, name, unverified)
 
     def run(step, **changes):
         """`changes` has, for the name of a shipped config, the settings that shrink it."""
-
-        def load_config(name, *args, **options):
-            config = load(name, *args, **options)
-            shipped = re.search(r"shipped/(\w+)\.py", name)
-            return settings.override(config, changes.get(shipped and shipped[1], {}))
-
-        monkeypatch.setattr(settings, "load_config", load_config)
+        shrink_shipped_configs(monkeypatch, changes)
         monkeypatch.setenv("JAXMER_CORPORA", str(tiny_corpora))
         out = tmp_path / "out"
         command = "rebuild", f"--only={step}", f"--out={out}", f"--workdir={tmp_path}/runs"

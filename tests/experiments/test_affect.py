@@ -56,13 +56,14 @@ def test_a_user_s_run_chooses_adapters_distillation_and_calibration(tmp_path, ti
         row["split"] = ("train", "train", "train", "validation", "test")[number % 5]
         row["label"] = ("wild", "calm")[number % 2] if row["split"] == "train" else row["label"]
     write_csv(tmp_path / "mine.csv", rows)
-    changes |= {"distillation.teacher": teacher, "distillation.weight": 0.7, "calibrate": True}
+    changes |= {"distillation.teacher": teacher, "distillation.weight": 0.7}
+    changes |= {"learners": "text_models,calibrated"}
     scores, student = train("lyrics.py:lora", tmp_path, "student", changes)
     assert scores["lora"]["accuracy"] > 0.95
 
     # The random labels make it too unsure, and calibration mends that.
     texts, labels = [row["text"] for row in rows[4::5]], truth[4::5]
-    raw = jaxmer.load_model(student).predict(texts)
+    raw = jaxmer.load_model(student / "lora").predict(texts)
     songs = jaxmer.predict([jaxmer.Song(lyrics=text) for text in texts], model=student)
     calibrated = [song["song"]["emotions"] for song in songs]
     before, after = (

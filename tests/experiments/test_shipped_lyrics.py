@@ -1,4 +1,4 @@
-"""The configs of the lyrics models, from tiny corpora to exports that `predict` loads."""
+"""`rebuild --only=lyrics`, from tiny corpora to exports that `predict` loads."""
 
 import dataclasses
 import json
@@ -13,7 +13,7 @@ from jaxmer.datasets import corpora
 from jaxmer.datasets.corpora import model_labelled
 from jaxmer.inference import lyrics_model
 from jaxmer.music.songs import Segment, Song
-from tests.conftest import write_csv
+from tests.conftest import shrink_shipped_configs, write_csv
 
 CUES = {"joy": "glad", "sadness": "weep", "anger": "hate", "fear": "shiver", "disgust": "muck"}
 QUADRANTS = {"happy": "glad", "sad": "weep", "angry": "hate", "relaxed": "calm"}
@@ -70,7 +70,7 @@ def tiny_corpora(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("tiny_corpora")
-def test_the_three_configs_give_lyrics_models_that_have_learned(tmp_path, tiny_bert):
+def test_rebuild_gives_lyrics_models_that_have_learned(tmp_path, tiny_bert, cli, monkeypatch):
     rng = np.random.default_rng(0)
     texts = [[sentence(rng, cue) for _ in range(20)] for cue in ("glad", "weep")]
     tiny = {"encoder.small": tiny_bert, "affect.layers": "2", "affect.draws": 1_500}
@@ -86,13 +86,14 @@ def test_the_three_configs_give_lyrics_models_that_have_learned(tmp_path, tiny_b
     sizes = {
         "open": {},
         "large": tested | {f"affect.english.{key}": value for key, value in second.items()},
-        "small": tested | {"distillation.teacher": tmp_path / "large"},
+        "small": tested,
     }
-    for size, changes in sizes.items():
-        config = jaxmer.load_config(f"configs/shipped/{size}.py", tiny | changes)
-        jaxmer.train(config, tmp_path / "runs" / size)
-        jaxmer.export(tmp_path / "runs" / size, out := tmp_path / size)
-
+    shrink_shipped_configs(monkeypatch, {size: tiny | own for size, own in sizes.items()})
+    command = "rebuild", "--only=lyrics", f"--out={tmp_path}", f"--workdir={tmp_path}/runs"
+    status, _, errors = cli(*command)
+    assert status == 0, errors
+    for size in sizes:
+        out = tmp_path / size
         record = json.loads((out / "model.json").read_text())
         shipped = json.loads((lyrics_model.exports.SHIPPED / size / "model.json").read_text())
         for key in ("model", "research_only", "languages"):

@@ -336,8 +336,6 @@ class AffectModel(Learner):
         for step in range(options.steps):  # Too quick to need checkpoints.
             state, _ = task.advance(state, step, 1)
         head = whitening.unfold(jax.device_get(affect.tied(state["best"]["params"]["head"])))
-        if not self.config.calibrate:
-            return head
         tells_neutral = settings.split_names(own.neutral_corpora) or validation.sources
         held_out = _features(encoders, validation), validation.labels
         return affect.calibrated(

@@ -29,7 +29,7 @@ from jaxmer.metrics import scores
 from jaxmer.models import registry, text
 from jaxmer.reports import supervised as report
 from jaxmer.reports.results import Results
-from jaxmer.training import calibration, hosts, objectives, optimisers, supervised
+from jaxmer.training import hosts, optimisers, supervised
 from jaxmer.training.objectives import Objective
 from jaxmer.training.workdir import Stage
 from jaxmer.zoo import encoder_models, subword_models
@@ -90,7 +90,6 @@ def _save(
     out: storage.Place,
     card: Callable[[TrainedTextModel], str],
     words: int = 0,
-    **about: Any,
 ) -> None:
     """Exports a model. `predict` cuts a song into segments of `words`: by default, its own."""
     dataset, rows = learner.dataset, learner.dataset.rows("train")
@@ -100,7 +99,7 @@ def _save(
     languages = languages or (["en"] if tokens.is_english(tokens.words(sample)) else [])
     words = words or int(np.percentile([len(each.split()) for each in texts], 75))
     model = dataclasses.replace(model, learned_languages=languages or None)
-    about |= learner.context.about | {"segment_words": words}
+    about = learner.context.about | {"segment_words": words}
     model.save(out, about, card(model), small=learner.config.get("int8", False))
 
 
@@ -223,29 +222,13 @@ class TextNetwork(Network):
     def histories(self, fold: int) -> dict[str, Any]:
         return super().histories(fold) | self._pretraining.histories
 
-    def _logits(self, fold: int, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
-        """This head's, uncalibrated."""
+    def predict(self, fold: int, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
         module, batches = self.spec.module(self.setup), self._batches(self._inputs(dataset), rows)
         outputs, _ = supervised.predict(module, self.best(fold).variables, batches)
         if "attention" in outputs and not self.spec.encoder:  # That has WordPieces, not words.
             self._attention.setdefault(rows.tobytes(), outputs["attention"])
-        return np.asarray(outputs["logits"][..., self.columns[self.context.head]])
-
-    def _calibration(self, fold: int) -> list[float]:
-        """A scale for all the logits and then a shift for each, fitted on the validation part."""
-        dataset, rows = self.dataset, self.dataset.rows("validation", fold)
-        if not (self.config.calibrate and len(rows)):
-            return [1, 0]
-        logits, labels = self._logits(fold, dataset, rows), dataset.labels[rows]
-        unweighted = objectives.fit(dataset.target, dataset.labels[dataset.rows("train", fold)])
-        scales, shifts = calibration.fit(
-            logits, lambda scaled: unweighted.losses(scaled, labels).mean(), [0] * logits.shape[1]
-        )
-        return [float(scales[0]), *shifts.tolist()]
-
-    def predict(self, fold: int, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
-        scale, *shifts = self._calibration(fold)
-        return self.objective(fold).interpret(scale * self._logits(fold, dataset, rows) + shifts)
+        logits = np.asarray(outputs["logits"][..., self.columns[self.context.head]])
+        return self.objective(fold).interpret(logits)
 
     def held_out(self, fold: int) -> tuple[np.ndarray, np.ndarray]:
         rows = self.dataset.rows("validation", fold)
@@ -280,8 +263,7 @@ class TextNetwork(Network):
         card = functools.partial(
             report.text_card, self.title, config=self.config, data=data, score=score
         )
-        scaling = dict.fromkeys(("line", "song"), self._calibration(fold))
-        _save(self, model, out, card, calibration=scaling if self.config.calibrate else {})
+        _save(self, model, out, card)
 
 
 def _measure(
