@@ -1,7 +1,7 @@
-"""What the audio model's own run does not measure, for docs/results/audio_model.md.
+"""The tables of the audio model's and the pooling's cards that their runs do not give.
 
-    jaxmer rebuild --only=audio --out=rebuilt
-    python -m benchmarks.audio_model runs/shipped [left_out shape steadiness refusals choices]
+    jaxmer rebuild --only=audio,pooling --out=rebuilt
+    python -m benchmarks.audio_model runs/shipped [left_out shape steadiness refusals choices pooling]
 
 It needs the corpora, and takes its features from the cache that the runs filled.
 """
@@ -22,13 +22,14 @@ from jaxmer.datasets import corpora
 from jaxmer.experiments import supervised
 from jaxmer.features import degradations
 from jaxmer.inference import sound_model
-from jaxmer.metrics import scores
-from jaxmer.metrics.predictions import Predictions
+from jaxmer.metrics import scores, significance
+from jaxmer.metrics.predictions import Predictions, Target
 from jaxmer.models import sound_network
 from jaxmer.models.musicnn import RATE
 from jaxmer.music.emotions import DIMENSIONS, QUADRANTS, SIGNS
 from jaxmer.readers import audio, files
-from jaxmer.reports.tables import Table, percent, with_interval
+from jaxmer.reports import prediction_files
+from jaxmer.reports.tables import Table, difference, percent, with_interval
 from jaxmer.training.workdir import Workdir
 
 _NEIGHBOURS = 5
@@ -244,7 +245,29 @@ def _headlines(model: Any, found: sound_network.Outputs) -> list[str]:
     return list(map(percent, figures))
 
 
-TABLES = {each.__name__: each for each in (left_out, shape, steadiness, refusals, choices)}
+def pooling(runs: Path) -> Table:
+    """From the runs of configs/shipped/pooling.py, the AUC on each axis, and the pool's gain."""
+    cells = []
+    for file in sorted(runs.glob("pooling/*/predictions*.csv")):
+        _, *rows = prediction_files.read(file).items()
+        for at, axis in enumerate(rows[0][1].target.names):
+            known = ~np.isnan(rows[0][1].labels[:, at])
+            found = [
+                Predictions(
+                    *(x.ids, x.groups, x.folds, x.labels[:, [at]], x.outputs[:, [at]]),
+                    Target("multi_label", [axis]),
+                ).select(known)
+                for _, x in rows
+            ]
+            better = max(found[:2], key=lambda each: scores.measure(each)["auc"])
+            gain = difference(significance.paired_test([found[2]], [better])["auc"])
+            aucs = (with_interval(scores.summarise(each), "auc") for each in found)
+            cells.append([file.parent.name, axis, rows[1][0], str(known.sum()), *aucs, gain])
+    header = ["Size", "Axis", "Words with", "Count", "Words", "The other", "Pooled", "Gain"]
+    return Table("The AUC for the rating's sign", header, cells, names=3)
+
+
+TABLES = {f.__name__: f for f in (left_out, shape, steadiness, refusals, choices, pooling)}
 
 if __name__ == "__main__":
     for name in sys.argv[2:] or TABLES:

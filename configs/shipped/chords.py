@@ -2,7 +2,7 @@
 
     jaxmer --config=configs/shipped/chords.py --workdir=runs/shipped/chords
 
-SCORES
+It takes a few seconds, and has an AUC of 74.1 in five folds by artist.
 """
 
 from ml_collections import ConfigDict

@@ -4,7 +4,8 @@
       asterisk-core-sounds-{en,fr,it,ru}-g722 fillets-ng-data-{cs,nl} ktuberling-data
     jaxmer --config=configs/shipped/music.py --workdir=runs/shipped/music
 
-SCORES
+`benchmarks/audio_model.py` counts what it turns away. The classifier that ships learned from each
+sound's first and last patch, with a fixed penalty, and this one learns from the mean of all.
 """
 
 from ml_collections import ConfigDict
