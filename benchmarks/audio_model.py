@@ -1,7 +1,7 @@
 """The tables of the audio model's and the pooling's cards that their runs do not give.
 
     jaxmer rebuild --only=audio,pooling --out=rebuilt
-    python -m benchmarks.audio_model runs/shipped [left_out shape steadiness refusals choices pooling]
+    python -m benchmarks.audio_model runs/shipped [TABLE ...]
 
 It needs the corpora, and takes its features from the cache that the runs filled.
 """
