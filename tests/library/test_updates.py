@@ -479,7 +479,11 @@ def test_ctrl_c_in_a_callback_of_the_garbage_collector_stops_the_run(run, model)
 
     library()
     model.meanwhile = collect
-    assert "Interrupted" in run("music", status=130)
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's & ignores it.
+    try:
+        assert "Interrupted" in run("music", status=130)
+    finally:
+        signal.signal(signal.SIGINT, inherited)
 
 
 def test_ctrl_c_in_an_import_that_catches_everything_stops_the_run():
