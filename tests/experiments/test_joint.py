@@ -268,10 +268,8 @@ assert "tensorflow" not in sys.modules
         [sys.executable, "-c", program, *QUICK_FLAGS], cwd=tmp_path, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
-    assert all(
-        line.startswith(("Data", "Devices", "chords", "lyrics", "joint", "Evaluating", "Report"))
-        for line in done.stderr.splitlines()
-    ), done.stderr
+    ours = "Data", "Devices", "chords", "lyrics", "joint", "Evaluating", "Report", "The baseline"
+    assert all(line.startswith(ours) for line in done.stderr.splitlines()), done.stderr
     assert "demonstration" in done.stdout
     for name in ("w/report.html", "w/predictions.csv", "e/README.md"):
         assert "demonstration" in (tmp_path / name).read_text("utf-8")

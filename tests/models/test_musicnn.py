@@ -80,7 +80,7 @@ def test_any_sound_has_a_finite_patch(samples):
 @pytest.mark.slow
 def test_cached_features_need_no_sound(corpus):
     variables = read_variables(corpus("musicnn"), "MSD")
-    features, sound = frozen_features(["MSD"]), patches().ravel()
+    features, sound = frozen_features(["MSD"], described=False), patches().ravel()
     features("a song", lambda: sound, 3.0)
     starts, again = features("a song", pytest.fail, 3.0)
     expected = musicnn.encode("MSD", variables, musicnn.cut(sound, 3.0))

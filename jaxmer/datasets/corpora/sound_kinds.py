@@ -168,6 +168,8 @@ def human_speech(files: list[Path], rng: np.random.Generator) -> np.ndarray:
         with av.open(files[rng.integers(len(files))], **decoding.ANY_TAGS) as file:
             mono = av.AudioResampler("flt", "mono")
             frames = [part for frame in file.decode(audio=0) for part in mono.resample(frame)]
+        if not frames:  # The packages have some empty recordings.
+            continue
         samples = np.concatenate([frame.to_ndarray()[0] for frame in frames])
         parts.append(_unit(soxr.resample(samples, speed * frames[0].sample_rate, RATE)))
         parts.append(np.zeros(rng.integers(RATE // 2)))
