@@ -37,7 +37,7 @@ def test_model_labels_find_their_lyrics_and_stay_out_of_the_tests(corpus):
     by_model = np.char.startswith(names, "labelled")
     assert by_model.sum() > 0.95 * 9_333
     assert "test" not in parts[by_model]
-    assert (parts[by_model] == "train").mean() > 0.8
+    assert (parts[by_model] == "train").mean() == pytest.approx(0.7, abs=0.05)  # The split's share.
     for column in (
         dataset.column("group"),
         np.array(list(map(artist_key, dataset.column("artist")))),

@@ -89,8 +89,10 @@ def test_a_cnn_survives_a_killed_worker_and_matches_one_process(env, tmp_path):
             time.sleep(0.05)
         workers = {p.environ()["JAXMER_PROCESS"]: p for p in psutil.Process(job.pid).children()}
         workers["1"].send_signal(signal.SIGKILL)
-        assert "lost contact" in job.communicate(timeout=120)[1]
-    assert job.returncode == 1
+        errors = job.communicate(timeout=120)[1]
+    # A death during a save fails no collective, so JAX aborts the job when the heartbeat runs out.
+    aborted = job.returncode == 128 + signal.SIGABRT and "stopped sending heartbeats" in errors
+    assert aborted or (job.returncode == 1 and "lost contact" in errors), errors
     assert not (tmp_path / "two/metrics.json").exists()
     assert (done := launch(env, "processes.sh", *args)).returncode == 0, done.stderr
 
