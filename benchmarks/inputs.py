@@ -139,7 +139,7 @@ def mel_cnn(folder: Path) -> Span:
     signals = [Signal.of(audio.open_sound(song.audio)) for song in songs]
     sound = audio_store.decode(signals, cnn.RATE).store
     feed = crops.Crops(sound, np.arange(len(songs)), 30 * cnn.RATE, _size("clips"))
-    targets = [QUADRANTS.index(song.spans[0].label) for song in songs]
+    targets = [QUADRANTS.index(song.lines[0].label) for song in songs]
     return _training(folder, "mel_cnn", feed, _size("steps"), targets)
 
 
