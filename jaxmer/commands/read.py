@@ -71,7 +71,7 @@ def _read_audio(entry: Song | FileError, transcriber: "Transcriber | None") -> "
     if isinstance(entry, FileError):
         raise entry
     (song,) = song_loader.load(entry)
-    if transcriber or any(line.text for line in song.lines):
+    if transcriber or song.has_words:
         return song_loader.transcribed(song, transcriber)
     warnings = (*song.warnings, "words are not transcribed; see --help")
     return dataclasses.replace(song, warnings=warnings)

@@ -120,14 +120,13 @@ class EmotionMember(SongModel):
     def _has_input(self, song: Song) -> bool:
         if "audio" in self.reads:
             return song.waveform is not None
-        return any(line.text for line in song.lines)
+        return song.has_words
 
 
 class TextMember(SongModel):
     """A text network. A song is the mean of its segments' logits, or of its lines' outputs.
 
-    Its record has `segment_words`, the length of the texts that it learned from. It may have
-    `calibration`: for "line" and "song", a scale of the logits and then each class's bias.
+    Its record has `segment_words`, the length of the texts that it learned from.
     """
 
     reads = embeds = ("lyrics",)
@@ -180,7 +179,7 @@ class TextMember(SongModel):
         return [part.text for part in Song("", (Segment(text),)).segments(words=length)]
 
     def _outputs(self, logits: np.ndarray, level: str) -> np.ndarray:
-        scale, *bias = self.record.get("calibration", {}).get(level, (1, 0))
+        scale, *bias = migrations.calibration(self.record, level)
         return self._network.objective.interpret(scale * logits + bias)
 
     def _width(self, name: str) -> int:

@@ -78,7 +78,7 @@ class Predictor:
     def _transcribed(self, song: Song) -> Song:
         """Speech has words too, but they are not lyrics."""
         wanted = self.transcriber and "lyrics" in self.model.reads and song.waveform
-        if wanted and not any(line.text for line in song.lines) and self.model.is_music(song):
+        if wanted and not song.has_words and self.model.is_music(song):
             return song_loader.transcribed(song, self.transcriber)
         return song
 

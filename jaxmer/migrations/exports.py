@@ -5,7 +5,7 @@ pool names its rule and its members' folders, and a model of chords has one form
 """
 
 import collections
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -87,6 +87,14 @@ def _fusion(record: Record) -> Record:
 def _chords(old: Mapping[str, Any]) -> Record:
     defaults = {"target": old.get("kind", "classes"), "written_only": False, "valence": False}
     return {"model": "chords", **defaults, **old}
+
+
+def calibration(record: Mapping[str, Any], level: str) -> Sequence[float]:
+    """A text export's scale of the logits of a "line" or a "song", and then each class's bias.
+
+    Only exports of format 2 hold one. Today a calibrated model is a pool of one member.
+    """
+    return list(record.get("calibration", {}).get(level, (1, 0)))
 
 
 def tfidf_model(folder: Path, record: Mapping[str, Any]) -> Record | None:

@@ -15,7 +15,7 @@ from sklearn.metrics import pairwise
 from jaxmer import settings, storage
 from jaxmer.datasets import corpora, splits
 from jaxmer.datasets.corpora import polarity
-from jaxmer.datasets.dataset import Dataset
+from jaxmer.datasets.dataset import Dataset, to_plain
 from jaxmer.errors import JaxmerError
 from jaxmer.experiments import audio_forms
 from jaxmer.experiments.learners.audio import AudioProbe
@@ -125,8 +125,7 @@ class KernelHead(AudioProbe):
     def store(self) -> None:
         super().store()
         if len(self.context.heads) > 1:
-            known = np.where(np.isnan(self.values), None, self.values)  # type: ignore[call-overload]
-            self.context.record["valence_arousal"] = known.tolist()
+            self.context.record["valence_arousal"] = to_plain(Target("regression"), self.values)
 
     def _targets(self, objective: objectives.Objective) -> tuple[np.ndarray, np.ndarray]:
         """Every example's `[examples, names]` regression targets, and its weight."""
