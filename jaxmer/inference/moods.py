@@ -32,6 +32,7 @@ class Mood:
         embedding: `[rows, width]` unit vectors. Their dot product says how alike two songs feel.
         reason: Why the song has this input and yet no answer, in a sentence for the user.
         outputs: `[rows, names]` probabilities or values of the model's `target`.
+        tags: The whole song's probability of each mood tag, such as "calm".
         by: Of a model that reads several inputs, its predictions from each.
     """
 
@@ -42,6 +43,7 @@ class Mood:
     embedding: np.ndarray | None = None
     reason: str = ""
     outputs: np.ndarray | None = None
+    tags: Mapping[str, float] = dataclasses.field(default_factory=dict)
     by: Mapping[str, "Mood"] = dataclasses.field(default_factory=dict)
 
     @property

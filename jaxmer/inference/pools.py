@@ -297,7 +297,8 @@ class Pool(SongModel):
         for source, names in self._readers.items():
             views = {name: found[name].by.get(source, found[name]) for name in names}
             by[source] = views[source] if names == [source] else self._view(source, views)
-        return dataclasses.replace(self._pool(found), by=by)
+        tags = {name: share for mood in found.values() for name, share in mood.tags.items()}
+        return dataclasses.replace(self._pool(found), tags=tags, by=by)
 
     def _view(self, source: str, views: Mapping[str, Mood]) -> Mood:
         parts = [view.embedding for n, view in views.items() if source in self.members[n].embeds]

@@ -100,6 +100,7 @@ class Predictor:
         no_chords = "audio" in reasons and "chords" in song.heard
         casts = [()] * len(song.lines) if no_chords else song.casts
         whole, *lines = rows(mood, by, self.model.labels, 1 + len(song.lines))
+        whole["tags"] = {name: round(share, 6) for name, share in mood.tags.items()} or None
         timeline: list[Record] = [
             {
                 "start": line.start,
