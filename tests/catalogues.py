@@ -57,6 +57,7 @@ def records(folder, count, widths=(16, 8), lines=4):
             "song": _scores(rng, inputs),
             "timeline": [
                 {"start": 2.0 * at, "end": 2.0 * at + 2, "text": " ".join(words), "chords": []}
+                | {"reason": None}
                 | rows[number % 5][row]
                 for at, row in enumerate(rng.integers(50, size=lines))
             ],

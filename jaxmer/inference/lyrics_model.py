@@ -25,7 +25,7 @@ from jaxmer.errors import FileError, JaxmerError
 from jaxmer.features import batches, weight_files
 from jaxmer.features.encoders import BUILT_IN, TextEncoder
 from jaxmer.inference import exports
-from jaxmer.inference.moods import Mood
+from jaxmer.inference.moods import FOREIGN_LINE, Mood
 from jaxmer.log import logger
 from jaxmer.models import bert, lyrics_heads
 from jaxmer.models.lyrics_heads import Array, Scores
@@ -135,10 +135,12 @@ class LyricsModel:
         found = self.score_texts([text for song in texts for text in song])
         edges = itertools.pairwise(np.cumsum([0, *map(len, texts)]))
         moods = []
-        for (whole, *_), (start, end) in zip(texts, edges, strict=True):
+        for (whole, *lines), (start, end) in zip(texts, edges, strict=True):
             rows = Scores(*(array[start:end] for array in found))
             values = np.stack([rows.valence, rows.arousal], axis=1)
-            mood = Mood(rows.emotions, rows.neutral, rows.quadrants, values, rows.embedding)
+            scores = rows.emotions, rows.neutral, rows.quadrants, values, rows.embedding
+            foreign = (n for n, x in enumerate(lines, 1) if x.passages and not self._reads(x))
+            mood = Mood(*scores, unscored=dict.fromkeys(foreign, FOREIGN_LINE))
             reason = _OTHER_LANGUAGE if whole.passages else ""
             moods.append(mood if self._reads(whole) else Mood(reason=reason))
         return moods

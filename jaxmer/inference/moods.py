@@ -16,6 +16,11 @@ from jaxmer.music.songs import Song
 
 INPUTS = ("chords", "lyrics", "audio")
 
+PLACES = 6
+"""The decimal places of a score in a record."""
+
+FOREIGN_LINE = "the words were taken for another language"
+
 
 @dataclasses.dataclass(frozen=True)
 class Mood:
@@ -34,6 +39,7 @@ class Mood:
         outputs: `[rows, names]` probabilities or values of the model's `target`.
         tags: The whole song's probability of each mood tag, such as "calm".
         by: Of a model that reads several inputs, its predictions from each.
+        unscored: By row, why a line has this input and yet no answer, in a sentence for the user.
     """
 
     emotions: np.ndarray | None = None
@@ -45,12 +51,35 @@ class Mood:
     outputs: np.ndarray | None = None
     tags: Mapping[str, float] = dataclasses.field(default_factory=dict)
     by: Mapping[str, "Mood"] = dataclasses.field(default_factory=dict)
+    unscored: Mapping[int, str] = dataclasses.field(default_factory=dict)
 
     @property
     def answered(self) -> bool:
         """Whether the song got a score."""
         scores = (self.outputs, self.valence_arousal)
         return any(rows is not None and not np.isnan(rows[0]).all() for rows in scores)
+
+    def rounded(self) -> "Mood":
+        """Rounds the quadrants, valence and arousal to `PLACES`, so that they agree.
+
+        Each row has one likeliest quadrant, and its valence and arousal have that quadrant's signs.
+        The mean of four classes' signs can lie in another quadrant than their mode. It then moves
+        to the nearest point of the likeliest, so that a classifier's own choice stands.
+        """
+        if self.quadrants is None or self.valence_arousal is None:
+            return self
+        step, likeliest = 10.0**-PLACES, self.quadrants.argmax(1)
+        shares = self.quadrants.astype(float).round(PLACES)
+        ceiling = shares.max(1, keepdims=True) - step * (np.arange(4) != likeliest[:, None])
+        signs, values = np.array(SIGNS)[likeliest], self.valence_arousal.astype(float)
+        values = np.where(
+            np.isnan(ceiling[:, :1]), values, signs * np.maximum(signs * values, step)
+        )
+        return dataclasses.replace(
+            self,
+            quadrants=np.minimum(shares, ceiling).round(PLACES),
+            valence_arousal=values.round(PLACES),
+        )
 
     @classmethod
     def of(cls, target: Target, outputs: np.ndarray, vectors: np.ndarray | None = None) -> "Mood":

@@ -17,8 +17,8 @@ from jaxmer.datasets import songs as song_loader
 from jaxmer.errors import FileError
 from jaxmer.features import transcription
 from jaxmer.inference import pools
-from jaxmer.inference.moods import INPUTS, Mood, SongModel
-from jaxmer.music.emotions import DIMENSIONS, QUADRANTS
+from jaxmer.inference.moods import INPUTS, PLACES, Mood, SongModel
+from jaxmer.music.emotions import DIMENSIONS, QUADRANTS, mood_at
 from jaxmer.music.songs import Song
 
 Record = dict[str, Any]
@@ -100,7 +100,7 @@ class Predictor:
         no_chords = "audio" in reasons and "chords" in song.heard
         casts = [()] * len(song.lines) if no_chords else song.casts
         whole, *lines = rows(mood, by, self.model.labels, 1 + len(song.lines))
-        whole["tags"] = {name: round(share, 6) for name, share in mood.tags.items()} or None
+        whole["tags"] = {name: round(share, PLACES) for name, share in mood.tags.items()} or None
         timeline: list[Record] = [
             {
                 "start": line.start,
@@ -108,8 +108,11 @@ class Predictor:
                 "text": line.text,
                 "chords": list(map(str, cast)),
                 **scores,
+                "reason": _reason(scores, by, row),
             }
-            for line, cast, scores in zip(song.lines, casts, lines, strict=True)
+            for row, (line, cast, scores) in enumerate(
+                zip(song.lines, casts, lines, strict=True), 1
+            )
         ]
         record: Record = {
             **names(song),
@@ -146,7 +149,7 @@ def rows(mood: Mood, by: Mapping[str, Mood], labels: Sequence[str], count: int) 
     """
 
     def named(names: Sequence[str], array: np.ndarray | None) -> list[Record | None]:
-        """Scores are given to six places. A row that starts with NaN is None."""
+        """A row that starts with NaN is None."""
         if array is None:
             return [None] * count
         return [
@@ -156,10 +159,11 @@ def rows(mood: Mood, by: Mapping[str, Mood], labels: Sequence[str], count: int) 
                 name: None if math.isnan(value) else value
                 for name, value in zip(names, row, strict=True)
             }
-            for row in array.astype(float).round(6).reshape(count, -1).tolist()
+            for row in array.astype(float).round(PLACES).reshape(count, -1).tolist()
         ]
 
-    views = {name: named(DIMENSIONS, view.valence_arousal) for name, view in by.items()}
+    mood = mood.rounded()
+    views = {name: named(DIMENSIONS, view.rounded().valence_arousal) for name, view in by.items()}
     columns = (
         named(labels, mood.emotions),
         named(["neutral"], mood.neutral),
@@ -168,12 +172,13 @@ def rows(mood: Mood, by: Mapping[str, Mood], labels: Sequence[str], count: int) 
     )
     found = []
     for at, (emotions, neutral, quadrants, values) in enumerate(zip(*columns, strict=True)):
-        shares = emotions or quadrants
-        likeliest = max(shares, key=shares.__getitem__) if shares else None
-        is_neutral = emotions and neutral and neutral["neutral"] > 0.5
+        emotion = max(emotions, key=emotions.__getitem__) if emotions else None
+        if emotion and neutral and neutral["neutral"] > 0.5:
+            emotion = "neutral"
         found.append(
             {
-                "mood": "neutral" if is_neutral else likeliest,
+                "mood": mood_at(**values) if quadrants and values else emotion,
+                "emotion": emotion,
                 "emotions": emotions,
                 **(neutral or {"neutral": None}),
                 "quadrants": quadrants,
@@ -182,6 +187,17 @@ def rows(mood: Mood, by: Mapping[str, Mood], labels: Sequence[str], count: int) 
             }
         )
     return found
+
+
+def _reason(scores: Record, by: Mapping[str, Mood], row: int) -> str | None:
+    """Why some input of a line was not scored, or why the line has no mood."""
+    said = [view.unscored[row] for view in by.values() if row in view.unscored]
+    if scores["mood"] is None and scores["arousal"] is None:
+        if scores["valence"] is not None:
+            said.append("chords alone say nothing of arousal")
+        said = said or [view.reason for view in by.values() if view.reason]
+        said = said or ["the line has nothing that the model reads"]
+    return "; ".join(said) or None
 
 
 def names(song: Song) -> Record:

@@ -1,5 +1,7 @@
 """The names of the emotions, and of the quadrants of Russell's (1980) circumplex."""
 
+import math
+
 EMOTIONS = ("sadness", "joy", "fear", "anger", "disgust")
 """Ekman's basic emotions without surprise, in the order of a lyrics model's outputs."""
 
@@ -10,3 +12,13 @@ QUADRANTS = {"happy": (1, 1), "angry": (-1, 1), "sad": (-1, -1), "relaxed": (1, 
 
 SIGNS = tuple(QUADRANTS.values())
 """Those signs as a `[4, 2]` table. Probabilities of the quadrants times it are `DIMENSIONS`."""
+
+NEUTRAL_RADIUS = 0.05
+"""A valence and an arousal that lie nearer than this to (0, 0) have the mood "neutral"."""
+
+
+def mood_at(valence: float, arousal: float) -> str:
+    """The quadrant of a point on the scale from -1 to 1, or "neutral" near the centre."""
+    if math.hypot(valence, arousal) < NEUTRAL_RADIUS:
+        return "neutral"
+    return list(QUADRANTS)[SIGNS.index((1 if valence > 0 else -1, 1 if arousal > 0 else -1))]

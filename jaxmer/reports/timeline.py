@@ -67,9 +67,8 @@ def _view(row: Record, source: str, name: str) -> float | None:
 
 def _mood(row: Record) -> str:
     """The mood, with its probability."""
-    shares = {"neutral": row["neutral"]} if row["neutral"] is not None else {}
-    shares = {**(row["quadrants"] or {}), **(row["emotions"] or {}), **shares}
-    return f"{row['mood']} {shares[row['mood']]:.0%}" if row["mood"] else ""
+    share = (row["quadrants"] or row["emotions"] or {}).get(row["mood"])
+    return (row["mood"] or "") if share is None else f"{row['mood']} {share:.0%}"
 
 
 def _signed(value: float | None) -> str:

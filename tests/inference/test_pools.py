@@ -48,9 +48,9 @@ def test_the_likeliest_quadrant_has_the_signs_of_the_pooled_values():
 
 
 @pytest.mark.parametrize(("neutral", "mood"), [(0.45, "joy"), (0.55, "neutral"), (NAN, "joy")])
-def test_neutral_is_the_mood_when_it_is_likelier_than_not(neutral, mood):
+def test_neutral_is_the_emotion_when_it_is_likelier_than_not(neutral, mood):
     found = Mood(np.array([[0.6, 0.4]]), np.array([neutral]))
-    assert predictor.rows(found, {}, ["joy", "fear"], 1)[0]["mood"] == mood
+    assert predictor.rows(found, {}, ["joy", "fear"], 1)[0]["emotion"] == mood
 
 
 def test_the_fit_finds_the_weights_that_made_the_signs():

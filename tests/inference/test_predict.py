@@ -36,7 +36,8 @@ def leading(shares):
 def test_each_line_gets_its_emotion_and_a_valence_that_agrees():
     (record,) = jaxmer.predict(jaxmer.Song(lyrics=LRC))
     lines, song = record["timeline"], record["song"]
-    assert [line["mood"] for line in lines] == list(LINES)
+    assert [line["emotion"] for line in lines] == list(LINES)
+    assert [lines[at]["mood"] for at in (0, 1, 3)] == ["happy", "sad", "angry"]
     assert [line["valence"] > 0 for line in lines] == [True, False, False, False]
     assert [(line["start"], line["end"]) for line in lines] == [(0, 2), (2, 4), (4, 6), (6, 8)]
     assert (record["used"], tuple(song["emotions"])) == (["lyrics"], EMOTIONS)
@@ -48,7 +49,7 @@ def test_each_line_gets_its_emotion_and_a_valence_that_agrees():
 
 def test_a_line_with_no_feeling_is_neutral():
     (record,) = jaxmer.predict(jaxmer.Song(lyrics="The bus stops at the corner of the street"))
-    assert (record["song"]["mood"], record["song"]["neutral"] > 0.5) == ("neutral", True)
+    assert (record["song"]["emotion"], record["song"]["neutral"] > 0.5) == ("neutral", True)
 
 
 def test_what_a_song_cannot_support_is_null(tmp_path, cli):
