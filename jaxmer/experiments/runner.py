@@ -10,7 +10,8 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from ml_collections import ConfigDict
 
-from jaxmer import settings, storage
+from jaxmer import provenance, settings, storage
+from jaxmer.datasets import corpora
 from jaxmer.datasets.summary import Summary
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.experiments import own_models
@@ -18,7 +19,7 @@ from jaxmer.inference import exports
 from jaxmer.log import logger, printable
 from jaxmer.migrations import workdirs as migrations
 from jaxmer.reports import prediction_files, rendering
-from jaxmer.reports.results import Results, Row
+from jaxmer.reports.results import Provenance, Results, Row
 from jaxmer.training import devices, hosts
 from jaxmer.training.workdir import Stage, Workdir
 
@@ -115,20 +116,23 @@ def train(config: ConfigDict, workdir: Workdir) -> dict[str, Any]:
     job.check(config)
     workdir.check(config)
     stored = storage.read_json(data_file) if data_file.exists() else None
-    run = Run(config, workdir, hosts.leader_first(lambda: job.load(config, workdir, stored)))
-    fingerprints = hosts.leader_first(lambda: job.fingerprints(run))
 
     def store() -> None:
         own_models.record(config, workdir)
         storage.write_json(data_file, job.store(run))
 
-    with workdir.claim(config, fingerprints):
-        logger.info("%s", printable(run.data.summary.describe()))
-        devices.announce()
-        hosts.on_leader(store)
-        for stage in job.stages(run):
-            workdir.train(*stage)
-        return hosts.on_leader(lambda: evaluate(workdir))
+    with provenance.recording() as used:
+        run = Run(config, workdir, hosts.leader_first(lambda: job.load(config, workdir, stored)))
+        fingerprints = hosts.leader_first(lambda: job.fingerprints(run))
+        with workdir.claim(config, fingerprints):
+            logger.info("%s", printable(run.data.summary.describe()))
+            devices.announce()
+            hosts.on_leader(store)
+            for stage in job.stages(run):
+                workdir.note_used(used)
+                workdir.train(*stage)
+            workdir.note_used(used)
+            return hosts.on_leader(lambda: evaluate(workdir))
 
 
 def restore(workdir: Workdir) -> Run[Any]:
@@ -146,9 +150,17 @@ def evaluate(
     other: ConfigDict | None = None,
 ) -> dict[str, Any]:
     """Scores a run, writes its results, and returns its metrics. `Request` has the arguments."""
-    run = restore(workdir)
-    job = _job(run.config.experiment)
-    results = job.evaluate(run, Request(stage, step, other))
+    with provenance.recording() as used:
+        run = restore(workdir)
+        job = _job(run.config.experiment)
+        results = job.evaluate(run, Request(stage, step, other))
+    sources = [*run.data.summary.sources, *results.data.sources]
+    made_with = Provenance(
+        workdir.environments(),
+        provenance.environment(),
+        corpora.credits(sources, used | workdir.used()),
+    )
+    results = dataclasses.replace(results, provenance=made_with)
     return write(
         results, results.title or job.title, run.config, workdir.results(stage, step, other)
     )

@@ -54,6 +54,9 @@ class TextEncoder:
     max_tokens: int = 0
     dtype: str = "float32"
 
+    def __post_init__(self) -> None:
+        hub.use("sentence-transformers/all-MiniLM-L6-v2" if self.name == BUILT_IN else self.name)
+
     @functools.cached_property
     def folder(self) -> Path:
         """Where its files are. A named model is downloaded if the Hub's cache lacks it."""

@@ -10,31 +10,72 @@ import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import tokenizers
 
+from jaxmer import provenance
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.log import logger
 
 WEIGHTS = "model.safetensors"
+SCHEME = "hf://"
 
-REVISIONS = {
-    "distilbert/distilbert-base-uncased-finetuned-sst-2-english": (
-        "714eb0fa89d2f80546fda750413ed43d93601a13"
+
+class Published(NamedTuple):
+    """A model on the Hub: the commit that is used, its terms, and what to cite."""
+
+    revision: str
+    license: str
+    citation: str
+
+
+_SENTENCE_BERT = (
+    "N. Reimers and I. Gurevych. Sentence-BERT: Sentence Embeddings using Siamese BERT-Networks. "
+    "EMNLP 2019."
+)
+_WHISPER = (
+    "A. Radford, J. W. Kim, T. Xu, G. Brockman, C. McLeavey and I. Sutskever. Robust Speech "
+    "Recognition via Large-Scale Weak Supervision. ICML 2023."
+)
+_APACHE = "Apache 2.0."
+MODELS = {
+    "distilbert/distilbert-base-uncased-finetuned-sst-2-english": Published(
+        "714eb0fa89d2f80546fda750413ed43d93601a13",
+        _APACHE,
+        "V. Sanh, L. Debut, J. Chaumond and T. Wolf. DistilBERT, a Distilled Version of BERT: "
+        "Smaller, Faster, Cheaper and Lighter. arXiv:1910.01108, 2019.",
     ),
-    "google-bert/bert-base-uncased": "86b5e0934494bd15c9632b12f734a8a67f723594",
-    "openai/whisper-base": "e37978b90ca9030d5170a5c07aadb050351a65bb",
-    "openai/whisper-tiny": "169d4a4341b33bc18d8881c4b69c2e104e1cc0af",
-    "sentence-transformers/all-MiniLM-L6-v2": "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
-    "sentence-transformers/all-mpnet-base-v2": "e8c3b32edf5434bc2275fc9bab85f82640a19130",
-    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2": (
-        "e8f8c211226b894fcb81acc59f3b34ba3efd5f42"
+    "google-bert/bert-base-uncased": Published(
+        "86b5e0934494bd15c9632b12f734a8a67f723594",
+        _APACHE,
+        "J. Devlin, M.-W. Chang, K. Lee and K. Toutanova. BERT: Pre-training of Deep Bidirectional "
+        "Transformers for Language Understanding. NAACL 2019.",
+    ),
+    "openai/whisper-base": Published("e37978b90ca9030d5170a5c07aadb050351a65bb", _APACHE, _WHISPER),
+    "openai/whisper-tiny": Published("169d4a4341b33bc18d8881c4b69c2e104e1cc0af", _APACHE, _WHISPER),
+    "sentence-transformers/all-MiniLM-L6-v2": Published(
+        "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
+        _APACHE,
+        f"{_SENTENCE_BERT} W. Wang et al. MiniLM: Deep Self-Attention Distillation for "
+        "Task-Agnostic Compression of Pre-Trained Transformers. NeurIPS 2020.",
+    ),
+    "sentence-transformers/all-mpnet-base-v2": Published(
+        "e8c3b32edf5434bc2275fc9bab85f82640a19130",
+        _APACHE,
+        f"{_SENTENCE_BERT} K. Song, X. Tan, T. Qin, J. Lu and T.-Y. Liu. MPNet: Masked and "
+        "Permuted Pre-training for Language Understanding. NeurIPS 2020.",
+    ),
+    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2": Published(
+        "e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
+        _APACHE,
+        "N. Reimers and I. Gurevych. Making Monolingual Sentence Embeddings Multilingual using "
+        "Knowledge Distillation. EMNLP 2020.",
     ),
 }
-"""The commit of each model that jaxmer's defaults, presets and shipped models name."""
+"""Each model that jaxmer's defaults, presets and shipped models name."""
 
-PUBLISHERS = {name.partition("/")[0] for name in REVISIONS} | {
+PUBLISHERS = {name.partition("/")[0] for name in MODELS} | {
     "BAAI",
     "FacebookAI",
     "cross-encoder",
@@ -54,6 +95,20 @@ Tokenizer = Any
 _SPECIAL = ("[UNK]", "[SEP]", "[CLS]", "[PAD]", "[MASK]")
 
 
+def use(name: str) -> None:
+    """Has a run's report cite a model, which is named as for `locate`, unless it is a folder."""
+    if not Path(name).expanduser().is_dir() and _NAME.fullmatch(name):
+        provenance.use(SCHEME + name.removeprefix(SCHEME))
+
+
+def credit(name: str) -> dict[str, str]:
+    """The `name`, `license` and `citation` of `hf://owner/model[@revision]`."""
+    name = name.removeprefix(SCHEME)
+    unknown = Published("", "See its model card.", "See its model card on the Hugging Face Hub.")
+    found = MODELS.get(name.partition("@")[0], unknown)
+    return {"name": name, "license": found.license, "citation": found.citation}
+
+
 def locate(
     name: str,
     files: Sequence[str],
@@ -66,7 +121,7 @@ def locate(
     that could be a folder's is looked for there, and is never sent to the Hub.
 
     Args:
-        name: A folder, or `[hf://]owner/model[@revision]`. See `PUBLISHERS` and `REVISIONS`.
+        name: A folder, or `[hf://]owner/model[@revision]`. See `PUBLISHERS` and `MODELS`.
         files: The files to download, of those that the model has.
         needs: A cached model is whole if it has its weights and one file of each of these lists.
         check: Called with a folder that holds the model's config.json, before the other files are
@@ -76,8 +131,9 @@ def locate(
         return folder
     if not (parts := _NAME.fullmatch(name)):
         raise FileError(name, "no such folder")
+    use(name)
     model, owner = parts["model"], parts["owner"]
-    revision = parts["revision"] or REVISIONS.get(model)
+    revision = parts["revision"] or (MODELS[model].revision if model in MODELS else None)
     import huggingface_hub.errors  # Slow to import, and the default models do not need it.
 
     def download(wanted: Sequence[str]) -> Path:
@@ -100,7 +156,7 @@ def locate(
             present = {path.name for path in Path(cached).parent.iterdir()}
             if all(present.intersection(choices) for choices in needs):
                 return Path(cached).parent
-    published = model in REVISIONS or (owner in PUBLISHERS and not Path(owner).exists())
+    published = model in MODELS or (owner in PUBLISHERS and not Path(owner).exists())
     if not (parts["scheme"] or published):
         hint = f"for a model on the Hugging Face Hub, write hf://{name}"
         raise FileError(name, "no such folder", hint)

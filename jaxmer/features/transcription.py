@@ -216,6 +216,9 @@ class Transcriber:
     optional: bool = False  # Whether to go on without words if the model cannot be had.
     languages: Collection[str] | None = None  # Whisper's codes, as in ("en",). None is all.
 
+    def __post_init__(self) -> None:
+        hub.use(self.model)
+
     @functools.cached_property
     def _whisper(self) -> Whisper | None:
         try:

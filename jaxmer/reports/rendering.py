@@ -1,5 +1,6 @@
 """The one renderer: any job's `Results` as terminal text, as metrics.json and as a page."""
 
+import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -97,6 +98,7 @@ def metrics(results: Results, experiment: str) -> dict[str, Any]:
         "experiment": experiment,
         "jaxmer": __version__,
         "data": results.data.to_json(),
+        "provenance": dataclasses.asdict(results.provenance),
         "headline": None,
         "results": {},
     }
@@ -137,7 +139,7 @@ def page(results: Results, title: str, config: ConfigDict) -> str:
         findings=findings.of(results),
         sections=sections,
         settings=settings.flatten(config),
-        version=__version__,
+        provenance=results.provenance,
     )
 
 

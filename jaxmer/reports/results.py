@@ -161,6 +161,21 @@ class Section:
     blocks: Sequence[str | Table | Figure | ShadedText]
 
 
+@dataclasses.dataclass(frozen=True)
+class Provenance:
+    """What a paper must say of how its results were made.
+
+    Attributes:
+        trained: Each `provenance.environment` in which the run was started or resumed.
+        evaluated: That in which it was scored.
+        citations: The name, licence and citation of the corpora and pretrained weights.
+    """
+
+    trained: Sequence[Mapping[str, Any]] = ()
+    evaluated: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    citations: Sequence[Mapping[str, str]] = ()
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Results:
     """All that an evaluation found.
@@ -177,6 +192,7 @@ class Results:
         sections: The job's own parts of the page. One headed "Training" or "Data" joins the usual
             section of that name.
         extra: More fields for metrics.json. A job with no boards gives its `results` here.
+        provenance: The runner adds it.
     """
 
     title: str = ""
@@ -189,6 +205,7 @@ class Results:
     tables: Sequence[Table] = ()
     sections: Sequence[Section] = ()
     extra: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    provenance: Provenance = Provenance()
 
     def extended(
         self,

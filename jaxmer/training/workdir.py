@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import os
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ import safetensors.numpy
 from etils import epath
 from ml_collections import ConfigDict
 
-from jaxmer import settings, storage
+from jaxmer import provenance, settings, storage
 from jaxmer.errors import FileError, Stopped
 from jaxmer.training import hosts, loop
 from jaxmer.training.checkpoints import Checkpoints, History
@@ -62,6 +62,28 @@ class Workdir:
 
     def config(self) -> ConfigDict:
         return settings.complete(self.record()["config"])
+
+    def environments(self) -> list[dict[str, Any]]:
+        """The `provenance.environment` of the first start, and of each resumption that changed it.
+
+        Of a start before 0.4.0, only jaxmer's version is known.
+        """
+        record = self.record()
+        return list(record.get("environments", [{"jaxmer": record["jaxmer"]}]))
+
+    def used(self) -> set[str]:
+        """The names of the corpora and pretrained weights that the run has used."""
+        return set(self.record().get("used", ()))
+
+    def note_used(self, names: Collection[str]) -> None:
+        """Adds to `used`, so that a later start still cites what only a finished stage needed."""
+
+        def write() -> None:
+            if not (known := self.used()).issuperset(names):
+                self._require_ownership()
+                storage.write_json(self._record, self.record() | {"used": sorted({*known, *names})})
+
+        hosts.on_leader(write)
 
     def checkpoints(self, stage: str) -> Checkpoints:
         return Checkpoints(self.path / "checkpoints" / stage)
@@ -162,9 +184,13 @@ class Workdir:
                 stack.enter_context(storage.locked(Path(self.path, ".lock"), wait=False))
                 stack.enter_context(storage.locked(Path(self.path, _RUNNING)))
             self.check(config, data)  # Another job may have come and gone since the first look.
-            known = self.record()["data"] if self._record.exists() else {}
+            earlier = self.record() if self._record.exists() else {"data": {}}
+            environments = self.environments() if self._record.exists() else []
+            if environments[-1:] != [provenance.environment()]:
+                environments.append(provenance.environment())
             record: dict[str, Any] = {"kind": "workdir", "format": FORMAT, "jaxmer": __version__}
-            record |= {"data": known | dict(data), "config": config.to_dict()}
+            record |= {"environments": environments, "used": earlier.get("used", [])}
+            record |= {"data": earlier["data"] | dict(data), "config": config.to_dict()}
             storage.write_json(self._record, record)
 
         with contextlib.ExitStack() as stack:

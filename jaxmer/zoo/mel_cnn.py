@@ -7,6 +7,7 @@ from typing import Any
 import h5py
 import numpy as np
 
+from jaxmer import provenance
 from jaxmer.datasets import corpora
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.models import cnn
@@ -43,6 +44,8 @@ def _module(setup: Setup) -> cnn.MelCnn:
     model = cnn.MelCnn(len(setup.outputs), **options)
     if model.published and (model.shape, model.bands) != ("compact", _BANDS):
         raise JaxmerError("the published weights need model.shape=compact and model.bands=96")
+    if model.published:
+        provenance.use("compact_cnn")
     return model
 
 

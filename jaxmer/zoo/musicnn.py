@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jaxmer import settings
+from jaxmer import provenance, settings
 from jaxmer.datasets import corpora
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.features import caches
@@ -193,6 +193,7 @@ def _weights(setup: Setup) -> tuple[str, ...]:
 
 
 def _choices(setup: Setup) -> tuple[tuple[str, ...], bool]:
+    provenance.use("musicnn")
     return _weights(setup), setup.options.get("descriptors", False)
 
 

@@ -67,8 +67,8 @@ def test_a_mistyped_folder_is_not_sent(asked, name):
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
-        (MINILM, (MINILM, hub.REVISIONS[MINILM])),
-        (f"hf://{MINILM}", (MINILM, hub.REVISIONS[MINILM])),
+        (MINILM, (MINILM, hub.MODELS[MINILM].revision)),
+        (f"hf://{MINILM}", (MINILM, hub.MODELS[MINILM].revision)),
         (f"{MINILM}@main", (MINILM, "main")),
         ("FacebookAI/roberta-base", ("FacebookAI/roberta-base", None)),
         ("hf://someone/model@v1.0", ("someone/model", "v1.0")),
@@ -87,7 +87,7 @@ def test_a_cached_model_needs_no_scheme(asked):
 
 def test_only_the_pinned_revision_is_taken_from_the_cache(asked):
     assert cache_as_main(MINILM, "a" * 40) != locate(MINILM)
-    snapshot = cache_as_main(MINILM, hub.REVISIONS[MINILM])
+    snapshot = cache_as_main(MINILM, hub.MODELS[MINILM].revision)
     assert (locate(MINILM), len(asked)) == (snapshot, 1)
 
 
@@ -96,5 +96,5 @@ def test_each_model_that_jaxmer_names_is_pinned():
     files = [path for path in (*files, *ROOT.glob("configs/**/*.py")) if path.name != "hub.py"]
     pattern = re.compile(rf'"((?:{"|".join(hub.PUBLISHERS)})/[\w.-]+)')
     named = {name for path in files for name in pattern.findall(path.read_text("utf-8"))}
-    assert named == set(hub.REVISIONS)
-    assert all(re.fullmatch("[0-9a-f]{40}", commit) for commit in hub.REVISIONS.values())
+    assert named == set(hub.MODELS)
+    assert all(re.fullmatch("[0-9a-f]{40}", each.revision) for each in hub.MODELS.values())

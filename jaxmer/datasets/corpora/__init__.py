@@ -2,12 +2,13 @@
 
 from jaxmer.datasets.corpora import audio, model_labelled, polarity, sheets, sound_kinds, texts  # noqa: F401
 from jaxmer.datasets.corpora.corpus import Corpus, Kind, existing, github, locate
-from jaxmer.datasets.corpora.registry import CORPORA, get, provenance, read, register
+from jaxmer.datasets.corpora.registry import CORPORA, credits, get, provenance, read, register
 
 __all__ = [
     "CORPORA",
     "Corpus",
     "Kind",
+    "credits",
     "existing",
     "get",
     "github",

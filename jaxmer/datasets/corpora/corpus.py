@@ -7,7 +7,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any, Literal
 
-from jaxmer import storage
+from jaxmer import provenance, storage
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.features import downloads
 from jaxmer.music.songs import CLASSES, CURVES, MULTI_LABEL, RATINGS
@@ -99,6 +99,7 @@ def locate(corpus: Corpus, path: str = "") -> Path:
 
     Files that have a checksum are verified.
     """
+    provenance.use(corpus.name)
     name = corpus.folder or corpus.name
     if folder := existing(path) if path else corpus.built_in or _mirrored(name):
         for file in downloads.mismatches(corpus.checksums(), folder):

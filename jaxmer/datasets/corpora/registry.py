@@ -1,5 +1,6 @@
 """The corpora by name, ours and a researcher's own."""
 
+import collections
 import inspect
 import re
 from collections.abc import Callable, Iterable
@@ -11,6 +12,7 @@ from ml_collections import ConfigDict
 from jaxmer.datasets.corpora import builders
 from jaxmer.datasets.corpora.corpus import Corpus, Kind, locate
 from jaxmer.errors import JaxmerError
+from jaxmer.features import hub
 from jaxmer.readers import files
 
 CORPORA: dict[str, Corpus] = {}
@@ -73,6 +75,26 @@ def read(name: str, path: str = "") -> list[Any]:
     items, errors = files.separate(corpus.read(locate(corpus, path)))
     files.report_skipped(errors)
     return items
+
+
+def credits(sources: Iterable[dict[str, str]], used: Iterable[str]) -> list[dict[str, str]]:
+    """What to cite: `sources`, then the corpora and weights that `provenance.use` was given.
+
+    Returns:
+        The `name`, `license` and `citation` of each. Those with one citation share an entry.
+    """
+    named = (
+        CORPORA[name].credit if name in CORPORA else hub.credit(name)
+        for name in sorted(used)
+        if name in CORPORA or name.startswith(hub.SCHEME)
+    )
+    names = collections.defaultdict(list)
+    for each in {each["name"]: each for each in (*sources, *named)}.values():
+        names[each["license"], each["citation"]].append(each["name"])
+    return [
+        {"name": ", ".join(sharing), "license": terms, "citation": citation}
+        for (terms, citation), sharing in names.items()
+    ]
 
 
 def provenance(data: ConfigDict, used: Iterable[str]) -> dict[str, Any]:

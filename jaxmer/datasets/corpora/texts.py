@@ -204,3 +204,26 @@ def polarity(line: Segment) -> str:
     if line.label in _FIVE:
         return "positive" if line.label == "joy" else "negative"
     return line.label or ("" if any(applies for _, applies in line.labels) else "neutral")
+
+
+@register(
+    "files",
+    homepage="https://fasttext.cc/docs/en/pretrained-vectors.html",
+    license="CC BY-SA 3.0.",
+    citation="P. Bojanowski, E. Grave, A. Joulin and T. Mikolov. Enriching Word Vectors with "
+    "Subword Information. TACL 2017.",
+)
+def fasttext(folder: Path) -> list[Path]:
+    """Published word vectors, whose file or address `vectors.start` gives."""
+    return [folder]
+
+
+@register(
+    "files",
+    homepage="https://github.com/allenai/bilm-tf",
+    license="Apache 2.0.",
+    citation="M. E. Peters et al. Deep Contextualized Word Representations. NAACL 2018.",
+)
+def elmo(folder: Path) -> list[Path]:
+    """The published language model, whose file or address `elmo.weights` gives."""
+    return [folder]

@@ -12,7 +12,7 @@ import numpy as np
 import safetensors.numpy
 from ml_collections import ConfigDict
 
-from jaxmer import storage
+from jaxmer import provenance, storage
 from jaxmer.datasets import tokens
 from jaxmer.errors import JaxmerError
 from jaxmer.experiments.learners.base import Context
@@ -110,6 +110,7 @@ class Pretraining:
             # Published vectors are looked up for every word of the data, which trains nothing.
             texts = (*self.train, *self.validation, *self._words("test"))
             wanted = frozenset(word for text in texts for word in text)
+            provenance.use("fasttext")
             lexicon, table = subwords.read_fasttext(
                 downloads.locate(options.start), wanted, options.buckets
             )
@@ -182,6 +183,7 @@ class Pretraining:
 
     def _bilm_weights(self) -> dict[str, Any]:
         if file := self.config.elmo.weights:
+            provenance.use("elmo")
             options = elmo_models.options(self.workdir.path)
             return elmo_models.read_weights(downloads.locate(file), options)
         return dict(self.workdir.best("bilm").variables["params"]["pretrained"])
