@@ -2,9 +2,9 @@
 # Runs jaxmer under Slurm. Submit it from the checkout, or run it inside an allocation. The checkout,
 # the workdir and the data must be on a file system that all nodes see.
 #
-#   sbatch --nodes=4 --gpus-per-node=4 launch/slurm.sh --config=configs/audio.py:panda4q,pod
-#   sbatch --array=0-7 launch/slurm.sh sweep --config=configs/lyrics.py --grid=... --workdir=W
-#   sbatch --array=0-7 launch/slurm.sh predict music/ --out=results
+#   sbatch --nodes=4 --gpus-per-node=4 --cpus-per-task=16 launch/slurm.sh --config=configs/audio.py:panda4q,pod
+#   sbatch --array=0-7 --cpus-per-task=4 launch/slurm.sh sweep --config=configs/lyrics.py --grid=... --workdir=W
+#   sbatch --array=0-7 --cpus-per-task=4 launch/slurm.sh predict music/ --out=results
 #
 # Training has one process for each task. In an array, each job of sweep or predict does one shard.
 # Shortly before its time limit, a job is stopped and queued again.

@@ -11,7 +11,8 @@
 #   stop      has the job save and end
 #   delete    deletes the resource, which is charged for until then
 #
-# Options: --project=ID --type=v5litepod-16 --runtime=v2-alpha-tpuv5-lite --spot=true
+# Options: --project=ID --type=v5litepod-16 --spot=true
+#          --runtime=VERSION (by default, the one for JAX on that type)
 #          --corpora=gs://... (for JAXMER_CORPORA) --tries=20 --poll=30 (seconds) --dry-run
 #          --patience=900 (the seconds to wait for a preemption to be reported)
 set -euo pipefail
@@ -19,7 +20,7 @@ source "$(dirname "$0")/environment.sh"
 source "$(dirname "$0")/options.sh"
 FAILED=3 STOPPED=4 INTERRUPTED=5 BUSY=6 # The exit statuses of tpu_worker.sh.
 
-name= zone= project= type=v5litepod-16 runtime=v2-alpha-tpuv5-lite spot=false corpora=
+name= zone= project= type=v5litepod-16 runtime= spot=false corpora=
 tries=20 poll=30 patience=900
 read_options "name zone project type runtime spot corpora tries poll patience" "$@"
 action=${rest[0]:-}
@@ -35,6 +36,15 @@ if [[ $action =~ ^(run|train)$ ]]; then
     fail "give --workdir=gs://...: the workers share no disk, and lose theirs when preempted"
 elif ((${#rest[@]})); then
   fail "unexpected argument ${rest[0]}"
+fi
+if [[ -z $runtime && $action =~ ^(create|train)$ ]]; then
+  case $type in
+  v2-* | v3-* | v4-*) runtime=tpu-ubuntu2204-base ;;
+  v5litepod-*) runtime=v2-alpha-tpuv5-lite ;;
+  v5p-*) runtime=v2-alpha-tpuv5 ;;
+  v6e-*) runtime=v2-alpha-tpuv6e ;;
+  *) fail "no runtime is known for --type=$type (v2 to v4, v5litepod, v5p, v6e); give --runtime" ;;
+  esac
 fi
 place=("--zone=$zone" ${project:+"--project=$project"})
 archive=${TMPDIR:-/tmp}/jaxmer-$name-$$.tar.gz

@@ -105,6 +105,22 @@ def test_a_dry_run_calls_nothing(pod):
     assert not pod.read("calls")
 
 
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ([], "--runtime-version=v2-alpha-tpuv5-lite"),
+        (["--type=v4-32"], "--runtime-version=tpu-ubuntu2204-base"),
+        (["--type=v5p-32"], "--runtime-version=v2-alpha-tpuv5"),
+        (["--type=v6e-16"], "--runtime-version=v2-alpha-tpuv6e"),
+        (["--type=v9-8", "--runtime=mine"], "--runtime-version=mine"),
+        (["--type=v9-8"], "--runtime"),
+    ],
+)
+def test_the_runtime_follows_the_type(pod, options, said):
+    assert pod.run("create", *options, "--dry-run") == (said == "--runtime")
+    assert said in pod.read("said").split()
+
+
 @pytest.mark.slow
 def test_the_job_outlives_its_connections_and_never_starts_twice(pod):
     (pod.folder / "flaky").touch()
