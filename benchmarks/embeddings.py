@@ -74,6 +74,9 @@ def skipgram(folder: Path) -> Iterator[Round]:
     return _passes(lines, lines.task())
 
 
+skipgram_pod = skipgram  # At the settings of the preset `pod`.
+
+
 def skipgram_to_loss(folder: Path) -> Iterator[Round]:
     """A round is a whole run, from counting the words on."""
     lines = _Lines(folder)

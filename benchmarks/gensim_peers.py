@@ -47,6 +47,11 @@ def skipgram(folder: Path) -> Iterator[Round]:
     return _passes(folder, Word2Vec, 0.01, vector_size=200, negative=64)
 
 
+def skipgram_pod(folder: Path) -> Iterator[Round]:
+    """The preset's 16 shared negatives weigh as much as one, and gensim need draw only one."""
+    return _passes(folder, Word2Vec, 0.05, vector_size=200, negative=1)
+
+
 def subword(folder: Path) -> Iterator[Round]:
     return _passes(folder, FastText, 0.025, vector_size=300, negative=16, bucket=50_000)
 

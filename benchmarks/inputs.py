@@ -93,6 +93,10 @@ def skipgram_to_loss(folder: Path) -> None:
     _lines(folder, "greer,fast", changes)
 
 
+def skipgram_pod(folder: Path) -> None:
+    _lines(folder, "greer,pod")
+
+
 subword = skipgram
 
 

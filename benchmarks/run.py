@@ -68,6 +68,7 @@ _GENSIM, _TORCH = ("embeddings", "gensim_peers"), ("networks", "torch_peers")
 _BENCHMARKS = {
     "skipgram_to_loss": Benchmark(*_GENSIM, ["", "from_file"], 0.002),
     "skipgram": Benchmark(*_GENSIM, [""], 0.01),
+    "skipgram_pod": Benchmark(*_GENSIM, [""], 0.01),
     "subword": Benchmark(*_GENSIM, [""], 0.01),
     "bilstm": Benchmark(*_TORCH, ["", "compiled"], 0.1),
     "mel_cnn": Benchmark(
@@ -146,6 +147,8 @@ def _take_turns(name: str, folder: Path, sides: Sequence[tuple[str, str]]) -> li
                 rounds[number].append(done)
             else:
                 first.append(_seconds(Span(asked, done.span.ended)))
+                ready = f"  {module} {form}".rstrip()  # On a GPU, compiling takes most of a row.
+                print(f"{ready} is compiled, after {first[-1]:.0f} s.", file=sys.stderr)
     figures = []
     for timed, first_seconds, peak in zip(rounds, first, peaks, strict=True):
         rates = [each.work / _seconds(each.span) for each in timed]
@@ -265,7 +268,8 @@ def main(argv: list[str]) -> int:
             elif name == "sheets":
                 others["Sheets read in a second"] = read_sheets()
             else:
-                comparisons[name] = compare(name, on_gpu)
+                comparisons[name] = found = compare(name, on_gpu)
+                print(f"  Our ratio is {found.ratio:.2f}.", file=sys.stderr)
         except JaxmerError as error:
             sys.exit(f"error: {error}")
     if _JSON.value:

@@ -24,7 +24,13 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 _POOLS = ((2, 4), (3, 4), (2, 5), (2, 4), (4, 4))
 torch.set_num_threads(cores())
 torch.backends.cudnn.benchmark = True
-torch.set_float32_matmul_precision("high" if DEVICE == "cuda" else "highest")  # As in JAX.
+torch.set_float32_matmul_precision("high" if DEVICE == "cuda" else "highest")  # As we train.
+
+
+def _full_precision() -> None:
+    """Our inference does without TF32, so that a GPU's scores are a CPU's."""
+    torch.set_float32_matmul_precision("highest")
+    torch.backends.cudnn.allow_tf32 = False
 
 
 def _load(path: Path) -> Tensors:
@@ -232,6 +238,7 @@ def _use_onednn(layer: torch.nn.Linear) -> None:
 def bert(folder: Path, compiled: bool = False, onednn: bool = False) -> Iterator[Round]:
     import transformers
 
+    _full_precision()
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     options = {"num_hidden_layers": 11, "add_pooling_layer": False, "attn_implementation": "sdpa"}
@@ -279,6 +286,7 @@ def musicnn(folder: Path, compiled: bool = False, onednn: bool = False) -> Itera
     """librosa reads the files and makes the spectrograms, as in the authors' own package."""
     import librosa
 
+    _full_precision()
     stored, frames = _load(folder / "weights"), 187
     weights = {name: value.detach() for name, value in learnable(stored).items()}
     temporal = [f"front_end/temporal_{size}" for size in (128, 64, 32)]
@@ -319,7 +327,7 @@ def musicnn(folder: Path, compiled: bool = False, onednn: bool = False) -> Itera
             y=patches, sr=16_000, n_fft=512, hop_length=256, n_mels=96, pad_mode="reflect"
         )
         mel = torch.log10(1 + 10_000 * torch.from_numpy(power).to(DEVICE)).mT.contiguous()
-        return torch.cat(list(map(apply, mel.split(1)))).cpu()
+        return torch.cat(list(map(apply, mel.split(1 if DEVICE == "cpu" else 16)))).cpu()
 
     while True:
         span, found = measured(lambda: torch.cat(list(map(encode, files))))

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import hashlib
+import itertools
 import json
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -221,11 +222,18 @@ class TextEncoder:
         count = max(1, (_CPU_BATCH if jax.default_backend() == "cpu" else _BATCH) // length)
         count = min(count, 1 << (len(rows) - 1).bit_length())
         firsts = range(0, len(rows), count)
-        for first in tqdm.tqdm(firsts, desc="Encoding", leave=False, disable=None, delay=5):
+
+        def dispatch(first: int) -> tuple[list[jax.Array], dict[int, tuple[int, slice]]]:
             batch, places = packed(windows, rows[first : first + count], (count, length))
             with full_precision():
                 states = bert.hidden_states(self.options, self.weights, batch)
-            found = np.concatenate([states[layer - 1] for layer in self.layer_numbers], axis=-1)
+            return [states[layer - 1] for layer in self.layer_numbers], places
+
+        # The device computes the next batch while this one is fetched and pooled.
+        shown = tqdm.tqdm(firsts, desc="Encoding", leave=False, disable=None, delay=5)
+        batches = itertools.chain(map(dispatch, shown), [([], {})])
+        for (states, places), _ in itertools.pairwise(batches):
+            found = np.concatenate(states, axis=-1)
             yield from ((*starts[item], found[place]) for item, place in places.items())
 
     def quantise(self, folder: Path) -> "TextEncoder":

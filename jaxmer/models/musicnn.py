@@ -39,7 +39,7 @@ They were trained on the tags of the Million Song Dataset and of MagnaTagATune.
 _BLOCK = 4_000  # Levels are measured over this many samples.
 _EDGE = 0.03  # Sound begins at the first sample above this share of the level, and ends likewise.
 _QUIET = 0.01  # A patch below this share of the level is a pause.
-_BATCH = 2  # Every call has this many patches, so one shape is compiled.
+_CPU_BATCH, _BATCH = 2, 16  # Every call has this many patches, so one shape is compiled.
 
 _batch_norm = functools.partial(nn.BatchNorm, epsilon=1e-3)
 
@@ -200,9 +200,9 @@ def cut(samples: np.ndarray, hop: float = PATCH_SECONDS) -> Patches:
 
 def map_patches(function: Callable[[np.ndarray], Any], patches: Patches) -> Any:
     """Applies a compiled function to a few patches at a time, and joins its trees of arrays."""
-    outputs = []
-    for start in range(0, len(patches), _BATCH):
-        batch = np.resize(patches[start : start + _BATCH], (_BATCH, PATCH_SAMPLES))
+    outputs, size = [], _CPU_BATCH if jax.default_backend() == "cpu" else _BATCH
+    for start in range(0, len(patches), size):
+        batch = np.resize(patches[start : start + size], (size, PATCH_SAMPLES))
         outputs.append(jax.device_get(function(batch)))
     return jax.tree.map(lambda *parts: np.concatenate(parts)[: len(patches)], *outputs)
 

@@ -19,6 +19,11 @@ def masked_mean(x: Sequences, weights: Array) -> Float[Array, "batch width"]:
     return jnp.einsum("bt,btw->bw", weights, x) / jnp.maximum(weights.sum(1, keepdims=True), 1)
 
 
+def _unroll() -> int:
+    """A GPU's step is mostly the launch of its kernels. More steps at once are slow to compile."""
+    return 4 if jax.default_backend() == "gpu" else 1
+
+
 def gru_states(projected: Array, kernel: Array, bias: Array, reverse: bool) -> Array:
     """A GRU's states `[time, batch, hidden]`, from the projected inputs of its three gates."""
 
@@ -29,7 +34,7 @@ def gru_states(projected: Array, kernel: Array, bias: Array, reverse: bool) -> A
         return h, h
 
     zeros = jnp.zeros((projected.shape[1], len(kernel)))
-    return jax.lax.scan(step, zeros, projected, reverse=reverse)[1]
+    return jax.lax.scan(step, zeros, projected, reverse=reverse, unroll=_unroll())[1]
 
 
 def lstm_states(projected: Array, kernel: Array, reverse: bool) -> Array:
@@ -43,7 +48,7 @@ def lstm_states(projected: Array, kernel: Array, reverse: bool) -> Array:
         return (h, c), h
 
     zeros = jnp.zeros((projected.shape[1], len(kernel)))
-    return jax.lax.scan(step, (zeros, zeros), projected, reverse=reverse)[1]
+    return jax.lax.scan(step, (zeros, zeros), projected, reverse=reverse, unroll=_unroll())[1]
 
 
 class Recurrent(nn.Module):
