@@ -169,6 +169,34 @@ def mean_auc(sample: Sample) -> np.ndarray:
     return _mean_of_defined(label_auc(sample), 0.5)
 
 
+def label_pr_auc(sample: Sample) -> np.ndarray:
+    """For each label, the average precision: the mean precision at each positive's own score.
+
+    As in scikit-learn, it is not interpolated, and tied examples share a threshold. Like AUC, it is
+    NaN unless the label has both positive and negative examples.
+    """
+
+    def at_least(outputs: np.ndarray, rows: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+        """`[thresholds, draws]`: the weight of those `rows` whose output reaches each."""
+        rows = rows[np.argsort(-outputs[rows])]
+        reached = np.searchsorted(-outputs[rows], -thresholds, "right")
+        return np.asarray(np.cumsum(sample.weights[rows], 0)[reached - 1])
+
+    columns = []
+    for truth, outputs in zip(sample.truth.T, sample.predictions.outputs.T, strict=True):
+        positive, known = np.flatnonzero(truth == 1), np.flatnonzero(~np.isnan(truth))
+        hits, retrieved = (at_least(outputs, rows, outputs[positive]) for rows in (positive, known))
+        weights = sample.weights[positive]
+        positives = weights.sum(0) * ((truth == 0) @ sample.weights > 0)
+        columns.append(_ratio((weights * _ratio(hits, retrieved)).sum(0), positives, np.nan))
+    return np.stack(columns, 1)
+
+
+def mean_pr_auc(sample: Sample) -> np.ndarray:
+    """The mean over classes of the average precision of each against the rest."""
+    return _mean_of_defined(label_pr_auc(sample))
+
+
 def _label_counts(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
     given = sample.predictions.outputs > 0.5
     return 2 * sample.sum(given * sample.truth), sample.sum(given + sample.truth)
@@ -259,9 +287,11 @@ METRICS: dict[Kind, dict[str, Metric]] = {
         "macro_recall": Metric("Recall", macro_recall, shown=False),
         "kappa": Metric("Kappa", within_folds(kappa), shown=False),
         "auc": Metric("AUC", within_folds(mean_auc)),
+        "pr_auc": Metric("PR-AUC", within_folds(mean_pr_auc), shown=False),
     },
     "multi_label": {
         "auc": Metric("AUC", within_folds(label_auc), per_name=True, chance=0.5),
+        "pr_auc": Metric("PR-AUC", within_folds(label_pr_auc), per_name=True),
         "macro_f1": Metric("Macro-F1", label_macro_f1),
         "micro_f1": Metric("Micro-F1", label_micro_f1),
     },
@@ -297,7 +327,7 @@ def tested(target: Target) -> list[str]:
     """The scores on which two models are tested against each other."""
     if target.is_regression:
         return [f"r2_{name}" for name in target.names]
-    return list(METRICS[target.kind])[:2]
+    return ["macro_f1", "accuracy"] if target.kind == "classes" else ["auc", "pr_auc", "macro_f1"]
 
 
 def _score(sample: Sample) -> dict[str, np.ndarray]:

@@ -56,7 +56,11 @@ def made_up(kind, size=60):
 
 def reference(made):
     if made.target.kind == "classes":
-        return {"auc": metrics.roc_auc_score(np.eye(2)[made.labels], made.outputs)}
+        pair = np.eye(2)[made.labels], made.outputs
+        return {
+            "auc": metrics.roc_auc_score(*pair),
+            "pr_auc": metrics.average_precision_score(*pair),
+        }
     known = ~np.isnan(made.labels)
     pairs = [(made.labels[rows, n], made.outputs[rows, n]) for n, rows in enumerate(known.T)]
     truth, outputs = pairs[0]
@@ -64,6 +68,8 @@ def reference(made):
         return {
             "auc_a": metrics.roc_auc_score(truth, outputs),
             "auc": np.mean([metrics.roc_auc_score(*pair) for pair in pairs]),
+            "pr_auc_a": metrics.average_precision_score(truth, outputs),
+            "pr_auc": np.mean([metrics.average_precision_score(*pair) for pair in pairs]),
             "macro_f1": np.mean([metrics.f1_score(t, o > 0.5) for t, o in pairs]),
             "micro_f1": metrics.f1_score(made.labels[known], made.outputs[known] > 0.5),
         }
@@ -104,8 +110,9 @@ def test_ranks_and_correlations_are_weighted_means_over_folds_also_in_a_resample
             for values, fold in zip(each, folds, strict=True):
                 values["kappa"] = metrics.cohen_kappa_score(fold.labels, fold.predicted)
         elif kind == "multi_label":
-            del found["auc"]
-        means = ("auc", "kappa") if kind == "classes" else ("auc_a", "pearson_a", "ccc_a")
+            del found["auc"], found["pr_auc"]
+        means = ("auc", "pr_auc", "kappa")
+        means = means if kind == "classes" else ("auc_a", "pr_auc_a", "pearson_a", "ccc_a")
         return found | {
             name: np.average([values[name] for values in each], weights=labelled)
             for name in means
@@ -152,6 +159,14 @@ def test_a_label_that_no_example_has_gets_no_auc_and_stays_out_of_the_mean():
     made.labels[:, 1] = 0
     found = scores.summarise(made)
     assert (found["auc"], "auc_=b" in found) == (found["auc_a"], False)
+    assert (found["pr_auc"], "pr_auc_=b" in found) == (found["pr_auc_a"], False)
+
+
+def test_the_pr_auc_of_a_constant_is_the_share_of_positives():
+    made = made_up("multi_label")
+    found = scores.summarise(made.with_outputs(np.full_like(made.outputs, 0.3)))
+    assert found["pr_auc"] == pytest.approx(np.nanmean(made.labels, 0).mean())
+    assert found["pr_auc_ci95"][0] < found["pr_auc"] < found["pr_auc_ci95"][1]
 
 
 @pytest.mark.parametrize("kind", scores.METRICS)
