@@ -49,6 +49,9 @@ def get_config(presets: str = "") -> ConfigDict:
     data.segment_seconds = 30.0
     data.lag_seconds = 2.5  # A rating over time belongs to the sound this many seconds before it.
     data.whisper = ""  # A Whisper model that transcribes recordings which have no lyrics.
+    # "given" keeps the data's own split if it has one. "grouped" splits by artist and song. A
+    # corpus's other official splits go by name, as "split-1" or "40_30_30".
+    data.split = "given"
     data.folds = 1  # How many of five splits by artist to run. Five test every clip once.
     data.split_seed = 0  # The seed of the split.
 
@@ -75,6 +78,7 @@ def get_config(presets: str = "") -> ConfigDict:
     return settings.apply_presets(config, ",".join(chosen), _PRESETS)
 
 
+_WITH_LYRICS = {"data.modalities": "lyrics,audio"}
 _PRESETS = {
     "panda4q": settings.preset({"data.corpus": "panda4q", "data.whisper": "openai/whisper-tiny"}),
     "mirex_like": settings.preset(
@@ -84,12 +88,20 @@ _PRESETS = {
     "deam": settings.preset(
         {"data.corpus": "deam", "data.target": "valence_arousal", "data.modalities": "chords,audio"}
     ),
+    "pmemo": settings.preset(
+        {"data.corpus": "pmemo", "data.target": "valence_arousal", **_WITH_LYRICS}
+    ),
+    **{  # MERGE's official splits share artists.
+        name: settings.preset({"data.corpus": name, "data.split": "grouped", **_WITH_LYRICS})
+        for name in ("merge_bimodal", "merge_bimodal_balanced")
+    },
     "valence_arousal": settings.preset({"data.target": "valence_arousal"}),
     "over_time": settings.preset(
         {"data.target": "valence_arousal_over_time"}, refines=["valence_arousal"]
     ),
     "passages": settings.preset({"lyrics.model": "passages"}),
     "audio_only": settings.preset({"data.modalities": "audio", "data.whisper": ""}),
+    "given_split": settings.preset({"data.split": "given"}),
     "five_folds": settings.preset({"data.folds": 5}),
     **{name: settings.preset({}) for name in _OF_AUDIO},
 }

@@ -49,7 +49,8 @@ def get_config(presets: str = "") -> ConfigDict:
     data.classes = ""  # The labels that may occur, separated by commas. By default any may.
     data.label_column = ""  # The label column, if it has an unusual name or there are several.
     data.target = "emotion"  # What to predict: "emotion", "multi_label" or "valence_arousal".
-    # "given" keeps the data's own split if it has one. "grouped" splits by artist and song.
+    # "given" keeps the data's own split if it has one. "grouped" splits by artist and song. A
+    # corpus's other official splits go by name, as "split-1" or "40_30_30".
     data.split = "given"
     data.split_seed = 0  # The seed of the split.
     data.segment_seconds = 30.0  # Timed lines are joined into segments about this long.
@@ -135,6 +136,17 @@ _PRESETS: dict[str, Callable[[ConfigDict], None]] = {
     "moody4q": _corpus("moody4q", {"data.split": "grouped"}),
     "nju_musicmood": _corpus("nju_musicmood", {"data.split": "grouped"}),
     "mirex_like": _corpus("mirex_like", {"data.split": "grouped"}),
+    **{
+        name: _corpus(name, {"data.split": "grouped"})
+        for name in (
+            "merge_lyrics",
+            "merge_lyrics_balanced",
+            "merge_bimodal",
+            "merge_bimodal_balanced",
+        )
+    },
+    "pmemo": _corpus("pmemo", {"data.target": "valence_arousal"}),
+    "pmemo_lyrics": _corpus("pmemo_lyrics", {"data.target": "valence_arousal"}),
     "edmonds": _corpus("edmonds", {**_MULTI_LABEL, "data.split": "grouped"}),
     "brighter": _corpus("brighter", {**_MULTI_LABEL, **_MANY_LANGUAGES}),
     "goemotions": _corpus("goemotions", {"train.patience": 2, "train.class_weights": 0.5}),

@@ -76,6 +76,7 @@ def load(
         folds = partition.for_testing(songs, given)
     else:
         folds = partition.split(songs, given, data, steps.skipped, is_text=is_text)
+        notes += targets.drop_unlearned(heads, songs, folds)
 
     examples, cut, owners = _examples(songs, folds[0], steps)
     folds, of_head = folds[:, owners], np.array([each.head for each in songs])[owners]

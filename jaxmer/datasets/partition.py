@@ -61,7 +61,7 @@ def group(songs: LabelledSongs, *, by_words: bool) -> None:
 
 def with_given_splits(songs: LabelledSongs, data: ConfigDict) -> set[str]:
     """The names of the sources whose own split is to be kept."""
-    if data.get("split", "given") != "given":
+    if data.get("split") == "grouped":
         return set()
     having = (each.source for each in songs if each.song.split)
     return {source.name for source in having if not (source.held_out or source.train_only)}

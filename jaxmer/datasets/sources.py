@@ -179,7 +179,8 @@ def named(data: ConfigDict, only: str, *, merged: bool) -> list[Source]:
         raise JaxmerError("--config.data.test_corpora needs another corpus to learn from")
     if is_text and wanted.target == CURVES:
         raise JaxmerError(f"--config.data.target={CURVES} is for the audio and fusion jobs")
-    if data.path and len(names) > (not is_text):
+    fetched = (corpus.url or corpus.built_in for corpus in map(corpora.get, names))
+    if data.path and (names[1:] or (is_text and any(fetched))):
         hint = "; more text can go in --config.data.unlabelled" if is_text else ""
         what = "several corpora" if names[1:] else "a corpus"
         raise JaxmerError(f"give {what} or --config.data.path, not both{hint}")
@@ -197,6 +198,9 @@ def named(data: ConfigDict, only: str, *, merged: bool) -> list[Source]:
         found.append(
             Source(corpus, asked, "" if merged else name, name in held_out, name in train_only)
         )
+    known = ["given", "grouped", *(x for each in found if each.corpus for x in each.corpus.splits)]
+    if (split := data.get("split", "given")) not in known:
+        raise JaxmerError(f"--config.data.split must be one of {', '.join(known)}, not {split!r}")
     return found or [Source(None, wanted)]
 
 
@@ -210,9 +214,10 @@ def _find(source: Source, data: ConfigDict, only: str) -> tuple[Path, labelled.F
     wanted = source.wanted
     if source.corpus:
         root = corpora.locate(source.corpus, data.path)
+        split = [name for name in source.corpus.splits if name == data.get("split")]
         return root, (
             item.labelled_by(wanted.column) if isinstance(item, Song) and item.recording else item
-            for item in source.corpus.read(root)
+            for item in source.corpus.read(root, *split)
         )
     if data.path:
         root = corpora.existing(data.path)

@@ -62,6 +62,33 @@ def choose(songs: Sequence[LabelledSong], trained: Sequence[str] | None) -> dict
     return heads
 
 
+def drop_unlearned(
+    heads: dict[str, Target], songs: Sequence[LabelledSong], folds: np.ndarray
+) -> list[str]:
+    """Takes out of `heads` a corpus's labels that a fold cannot learn, as in a partial copy.
+
+    Args:
+        heads: Each head's target. Labels that the user named, and the user's own data, are kept.
+        songs: Those of all heads.
+        folds: `[folds, songs]`, each song's part.
+
+    Returns:
+        A note for each head that lost some.
+    """
+    notes = []
+    for head, source in {each.head: each.source for each in songs}.items():
+        if heads[head].kind != "multi_label" or not source.corpus or source.wanted.names:
+            continue
+        learned = names = set(heads[head].names)
+        for parts in folds:
+            train = (x for x, part in zip(songs, parts, strict=True) if part == "train")
+            learned = learned & {name for x in train if x.head == head for name in _present(x.song)}
+        if learned and (absent := ", ".join(sorted(names - learned))):
+            heads[head] = Target("multi_label", sorted(learned))
+            notes.append(f"These labels have no training example, and are left out: {absent}.")
+    return notes
+
+
 def labels_of(target: Target, lines: Sequence[Segment], own: np.ndarray) -> np.ndarray:
     """A head's `Dataset.labels`. Those of the lines outside the mask `own` are unknown."""
     lines = [line if mine else Segment() for line, mine in zip(lines, own, strict=True)]

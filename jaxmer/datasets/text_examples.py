@@ -24,7 +24,7 @@ class TextExamples(Examples):
 
     def label(self, song: Song, source: Source) -> Iterator[LabelledSong]:
         """Keeps the lines that have words and a label, cleaned."""
-        for text in _lyrics_of(song) if song.recording else [song]:
+        for text in labelled.lyrics_of(song) if song.recording else [song]:
             if lines := tuple(self._usable(text.lines, source.wanted.target)):
                 kept = dataclasses.replace(text, lines=lines)
                 yield LabelledSong(kept, source, excerpt=is_excerpt(song, source))
@@ -105,18 +105,6 @@ class TextExamples(Examples):
         more = _unrelated(itertools.chain(*map(_unlabelled, self.unlabelled)), apart)
         cut = (line for song in more for line in song.segments(words=self.data.segment_words))
         return dataclasses.replace(found, unlabelled=[tokens.clean(line.text) for line in cut])
-
-
-def _lyrics_of(recording: Song) -> Iterator[Song]:
-    """The lyrics that a corpus holds beside a recording, with that recording's labels."""
-    if not isinstance(recording.lyrics, Path):
-        return
-    with files.reading(recording.lyrics):
-        texts = lyric_files.read_lyrics(recording.lyrics)
-    names = (recording.title, recording.artist)
-    for text in texts:
-        lines = labelled.label_lines(text.lines, recording)
-        yield Song(recording.id, lines, *names, text.duration, recording.split)
 
 
 def _unlabelled(name: str) -> list[Song]:

@@ -30,7 +30,6 @@ Run = runner.Run[Context]
 _LIMITS = {
     **optimisers.LIMITS,
     "levels": ("song,segment", "segment,song", "segment", "song,clips", "clips,song", "clips"),
-    "data.split": ("given", "grouped"),
     "data.split_seed": (0, 2**31 - 1),
     "data.folds": (1, 5),
     "data.segment_seconds": (0, 86_400),

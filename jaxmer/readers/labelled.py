@@ -171,6 +171,8 @@ class _Index:
             yield "file", file
             for name in (place.as_posix(), (place.parent / stem).as_posix(), file.name, stem):
                 yield "name", _plain(name)
+            if file.stem.endswith(".low"):  # MTG-Jamendo's small MP3s share the others' tables.
+                yield "name", _plain(place.with_stem(file.stem.removesuffix(".low")).as_posix())
             if file.stem.isdecimal():  # A spreadsheet drops the zeros of 007.
                 yield "number", file.stem.lstrip("0")
 
@@ -262,3 +264,15 @@ def label_lines(lines: Sequence[Segment], song: Song) -> tuple[Segment, ...]:
         )
 
     return tuple(map(labelled, lines))
+
+
+def lyrics_of(song: Song) -> Iterator[Song]:
+    """The `lyrics` that a corpus gives a song, as a file or as plain words, with its labels."""
+    if isinstance(song.lyrics, Path):
+        with files.reading(song.lyrics):
+            texts = lyric_files.read_lyrics(song.lyrics)
+    else:
+        texts = [Song(song.id, (Segment(song.lyrics),))] if song.lyrics else []
+    for text in texts:
+        lines = label_lines(text.lines, song)
+        yield Song(song.id, lines, song.title, song.artist, text.duration, song.split)

@@ -37,12 +37,14 @@ class Corpus:
         classes: The values of `label`.
         labels: The emotions in `labels`.
         scale: The lowest and highest valence and arousal, if it has them.
+        splits: The names of its official splits, if it has several. `read` then also takes one,
+            and by default reads the first.
         model_labelled: Whether a model gave its labels. No run then tests on it.
     """
 
     name: str
     kind: Kind
-    read: Callable[[Path], Iterable[Any]] = lambda _: ()
+    read: Callable[..., Iterable[Any]] = lambda _: ()
     description: str = ""
     license: str = ""
     citation: str = ""
@@ -55,6 +57,7 @@ class Corpus:
     classes: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()
     scale: tuple[float, float] | None = None
+    splits: tuple[str, ...] = ()
     model_labelled: bool = False
 
     @property

@@ -25,6 +25,9 @@ NO_VALUE = frozenset(
 ) | {"#DIV/0!", "#ERROR!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"}
 """What pandas, R, databases and spreadsheets write for a missing value. It reads as empty."""
 
+TAG_CATEGORY = re.compile(r"\b(?:mood/theme|genre|instrument)---")
+"""It starts each of MTG-Jamendo's tags, which have a cell each, from the last heading onwards."""
+
 csv.field_size_limit(max(csv.field_size_limit(), files.MAX_TABLE_BYTES))
 
 Columns = Mapping[str, Sequence[str]]
@@ -139,7 +142,10 @@ def _table(path: Path, header: _Row, rows: Iterable[_Row], columns: Columns, rag
             raise FileError(path, "column occurs twice", titles[place], line=line)
     spare = {t: place for place, t in enumerate(titles) if t and place not in places.values()}
     table = Cells(line, frozenset(places), [], {title: [] for title in spare})
+    last = max(place for place, title in enumerate(titles) if title)
     for number, cells in rows:
+        if cells[last + 1 :] and TAG_CATEGORY.match(cells[last]):
+            cells = [*cells[:last], ";".join(filter(None, cells[last:]))]
         if any(cells[len(titles) :]) and not ragged:
             detail = (
                 f"{len(cells)} under {len(titles)} headings; quote text that holds the separator"

@@ -35,6 +35,7 @@ COLUMNS: tables.Columns = {
     "artist": (
         *("artist", "artists", "artist_name", "artist_names", "track_artist"),
         *("song_artist", "singer", "singers", "performer", "performers", "band", "album_artist"),
+        "artist_id",
     ),
     "title": _TITLES,
     "album": ("album", "album_name", "album_title"),
@@ -77,6 +78,8 @@ def read_songs(
     target = wanted.target if wanted else ""
     if wanted and wanted.column:
         columns = {**columns, "label": (wanted.column,)}
+    elif target == MULTI_LABEL:
+        columns = {**columns, "label": (*columns["label"], "tags")}
     needed = {CLASSES: ("label",), RATINGS: DIMENSIONS}.get(target, ())
     table = _open(path, columns, required, needed)
     several = (
@@ -188,6 +191,8 @@ def _open(
             raise error from None
         if table.present.issuperset(DIMENSIONS):
             detail = f"for its valence and arousal, set --config.data.target={RATINGS}"
+        elif "tags" in map(tables.heading_key, table.others):
+            detail = f"for its tags, set --config.data.target={MULTI_LABEL}"
         elif len(labels.emotion_columns(table)) > 1:
             detail = f"for its columns of emotions, set --config.data.target={MULTI_LABEL}"
         else:

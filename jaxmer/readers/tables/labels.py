@@ -68,7 +68,8 @@ def split_among(folders: Iterable[str]) -> str:
 
 
 def plain(cell: str) -> str:
-    """A name or whole number, without what spreadsheets add to it."""
+    """A name or whole number, without what spreadsheets add to it, or a tag's category."""
+    cell = tables.TAG_CATEGORY.sub("", cell)
     return re.sub(r"(?<=\d)[.,]0+$", "", cell.casefold().replace("−", "-"))
 
 
