@@ -36,7 +36,7 @@ def get_config(presets: str = "") -> ConfigDict:
     data.corpus = ""  # The public corpora to read, separated by commas. Presets set this.
     data.path = ""  # Your own manifest with a label column, or a folder for each class.
     data.labels = ""  # A table that labels the files of that folder.
-    # What to learn: "emotion" (one class), "valence_arousal", or "valence_arousal_over_time".
+    # What to learn: "emotion" (one class), "regression" or "regression_over_time".
     data.target = "emotion"
     data.modalities = "chords,lyrics,audio"  # The inputs that get a model.
     data.complete = False  # Whether to leave out the songs that lack one of those inputs.
@@ -44,7 +44,9 @@ def get_config(presets: str = "") -> ConfigDict:
     data.separator = ""  # An export of configs/separation.py, in place of the one that ships.
     data.stems = ""  # A folder of another separator's <name>/vocals.wav, in place of separating.
     data.classes = ""  # The labels that may occur, separated by commas. By default any may.
-    data.label_column = ""  # The label column, if it has an unusual name or there are several.
+    # The label column, if its name is unusual; or columns of ratings or of soft labels, separated
+    # by commas. A regression's are by default valence and arousal.
+    data.label_column = ""
     # Lines of synced lyrics, and ratings over time, are cut into clips about this long.
     data.segment_seconds = 30.0
     data.lag_seconds = 2.5  # A rating over time belongs to the sound this many seconds before it.

@@ -47,8 +47,10 @@ def get_config(presets: str = "") -> ConfigDict:
     data.path = ""  # Your own table, or your folder of lyric files.
     data.labels = ""  # A table that labels the files of that folder.
     data.classes = ""  # The labels that may occur, separated by commas. By default any may.
-    data.label_column = ""  # The label column, if it has an unusual name or there are several.
-    data.target = "emotion"  # What to predict: "emotion", "multi_label" or "valence_arousal".
+    # The label column, if its name is unusual; or columns of ratings or of soft labels, separated
+    # by commas. A regression's are by default valence and arousal.
+    data.label_column = ""
+    data.target = "emotion"  # What to predict: "emotion", "multi_label" or "regression".
     # "given" keeps the data's own split if it has one. "grouped" splits by artist and song. A
     # corpus's other official splits go by name, as "split-1" or "40_30_30".
     data.split = "given"

@@ -24,8 +24,10 @@ def get_config(presets: str = "") -> ConfigDict:
     data.corpus = ""  # Public corpora with one kind of label, in place of your own data.
     data.path = ""  # Your own table, manifest, or folder of lyrics or recordings.
     data.labels = ""  # A table that labels the files of that folder.
-    data.label_column = ""  # The label column, if it has an unusual name or there are several.
-    # The labels are "emotion", "multi_label" or "valence_arousal". By default the columns decide.
+    # The label column, if its name is unusual; or columns of ratings or of soft labels, separated
+    # by commas. A regression's are by default the model's own.
+    data.label_column = ""
+    # The labels are "emotion", "multi_label" or "regression". By default the columns decide.
     data.target = ""
     # "lyrics" reads only words, and "songs" also sound and chords. By default the data decides.
     data.input = ""

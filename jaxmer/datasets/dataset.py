@@ -107,6 +107,8 @@ class Dataset:
         folds: `[folds, examples]`: "train", "validation", "test", or empty for none of them.
         several_heads: The `heads`, if the corpora differ in their kind or names of label.
             `target` and `labels` are then those of the first.
+        shares: For each head of classes that has soft labels, `[examples, names]` that sum to 1.
+            Its `labels`, by which it is scored, are the likeliest classes.
         chords: `[examples, features]` of `harmony.in_context`, NaN where there are no chords;
             or None if they were not read.
         has_audio: `[examples]`, or None if all have it or none has.
@@ -125,6 +127,7 @@ class Dataset:
     _: dataclasses.KW_ONLY
     frame_seconds: float = 0.0
     several_heads: Mapping[str, tuple[Target, np.ndarray]] = dataclasses.field(default_factory=dict)
+    shares: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     chords: np.ndarray | None = None
     has_audio: np.ndarray | None = None
     forms: Mapping[str, AudioStore] = dataclasses.field(default_factory=dict)
@@ -155,15 +158,22 @@ class Dataset:
             summary=summary,
             frame_seconds=self.frame_seconds if target.kind == "frame_regression" else 0.0,
             several_heads={},
+            shares={"": self.shares[name]} if name in self.shares else {},
         )
+
+    @property
+    def training_labels(self) -> np.ndarray:
+        """What a loss takes: the soft labels of its classes if it has any, or else `labels`."""
+        return self.shares.get(next(iter(self.heads)), self.labels)
 
     def plain(self) -> list[Any]:
         """Each example's label as a JSON value."""
         return to_plain(self.target, self.labels)
 
     def plain_heads(self) -> list[Any]:
-        """As `plain`; but with several heads, each example has a list of its labels in all."""
+        """As `plain`; but with several heads or soft labels, each example has a list of all."""
         plain = [to_plain(*head) for head in self.heads.values()]
+        plain += [to_plain(Target("regression"), self.shares[name]) for name in sorted(self.shares)]
         return list(zip(*plain, strict=True)) if plain[1:] else plain[0]
 
     @functools.cached_property
@@ -234,6 +244,10 @@ class Dataset:
                 name: dataclasses.asdict(target) | {"labels": to_plain(target, labels)}
                 for name, (target, labels) in self.heads.items()
             }
+        if self.shares:
+            record["shares"] = {
+                n: to_plain(Target("regression"), x) for n, x in self.shares.items()
+            }
         if self.chords is not None:
             record["chords"] = to_plain(Target("regression"), self.chords)
             record["has_audio"] = self.present["audio"].tolist()
@@ -259,6 +273,7 @@ class Dataset:
             summary,
             frame_seconds=record["frame_seconds"],
             several_heads=heads,
+            shares={name: np.array(rows, float) for name, rows in record.get("shares", {}).items()},
             chords=np.array(record["chords"], float) if "chords" in record else None,
             has_audio=np.array(record["has_audio"]) if "has_audio" in record else None,
             grouping=record["grouping"],

@@ -67,6 +67,7 @@ def load(
         if migrations.keeps_its_examples(stored, *known, tokens.words, labels.read_label):
             return steps.restore(Dataset.from_json(stored), songs)
 
+    targets.require_varied(() if trained else songs)
     targets.assign_heads(songs)
     given = partition.with_given_splits(songs, data) if is_text or not trained else set()
     songs, notes = steps.deduplicate(songs, given)
@@ -84,8 +85,10 @@ def load(
         head: (target, targets.labels_of(target, cut, of_head == head))
         for head, target in heads.items()
     }
+    soft = {x.head for x in songs if x.source.wanted.numbers and heads[x.head].kind == "classes"}
+    shares = {head: targets.shares_of(*labelled[head], cut) for head in soft if not trained}
     for head in () if trained else {each.head for each in songs if not each.source.held_out}:
-        targets.require_learned(*labelled[head], folds, head)
+        targets.require_learned(*labelled[head], folds, head, soft=head in soft)
 
     target, values = next(iter(labelled.values()))
     credited = [each.source.corpus.name for each in songs if each.source.corpus]
@@ -98,7 +101,7 @@ def load(
         notes=notes,
     )
     several = labelled if len(labelled) > 1 else {}
-    found = Dataset(examples, target, values, folds, about, several_heads=several)
+    found = Dataset(examples, target, values, folds, about, several_heads=several, shares=shares)
     return steps.complete(found, [songs[owner] for owner in owners], cut)
 
 

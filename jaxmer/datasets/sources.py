@@ -15,7 +15,8 @@ from jaxmer.datasets import corpora, starter
 from jaxmer.datasets.dataset import Dataset
 from jaxmer.datasets.sounds import Form
 from jaxmer.errors import FileError, JaxmerError
-from jaxmer.music.songs import CLASSES, CURVES, TARGETS, Segment, Song
+from jaxmer.music.emotions import DIMENSIONS
+from jaxmer.music.songs import CLASSES, CURVES, TARGETS, Curve, Segment, Song
 from jaxmer.readers import files, labelled
 from jaxmer.readers.tables import labels
 from jaxmer.readers.tables.labels import Wanted
@@ -169,7 +170,7 @@ def named(data: ConfigDict, only: str, *, merged: bool) -> list[Source]:
         known = ", ".join(TARGETS)
         raise JaxmerError(f"--config.data.target must be one of {known}, not {target!r}")
     classes = tuple(map(labels.plain, settings.split_names(data.get("classes", ""))))
-    wanted = Wanted(target, data.get("label_column", ""), classes)
+    wanted = Wanted(TARGETS[target], data.get("label_column", ""), classes)
     held_out = settings.split_names(data.get("test_corpora", ""))
     names = settings.split_names(",".join([data.corpus, *held_out]))
     train_only = settings.split_names(data.get("train_corpora", ""))
@@ -178,7 +179,7 @@ def named(data: ConfigDict, only: str, *, merged: bool) -> list[Source]:
     if held_out and held_out == names:
         raise JaxmerError("--config.data.test_corpora needs another corpus to learn from")
     if is_text and wanted.target == CURVES:
-        raise JaxmerError(f"--config.data.target={CURVES} is for the audio and fusion jobs")
+        raise JaxmerError(f"--config.data.target={target} is for the audio and fusion jobs")
     fetched = (corpus.url or corpus.built_in for corpus in map(corpora.get, names))
     if data.path and (names[1:] or (is_text and any(fetched))):
         hint = "; more text can go in --config.data.unlabelled" if is_text else ""
@@ -194,7 +195,7 @@ def named(data: ConfigDict, only: str, *, merged: bool) -> list[Source]:
         corpus = corpora.get(name, "recordings", *(() if only == "audio" else _WRITTEN))
         own = corpus.targets if names[1:] and not merged else ()
         target = wanted.target if wanted.target in own or not own else own[0]
-        asked = dataclasses.replace(wanted, target=target)
+        asked = wanted if target == wanted.target else Wanted(target, names=wanted.names)
         found.append(
             Source(corpus, asked, "" if merged else name, name in held_out, name in train_only)
         )
@@ -216,7 +217,7 @@ def _find(source: Source, data: ConfigDict, only: str) -> tuple[Path, labelled.F
         root = corpora.locate(source.corpus, data.path)
         split = [name for name in source.corpus.splits if name == data.get("split")]
         return root, (
-            item.labelled_by(wanted.column) if isinstance(item, Song) and item.recording else item
+            _with_columns(item, wanted, source.corpus) if isinstance(item, Song) else item
             for item in source.corpus.read(root, *split)
         )
     if data.path:
@@ -225,3 +226,21 @@ def _find(source: Source, data: ConfigDict, only: str) -> tuple[Path, labelled.F
         root = (starter.SONGBOOK if only == "lyrics" else starter.rendered()) / starter.TABLE
     table = corpora.existing(data.labels) if data.get("labels") else None
     return root, labelled.read(root, table, wanted, only)
+
+
+def _with_columns(song: Song, wanted: Wanted, corpus: corpora.Corpus) -> Song:
+    """A corpus's song with the class, or the ratings, that `data.label_column` chooses."""
+    if not wanted.numbers:
+        return song.labelled_by(wanted.column) if song.recording else song
+    if wanted.numbers == DIMENSIONS and wanted.is_rated:
+        return song
+    if unknown := [x for x in wanted.numbers if x not in DIMENSIONS or not wanted.is_rated]:
+        known = f"; its ratings are {', '.join(DIMENSIONS)}" if corpus.scale else ""
+        raise JaxmerError(f"the corpus {corpus.name} has no column {unknown[0]!r}{known}")
+    places = list(map(DIMENSIONS.index, wanted.numbers))
+    lines = tuple(
+        dataclasses.replace(line, values=tuple(line.values[at] for at in places if line.values))
+        for line in song.lines
+    )
+    curve = song.curve and Curve(song.curve.times, song.curve.values[:, places])
+    return dataclasses.replace(song, lines=lines, curve=curve)

@@ -1,6 +1,8 @@
 """From the ratings of songs to each head's target and labels, checked so they can be learned."""
 
 import collections
+import itertools
+import re
 import statistics
 from collections.abc import Hashable, Sequence
 
@@ -10,8 +12,7 @@ from jaxmer.datasets.dataset import count_labels, from_plain, is_labelled
 from jaxmer.datasets.sources import LabelledSong, Source
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.metrics.predictions import Target
-from jaxmer.music.emotions import DIMENSIONS
-from jaxmer.music.songs import CLASSES, CURVES, MULTI_LABEL, OTHER_LABELS, RATINGS, Segment, Song
+from jaxmer.music.songs import CLASSES, CURVES, MULTI_LABEL, OTHER_LABELS, Segment, Song
 from jaxmer.readers.tables import labels
 
 
@@ -33,7 +34,7 @@ def assign_heads(songs: Sequence[LabelledSong]) -> None:
 def _meaning(source: Source, songs: Sequence[Song]) -> Hashable:
     """The kind of a source's labels, with their scale, or their names as stated or as used."""
     wanted, corpus = source.wanted, source.corpus
-    if not corpus or wanted.target in (RATINGS, CURVES):
+    if not corpus or wanted.is_rated:
         return wanted.target, corpus and corpus.scale
     if wanted.target == MULTI_LABEL:
         stated, used = corpus.labels, (name for song in songs for name in _present(song))
@@ -47,7 +48,8 @@ def choose(songs: Sequence[LabelledSong], trained: Sequence[str] | None) -> dict
     """Each head's target. Its names are those of a `trained` model, or else those in use."""
     heads = {}
     for head, wanted in {each.head: each.source.wanted for each in songs}.items():
-        own, known = [each.song for each in songs if each.head == head], trained or wanted.names
+        own = [each.song for each in songs if each.head == head]
+        known = trained or wanted.names
         if wanted.target == MULTI_LABEL:
             heads[head] = Target("multi_label", _labels(own, known, every=not trained))
         elif wanted.target == CLASSES:
@@ -55,10 +57,10 @@ def choose(songs: Sequence[LabelledSong], trained: Sequence[str] | None) -> dict
                 if line.label not in known:
                     detail = f"{line.label!r} is not one of {', '.join(known)}"
                     raise FileError(line.source, "unknown label", detail)
-            heads[head] = Target("classes", trained or _classes(own, known))
+            heads[head] = Target("classes", trained or wanted.numbers or _classes(own, known))
         else:
             over_time = wanted.target == CURVES
-            heads[head] = Target("frame_regression" if over_time else "regression", DIMENSIONS)
+            heads[head] = Target("frame_regression" if over_time else "regression", wanted.numbers)
     return heads
 
 
@@ -87,6 +89,35 @@ def drop_unlearned(
             heads[head] = Target("multi_label", sorted(learned))
             notes.append(f"These labels have no training example, and are left out: {absent}.")
     return notes
+
+
+def ratings_of(song: Song, width: int) -> np.ndarray:
+    """`[ratings, width]`: those of all its segments, and of their frames."""
+    rows = [x.values if x.frames is None else x.frames for x in song.lines]
+    return np.concatenate([np.array(each, float).reshape(-1, width) for each in rows])
+
+
+def require_varied(songs: Sequence[LabelledSong]) -> None:
+    """Refuses a column of the user's ratings that is constant, and so has no R² or r."""
+    own = [each for each in songs if each.source.wanted.is_rated and not each.source.corpus]
+    if not own:
+        return
+    names = own[0].source.wanted.numbers
+    values = np.concatenate([ratings_of(each.song, len(names)) for each in own])
+    for name, column in zip(names, values.T, strict=True):
+        if len(distinct := np.unique(column[~np.isnan(column)])) < 2:
+            file = re.sub(r":\d+$", "", own[0].song.lines[0].source)
+            said = f"{distinct[0]:g}" if len(distinct) else "empty"
+            detail = f"{name!r} is always {said}; leave it out of --config.data.label_column"
+            raise FileError(file, "constant column", detail)
+
+
+def shares_of(target: Target, labels: np.ndarray, lines: Sequence[Segment]) -> np.ndarray:
+    """`[examples, names]` soft labels: one-hot if a line has only a class, NaN if it has none."""
+    shares = np.where(labels[:, None] < 0, np.nan, np.eye(len(target.names))[labels])
+    for row in np.flatnonzero(labels >= 0):
+        shares[row] = lines[row].values or shares[row]
+    return shares
 
 
 def labels_of(target: Target, lines: Sequence[Segment], own: np.ndarray) -> np.ndarray:
@@ -121,11 +152,19 @@ def strata(songs: Sequence[LabelledSong]) -> np.ndarray:
     return np.array(found)
 
 
-def require_learned(target: Target, labels: np.ndarray, folds: np.ndarray, head: str) -> None:
-    """Refuses a split in which a head, or one of its classes, has nothing to train on."""
+def require_learned(
+    target: Target, labels: np.ndarray, folds: np.ndarray, head: str, *, soft: bool = False
+) -> None:
+    """Refuses a split in which a head, or one of its classes or ratings, has nothing to train on.
+
+    With `soft` labels, a class need never be the likeliest.
+    """
     for train in (folds == "train") & is_labelled(target, labels):
-        counts = count_labels(target, labels[train])
+        counts = {} if soft else count_labels(target, labels[train])
         absent = [f"the class {name!r}" for name, count in counts.items() if not count]
+        if target.is_regression and train.any():
+            unrated = np.isnan(labels[train]).reshape(-1, len(target.names)).all(0)
+            absent = [f"the column {name!r}" for name in itertools.compress(target.names, unrated)]
         if absent or not train.any():
             what = " of ".join([*absent[:1], *filter(None, [head])]) or "the data"
             raise JaxmerError(

@@ -46,7 +46,7 @@ class TextExamples(Examples):
         lacking = {
             CLASSES: "a label; give --config.data.labels, or a folder for each class",
             MULTI_LABEL: "labels; give a table of them",
-        }.get(source.wanted.target, "valence and arousal")
+        }.get(source.wanted.target, " or ".join(source.wanted.numbers))
         whose = f" of {source.name}" if source.name else ""
         return JaxmerError(f"no lyrics{whose} have both words and {lacking}")
 

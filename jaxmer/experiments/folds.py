@@ -42,6 +42,14 @@ def filled(learned: Dataset, fold: int, outputs: np.ndarray) -> np.ndarray:
     return np.where(missing, constant(learned, learned.rows("train", fold)), outputs)
 
 
+def scored_labels(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+    """The labels of some examples. A soft label applies if its share is a half or more."""
+    labels = dataset.labels[rows]
+    if dataset.target.kind != "multi_label":
+        return np.asarray(labels)
+    return np.where(np.isnan(labels), np.nan, labels >= 0.5)
+
+
 def predictions(
     dataset: Dataset, rows: np.ndarray, outputs: np.ndarray, folds: np.ndarray | None = None
 ) -> Predictions:
@@ -49,7 +57,7 @@ def predictions(
 
     `folds` says which model gave each row's output, if there were several.
     """
-    labels, places = dataset.labels[rows], np.arange(len(rows))
+    labels, places = scored_labels(dataset, rows), np.arange(len(rows))
     if dataset.target.kind == "frame_regression":
         rated = ~np.isnan(labels).all(2)
         kept = np.logical_or.accumulate(rated[:, ::-1], 1)[:, ::-1]
@@ -68,7 +76,7 @@ def measure(
     inner: np.ndarray | None = None,
 ) -> dict[str, float]:
     """Validation scores. The loss decides: macro-F1 on a few dozen clips is too noisy to go by."""
-    labels = dataset.labels[rows]
+    labels = dataset.training_labels[rows]
     loss = float(objective.losses(probes.like_labels(logits, labels), labels).mean())
     score = scores.selection_score(predictions(dataset, rows, objective.interpret(logits), inner))
     return {"score": -loss, "loss": loss, scores.selection_metric(objective.target): score}

@@ -22,6 +22,9 @@ def for_testing(other: Dataset, learned: Dataset, *, is_text: bool) -> Dataset:
     Its ratings are brought to the run's scale, and the artists and files that the run met are
     counted. If it `is_text` alone, the segments that the run learned from are left out.
     """
+    if other.target.is_regression and other.target.names != learned.target.names:
+        names = ",".join(learned.target.names)
+        raise JaxmerError(f"--config.data.label_column must be the run's own, {names}")
     other = ratings_for(learned, other.with_leaks_from(learned))
     if not is_text:
         return other

@@ -37,6 +37,7 @@ class Mood:
         embedding: `[rows, width]` unit vectors. Their dot product says how alike two songs feel.
         reason: Why the song has this input and yet no answer, in a sentence for the user.
         outputs: `[rows, names]` probabilities or values of the model's `target`.
+        values: Of a regression, the `[rows]` predictions of each rating, by its name.
         tags: The whole song's probability of each mood tag, such as "calm".
         by: Of a model that reads several inputs, its predictions from each.
         unscored: By row, why a line has this input and yet no answer, in a sentence for the user.
@@ -51,6 +52,7 @@ class Mood:
     outputs: np.ndarray | None = None
     tags: Mapping[str, float] = dataclasses.field(default_factory=dict)
     by: Mapping[str, "Mood"] = dataclasses.field(default_factory=dict)
+    values: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     unscored: Mapping[int, str] = dataclasses.field(default_factory=dict)
 
     @property
@@ -94,7 +96,12 @@ class Mood:
 
         mood = cls(embedding=None if vectors is None else unit(vectors), outputs=outputs)
         if target.is_regression:
-            return dataclasses.replace(mood, valence_arousal=columns(DIMENSIONS))
+            named = dict(zip(target.names, outputs.T, strict=True))
+            pair = np.stack([named.get(name, outputs[:, 0] * np.nan) for name in DIMENSIONS], 1)
+            has_either = named.keys() & DIMENSIONS
+            return dataclasses.replace(
+                mood, values=named, valence_arousal=pair if has_either else None
+            )
         mood = dataclasses.replace(mood, emotions=columns(labels_of(target)))
         if target.kind != "classes" or set(target.names) != set(QUADRANTS):
             return mood

@@ -111,7 +111,8 @@ class LinearPool:
             for at, centre in enumerate(mean):
                 table = (tables[..., at, :] - centre).reshape(-1, count + 1)
                 table = table[~np.isnan(table).any(1)] * np.sqrt(len(labels) / len(table))
-                strength = np.sqrt(_PRIOR) * np.nanstd(labels[..., at]) + 1e-9
+                spread = np.nanstd(labels[..., at]) if len(table) else 1  # Else the prior decides.
+                strength = np.sqrt(_PRIOR) * spread + 1e-9
                 prior = strength * np.hstack([np.eye(count), np.ones((count, 1)) / count])
                 rows = np.vstack([table, prior])
                 columns.append(scipy.optimize.nnls(rows[:, :-1], rows[:, -1])[0])

@@ -149,12 +149,12 @@ def rows(mood: Mood, by: Mapping[str, Mood], labels: Sequence[str], count: int) 
     """
 
     def named(names: Sequence[str], array: np.ndarray | None) -> list[Record | None]:
-        """A row that starts with NaN is None."""
+        """A row of NaN is None."""
         if array is None:
             return [None] * count
         return [
             None
-            if math.isnan(row[0])
+            if all(map(math.isnan, row))
             else {
                 name: None if math.isnan(value) else value
                 for name, value in zip(names, row, strict=True)
@@ -170,7 +170,8 @@ def rows(mood: Mood, by: Mapping[str, Mood], labels: Sequence[str], count: int) 
         named(list(QUADRANTS), mood.quadrants),
         named(DIMENSIONS, mood.valence_arousal),
     )
-    found = []
+    ratings = np.column_stack(list(mood.values.values())) if mood.values else None
+    found, rated = [], named(list(mood.values), ratings)
     for at, (emotions, neutral, quadrants, values) in enumerate(zip(*columns, strict=True)):
         emotion = max(emotions, key=emotions.__getitem__) if emotions else None
         if emotion and neutral and neutral["neutral"] > 0.5:
@@ -183,6 +184,7 @@ def rows(mood: Mood, by: Mapping[str, Mood], labels: Sequence[str], count: int) 
                 **(neutral or {"neutral": None}),
                 "quadrants": quadrants,
                 **(values or dict.fromkeys(DIMENSIONS)),
+                "values": rated[at],
                 "by": {name: view[at] for name, view in views.items() if view[at]} or None,
             }
         )
@@ -192,7 +194,7 @@ def rows(mood: Mood, by: Mapping[str, Mood], labels: Sequence[str], count: int) 
 def _reason(scores: Record, by: Mapping[str, Mood], row: int) -> str | None:
     """Why some input of a line was not scored, or why the line has no mood."""
     said = [view.unscored[row] for view in by.values() if row in view.unscored]
-    if scores["mood"] is None and scores["arousal"] is None:
+    if scores["mood"] is None and scores["arousal"] is None and not scores["values"]:
         if scores["valence"] is not None:
             said.append("chords alone say nothing of arousal")
         said = said or [view.reason for view in by.values() if view.reason]

@@ -283,20 +283,27 @@ class BinaryRelevance(Probe):
 
 @dataclasses.dataclass(frozen=True)
 class Ridge(Probe):
-    """Ridge regression, tuned by squared error. The penalties are scikit-learn's `alpha`."""
+    """Ridge regression of each value, on the rows where it is known. Tuned by squared error.
+
+    The penalties are scikit-learn's `alpha`. A value that no row has is predicted as 0.
+    """
 
     penalties: Sequence[float] = (0.3, 1, 3, 10, 30)
 
     def solve(
         self, x: Any, y: np.ndarray, rows: np.ndarray, penalty: float, balance: float, start: Any
     ) -> Any:
-        return linear_model.Ridge(penalty).fit(x[rows], y[rows])
+        values = y[rows].reshape(len(rows), -1)
+        return [
+            linear_model.Ridge(penalty).fit(x[rows[known]], column[known]) if known.any() else None
+            for column, known in zip(values.T, ~np.isnan(values.T), strict=True)
+        ]
 
     def outputs(self, model: Any, x: Any) -> np.ndarray:
-        return np.asarray(model.predict(x)).reshape(-1, self.width)
+        return np.stack([each.predict(x) if each else np.zeros(x.shape[0]) for each in model], 1)
 
     def score(self, truth: np.ndarray, outputs: np.ndarray) -> float:
-        return -float(np.mean((outputs - truth) ** 2))
+        return -float(np.nanmean((outputs - truth) ** 2))
 
 
 def class_score(truth: np.ndarray, probabilities: np.ndarray, select: str) -> float:
@@ -345,9 +352,9 @@ def fit_fold(
 
 
 def constant_baseline(labels: np.ndarray, width: int) -> np.ndarray:
-    """`[width]`: the share of each class or label, or the mean rating."""
+    """`[width]`: the share of each class or label, or the mean rating; 0 if none is known."""
     values = np.eye(width)[labels] if labels.ndim == 1 else labels.reshape(-1, width)
-    return np.asarray(np.nanmean(values, 0))
+    return np.asarray(np.nansum(values, 0) / (~np.isnan(values)).sum(0).clip(1))
 
 
 def ngram_counts(documents: Sequence[Sequence[str]], longest: int) -> scipy.sparse.csr_matrix:

@@ -28,9 +28,13 @@ if TYPE_CHECKING:
     from jaxmer.readers.audio import Waveform
 
 CLASSES, MULTI_LABEL = "emotion", "multi_label"
-RATINGS, CURVES = "valence_arousal", "valence_arousal_over_time"
-TARGETS = (CLASSES, MULTI_LABEL, RATINGS, CURVES)
-"""The kinds of label, which are the choices of `config.data.target`."""
+RATINGS, CURVES = "regression", "regression_over_time"
+TARGETS = {
+    **{kind: kind for kind in (CLASSES, MULTI_LABEL, RATINGS, CURVES)},
+    "valence_arousal": RATINGS,
+    "valence_arousal_over_time": CURVES,
+}
+"""The choices of `config.data.target`, each with its kind of label."""
 
 OTHER_LABELS = "*"
 """Among a segment's `labels`, stands for each label that they do not name."""
@@ -47,10 +51,11 @@ class Segment:
         start: Its start in seconds. A labelled segment with no times stands for the whole song.
         end: Its end in seconds.
         label: Its one class.
-        values: Its valence and arousal.
+        values: Its ratings, by default valence and arousal, with None for a missing one. Or if its
+            class is a soft label, each class's share.
         source: The file and line that gave its label, for messages.
         labels: Of multi-label data: each emotion that was rated, and 0, 1 or a probability.
-        frames: Its valence and arousal at even steps from `start`, `[frames, 2]`.
+        frames: Its ratings at even steps from `start`, `[frames, names]`.
         chords: Its chords, as a sheet writes them.
         cast: Its chords, each cast to one of the model's four qualities at the same pitch.
     """
@@ -59,7 +64,7 @@ class Segment:
     start: float | None = None
     end: float | None = None
     label: str = ""
-    values: tuple[float, ...] = ()
+    values: tuple[float | None, ...] = ()
     source: str = ""
     labels: tuple[tuple[str, float], ...] = ()
     frames: np.ndarray | None = dataclasses.field(default=None, compare=False)
@@ -85,7 +90,7 @@ class Segment:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Curve:
-    """Valence and arousal, `[times, 2]`, at rising `times` in seconds. NaN is no rating."""
+    """Ratings, `[times, names]`, at rising `times` in seconds. NaN is no rating."""
 
     times: np.ndarray
     values: np.ndarray

@@ -214,7 +214,7 @@ def attention(
         if target.kind == "classes":
             label = target.names[truth]
         elif target.kind == "multi_label":
-            label = ", ".join(np.array(target.names)[truth == 1]) or "none"
+            label = ", ".join(np.array(target.names)[truth >= 0.5]) or "none"
         else:
             label, guess = (", ".join(f"{v:.2f}" for v in values) for values in (truth, output))
         shades = (weights[place] / max(weights[place].max(), 1e-9)).tolist()

@@ -75,9 +75,13 @@ def _signed(value: float | None) -> str:
     return "" if value is None else f"{value:+.2f}"
 
 
+def _values(point: Mapping[str, Any]) -> dict[str, float | None]:
+    """Valence, arousal, and any other ratings that a regression gives."""
+    return {name: point[name] for name in DIMENSIONS} | (point.get("values") or {})
+
+
 def _position(point: Mapping[str, Any]) -> str:
-    names = [name for name in DIMENSIONS if point[name] is not None]
-    return ", ".join(f"{name} {_signed(point[name])}" for name in names)
+    return ", ".join(f"{n} {_signed(x)}" for n, x in _values(point).items() if x is not None)
 
 
 def _ranked(shares: Mapping[str, float] | None) -> list[tuple[str, float]]:
@@ -91,8 +95,8 @@ def _summary(song: Record) -> list[str]:
             said.append(f"{role.capitalize()}: {shares}")
             if role == "emotions" and song["neutral"] is not None:
                 said[-1] += f"; chance of none {song['neutral']:.0%}"
-    if song["valence"] is not None:
-        said.append(_position(song).capitalize())
+    if position := _position(song):
+        said.append(position.capitalize())
     if len(views := song["by"] or {}) > 1:
         said += [f"  {_VIEWS[n].capitalize()}: {_position(view)}" for n, view in views.items()]
     if opposed := disagreement(song):
@@ -115,8 +119,7 @@ def _cells(line: Record) -> dict[str, str]:
     return {
         "Time": clock(line["start"]),
         "Mood": _mood(line),
-        "Valence": _signed(line["valence"]),
-        "Arousal": _signed(line["arousal"]),
+        **{name.capitalize(): _signed(value) for name, value in _values(line).items()},
         "Chords": " ".join(symbols),
         "Text": line["text"],
     }
@@ -131,8 +134,8 @@ def text(record: Record) -> str:
         *(f"Warning: {warning}" for warning in record["warnings"]),
     ]
     rows = list(map(_cells, record["timeline"]))
-    shown = [name for name in rows[0] if any(row[name] for row in rows)]
-    cells = [[row[name] for name in shown] for row in rows]
+    shown = [name for name in max(rows, key=len) if any(row.get(name) for row in rows)]
+    cells = [[row.get(name, "") for name in shown] for row in rows]
     return Table("\n".join(map(printable, heading)), shown, cells, len(shown)).text() + "\n"
 
 
@@ -207,8 +210,8 @@ def _emotion_chart(axis: _Axis, palette: Mapping[str, str]) -> _Chart | None:
 
 
 def _value_chart(axis: _Axis, name: str) -> _Chart | None:
-    """Valence or arousal; and with several inputs, that of the words and of the sound."""
-    series = {"all": [line[name] for line in axis.lines]}
+    """One of `_values`; and with several inputs, that of the words and of the sound."""
+    series = {"all": [_values(line).get(name) for line in axis.lines]}
     series |= {
         _VIEWS[s]: [_view(line, s, name) for line in axis.lines] for s in ("lyrics", "audio")
     }
@@ -273,7 +276,7 @@ def page(record: Record, path: Path, *, embed: bool, back: str = "") -> str:
     """
     axis, song = _Axis(record), record["song"]
     palette = colours(list(song["emotions"] or ()))
-    charts = [_emotion_chart(axis, palette), *(_value_chart(axis, name) for name in DIMENSIONS)]
+    charts = [_emotion_chart(axis, palette), *(_value_chart(axis, name) for name in _values(song))]
     views = {_VIEWS[name].capitalize(): view for name, view in (song["by"] or {}).items()}
     return pages.render(
         "song.html",

@@ -74,16 +74,22 @@ def _known_mean(losses: Array, truth: Array) -> Array:
 
 @dataclasses.dataclass(frozen=True)
 class Classes(Objective):
-    """One class an example: softmax cross-entropy, times the weight of the true class."""
+    """One class an example: softmax cross-entropy, times the weight of the true class.
+
+    The truth is `[batch]` classes, or `[batch, names]` soft labels.
+    """
 
     weights: Sequence[float] = ()
 
     @classmethod
     def fit(cls, target: Target, labels: np.ndarray, balance: float) -> Self:
-        weights = np.bincount(labels, minlength=len(target.names)).clip(1) ** -float(balance)
-        return cls(target, tuple((weights / weights[labels].mean()).tolist()))
+        shares = np.eye(len(target.names))[labels] if labels.ndim == 1 else labels
+        weights = shares.sum(0).clip(1) ** -float(balance)
+        return cls(target, tuple((weights / (shares @ weights).mean()).tolist()))
 
     def losses(self, logits: Array, truth: Array) -> Array:
+        if truth.ndim == logits.ndim:
+            return optax.softmax_cross_entropy(logits, truth * jnp.asarray(self.weights or 1.0))
         losses = optax.softmax_cross_entropy_with_integer_labels(logits, truth)
         return losses * jnp.asarray(self.weights)[truth] if self.weights else losses
 
@@ -99,7 +105,7 @@ class MultiLabel(Objective):
 
     @classmethod
     def fit(cls, target: Target, labels: np.ndarray, balance: float) -> Self:
-        odds = (labels == 0).sum(0).clip(1) / (labels == 1).sum(0).clip(1)
+        odds = np.nansum(1 - labels, 0).clip(1) / np.nansum(labels, 0).clip(1)
         return cls(target, tuple((odds**balance).tolist()))
 
     def losses(self, logits: Array, truth: Array) -> Array:
@@ -121,6 +127,7 @@ class Regression(Objective):
     @classmethod
     def fit(cls, target: Target, labels: np.ndarray, balance: float) -> Self:
         values = labels.reshape(-1, len(target.names))
+        values = np.where(np.isnan(values).all(0), 0, values)  # A column that nobody rated.
         deviation = np.maximum(np.nanstd(values, 0), 1e-6)
         return cls(target, tuple(np.nanmean(values, 0).tolist()), tuple(deviation.tolist()))
 
@@ -144,9 +151,13 @@ class MultiTask(Objective):
 
     The heads' logits stand side by side, and so do their labels, with classes one-hot and NaN for
     what is unknown.
+
+    Attributes:
+        hard: For each head, whether it takes the numbers of classes.
     """
 
     heads: Sequence[Objective]
+    hard: Sequence[bool]
 
     @classmethod
     def of(
@@ -155,12 +166,13 @@ class MultiTask(Objective):
         """The objective, and the `[examples, logits]` labels that it takes."""
         blocks = [
             np.where(each[:, None] < 0, np.nan, np.eye(len(head.target.names))[each])
-            if head.target.kind == "classes"
+            if each.ndim == 1
             else each
             for head, each in zip(heads, labels, strict=True)
         ]
         names = [name for head in heads for name in head.target.names]
-        return cls(Target("multi_label", names), tuple(heads)), np.hstack(blocks)
+        hard = tuple(each.ndim == 1 for each in labels)
+        return cls(Target("multi_label", names), tuple(heads), hard), np.hstack(blocks)
 
     @classmethod
     def fit(cls, target: Target, labels: np.ndarray, balance: float) -> Self:
@@ -171,10 +183,11 @@ class MultiTask(Objective):
 
     def losses(self, logits: Array, truth: Array) -> Array:
         total = jnp.zeros(len(truth))
-        for head, own in self._by_head():
+        for (head, own), hard in zip(self._by_head(), self.hard, strict=True):
             labels, known = truth[:, own], ~jnp.isnan(truth[:, own]).all(1)
-            labels = jnp.nan_to_num(labels).argmax(1) if head.target.kind == "classes" else labels
-            total += jnp.where(known, head.losses(logits[:, own], labels), 0)
+            labels = jnp.nan_to_num(labels) if head.target.kind == "classes" else labels
+            losses = head.losses(logits[:, own], labels.argmax(1) if hard else labels)
+            total += jnp.where(known, losses, 0)
         return total
 
     def interpret(self, logits: np.ndarray) -> np.ndarray:

@@ -138,8 +138,8 @@ def test_every_form_of_several_labels(tmp_path, content):
 def test_a_label_may_be_unknown_but_not_unreadable(tmp_path):
     assert marks(tmp_path, "text,joy,fear\nla,1,\nlo,NA,0") == [[True, None], [None, False]]
     assert marks(tmp_path, "text,labels\nla,joy\nlo,") == [[True, False], [None, None]]
-    with pytest.raises(FileError, match=r"t.csv:3: unreadable label: '0.7' for fear"):
-        marks(tmp_path, "text,joy,fear\nla,1,0\nlo,0,0.7")
+    with pytest.raises(FileError, match=r"t.csv:3: unreadable label: '1.7' for fear"):
+        marks(tmp_path, "text,joy,fear\nla,1,0\nlo,0,1.7")
 
 
 def test_labels_come_from_folders_or_from_a_table(tmp_path):

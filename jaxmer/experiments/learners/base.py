@@ -180,7 +180,7 @@ class Learner(abc.ABC):
 
     def objective(self, fold: int) -> objectives.Objective:
         """The usual objective of the target, fitted to a fold's training labels."""
-        labels = self.dataset.labels[self.dataset.rows("train", fold)]
+        labels = self.dataset.training_labels[self.dataset.rows("train", fold)]
         balance = self.config.get("train", {}).get("class_weights", 0.0)
         return objectives.fit(self.dataset.target, labels, balance=balance)
 

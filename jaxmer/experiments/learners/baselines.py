@@ -12,7 +12,7 @@ from jaxmer.experiments import folds
 from jaxmer.experiments.learners.base import Context, Learner
 from jaxmer.metrics import scores
 from jaxmer.models import linear
-from jaxmer.music.songs import CURVES
+from jaxmer.music.songs import CURVES, TARGETS
 from jaxmer.training import loop, probes
 from jaxmer.training.workdir import Stage
 
@@ -51,7 +51,7 @@ def tfidf_outputs(
     """Learns from the `train` rows. Returns the outputs for the `validation` rows, and `texts`."""
     parts = dataset.column("text")[train], dataset.column("text")[validation], texts
     words, target = [list(map(tokens.words, part)) for part in parts], dataset.target
-    labels = dataset.labels[train], dataset.labels[validation]
+    labels = (folds.scored_labels(dataset, rows) for rows in (train, validation))
     return linear.tfidf_baseline(words, *labels, len(target.names), target.kind)
 
 
@@ -84,7 +84,7 @@ class Tfidf(Learner):
 def tfidf(context: Context) -> list[Learner]:
     """`Tfidf`, unless the run reads no lyrics, or its ratings vary within an example."""
     data = context.config.data
-    wanted = "lyrics" in data.get("modalities", "lyrics") and data.target != CURVES
+    wanted = "lyrics" in data.get("modalities", "lyrics") and TARGETS.get(data.target) != CURVES
     return [Tfidf(context)] if wanted else []
 
 
@@ -98,7 +98,7 @@ class LinearProbe(Learner):
 
     def fit(self, fold: int) -> probes.ProbeWeights:
         rows, dataset = self._rows(fold), self.dataset
-        labels, groups = dataset.labels[rows], dataset.column("group")[rows]
+        labels, groups = dataset.training_labels[rows], dataset.column("group")[rows]
         return probes.fit(self.features(dataset)[rows], labels, groups, self.objective(fold))
 
     def _measure(self, fold: int, probe: probes.ProbeWeights) -> dict[str, float]:

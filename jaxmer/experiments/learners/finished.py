@@ -17,14 +17,17 @@ from jaxmer.experiments.learners import baselines, finished_outputs
 from jaxmer.experiments.learners.base import Context, Learner
 from jaxmer.experiments.learners.finished_outputs import FinishedModel
 from jaxmer.metrics.predictions import Target
-from jaxmer.music.songs import Song
+from jaxmer.music.songs import CURVES, RATINGS, TARGETS, Song
 from jaxmer.readers import discovery, tables
 from jaxmer.reports import pages
 from jaxmer.reports import supervised as report
 from jaxmer.reports.results import Results
 
-_TARGETS = {"classes": "emotion", "multi_label": "multi_label", "regression": "valence_arousal"}
-_LIMITS = {"data.target": ("", *_TARGETS.values()), "data.input": ("", "lyrics", "songs")}
+_TARGETS = {"classes": "emotion", "multi_label": "multi_label", "regression": RATINGS}
+_LIMITS = {
+    "data.target": ("", *(name for name, kind in TARGETS.items() if kind != CURVES)),
+    "data.input": ("", "lyrics", "songs"),
+}
 _FOLDS = 5
 _BASELINES = ("majority", "tfidf")
 
@@ -176,7 +179,11 @@ class _Rescaled(_CrossValidated):
         known = np.setdiff1d(self.dataset.rows("test"), rows)
         columns = zip(self._model.outputs.T[..., None], self.dataset.labels.T, strict=True)
         line = linear_model.LinearRegression()
-        return np.stack([line.fit(x[known], y[known]).predict(x[rows]) for x, y in columns], 1)
+        rated = ((x, y, known[~np.isnan(y[known])]) for x, y in columns)
+        found = (
+            line.fit(x[r], y[r]).predict(x[rows]) if len(r) else x[rows, 0] for x, y, r in rated
+        )
+        return np.stack(list(found), 1)
 
     @functools.cached_property
     def for_songs(self) -> Learner:
@@ -212,12 +219,12 @@ def _read(data: ConfigDict, model: FinishedModel) -> Dataset:
     fixed = {"classes": "", "unlabelled": "", "split_seed": 0, "folds": 1}
     missing = []
     for target in [data.target] if data.target else [_TARGETS[kind] for kind in kinds]:
-        if target != "valence_arousal" and not names:
-            raise JaxmerError("the model gives valence and arousal, not labels")
-        options, known = (
-            ConfigDict(data.to_dict() | fixed | {"target": target}),
-            names or ["valence"],
-        )
+        options, known = ConfigDict(data.to_dict() | fixed | {"target": target}), names
+        if TARGETS[target] == RATINGS:
+            known = list(model.ratings)
+            options.label_column = data.label_column or ",".join(known)
+        elif not names:
+            raise JaxmerError(f"the model gives {' and '.join(model.ratings)}, not labels")
         try:
             if (data.input or _input(data, model)) == "lyrics":
                 return loader.load(options, ["lyrics"], trained=known)

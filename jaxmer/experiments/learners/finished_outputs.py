@@ -15,7 +15,7 @@ from jaxmer.errors import JaxmerError
 from jaxmer.inference import exports, text_models
 from jaxmer.inference.predictor import Predictor, Record
 from jaxmer.metrics.predictions import Target
-from jaxmer.music.emotions import QUADRANTS
+from jaxmer.music.emotions import DIMENSIONS, QUADRANTS
 from jaxmer.music.songs import Segment, Song
 from jaxmer.readers.audio import Waveform
 
@@ -55,6 +55,12 @@ class FinishedModel:
             return [labels] if labels else []
         return [[*labels, "neutral"], list(QUADRANTS), [*_POLARITIES, "neutral"]]
 
+    @property
+    def ratings(self) -> Sequence[str]:
+        """The names of the values that it gives."""
+        target = self.predictor.model.target
+        return target.names if target and target.is_regression else DIMENSIONS
+
     def outputs(self, songs: Iterable[Song], count: int, target: Target) -> np.ndarray:
         """`[count, names]` outputs, with NaN for a song that the model does not score."""
         remaining = iter(tqdm.tqdm(songs, "Scoring", count, leave=False, disable=None))
@@ -72,7 +78,7 @@ def _named(record: Record) -> dict[str, float]:
     if song["valence"] is not None:
         shares = (1 - song["valence"]) / 2, (1 + song["valence"]) / 2
         named |= {name: felt * share for name, share in zip(_POLARITIES, shares, strict=True)}
-    named |= song["quadrants"] or {}
+    named |= (song["quadrants"] or {}) | (song["values"] or {})
     return named | {name: felt * share for name, share in (song["emotions"] or {}).items()}
 
 

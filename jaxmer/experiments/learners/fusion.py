@@ -18,7 +18,7 @@ from jaxmer.inference import pools
 from jaxmer.inference.members import save_chords
 from jaxmer.log import logger
 from jaxmer.models import linear
-from jaxmer.music.songs import CLASSES, CURVES, RATINGS
+from jaxmer.music.songs import MULTI_LABEL, TARGETS
 from jaxmer.reports import supervised as report
 from jaxmer.reports.results import Results
 from jaxmer.training import probes
@@ -72,7 +72,8 @@ class ChordModel(Learner):
 def models(context: Context) -> list["Fusion"]:
     """A model of each of `data.modalities` and `data.forms`, and a row for each set of them."""
     data = context.config.data
-    settings.require(context.config, {"data.target": (CLASSES, RATINGS, CURVES)})
+    targets = tuple(name for name in TARGETS if name != MULTI_LABEL)
+    settings.require(context.config, {"data.target": targets})
     for name, known in (("modalities", INPUTS), ("forms", tuple(_MEMBER_OF_FORM))):
         if not (given := settings.split_names(data[name])) or not set(given) <= set(known):
             raise JaxmerError(

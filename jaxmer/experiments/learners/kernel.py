@@ -25,7 +25,7 @@ from jaxmer.inference import exports
 from jaxmer.metrics.predictions import Predictions, Target
 from jaxmer.models import audio, sound_network
 from jaxmer.music.emotions import DIMENSIONS, QUADRANTS, SIGNS
-from jaxmer.music.songs import CURVES
+from jaxmer.music.songs import CURVES, TARGETS
 from jaxmer.reports import supervised as report
 from jaxmer.reports.results import Results, Row, Scoreboard
 from jaxmer.training import calibration, kernel_ridge, objectives, supervised
@@ -95,7 +95,7 @@ class KernelHead(AudioProbe):
         _pairs(context, "corpus_weights")
         if min(self.penalties, default=0) <= 0 or not all(map(str.isdecimal, widths)):
             raise JaxmerError("--config.kernel needs penalties above 0, and blocks as WIDTH=SHARE")
-        if not self.config.model.frozen or self.config.data.target == CURVES:
+        if not self.config.model.frozen or TARGETS.get(self.config.data.target) == CURVES:
             raise JaxmerError("a kernel head needs --config.model.frozen, and one label for a clip")
         if self.options.codec_shrinkage and self.spec.name != "musicnn":
             raise JaxmerError("--config.kernel.codec_shrinkage needs the model musicnn")
@@ -140,7 +140,8 @@ class KernelHead(AudioProbe):
                 weights[(corpus == name) & (own | bool(head))] = weight
         targets = dataset.labels.astype(float)
         if isinstance(objective, objectives.Classes):
-            targets = np.eye(len(target.names))[dataset.labels]
+            one_hot = np.eye(len(target.names))[dataset.labels]
+            targets = np.array(dataset.shares.get("", one_hot))
             weights[own] *= np.take(objective.weights, dataset.labels[own])
         if (borrowed := ~own & (weights > 0)).any():
             targets[borrowed] = self._as_labels(self.values[borrowed])

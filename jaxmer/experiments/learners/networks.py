@@ -70,14 +70,15 @@ class Network(Learner):
     def _objectives(self, fold: int, name: str) -> list[Objective]:
         balance = self.config.train.class_weights
         return [
-            objectives.fit(d.target, d.labels[d.rows("train", fold)], balance=balance, name=name)
+            objectives.fit(d.target, labels, balance=balance, name=name)
             for d in map(self.training_set.head, self.columns)
+            for labels in [d.training_labels[d.rows("train", fold)]]
         ]
 
     def training_objective(self, fold: int) -> tuple[Objective, np.ndarray]:
         """What the module learns by, and every example's labels as that takes them."""
         found = self._objectives(fold, self.config.train.get("objective", ""))
-        labels = [each for _, each in self.context.whole.heads.values()]
+        labels = [self.context.whole.head(name).training_labels for name in self.columns]
         if len(found) == 1:
             return found[0], labels[0]
         if any(each.ndim == 3 for each in labels):

@@ -269,7 +269,7 @@ class TextNetwork(Network):
 def _measure(
     head: Context, rows: np.ndarray, logits: np.ndarray, objective: Objective
 ) -> dict[str, float]:
-    loss = objective.measure(head.dataset.labels)({"logits": logits}, rows)
+    loss = objective.measure(head.dataset.training_labels)({"logits": logits}, rows)
     return loss | {"score": head.levels.selection_score(rows, objective.interpret(logits))}
 
 

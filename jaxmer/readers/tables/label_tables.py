@@ -9,7 +9,7 @@ from pathlib import Path
 
 from jaxmer.errors import FileError
 from jaxmer.music.emotions import DIMENSIONS
-from jaxmer.music.songs import CLASSES, MULTI_LABEL, RATINGS, Segment, Song
+from jaxmer.music.songs import CLASSES, MULTI_LABEL, Segment, Song
 from jaxmer.readers import tables, times
 from jaxmer.readers.tables import labels
 from jaxmer.readers.tables.labels import Wanted
@@ -76,12 +76,13 @@ def read_songs(
         Songs with a segment for each row. A segment's text keeps the line breaks of its cell.
     """
     target = wanted.target if wanted else ""
-    if wanted and wanted.column:
+    numbers = wanted.numbers if wanted else ()
+    if wanted and wanted.column and not numbers:
         columns = {**columns, "label": (wanted.column,)}
     elif target == MULTI_LABEL:
         columns = {**columns, "label": (*columns["label"], "tags")}
-    needed = {CLASSES: ("label",), RATINGS: DIMENSIONS}.get(target, ())
-    table = _open(path, columns, required, needed)
+    needed = [*map(labels.number_key, numbers)] or ["label"] * (target == CLASSES)
+    table = _open(path, with_numbers(columns, numbers), required, needed)
     several = (
         labels.read_multi_label(path, table, wanted) if wanted and target == MULTI_LABEL else None
     )
@@ -100,7 +101,9 @@ def read_songs(
     firsts: dict[tuple[str, str, str, str], dict[str, str]] = {}
     unnamed: dict[str, str] = {}
     for row, (number, cells) in enumerate(table.records):
-        segment = _read_segment(path, number, cells, with_values=target == RATINGS)
+        segment = _read_segment(path, number, cells, () if several else numbers)
+        if numbers and target == CLASSES:
+            segment = _with_shares(segment, numbers)
         if "text" in required and not (segment.text or wordless):
             continue
         name = cells["id"] or f"{path.stem} row {number}"
@@ -163,17 +166,12 @@ def distinct_ids(songs: Iterable[tuple[str, str, str]]) -> dict[tuple[str, str, 
     }
 
 
-def read_number(path: Path, line: int, name: str, cell: str) -> float:
-    """The number in a cell, with a decimal point or comma. An empty cell gives NaN."""
-    if not labels.read_label(cell):
-        return math.nan
-    try:
-        value = float(cell.replace(",", ".").replace("−", "-"))
-    except ValueError:
-        value = math.nan
-    if not math.isfinite(value):
-        raise FileError(path, f"unreadable {name}", f"{cell!r} is not a number", line=line)
-    return value
+def with_numbers(columns: tables.Columns, names: Sequence[str]) -> tables.Columns:
+    """Adds columns of numbers, each under its `number_key`. Their headings mean nothing else."""
+    taken = set(map(tables.heading_key, names))
+    others = {k: [x for x in v if tables.heading_key(x) not in taken] for k, v in columns.items()}
+    own = {labels.number_key(x): COLUMNS[x] if x in DIMENSIONS else (x,) for x in names}
+    return others | own
 
 
 def _open(
@@ -190,7 +188,7 @@ def _open(
         except FileError:
             raise error from None
         if table.present.issuperset(DIMENSIONS):
-            detail = f"for its valence and arousal, set --config.data.target={RATINGS}"
+            detail = "for its valence and arousal, set --config.data.target=valence_arousal"
         elif "tags" in map(tables.heading_key, table.others):
             detail = f"for its tags, set --config.data.target={MULTI_LABEL}"
         elif len(labels.emotion_columns(table)) > 1:
@@ -206,24 +204,41 @@ def _is_whole_lyric(cells: dict[str, str]) -> bool:
     return bool(several_lines) and not cells["start"]
 
 
-def _read_segment(path: Path, number: int, cells: dict[str, str], *, with_values: bool) -> Segment:
+def _read_segment(
+    path: Path, number: int, cells: dict[str, str], numbers: Sequence[str]
+) -> Segment:
     start, end = (_read_time(path, number, name, cells) for name in ("start", "end"))
     if start is not None and end is not None and end < start:
         detail = f"{cells['end']} is before {cells['start']}"
         raise FileError(path, "end before start", detail, line=number)
-    values: tuple[float, ...] = ()
-    if with_values:
-        values = tuple(read_number(path, number, name, cells[name]) for name in DIMENSIONS)
+    values = [labels.read_number(path, number, x, cells[labels.number_key(x)]) for x in numbers]
     # Subtitles need their blank lines, and a sheet its spaces.
     text = _LINE_BREAK.sub("\n", cells["text"]).strip()
     return Segment(
         start=start,
         end=end,
         label=labels.read_label(cells["label"].replace("\n", ";")),
-        values=() if any(map(math.isnan, values)) else values,
+        values=known_values(values),
         text=text if "\n" in text else " ".join(text.split()),
         source=f"{path}:{number}",
     )
+
+
+def known_values(values: Iterable[float]) -> tuple[float | None, ...]:
+    """As `Segment.values`: with None for NaN, or nothing if all are."""
+    found = tuple(None if math.isnan(value) else float(value) for value in values)
+    return found if set(found) != {None} else ()
+
+
+def _with_shares(segment: Segment, classes: Sequence[str]) -> Segment:
+    """Reads its values as the votes for each class. Its label is the first with the most."""
+    votes = dict(zip(classes, (value or 0.0 for value in segment.values), strict=False))
+    if negative := [name for name, count in votes.items() if count < 0]:
+        raise FileError(segment.source, f"unreadable {negative[0]}", "a share cannot be negative")
+    if not (total := sum(votes.values())):
+        return dataclasses.replace(segment, label="", values=())
+    shares = tuple(count / total for count in votes.values())
+    return dataclasses.replace(segment, label=max(votes, key=votes.__getitem__), values=shares)
 
 
 def _read_time(path: Path, number: int, name: str, cells: dict[str, str]) -> float | None:

@@ -3,13 +3,17 @@
 Multi-label data may have a column for each emotion, a list in a cell, or a row for each.
 """
 
+import contextlib
 import dataclasses
+import functools
+import math
 import re
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
-from jaxmer.errors import FileError
-from jaxmer.music.songs import CLASSES, OTHER_LABELS
+from jaxmer.errors import FileError, JaxmerError
+from jaxmer.music.emotions import DIMENSIONS
+from jaxmer.music.songs import CLASSES, CURVES, OTHER_LABELS, RATINGS
 from jaxmer.readers import tables
 
 POLARITIES = {
@@ -24,13 +28,14 @@ SPLITS = {
 }
 _NO_LABEL = {mark.casefold() for mark in tables.NO_VALUE} | {"n.a.", "nil", "nat", "undefined"}
 
-Labels = dict[str, bool]
+Labels = dict[str, float]
 
 _MARKS = {
     **dict.fromkeys(("1", "true", "t", "yes", "y", "x", "✓", "✔", "wahr", "vrai"), True),
     **dict.fromkeys(("0", "false", "f", "no", "n", "falsch", "faux"), False),
 }
 _NO_EMOTION = ("neutral", "none")
+_LARGEST = 1e15  # Its square fits in a float32.
 _EMOTIONS = re.compile(
     "anger|angry|anticipation|calm|disgust|fear|happiness|happy|joy|love|relaxed|sad|sadness"
     "|surprise|trust"
@@ -43,14 +48,34 @@ class Wanted:
     """The labels to read from a table.
 
     Attributes:
-        target: One of `TARGETS`.
-        column: The heading of the label column, if it is not a usual one.
+        target: A kind of label, of `TARGETS`.
+        column: The heading of the label column, if it is not a usual one; or those of the
+            `numbers`, separated by commas.
         names: The labels that the user named, if any.
     """
 
     target: str = CLASSES
     column: str = ""
     names: tuple[str, ...] = ()
+
+    @property
+    def is_rated(self) -> bool:
+        return self.target in (RATINGS, CURVES)
+
+    @functools.cached_property
+    def numbers(self) -> tuple[str, ...]:
+        """The columns of numbers: ratings, or the share of each class or label. Else nothing."""
+        listed = [name for name in map(str.strip, self.column.split(",")) if name]
+        if len(set(map(tables.heading_key, listed))) < len(listed):
+            raise JaxmerError(f"--config.data.label_column names a column twice: {self.column!r}")
+        if self.is_rated:
+            return tuple(x.lower() if x.lower() in DIMENSIONS else x for x in listed) or DIMENSIONS
+        return tuple(map(plain, listed)) if listed[1:] else ()
+
+
+def number_key(name: str) -> str:
+    """The key of one of `Wanted.numbers` in a table's records, which no other column has."""
+    return f"#{name}"
 
 
 def read_split(cell: str, path: Path, number: int) -> str:
@@ -79,12 +104,27 @@ def read_label(cell: str) -> str:
     return "" if label in _NO_LABEL or re.fullmatch(r"\?+|[.–—]|--+|\[\]", label) else label
 
 
+def read_number(path: Path, line: int, name: str, cell: str) -> float:
+    """The number in a cell, with a decimal point or comma. 45% is 0.45, and an empty cell NaN."""
+    if not read_label(cell):
+        return math.nan
+    try:
+        value = float(cell.replace(",", ".").replace("−", "-").removesuffix("%"))
+    except ValueError:
+        value = math.nan
+    if not abs(value) < _LARGEST:
+        fault = "too large" if math.isfinite(value) else "not a number"
+        raise FileError(path, f"unreadable {name}", f"{cell!r} is {fault}", line=line)
+    return value / 100 if cell.endswith("%") else value
+
+
 def read_multi_label(path: Path, table: tables.Cells, wanted: Wanted) -> list[Labels]:
     """For each record, the emotions that it rates. It says nothing of the others.
 
     Columns of 0 and 1 are read in preference to a label column, unless `wanted` names that.
     """
-    columns = {} if wanted.column else emotion_columns(table, wanted.names)
+    named = {name: [row[number_key(name)] for _, row in table.records] for name in wanted.numbers}
+    columns = named if wanted.column else emotion_columns(table, wanted.names)
     if len(columns) > 1 or (columns and "label" not in table.present):
         return _from_columns(path, table, columns)
     if "label" not in table.present:
@@ -133,10 +173,10 @@ def _from_columns(path: Path, table: tables.Cells, columns: dict[str, list[str]]
         for row, (number, _) in enumerate(table.records)
     ]
     # Where nothing says no, the table ticks what applies, and an empty cell is a no.
-    ticked = not any(mark is False for row in marks for mark in row.values())
+    ticked = all(mark in (None, 1) for row in marks for mark in row.values())
     return [
         {
-            name: bool(mark)
+            name: mark or False
             for name, mark in row.items()
             if (ticked or mark is not None) and name not in _NO_EMOTION
         }
@@ -144,12 +184,15 @@ def _from_columns(path: Path, table: tables.Cells, columns: dict[str, list[str]]
     ]
 
 
-def _mark(path: Path, number: int, name: str, cell: str) -> bool | None:
-    mark = _plain_mark(cell)
-    if mark and mark not in _MARKS:
-        detail = f"{cell!r} for {name}; expected 1, 0, or nothing if it is not known"
-        raise FileError(path, "unreadable label", detail, line=number)
-    return _MARKS.get(mark)
+def _mark(path: Path, number: int, name: str, cell: str) -> float | None:
+    """Yes or no, or a soft label: the share of listeners who said yes."""
+    if not (mark := _plain_mark(cell)) or mark in _MARKS:
+        return _MARKS.get(mark)
+    with contextlib.suppress(FileError):
+        if 0 <= (share := read_number(path, number, name, cell)) <= 1:
+            return share
+    detail = f"{cell!r} for {name}; expected 1, 0, a share between, or nothing if it is not known"
+    raise FileError(path, "unreadable label", detail, line=number)
 
 
 def _plain_mark(cell: str) -> str:

@@ -1,12 +1,12 @@
 """Reads the tables that rate recordings, each row under the name of a file.
 
-Valence and arousal over time have a row for each moment, or as in DEAM, a column.
+Ratings over time have a row for each moment, or as in DEAM, a column.
 """
 
 import collections
 import dataclasses
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -45,14 +45,14 @@ _TIMES: tables.Columns = {
 }
 _SAMPLE = re.compile(r"sample(\d+)ms")
 
-_Ratings = list[tuple[float, float, float]]  # A time, valence and arousal.
+_Ratings = list[list[float]]  # Rows of a time, and then each rating.
 
 
 def read(root: Path, table: Path | None, wanted: Wanted) -> list[Song]:
     """What tables say of the songs at `root`. Only classes can do without: they have folders."""
     rated = _read_tables(table or root, root, wanted)
-    if not rated and wanted.target != CLASSES:
-        raise _no_table(table or root, wanted.target)
+    if not rated and (wanted.target != CLASSES or wanted.numbers):
+        raise _no_table(table or root, wanted)
     return rated
 
 
@@ -63,15 +63,15 @@ def read_both(folder: Path) -> list[Song]:
         for target in (RATINGS, CURVES)
     )
     if not (whole or moving):
-        raise _no_table(folder, RATINGS)
+        raise _no_table(folder, Wanted(RATINGS))
     for name, song in moving.items():
         whole[name] = dataclasses.replace(whole.get(name, song), curve=song.curve)
     return list(whole.values())
 
 
-def _no_table(place: Path, target: str) -> FileError:
-    columns = {RATINGS: "valence and arousal", CURVES: "time, valence and arousal"}
-    detail = f"expected a table with the columns id, {columns.get(target, 'and labels')}"
+def _no_table(place: Path, wanted: Wanted) -> FileError:
+    *first, last = ["id", *["time"] * (wanted.target == CURVES), *(wanted.numbers or ["labels"])]
+    detail = f"expected a table with the columns {', '.join(first)} and {last}"
     return tables.MissingColumn(place, "no table of labels", detail)
 
 
@@ -106,15 +106,16 @@ def _tables_in(source: Path) -> list[Path]:
 
 def _read_table(file: Path, wanted: Wanted, seen: set[str], in_folder: bool) -> list[Song]:
     by_rater = False
-    if wanted.target in (RATINGS, CURVES):
-        table = tables.open_table(file, {**_COLUMNS, **_TIMES}, ("id",), ragged=True)
-        if wanted.target == CURVES and (_is_over_time(table) or not in_folder):
+    if wanted.is_rated:
+        table = _open_timed(file, wanted.numbers, ragged=True)
+        over_time = _is_over_time(table, wanted.numbers)
+        if wanted.target == CURVES and (over_time or not in_folder):
             return [
                 Song(name, (Segment(source=str(file)),), curve=curve)
-                for name, curve in _read_curves(file).items()
+                for name, curve in _read_curves(file, wanted.numbers).items()
                 if name not in seen  # DEAM's two files each lead to both.
             ]
-        if wanted.target == CURVES or _is_over_time(table):
+        if wanted.target == CURVES or over_time:
             detail = f"it rates moments; set --config.data.target={CURVES}"
             raise tables.MissingColumn(file, "no ratings of whole clips", detail)
         by_rater = "rater" in table.present
@@ -130,8 +131,9 @@ def _mean_of_raters(song: Song) -> Song:
         if segment.values:
             alike[segment.start, segment.end].append(segment)
     segments = tuple(
-        dataclasses.replace(rows[0], values=tuple(np.mean([s.values for s in rows], 0).tolist()))
+        dataclasses.replace(rows[0], values=label_tables.known_values(mean))
         for rows in alike.values()
+        for mean in means_by(np.zeros(len(rows), int), np.array([s.values for s in rows], float))
     )
     return dataclasses.replace(song, lines=segments or song.lines)
 
@@ -151,67 +153,78 @@ def _with_artists(songs: list[Song], others: Iterable[Path], splits: bool) -> li
     return [dataclasses.replace(song, **about[labels.plain(song.id)]) for song in songs]  # type: ignore[arg-type]
 
 
-def _is_over_time(table: tables.Cells) -> bool:
-    """Whether its rows, or its columns, are moments. It must have been opened with `_TIMES`."""
+def _open_timed(path: Path, names: Sequence[str], *, ragged: bool = False) -> tables.Cells:
+    columns = label_tables.with_numbers({**_COLUMNS, **_TIMES}, names)
+    return tables.open_table(path, columns, ("id",), ragged=ragged)
+
+
+def _absent(table: tables.Cells, names: Sequence[str]) -> list[str]:
+    return [name for name in names if labels.number_key(name) not in table.present]
+
+
+def _is_over_time(table: tables.Cells, names: Sequence[str]) -> bool:
+    """Whether its rows, or its columns, are moments. It must come from `_open_timed`."""
     if _sample_columns(table):
         return True
     ids = {cells["id"] for _, cells in table.records}
     timed = bool(table.present & _TIMES.keys()) or {"start", "end"} & table.present == {"start"}
     # With one row for each song, a column named `time` is its length.
-    return timed and table.present.issuperset(DIMENSIONS) and len(ids) < len(table.records)
+    return timed and not _absent(table, names) and len(ids) < len(table.records)
 
 
-def _read_curves(path: Path) -> dict[str, Curve]:
+def _read_curves(path: Path, names: Sequence[str]) -> dict[str, Curve]:
     """The curve of each id. Ratings of one moment, as by several raters, are averaged.
 
-    A table in DEAM's form holds one dimension, which its file's name gives. The other is read from
-    the file beside it.
+    A table in DEAM's form holds one dimension, which its file's name gives. The others are read
+    from the files beside it.
     """
-    table = tables.open_table(path, {**_COLUMNS, **_TIMES}, ("id",))
+    table = _open_timed(path, names)
     if not table.records:
         raise FileError(path, "no rows below the header")
-    ratings = _wide(path) if _sample_columns(table) else _long(path, table)
+    ratings = _wide(path, names) if _sample_columns(table) else _long(path, table, names)
     return {name: _averaged(np.array(rows)) for name, rows in ratings.items() if rows}
 
 
-def _long(path: Path, table: tables.Cells) -> Mapping[str, _Ratings]:
+def _long(path: Path, table: tables.Cells, names: Sequence[str]) -> Mapping[str, _Ratings]:
     column = next((name for name in (*_TIMES, "start") if name in table.present), None)
-    if not column or not table.present.issuperset(DIMENSIONS):
-        detail = "expected 'time', 'valence' and 'arousal', or columns such as 'sample_15000ms'"
+    if (absent := _absent(table, names)) or not column:
+        expected = ", ".join(map(repr, absent if column else ["time", *absent]))
+        detail = f"expected {expected}, or columns such as 'sample_15000ms'"
         raise tables.MissingColumn(path, "missing column", detail, line=table.line)
     ratings = collections.defaultdict(list)
     for number, cells in table.records:
         if not cells["id"]:
             raise FileError(path, "no id", "every row must name its recording", line=number)
         if column == "milliseconds":
-            time = label_tables.read_number(path, number, "time", cells[column]) / 1_000
+            time = labels.read_number(path, number, "time", cells[column]) / 1_000
         else:
             time = np.nan if (found := times.parse_time(cells[column])) is None else found
         if not 0 <= time <= times.MAX_SECONDS:
             detail = f"{cells[column]!r}; expected seconds or mm:ss.xx, within a day"
             raise FileError(path, "unreadable time", detail, line=number)
-        valence, arousal = (label_tables.read_number(path, number, d, cells[d]) for d in DIMENSIONS)
-        ratings[cells["id"]].append((time, valence, arousal))
+        values = (labels.read_number(path, number, x, cells[labels.number_key(x)]) for x in names)
+        ratings[cells["id"]].append([time, *values])
     return ratings
 
 
-def _wide(path: Path) -> Mapping[str, _Ratings]:
-    either = re.compile("|".join(DIMENSIONS), re.IGNORECASE)
+def _wide(path: Path, names: Sequence[str]) -> Mapping[str, _Ratings]:
+    known = sorted({*names, *DIMENSIONS}, key=len, reverse=True)
+    either = re.compile("|".join(map(re.escape, known)), re.IGNORECASE)
     beside = {file.name.casefold(): file for file in path.parent.iterdir()}
     ratings: dict[str, _Ratings] = {}
-    for dimension in DIMENSIONS:
-        file = beside.get(either.sub(dimension, path.name).casefold())
-        if not file or not either.search(path.name):
-            detail = "a column for each time needs two files, such as valence.csv and arousal.csv"
+    for dimension in names:
+        file = beside.get(f"{dimension.join(either.split(path.stem))}{path.suffix}".casefold())
+        if not file or not either.search(path.stem):
+            detail = "a column for each time needs a file for each rating, such as valence.csv"
             raise FileError(path, f"no table of {dimension}", detail)
         table = tables.open_table(file, _COLUMNS, ("id",))
         ratings |= {row["id"]: [] for _, row in table.records if row["id"] not in ratings}
         for time, cells in _sample_columns(table).items():
             for (number, row), cell in zip(table.records, cells, strict=True):
                 if cell:
-                    value = label_tables.read_number(file, number, dimension, cell)
-                    pair = (value, np.nan) if dimension == DIMENSIONS[0] else (np.nan, value)
-                    ratings[row["id"]].append((time, *pair))
+                    value = labels.read_number(file, number, dimension, cell)
+                    values = (value if name == dimension else np.nan for name in names)
+                    ratings[row["id"]].append([time, *values])
     return ratings
 
 
