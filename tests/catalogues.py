@@ -6,16 +6,43 @@ from jaxmer.inference import predictor
 from jaxmer.inference.moods import Mood
 from jaxmer.library import pages
 from jaxmer.library.store import Model, Shard, SourceFiles, Store
-from jaxmer.music.emotions import EMOTIONS, QUADRANTS
+from jaxmer.music.emotions import EMOTIONS, SIGNS
 
-MODEL = Model("made up (0)", "small", EMOTIONS, {"audio": "a (0)", "lyrics": "b (0)"})
+TAGS = {"calm": 1.0, "dreamy": 1.0, "happy": 1.0, "party": 0.2}  # With the most that each reaches.
+MODEL = Model("made up (0)", "small", EMOTIONS, {"audio": "a (0)", "lyrics": "b (0)"}, tags=[*TAGS])
 WORDS = "river night café paper summer engine ghost window honey north letter fire".split()
+
+
+class WordModel:
+    """Stands in for a model. A song's mood is told by a word in it, and all sound is alike."""
+
+    name, labels, reads, tags = "words (0)", EMOTIONS, ("lyrics", "audio"), ("calm", "party")
+    embeds, languages, research_only = ("audio",), None, False
+
+    def __init__(self):
+        self.spaces, self.widths = {"audio": "a (0)"}, {"audio": 1}
+
+    def score(self, songs):
+        return list(map(self._mood, songs))
+
+    def _mood(self, song):
+        text, rows = " ".join(line.text for line in song.lines), 1 + len(song.lines)
+        valence, arousal = (0.6, 0.4) if "happy" in text else (-0.5 if "cry" in text else 0.3, -0.4)
+        place = np.tile([valence, arousal], (rows, 1))
+        sound = Mood(valence_arousal=place, embedding=np.ones((rows, 1)))
+        return Mood(
+            emotions=np.eye(5)[[int(valence > 0)] * rows] if text else None,
+            quadrants=((1 + place[:, None] * SIGNS) / 2).prod(2),
+            valence_arousal=place,
+            tags={"calm": 0.5 - arousal, "party": 0.5 + valence / 2},
+            by={"lyrics": sound if text else Mood(), "audio": sound if song.waveform else Mood()},
+        )
 
 
 def _scores(rng, inputs):
     views = {name: rng.uniform(-0.9, 0.9, 2) for name in inputs}
     place = np.mean(list(views.values()), 0)
-    quadrants = ((1 + place * np.array(list(QUADRANTS.values()))) / 2).prod(1)
+    quadrants = ((1 + place * SIGNS) / 2).prod(1)
     has_words = "lyrics" in inputs
     mood = Mood(
         emotions=rng.dirichlet([0.5] * 5, 1) if has_words else None,
@@ -29,7 +56,7 @@ def _scores(rng, inputs):
 
 def records(folder, count, widths=(16, 8), lines=4):
     """Of every five songs, one has no words and one has no sound."""
-    rng = np.random.default_rng(0)
+    rng, tagger = np.random.default_rng(0), np.random.default_rng(1)
     kinds = [["audio", "lyrics"]] * 3 + [["audio"], ["lyrics"]]
     rows = [[_scores(rng, inputs) for _ in range(50)] for inputs in kinds]
     for number in range(count):
@@ -40,6 +67,7 @@ def records(folder, count, widths=(16, 8), lines=4):
             if n in inputs
         }
         words = [WORDS[at] for at in rng.integers(len(WORDS), size=4)]
+        tags = {tag: round(tagger.uniform(0, most), 4) for tag, most in TAGS.items()}
         yield {
             "id": name,
             "path": f"{name}.lrc" if "lyrics" in inputs else f"{name}.wav",
@@ -54,7 +82,7 @@ def records(folder, count, widths=(16, 8), lines=4):
             "heard": [],
             "model": MODEL.name,
             "research_only": False,
-            "song": _scores(rng, inputs),
+            "song": _scores(rng, inputs) | {"tags": tags if "audio" in inputs else None},
             "timeline": [
                 {"start": 2.0 * at, "end": 2.0 * at + 2, "text": " ".join(words), "chords": []}
                 | {"reason": None}

@@ -3,6 +3,7 @@
 import json
 import os
 from pathlib import Path
+from typing import Any
 
 from jaxmer import storage
 from jaxmer.commands import flags
@@ -12,6 +13,11 @@ from jaxmer.library import search
 from jaxmer.log import logger
 from jaxmer.reports.tables import Table
 
+_LISTING = {
+    "per-artist": Flag("How many songs each artist may have, at most.", None, int),
+    "relative-to": Flag("Give paths from this folder, such as the playlist's own."),
+}
+
 
 @command(
     {
@@ -20,20 +26,23 @@ from jaxmer.reports.tables import Table
         "by": Flag("Compare audio, lyrics or both.", "both"),
         "out": Flag("Also write them to this .m3u8 file."),
         "overwrite": switch("Replace that file if it exists."),
+        **_LISTING,
         **flags.JSON,
     },
     paths=True,
 )
 def similar(values: Values, files: list[str]) -> None:
-    """jaxmer similar SONG --in=CATALOGUE [--count=N] [--by=INPUT] [--json] [--out=FILE]
+    """jaxmer similar SONG... --in=CATALOGUE [--count=N] [--by=INPUT] [--json] [--out=FILE]
 
-    Lists the songs of a catalogue that feel like one song. SONG is the id or a file of a catalogued
-    song, which is then not read again, or the files of any other song.
+    Lists the songs of a catalogue that feel like one or more songs. SONG is the id or a file of a
+    catalogued song, which is then not read again, or the files of any other song.
     """
-    songs = search.similar(files, str(values["in"].value), count=values.count, by=values.by)
+    catalogue, listing = str(values["in"].value), _listing(values)
+    songs = search.similar(files, catalogue, by=values.by, **listing)
+    start = listing["relative_to"]
     if values.out:
         playable = [song for song in songs if song["audio"]] or songs
-        search.write_playlist(playable, Path(values.out), overwrite=values.overwrite)
+        search.write_playlist(playable, Path(values.out), overwrite=values.overwrite, start=start)
     if values.json:
         print("\n".join(map(json.dumps, songs)))
         return
@@ -53,13 +62,14 @@ def similar(values: Values, files: list[str]) -> None:
 
 @command(
     {
-        "mood": Flag("The songs of this mood, the strongest first."),
+        "mood": Flag("The songs of this mood, or of all these, as in calm,dreamy.", [], list),
         "near": Flag("The songs nearest to this valence and arousal, as in 0.5,-0.2."),
         "from": Flag("The mood or point at which a path starts."),
         "to": Flag("The mood or point at which it ends."),
         "count": Flag("How many songs, at most.", 25, int),
         "out": Flag("The .m3u8 file to write. By default, the playlist is printed."),
         "overwrite": switch("Replace the file if it exists."),
+        **_LISTING,
         **flags.JSON,
     },
     paths=True,
@@ -68,14 +78,14 @@ def playlist(values: Values, paths: list[str]) -> None:
     """jaxmer playlist CATALOGUE (--mood=MOOD | --near=V,A | --from=MOOD --to=MOOD) [--out=FILE]
 
     Makes an M3U8 playlist of a catalogue's songs: the strongest of a mood, those near a valence and
-    an arousal, or a path from one mood or point to another. A MOOD is sadness, joy, fear, anger,
-    disgust or neutral, which come from the words, or happy, angry, sad or relaxed, which come from
-    all inputs.
+    an arousal, or a path from one mood or point to another. A MOOD is happy, angry, sad, relaxed or
+    neutral; a tag, such as calm, dreamy or party; an emotion of the words, which is sadness, joy,
+    fear, anger or disgust; or several with commas. An unknown one lists those of the catalogue.
     """
     catalogue, *more = paths
     if more:
         raise JaxmerError(f"unexpected argument {more[0]!r}; give one catalogue")
-    starts = [str(values[name].value) for name in ("mood", "near", "from") if values[name].value]
+    starts = list(filter(None, [",".join(values.mood), values.near, values["from"].value]))
     if len(starts) != 1 or (values["from"].value and not values.to):
         raise JaxmerError("give one of --mood=MOOD, --near=V,A, or --from=MOOD with --to=MOOD")
     if values.near and isinstance(_mood(values.near), str):
@@ -86,9 +96,9 @@ def playlist(values: Values, paths: list[str]) -> None:
         catalogue,
         mood=_mood(starts[0]),
         to=_mood(values.to) if values.to else None,
-        count=values.count,
         out=values.out,
         overwrite=values.overwrite,
+        **_listing(values),
     )
     if values.json:
         print("\n".join(map(json.dumps, songs)))
@@ -98,8 +108,12 @@ def playlist(values: Values, paths: list[str]) -> None:
         print(search.m3u8(songs), end="")
 
 
+def _listing(values: Values) -> dict[str, Any]:
+    return {name.replace("-", "_"): values[name].value for name in ("count", *_LISTING)}
+
+
 def _shortest(path: str) -> str:
-    return min(path, storage.relative(path, os.curdir), key=len)
+    return min(path, storage.relative(path, os.curdir), key=len) if os.path.isabs(path) else path
 
 
 def _mood(text: str) -> search.MoodQuery:

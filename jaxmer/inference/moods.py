@@ -172,6 +172,11 @@ class SongModel(abc.ABC):
         return labels_of(self.target) if self.target else ()
 
     @property
+    def tags(self) -> Sequence[str]:
+        """The names of `Mood.tags`."""
+        return tuple(self.record.get("tags", ()))
+
+    @property
     def folders(self) -> Sequence[Path]:
         """The folders that hold its weights."""
         return [self.folder]

@@ -274,6 +274,10 @@ class Pool(SongModel):
         return next((member.labels for member in self.members.values() if member.labels), ())
 
     @property
+    def tags(self) -> Sequence[str]:
+        return tuple(dict.fromkeys(tag for member in self.members.values() for tag in member.tags))
+
+    @property
     def folders(self) -> Sequence[Path]:
         every = [folder for member in self.members.values() for folder in member.folders]
         own = self.folder.resolve()

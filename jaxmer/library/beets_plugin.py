@@ -1,4 +1,4 @@
-"""A plugin that gives the tracks of a beets library a mood, a valence and an arousal.
+"""A plugin that gives the tracks of a beets library a mood, mood tags, a valence and an arousal.
 
 The wheel holds this file as `beetsplug/jaxmer.py`. Every `beet` command imports it, so jaxmer's
 models are imported only when there is a track to score.
@@ -24,13 +24,15 @@ from beets.ui.commands import default_commands
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.library import mood_tags
 from jaxmer.migrations import catalogues as migrations
-from jaxmer.music.emotions import DIMENSIONS
+from jaxmer.music.emotions import DIMENSIONS, leading_tags
 from jaxmer.music.songs import Song
 
 if TYPE_CHECKING:
     from jaxmer.inference.predictor import Predictor, Record
 
 _MAX_LYRIC_BYTES = 2**20
+_SCORES = ("mood", "emotion", "quadrant", "tags", *DIMENSIONS)
+_OWN_FIELDS = {f"jaxmer_{name}" for name in (*_SCORES, "model", "used", "lyrics", "files", "tag")}
 
 _LyricFiles = dict[str, str]
 """The content of each file by its name, as UTF-8 with other bytes escaped."""
@@ -47,6 +49,8 @@ class JaxmerPlugin(plugins.BeetsPlugin):
         self.config.add({"auto": False, "model": "small", "transcribe": False})
         self._moods_before_write: dict[bytes, mood_tags.Moods] = {}
         self._beside = functools.cache(_beside)
+        self._tag_fields: list[str] = []
+        self.register_listener("library_opened", self._find_tag_fields)
         self.import_stages = [self._on_import]
         self.register_listener("import_task_files", self._after_import)
         self.register_listener("write", self._before_write)
@@ -57,8 +61,17 @@ class JaxmerPlugin(plugins.BeetsPlugin):
         """Leaves out the fields that have a type already, as beets stops at a second one."""
         others = (getattr(p, "item_types", {}) for p in plugins.find_plugins() if p is not self)
         typed = set(Item._fields).union(*others)
-        names = (prefix + name for prefix in ("", "jaxmer_") for name in DIMENSIONS)
-        return {name: types.Float(2) for name in names if name not in typed}
+        names = [prefix + name for prefix in ("", "jaxmer_") for name in DIMENSIONS]
+        return {name: types.Float(2) for name in [*names, *self._tag_fields] if name not in typed}
+
+    def _find_tag_fields(self, lib: Library) -> None:
+        """Ranges need typed fields. The track last tagged names them, with no model loaded."""
+        with lib.transaction() as transaction:
+            rows = transaction.query(
+                "SELECT key FROM item_attributes WHERE entity_id = (SELECT entity_id FROM "
+                "item_attributes WHERE key = 'jaxmer_tags' ORDER BY id DESC LIMIT 1)"
+            )
+        self._tag_fields = [key for (key,) in rows if _is_tag_field(key)]
 
     def commands(self) -> list[ui.Subcommand]:
         command = ui.Subcommand("jaxmer", help="estimate the mood, valence and arousal of tracks")
@@ -193,7 +206,8 @@ class JaxmerPlugin(plugins.BeetsPlugin):
 
     def _is_due(self, item: Item) -> bool:
         scored = _own(item, "jaxmer_model"), _own(item, "jaxmer_lyrics")
-        return scored != (self._predictor.model.name, self._checksum(item))
+        is_from_0_3 = not _own(item, "jaxmer_used")  # Its `mood` may be an emotion.
+        return is_from_0_3 or scored != (self._predictor.model.name, self._checksum(item))
 
     def _entry(self, item: Item, scratch: Path) -> Song:
         """Lyric files that only the database holds are written under `scratch`, to be read."""
@@ -262,21 +276,35 @@ def _words(item: Item) -> str:
 def _describe(record: "Record") -> str:
     song = record["song"]
     values = [f"{n} {song[n]:+.2f}" for n in DIMENSIONS if song[n] is not None]
-    return "; ".join([", ".join([song["mood"] or "no mood", *values]), *record["warnings"]])
+    parts = [", ".join([song["mood"] or "no mood", *values]), ", ".join(leading_tags(song["tags"]))]
+    return "; ".join(filter(None, [*parts, *record["warnings"]]))
 
 
 def _set_scores(item: Item, record: "Record") -> None:
-    """Each score goes to `jaxmer_NAME`, and to `NAME` unless that holds someone else's value."""
+    """Each score goes to `jaxmer_NAME`, and to `NAME` unless that holds someone else's value.
+
+    A mood tag's probability goes only to `jaxmer_NAME`.
+    """
     song = record["song"]
     quadrants = song["quadrants"] or {}
-    scores = {name: song[name] for name in ("mood", *DIMENSIONS)}
+    scores = {name: song.get(name) for name in _SCORES}
+    scores["tags"] = ", ".join(leading_tags(song["tags"])) or None
     scores["quadrant"] = max(quadrants, key=quadrants.__getitem__, default=None)
     for name, value in scores.items():
         if _is_ours(item, name):
             _set(item, name, value)
         _set(item, f"jaxmer_{name}", value)
+    shares = dict.fromkeys(filter(_is_tag_field, item.keys(with_album=False)))
+    for field, share in (
+        shares | {f"jaxmer_{n}": p for n, p in (song["tags"] or {}).items()}
+    ).items():
+        _set(item, field, share)
     item["jaxmer_model"] = record["model"]
     item["jaxmer_used"] = ", ".join(record["used"]) or "none"
+
+
+def _is_tag_field(field: str) -> bool:
+    return field.startswith("jaxmer_") and field not in _OWN_FIELDS
 
 
 def _is_ours(item: Item, field: str) -> bool:

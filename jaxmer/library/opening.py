@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxmer import storage
 from jaxmer.errors import FileError
-from jaxmer.library import ownership
+from jaxmer.library import duplicates, ownership
 from jaxmer.library.store import Model, Shard, Store, shards_in
 from jaxmer.log import logger
 from jaxmer.migrations import catalogues as migrations
@@ -43,6 +43,26 @@ class Catalogue:
         for store in self.stores:
             for numbers, matrix in store.vectors(name):
                 yield self.key(store, numbers), matrix
+
+    def copies(self, outside: Sequence[duplicates.Fingerprint] = ()) -> list[list[int]]:
+        """For each recording that occurs more than once, its songs' keys, the best copy first.
+
+        Args:
+            outside: Further recordings to look for. Each has the key -1.
+        """
+        batches = [np.array([(-1, *each) for each in outside], duplicates.ROW)]
+        for store in self.stores:
+            for batch in store.fingerprints():
+                batch["key"] = self.key(store, batch["key"])
+                batches.append(batch)
+        rows = np.concatenate(batches)
+        del batches
+        firsts = duplicates.groups(rows)
+        twice = np.flatnonzero(np.bincount(firsts)[firsts] > 1)
+        found: dict[int, list[int]] = {}
+        for at in twice[np.lexsort((rows["key"][twice], -rows["bit_rate"][twice]))]:
+            found.setdefault(firsts[at], []).append(int(rows["key"][at]))
+        return list(found.values())
 
 
 @contextlib.contextmanager

@@ -14,11 +14,11 @@ import numpy as np
 
 from jaxmer import storage
 from jaxmer.errors import FileError
-from jaxmer.library import opening, ownership, summary
+from jaxmer.library import opening, ownership, search, summary
 from jaxmer.library.opening import Catalogue
 from jaxmer.library.store import INPUTS, Shard, Store, StoredSong
 from jaxmer.log import logger
-from jaxmer.music.emotions import QUADRANTS
+from jaxmer.music.emotions import QUADRANTS, TAG_THRESHOLD
 from jaxmer.reports import pages, timeline
 
 VECTOR_BYTES = 16_000_000
@@ -102,6 +102,9 @@ def _index(catalogue: Catalogue, folder: Path, parts: int) -> Iterator[str]:
         settings={
             "labels": model.labels,
             "quadrants": list(QUADRANTS),
+            "tags": model.tags,
+            "tagThreshold": TAG_THRESHOLD,
+            "leastTagged": search.LEAST_TAGGED,
             "colours": timeline.colours(model.labels),
             "folder": _url(os.path.abspath(folder)),
         },
@@ -116,6 +119,9 @@ def _index(catalogue: Catalogue, folder: Path, parts: int) -> Iterator[str]:
             text = json.dumps(_song(song, store), separators=(",", ":"))
             yield ",\n" + text.replace("<", "\\u003c")
     yield "]</script>\n"
+    rows = {key: row for row, key in enumerate(keys)}
+    copies = [[rows[key] for key in group if key in rows] for group in catalogue.copies()]
+    yield f'<script type="application/json" id="copies">{json.dumps(copies)}</script>\n'
     for name in INPUTS:
         yield from _vectors(catalogue, np.array(keys, int), name)
     yield foot
@@ -145,6 +151,9 @@ def _song(song: StoredSong, store: Store) -> list[Any]:
         {name: _rounded(values, 2) for name, values in views.items()},
         song.outline,
         song.offset,
+        scores["emotion"],
+        # In ten-thousandths. A song of an earlier model may lack some.
+        scores["tags"] and [round(1e4 * scores["tags"].get(n, 0)) for n in store.state.model.tags],
     ]
 
 

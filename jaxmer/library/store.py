@@ -20,6 +20,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 import numpy as np
 
 from jaxmer.errors import FileError
+from jaxmer.library import duplicates
 
 if TYPE_CHECKING:
     from jaxmer.inference.predictor import Record
@@ -36,6 +37,10 @@ _APPLICATION = int.from_bytes(b"jxmr")
 _BATCH = 1_000  # Rows that are read at once. Between batches, another job can write.
 _OUTLINE = 32  # Steps.
 _SONG_BITS = 24  # A song's number is its entry's, shifted by this, plus its place in the entry.
+FINGERPRINTS = """
+CREATE TABLE fingerprints (
+    number INTEGER PRIMARY KEY REFERENCES songs ON DELETE CASCADE,
+    bits BLOB, seconds REAL, bit_rate REAL)"""
 _SCHEMA = f"""
 PRAGMA page_size = 16384;
 PRAGMA application_id = {_APPLICATION};
@@ -58,6 +63,7 @@ CREATE TABLE vectors (
     number INTEGER PRIMARY KEY REFERENCES songs ON DELETE CASCADE, audio BLOB, lyrics BLOB);
 CREATE TABLE line_vectors (
     number INTEGER PRIMARY KEY REFERENCES songs ON DELETE CASCADE, audio BLOB, lyrics BLOB);
+{FINGERPRINTS};
 CREATE TABLE pages (name BLOB PRIMARY KEY, song INT REFERENCES songs ON DELETE SET NULL);
 CREATE INDEX pages_by_song ON pages (song);
 CREATE TABLE written (name TEXT PRIMARY KEY, size INT, checksum INT, tail BLOB);
@@ -131,6 +137,7 @@ class Model:
         labels: The names of its emotions.
         spaces: For each input that gets vectors, the name of the model that makes them.
         research_only: Whether its terms allow research alone, if that is known.
+        tags: The names of its mood tags.
     """
 
     name: str
@@ -138,6 +145,7 @@ class Model:
     labels: Sequence[str] = ()
     spaces: Mapping[str, str] = dataclasses.field(default_factory=dict)
     research_only: bool | None = None
+    tags: Sequence[str] = ()
 
 
 @dataclasses.dataclass
@@ -389,7 +397,7 @@ class Store(_Database):
 
         Args:
             source: The entry.
-            records: Its songs' records, with any vectors.
+            records: Its songs' records, with any `vectors` and `fingerprint`.
             vectors: Which vectors were asked for; see `Stored`.
             base: The folder from which the records' paths start, if not the working folder.
         """
@@ -397,10 +405,12 @@ class Store(_Database):
         self._run("DELETE FROM songs WHERE entry = ?", entry)
         self.mark_stale("index", "arrays")
         for number, record in enumerate(records, entry << _SONG_BITS):
-            row = (number, entry, *_columns(record, base))
+            row = (number, entry, *columns_of(record, base))
             self._run(f"INSERT INTO songs VALUES ({', '.join('?' * len(row))})", *row)
             data = zlib.compress(json.dumps(without_vectors(record)).encode())
             self._run("INSERT INTO records VALUES (?, ?)", number, data)
+            if taken := record.get("fingerprint"):
+                self._run("INSERT INTO fingerprints VALUES (?, ?, ?, ?)", number, *taken)
             for table, rows in ("vectors", [record]), ("line_vectors", record.get("timeline")):
                 if rows and "vectors" in rows[0]:
                     blobs = [_stacked(rows, name) for name in INPUTS]
@@ -454,33 +464,48 @@ class Store(_Database):
     def has_audio(self) -> bool:
         return bool(self._run("SELECT 1 FROM songs WHERE audio NOTNULL LIMIT 1"))
 
-    def places(self, *, audio_only: bool, group: str = "", mood: str = "") -> np.ndarray:
-        """Each song's number, valence, arousal and strength in a mood, `[songs, 4]`, or NaN.
+    def places(self, moods: Sequence[tuple[str, str]], *, audio_only: bool) -> np.ndarray:
+        """Each song's number, valence, arousal and strength in each mood, `[songs, 3 + moods]`.
 
         Args:
+            moods: Pairs of a kind, which is "mood", "emotion" or "tag", and a name. The strength is
+                NaN unless the mood is the song's, the emotion its likeliest, or it has tags.
             audio_only: Whether to leave out the songs that have no recording.
-            group: "emotions", "quadrants" or "neutral". With none, no song has a strength.
-            mood: A name in that group. A song has a strength only in its likeliest.
         """
         neutral = "json_extract(scores, '$.neutral')"
-        shares = f"json_each(scores, '$.{group}')"
-        likeliest = f"(SELECT CASE key WHEN ? THEN max(value) END FROM {shares})"
-        strength = {
-            "neutral": f"CASE mood WHEN ? THEN {neutral} END",
-            "emotions": f"{likeliest} * (1 - ifnull({neutral}, 0))",
-            "quadrants": likeliest,
-            "": "nullif(?, '')",
-        }[group]
+        quadrant = "(SELECT max(value) FROM json_each(scores, '$.quadrants'))"
+        emotion = (
+            "(SELECT CASE key WHEN ? THEN max(value) END FROM json_each(scores, '$.emotions'))"
+        )
+        strengths = {
+            "mood": "CASE WHEN mood IS NOT ? THEN NULL WHEN mood = 'neutral' "
+            f"THEN ifnull(1 - {quadrant}, {neutral}) ELSE {quadrant} END",
+            "emotion": f"{emotion} * (1 - ifnull({neutral}, 0))",
+            "tag": "json_extract(scores, '$.tags.' || json_quote(?))",
+        }
+        columns = ["number", "valence", "arousal", *(strengths[kind] for kind, _ in moods)]
         where = "audio NOTNULL" if audio_only else _SCORED
-        query = f"SELECT number, valence, arousal, {strength} FROM songs WHERE {where}"
+        query = f"SELECT {', '.join(columns)} FROM songs WHERE {where} ORDER BY number"
         with self._reporting():
-            return np.array(self._run(f"{query} ORDER BY number", mood), float).reshape(-1, 4)
+            rows = self._run(query, *(name for _, name in moods))
+            return np.array(rows, float).reshape(-1, len(columns))
 
     def vectors(self, name: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yields batches of the songs that have a vector of one input: numbers, and vectors."""
         for rows in self._scan(f"number, {name}", "vectors", f"{name} NOTNULL"):
             numbers, data = zip(*rows, strict=True)
             yield np.array(numbers), self._matrix(data, len(rows))
+
+    def fingerprints(self) -> Iterator[np.ndarray]:
+        """Yields batches of the songs that have a fingerprint, as arrays of `duplicates.ROW`."""
+        for rows in self._scan("number, bits, seconds, bit_rate", "fingerprints"):
+            with self._reporting():
+                batch = np.array(rows, duplicates.ROW)
+            yield batch
+
+    def artists(self) -> Iterator[tuple[int, str]]:
+        """The number and the artist of each song that has one."""
+        return self._rows("number, artist", "songs", "artist != ''")
 
     def vector_size(self, name: str) -> tuple[int, int]:
         """How many songs have a vector of one input, and its width."""
@@ -494,6 +519,9 @@ class Store(_Database):
         if vectors:
             self._attach("vectors", song, [record])
             self._attach("line_vectors", song, record.get("timeline", ()))
+            query = "SELECT bits, seconds, bit_rate FROM fingerprints WHERE number = ?"
+            for row in self._run(query, song):
+                record["fingerprint"] = duplicates.Fingerprint(*row)
         return record
 
     def records(self, entry: int | None = None, *, vectors: bool = False) -> Iterator["Record"]:
@@ -605,13 +633,13 @@ class Ledger(_Database):
 
 def without_vectors(record: "Record") -> "Record":
     """A record as `predict` prints it."""
-    plain = {name: value for name, value in record.items() if name != "vectors"}
+    plain = {name: x for name, x in record.items() if name not in ("vectors", "fingerprint")}
     if "timeline" in plain:
         plain["timeline"] = list(map(without_vectors, plain["timeline"]))
     return plain
 
 
-def _columns(record: "Record", base: str) -> list[Any]:
+def columns_of(record: "Record", base: str) -> list[Any]:
     """A record as the fields of a `StoredSong`, after its number."""
     scores = record.get("song", {})
     paths = [record.get(name) for name in ("path", "audio")]

@@ -1,7 +1,6 @@
 """`songs.csv` and `lines.csv`. New songs are added as they come; other changes rewrite them."""
 
 import csv
-import functools
 import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -10,14 +9,13 @@ from typing import Any
 from jaxmer.inference.predictor import Record
 from jaxmer.library import ownership
 from jaxmer.library.store import INPUTS, Store
-from jaxmer.music.emotions import DIMENSIONS, QUADRANTS
+from jaxmer.music.emotions import DIMENSIONS, QUADRANTS, leading_tags
 from jaxmer.reports.tables import inert
 
 
 def append(store: Store, paths: Mapping[str, Path], added: Sequence[Record]) -> None:
     """Commits the store, and then writes the rows of the songs that were added to it."""
-    labels = store.state.model.labels
-    rows = {path: _csv(_rows(table, added, labels)) for table, path in paths.items()}
+    rows = {path: _csv(_rows(table, added, _header(table, store))) for table, path in paths.items()}
     ownership.append(store, rows if added else {})
 
 
@@ -25,27 +23,26 @@ def refresh(store: Store, paths: Mapping[str, Path]) -> None:
     """Writes the tables anew if they lag behind the store, or are cut short or missing."""
 
     def chunks(table: str) -> Iterator[bytes]:
-        labels = store.state.model.labels
-        yield _csv([_header(table, *labels)])
-        yield from (_csv(_rows(table, [record], labels)) for record in store.records())
+        yield _csv([header := _header(table, store)])
+        yield from (_csv(_rows(table, [record], header)) for record in store.records())
 
     ownership.refresh(store, "tables", {path: chunks(table) for table, path in paths.items()})
 
 
-@functools.cache
-def _header(table: str, *labels: str) -> list[str]:
+def _header(table: str, store: Store) -> list[str]:
     """Programs may count columns, so a new one goes at the end."""
-    scores = ["emotion", "quadrant", *DIMENSIONS, *(f"p_{name}" for name in labels)]
+    model = store.state.model
+    scores = ["emotion", "quadrant", *DIMENSIONS, *(f"p_{name}" for name in model.labels)]
     scores += [f"quadrant_{name}" for name in QUADRANTS]
     moods = ["mood", "neutral", *(f"{source}_{name}" for source in INPUTS for name in DIMENSIONS)]
     if table == "lines":
-        return ["id", "line", "start", "end", "text", "chords", *scores, *moods]
+        return ["id", "line", "start", "end", "text", "chords", *scores, *moods, "reason"]
     names = ["id", "path", "title", "artist", "status", "model", "used"]
-    return [*names, *scores, "message", "audio", "album", "seconds", *moods, "offset"]
+    tags = ["tags", *(f"tag_{name}" for name in model.tags)]
+    return [*names, *scores, "message", "audio", "album", "seconds", *moods, "offset", *tags]
 
 
-def _rows(table: str, records: Iterable[Record], labels: Sequence[str]) -> Iterator[Iterable[Any]]:
-    header = _header(table, *labels)
+def _rows(table: str, records: Iterable[Record], header: Sequence[str]) -> Iterator[Iterable[Any]]:
     for record in records:
         if table == "lines":
             for number, line in enumerate(record.get("timeline", ()), 1):
@@ -60,11 +57,11 @@ def _rows(table: str, records: Iterable[Record], labels: Sequence[str]) -> Itera
 def _flattened(row: Record, extra: Record) -> Record:
     """A song's or a line's fields, with the nested scores under their columns' names."""
     cells = row | extra
-    for name, prefix in ("emotion", "p_"), ("quadrant", "quadrant_"):
-        shares = row.get(f"{name}s") or {}
-        cells[name] = max(shares, key=shares.__getitem__, default="")
-        for label, share in shares.items():
-            cells[prefix + label] = share
+    for group, prefix in ("emotions", "p_"), ("quadrants", "quadrant_"), ("tags", "tag_"):
+        cells |= {prefix + name: share for name, share in (row.get(group) or {}).items()}
+    quadrants = row.get("quadrants") or {}
+    cells["quadrant"] = max(quadrants, key=quadrants.__getitem__, default="")
+    cells["tags"] = " ".join(leading_tags(row.get("tags")))
     for source, view in (row.get("by") or {}).items():
         for name, value in view.items():
             cells[f"{source}_{name}"] = value

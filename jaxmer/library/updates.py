@@ -8,12 +8,13 @@ import os
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from jaxmer import storage
 from jaxmer.datasets import songs as song_loader
 from jaxmer.errors import FileError
 from jaxmer.inference.predictor import Embed, Predictor, Record, names
-from jaxmer.library import embeddings, opening, pages, plans, scanning, tables
+from jaxmer.library import duplicates, embeddings, opening, pages, plans, scanning, tables
 from jaxmer.library import store as stores
 from jaxmer.library.plans import Scoring, Step
 from jaxmer.library.scanning import Scan
@@ -27,7 +28,14 @@ from jaxmer.readers.discovery import has_audio
 _BATCH = 64  # Steps that are planned before the first of them is applied.
 _COMMIT_SECONDS = 0.5
 _EMBED: tuple[Embed, ...] = (False, "song", "lines")
-_Read = tuple[set[str], list[str]]  # An entry's stamps, and why any of its inputs were left out.
+
+
+class _Read(NamedTuple):
+    """An entry's stamps, why any of its inputs were left out, and its songs' fingerprints."""
+
+    stamps: set[str]
+    unread: list[str]
+    fingerprints: list[duplicates.Fingerprint | None]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -112,7 +120,8 @@ def _describe(predictor: Predictor, option: str | None) -> Model:
     """The model that `--model=option` has loaded."""
     option = os.path.abspath(option) if option and os.path.isdir(option) else option or "small"
     model = predictor.model
-    return Model(model.name, option, list(model.labels), dict(model.spaces), model.research_only)
+    labels, spaces = list(model.labels), dict(model.spaces)
+    return Model(model.name, option, labels, spaces, model.research_only, list(model.tags))
 
 
 def _walk(found: Scan, request: UpdateRequest, model: Model, *, every: bool) -> None:
@@ -141,7 +150,8 @@ def _other_shards(request: UpdateRequest) -> Iterator[Stored]:
 def _read(reads: dict[int, _Read], entry: Song) -> list[Song]:
     """Reads an entry for the model, and notes in `reads` what state it was in."""
     before, songs = scanning.stamp(entry), song_loader.load(entry)
-    reads[id(entry)] = {before, scanning.stamp(entry)}, list(map(str, songs[0].unread))
+    stamps, unread = {before, scanning.stamp(entry)}, list(map(str, songs[0].unread))
+    reads[id(entry)] = _Read(stamps, unread, [duplicates.fingerprint(s.waveform) for s in songs])
     return songs
 
 
@@ -157,7 +167,11 @@ def _checked(
         again: The entry's state when it was read for the model, if it was.
     """
     first = {source.stamp}, list(map(str, songs[0].unread if songs else ()))
-    if not source.content or scanning.stamp(entry) != source.stamp or again not in (None, first):
+    if (
+        not source.content
+        or scanning.stamp(entry) != source.stamp
+        or (again and again[:2] != first)
+    ):
         return source._replace(stamp="", content=stores.UNKNOWN, sound_stamp="", sound="")
     # A file that could not be read may be mended with no change to its times.
     return source._replace(stamp="") if songs[0].unread else source
@@ -226,9 +240,12 @@ class _Update:
             scored = self._predictor.predict(wanted, embed, functools.partial(_read, reads))
             for step, entry, songs, reused in ready:
                 records = next(scored)[1] if step.action == "score" else reused or []
-                source = step.source
+                source, read = step.source, reads.get(id(entry))
+                if read:
+                    pairs = zip(records, read.fingerprints, strict=True)
+                    records = [record | {"fingerprint": taken} for record, taken in pairs]
                 if isinstance(entry, Song) and records:
-                    source = _checked(source, entry, songs, reads.get(id(entry)))
+                    source = _checked(source, entry, songs, read)
                 yield step._replace(source=source), entry, records
 
     def _reused(self, origin: Stored, songs: Sequence[Song]) -> list[Record]:

@@ -1,10 +1,12 @@
 """Opens and upgrades catalogues.
 
-Format 1, of 0.2.0, is a journal of JSON lines. Format 2, of 0.3.0, is a database with no tracks.
+Format 1, of 0.2.0, is a journal of JSON lines. Format 2, of 0.3.0, is a database with no tracks,
+tags or acoustic fingerprints, whose `mood` is the emotion of the words wherever there are any.
 """
 
 import contextlib
 import dataclasses
+import hashlib
 import json
 import os
 import zlib
@@ -14,14 +16,21 @@ from typing import TYPE_CHECKING, Any
 
 from jaxmer import storage
 from jaxmer.errors import FileError
-from jaxmer.library import ownership
+from jaxmer.library import duplicates, ownership
+from jaxmer.library import store as stores
 from jaxmer.library.store import FORMAT, UNKNOWN, Model, Shard, SourceFiles, Store, shards_in
+from jaxmer.music.emotions import QUADRANTS, mood_at
 
 if TYPE_CHECKING:
     from jaxmer.inference.predictor import Record
     from jaxmer.music.songs import Song
 
 _DAMAGED = "`jaxmer predict --overwrite` starts the catalogue again"
+_CHECKSUMS = (  # In place of fingerprints, so that exact copies are known with no file read.
+    "SELECT songs.number, expanded(sound) AS bits, seconds, 0 AS bit_rate "
+    "FROM main.songs JOIN main.entries ON entry = entries.number "
+    "WHERE audio NOTNULL AND seconds AND sound != ''"
+)
 
 
 def open_shard(folder: Path, shard: Shard) -> Store:
@@ -67,17 +76,40 @@ class _Format2(Store):
 
     def with_views(self) -> Store:
         """Hides the tables behind views that have the new columns."""
-        self._run("CREATE TEMP VIEW songs AS SELECT *, NULL AS start FROM main.songs")
+        self._define_functions()
+        self._run(
+            "CREATE TEMP VIEW songs AS SELECT number, entry, id, path, audio, title, artist, "
+            "album, seconds, status, model, mood_of(scores) AS mood, valence, arousal, scores, "
+            "outline, NULL AS start FROM main.songs"
+        )
+        self._run(f"CREATE TEMP VIEW fingerprints AS {_CHECKSUMS}")
         self._run("CREATE TEMP VIEW entries AS SELECT *, '' AS home FROM main.entries")
         return self
 
     def record(self, song: int, *, vectors: bool = False) -> "Record":
         record = super().record(song, vectors=vectors)
-        return record if "error" in record else record | {"offset": record.get("offset")}
+        return record if "error" in record else _from_format_2(record)
+
+    def _song(self, row: Sequence[Any]) -> stores.StoredSong:
+        *_, scores, outline, start = stores.columns_of(self.record(row[0]), "")
+        return super()._song([*row[:-3], scores, outline, start])
+
+    def _define_functions(self) -> None:
+        def mood_of(scores: str) -> str | None:
+            return _with_one_mood(row)["mood"] if (row := json.loads(scores)) else None
+
+        def expanded(checksum: str) -> bytes:
+            return hashlib.shake_128(checksum.encode()).digest(duplicates.BYTES)
+
+        self._db.create_function("mood_of", 1, mood_of)
+        self._db.create_function("expanded", 1, expanded)
 
     def upgrade(self) -> None:
         """Turns the file into format 3, in the transaction that the next `commit` ends."""
+        self._define_functions()
         self._run("BEGIN")
+        self._run(stores.FINGERPRINTS)
+        self._run(f"INSERT INTO fingerprints {_CHECKSUMS}")
         self._run("ALTER TABLE songs ADD COLUMN start REAL")
         self._run("ALTER TABLE entries ADD COLUMN home BLOB")
         self._run("UPDATE entries SET home = ?", os.fsencode(self.state.folder))
@@ -88,9 +120,31 @@ class _Format2(Store):
                 record = self.record(song)
                 data = zlib.compress(json.dumps(record).encode())
                 self._run("UPDATE records SET json = ? WHERE number = ?", data, song)
+                *_, mood, _, _, scores, outline, _ = stores.columns_of(record, "")
+                query = "UPDATE songs SET mood = ?, scores = ?, outline = ? WHERE number = ?"
+                self._run(query, mood, scores, outline, song)
                 # The decoder of 0.3.0 took some whole files for damaged.
                 if any(" is damaged: " in warning for warning in record.get("warnings", ())):
                     self.locate(entry.source._replace(content=UNKNOWN), entry.model, entry.vectors)
+
+
+def _from_format_2(record: "Record") -> "Record":
+    """Adds the fields that records have gained. It leaves a current record as it is."""
+    return record | {
+        "offset": record.get("offset"),
+        "song": {"tags": None} | _with_one_mood(record["song"]),
+        "timeline": [{"reason": None} | _with_one_mood(line) for line in record["timeline"]],
+    }
+
+
+def _with_one_mood(row: "Record") -> "Record":
+    """Moves the words' `mood` to `emotion`, and names the mood by the valence and the arousal."""
+    if "emotion" in row:
+        return row
+    mood = emotion = row["mood"] if row["emotions"] else None
+    if row["quadrants"] and emotion not in QUADRANTS:  # A classifier of quadrants keeps its choice.
+        mood = mood_at(row["valence"], row["arousal"])
+    return row | {"mood": mood, "emotion": emotion}
 
 
 def _adopt_pages(store: Store, folder: Path) -> None:
@@ -129,7 +183,7 @@ def _read_journal(folder: Path, shard: Shard, database: Path | None) -> Store:
     base, roots = _layout(journal, folder)
     labels: list[str] = []
     for line in _entries(journal):
-        records = [_upgraded(record, model) for record in line["songs"]]
+        records = [_from_format_2(_from_format_1(record, model)) for record in line["songs"]]
         first, key = records[0], line["key"]
         labels = labels or list(first["song"]["emotions"] or ())
         names = dict.fromkeys(filter(None, (first["path"], first["audio"])))
@@ -227,8 +281,8 @@ def _working_folder(key: str, path: str) -> str:
     return str(place)
 
 
-def _upgraded(record: "Record", model: Model) -> "Record":
-    """Adds the fields that records have gained. The scores stay as they are."""
+def _from_format_1(record: "Record", model: Model) -> "Record":
+    """Adds the fields that format 2 gained. The scores stay as they are."""
 
     def completed(row: "Record") -> "Record":
         shares = row["emotions"] or row["quadrants"]
@@ -236,7 +290,6 @@ def _upgraded(record: "Record", model: Model) -> "Record":
 
     return record | {
         "album": None,
-        "offset": None,
         "seconds": record["timeline"][-1]["end"],
         "research_only": model.research_only,
         "song": completed(record["song"]),

@@ -1,6 +1,7 @@
 """The names of the emotions, and of the quadrants of Russell's (1980) circumplex."""
 
 import math
+from collections.abc import Mapping
 
 EMOTIONS = ("sadness", "joy", "fear", "anger", "disgust")
 """Ekman's basic emotions without surprise, in the order of a lyrics model's outputs."""
@@ -22,3 +23,13 @@ def mood_at(valence: float, arousal: float) -> str:
     if math.hypot(valence, arousal) < NEUTRAL_RADIUS:
         return "neutral"
     return list(QUADRANTS)[SIGNS.index((1 if valence > 0 else -1, 1 if arousal > 0 else -1))]
+
+
+TAG_THRESHOLD = 0.5
+"""A song has each mood tag that is at least this likely."""
+
+
+def leading_tags(tags: Mapping[str, float] | None) -> list[str]:
+    """The tags that a song has, or its three likeliest if those are more, the likeliest first."""
+    ranked = sorted((tags or {}).items(), key=lambda pair: -pair[1])
+    return [name for at, (name, share) in enumerate(ranked) if at < 3 or share >= TAG_THRESHOLD]

@@ -8,6 +8,7 @@ import time
 import pytest
 
 from jaxmer.library import pages, search
+from jaxmer.library.duplicates import Fingerprint
 from jaxmer.reports import timeline
 from tests import catalogues, sounds
 
@@ -110,9 +111,28 @@ def test_search_filters_and_sorting_give_the_playlist_that_the_command_does(brow
     matching = [r for r in records if "café" in f"{r['title']} {r['artist']} {r['album']}".lower()]
     assert sorted(browser.texts("#list .title")) == sorted(titles(matching))
     browser.one("#clear").click()
-    browser.one("#quadrant-chips .chip:nth-child(3)").click()
+    browser.one("#mood-chips .chip:nth-child(3)").click()
     browser.one("#sort").send_keys("Most sad")
     assert browser.save() == search.m3u8(search.playlist(folder, mood="sad", count=120))
+    for tags in (["party"], ["calm", "dreamy"]):
+        browser.one("#clear").click()
+        for tag in tags:
+            browser.one(f"#tag-chips .chip:nth-child({[*catalogues.TAGS].index(tag) + 1})").click()
+        assert browser.save() == search.m3u8(search.playlist(folder, mood=tags, count=120))
+
+
+@pytest.mark.slow
+def test_the_page_lists_a_recording_once_as_the_commands_do(browser, tmp_path):
+    records = list(catalogues.records(tmp_path, 8))
+    for at, bits, bit_rate in (0, b"a", 1), (1, b"a", 2), (2, b"\x9e", 1), (3, b"\x9e", 2):
+        records[at]["fingerprint"] = Fingerprint(bits * 128, 8, bit_rate)
+    catalogues.write(tmp_path, records, shards=2)
+    browser.open(tmp_path / "index.html")
+    assert re.findall(r"(\d)\.wav", "".join(sorted(browser.save().split()))) == list("13567")
+    browser.run("choose(songs[0])")
+    assert browser.texts("#neighbours button") == titles(search.similar(records[0]["id"], tmp_path))
+    tags = records[0]["song"]["tags"]
+    assert browser.texts("#scores .shares span")[0] == max(tags, key=tags.get)
 
 
 @pytest.mark.slow

@@ -1,10 +1,15 @@
 """`embed`, `similar` and `playlist`, against plain NumPy and real players."""
 
+import collections
+import itertools
 import json
 import os
+import re
 import shutil
+import statistics
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,7 +18,7 @@ import jaxmer
 from jaxmer.inference import pools, predictor
 from jaxmer.library import embeddings, search
 from jaxmer.music.songs import Song
-from tests import sounds
+from tests import catalogues, sounds
 from tests.catalogues import made_up
 
 WORDS = {
@@ -62,10 +67,100 @@ def test_a_playlist_has_the_strongest_recordings_of_a_mood(large, mood, group):
         if r["audio"]
         and (shares := r["song"][group])
         and max(shares, key=shares.get) == mood.lower()
+        and (group == "emotions" or r["song"]["mood"] != "neutral")
     }
     found = [song["id"] for song in search.playlist(folder, mood=mood, count=1_000)]
     assert found == sorted(strengths, key=strengths.get, reverse=True)
     assert found
+
+
+def listed(cli, *args):
+    status, out, err = cli(*args, "--json")
+    assert (status, err) == (0, "")
+    return list(map(json.loads, out.splitlines()))
+
+
+@pytest.mark.parametrize(
+    ("flags", "tags"),
+    [
+        (["--mood=CALM"], ["calm"]),
+        (["--mood=party"], ["party"]),  # No song reaches 0.5.
+        (["--mood=tag:Happy"], ["happy"]),
+        (["--mood=happy, Dreamy"], ["happy", "dreamy"]),
+        (["--mood=calm", "--mood=party"], ["calm", "party"]),
+    ],
+)
+def test_a_playlist_of_tags_has_the_likely_songs_or_the_top_fifth(large, cli, flags, tags):
+    folder, records = large
+    means = {
+        r["id"]: statistics.geometric_mean(r["song"]["tags"][tag] or 1e-99 for tag in tags)
+        for r in records
+        if r["audio"]
+    }
+    size = max(48, sum(mean >= 0.5 for mean in means.values()))
+    found = listed(cli, "playlist", folder, *flags, "--count=999")
+    assert [means[song["id"]] for song in found] == sorted(means.values(), reverse=True)[:size]
+    assert search.playlist(folder, mood=[f"tag:{tag}" for tag in tags], count=999) == found
+
+
+def test_a_mood_narrows_a_tag_and_happy_alone_is_the_mood(large):
+    assert {song["mood"] for song in search.playlist(large[0], mood="happy")} == {"happy"}
+    songs = search.playlist(large[0], mood="relaxed,calm")
+    assert {(song["mood"], song["tags"]["calm"] >= 0.5) for song in songs} == {("relaxed", True)}
+
+
+def test_a_cap_leaves_each_artist_their_best_songs(tmp_path, cli):
+    songs = list(catalogues.records(tmp_path, 40))
+    for song, artist in zip(songs, itertools.cycle(["Ann", "ANN", "Bo", "Ann; Bo", "Cy", None])):
+        song["artist"] = artist
+    catalogues.write(tmp_path, songs, shards=2)
+    for command in (
+        ["playlist", tmp_path, "--near=0,0"],
+        ["similar", songs[0]["id"], f"--in={tmp_path}"],
+    ):
+        expected, counts = [], collections.Counter()
+        for song in listed(cli, *command, "--count=99"):
+            artists = re.findall(r"\w+", (song["artist"] or "").lower())
+            if all(counts[artist] < 2 for artist in artists):
+                counts.update(artists)
+                expected.append(song)
+        assert listed(cli, *command, "--count=99", "--per-artist=2") == expected
+    path = search.playlist(tmp_path, mood="sad", to="happy", per_artist=1)
+    credits = "".join(song["artist"] or "" for song in path).lower()
+    assert [credits.count(name) for name in ("ann", "bo", "cy")] == [1, 1, 1]
+
+
+def test_several_seeds_give_the_mean_of_their_similarities(large, cli):
+    folder, records = large
+    seeds = [records[0]["audio"], records[1]["id"]]
+    each = [{s["id"]: s["similarity"] for s in search.similar(x, folder, count=999)} for x in seeds]
+    found = listed(cli, "similar", *seeds, f"--in={folder}", "--count=999")
+    expected = {name: (each[0][name] + each[1][name]) / 2 for name in each[0].keys() & each[1]}
+    assert {song["id"]: song["similarity"] for song in found} == pytest.approx(expected, abs=2e-4)
+
+
+def test_a_relative_playlist_plays_wherever_its_library_is(tmp_path, cli):
+    songs = list(catalogues.records(tmp_path / "home", 3))
+    songs[1]["audio"] = str(tmp_path / "home/music/#1 hit.wav")
+    for song in songs:
+        sounds.write(Path(song["audio"]), sounds.tone(440))
+    catalogues.write(tmp_path, songs)
+    (tmp_path / "link").symlink_to(tmp_path / "home/music")
+    commands = {
+        "home/music/lists": ["similar", songs[0]["id"], f"--in={tmp_path}"],
+        "link": ["playlist", tmp_path, "--near=0,0"],
+    }
+    for place, command in commands.items():
+        flags = f"--out={tmp_path / place}/a.m3u8", f"--relative-to={tmp_path / place}"
+        assert cli(*command, *flags)[0] == 0
+    moved = (tmp_path / "home/music").rename(tmp_path / "server")
+    assert set((moved / "a.m3u8").read_text().splitlines()[2::2]) == {
+        "0.wav",
+        "./#1 hit.wav",
+        "2.wav",
+    }
+    entries = (moved / "lists/a.m3u8").read_text().splitlines()[2::2]
+    assert [(moved / "lists" / entry).is_file() for entry in entries] == [True, True]
 
 
 def test_a_playlist_near_a_point(large, cli):
@@ -95,7 +190,14 @@ def test_a_path_leads_from_one_mood_to_another_by_small_steps(large):
 @pytest.mark.parametrize(
     ("args", "message"),
     [
-        (["--mood=groovy"], "unknown mood 'groovy'; known: sadness"),
+        (
+            ["--mood=groovy"],
+            "unknown mood 'groovy'; known moods: happy, angry, sad, relaxed, neutral; emotions: sadness",
+        ),
+        (["--mood=calm,groovy"], "tags: calm, dreamy, happy, party"),
+        (["--mood=,"], "unknown mood ','"),
+        (["--mood=sad,relaxed"], "has the mood sad and the mood relaxed"),
+        (["--mood=sad", "--per-artist=0"], "--per-artist must be at least 1"),
         (["--near=1"], "a valence and an arousal"),
         (["--near=nan,0"], "a valence and an arousal"),
         (["--near=sad"], "a valence and an arousal"),

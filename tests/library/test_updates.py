@@ -39,7 +39,7 @@ class StandIn:
     """A model whose scores are a hash of all that it is given."""
 
     name, labels, reads = "stand-in (0)", EMOTIONS, ("lyrics", "audio")
-    embeds = ("lyrics",)
+    embeds, tags = ("lyrics",), ()
     languages, research_only = None, False
 
     def __init__(self):
@@ -567,7 +567,7 @@ def test_the_tracks_of_a_cue_sheet_are_songs(run, model):
     assert [(row["offset"], row["seconds"]) for row in songs().values()] == [
         (f"{start}.0", "2.0") for start in (0, 2, 4)
     ]
-    assert list(songs()["music/album #01"])[-1] == "offset"
+    assert list(songs()["music/album #01"])[-2:] == ["offset", "tags"]
     sheet(1)
     run("music")
     assert model.scored == ["music/album #01", "music/album #02"]

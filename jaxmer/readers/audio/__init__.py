@@ -41,6 +41,7 @@ class Sound:
     rate: int
     channels: int
     stated_seconds: float  # Quick to know, but far off for some MP3s.
+    bit_rate: float  # In bits a second: as the header states it, or else that of the whole file.
 
     @functools.cached_property
     def seconds(self) -> float:
@@ -119,7 +120,9 @@ def open_sound(path: Path) -> Sound:
         if codec.name == "opus":  # It always decodes at 48 kHz, but notes the rate of its source.
             source = int.from_bytes((codec.extradata or b"")[12:16], "little")
             rate = next((each for each in _OPUS_RATES if 0 < source <= each), rate)
-        sound = Sound(path, rate, codec.layout.nb_channels, decoder.stated_seconds)
+        seconds = decoder.stated_seconds
+        bit_rate = codec.bit_rate or 8 * path.stat().st_size / (seconds or math.inf)
+        sound = Sound(path, rate, codec.layout.nb_channels, seconds, bit_rate)
     if not samples.RATES[0] <= sound.rate <= samples.RATES[1]:
         raise FileError(path, "corrupt audio", f"its rate is {sound.rate:,} Hz")
     return sound
@@ -191,6 +194,7 @@ class Waveform:
 
     Attributes:
         seconds: The length of what was decoded.
+        bit_rate: The file's, in bits a second, or 0 for samples in memory.
         warnings: What to tell the user, if the file is damaged.
     """
 
@@ -198,6 +202,7 @@ class Waveform:
         self._span = span
         self._source = open_sound(source) if isinstance(source, Path) else source
         self._name = str(source) if isinstance(source, Path) else source.title or "a Song"
+        self.bit_rate = self._source.bit_rate if isinstance(self._source, Sound) else 0
         self._own_rate = self._source.rate or 0
         self._held_rate = min(self._own_rate, _HELD_RATE)
         self._by_rate = {self._held_rate: self._decode(self._held_rate)}

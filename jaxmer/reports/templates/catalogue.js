@@ -1,19 +1,27 @@
 // The catalogue's page. Users' text reaches the document only as text nodes.
 "use strict";
-const PAGE_SIZE = 50, NEIGHBOURS = 6, MARGIN = 22, DISAGREEMENT = 0.15;
+const PAGE_SIZE = 50, NEIGHBOURS = 6, TAGS_SHOWN = 6, MARGIN = 22, DISAGREEMENT = 0.15;
 const VIEWS = { lyrics: "Words", audio: "Sound", chords: "Chords" };
 const $ = id => document.getElementById(id);
-const { labels, quadrants, colours, folder } = JSON.parse($("settings").textContent);
-const likeliest = (names, shares) => shares && names[shares.indexOf(Math.max(...shares))];
+const { labels, quadrants, tags, tagThreshold, leastTagged, colours, folder } = JSON.parse($("settings").textContent);
 const songs = JSON.parse($("songs").textContent).slice(1).map((fields, row) => {
   const [key, hasPage, title, artist, album, seconds, audio, mood, valence, arousal, neutral,
-         emotions, shares, by, outline, offset] = fields;
+         emotions, shares, by, outline, offset, emotion, tagged] = fields;
   return { row, key, hasPage, title, artist, album, seconds, audio, mood, valence, arousal, neutral,
-           emotions, shares, by, outline, offset, quadrant: likeliest(quadrants, shares),
-           emotion: emotions && mood, placed: valence !== null && arousal !== null };
+           emotions, shares, by, outline, offset, emotion, tags: tagged && tagged.map(share => share / 1e4),
+           placed: valence !== null && arousal !== null };
 });
-const state = { quadrant: new Set(), emotion: new Set(), area: [null, null, null, null], ticked: new Set(),
-                sort: "Title", reversed: false, page: 0, chosen: null, likeness: null };
+// A recording that the library has twice: each of its songs has them all as `copies`, the best first.
+for (const rows of JSON.parse($("copies").textContent)) {
+  const copies = rows.map(row => songs[row]);
+  for (const song of copies) song.copies = copies;
+}
+function once(list) {
+  const listed = new Set(list);
+  return list.filter(song => !song.copies || song.copies.find(copy => listed.has(copy)) === song);
+}
+const state = { mood: new Set(), emotion: new Set(), tag: new Set(), area: [null, null, null, null],
+                ticked: new Set(), sort: "Title", reversed: false, page: 0, chosen: null, likeness: null };
 let sorted = songs, shown = songs;
 
 function element(tag, properties, ...children) {
@@ -34,12 +42,22 @@ const plain = text => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase(
 // Sorting and filtering
 
 const collator = new Intl.Collator(undefined, { numeric: true, sensitivity: "base" });
+const BY_TAGS = "Chosen tags";
+const tagStrength = song => song.tags &&  // The geometric mean, as in `jaxmer playlist`.
+  [...state.tag].reduce((product, name) => product * song.tags[tags.indexOf(name)], 1) ** (1 / state.tag.size);
+let leastStrength = 0;
+function chooseTags() {
+  const ranked = Float64Array.from(songs.filter(song => song.tags), tagStrength).sort().reverse();
+  leastStrength = Math.min(tagThreshold, ranked[Math.ceil(leastTagged * ranked.length) - 1]);
+  sortBy(state.tag.size ? BY_TAGS : "Title");
+}
 const sorts = new Map([  // A text sorts upward, a number downward, and a song with neither last.
   ["Title", song => song.title], ["Artist", song => song.artist || null], ["Album", song => song.album || null],
   ["Mood", song => song.mood], ["Valence", song => song.valence], ["Arousal", song => song.arousal],
   ["Length", song => song.seconds],
   ...quadrants.map((name, at) => [`Most ${name}`, song => song.shares && song.shares[at]]),
   ...labels.map((name, at) => [`Most ${name}`, song => song.emotions && song.emotions[at] * (1 - song.neutral)]),
+  ...tags.length ? [[BY_TAGS, song => state.tag.size ? tagStrength(song) : null]] : [],
 ]);
 $("sort").append(...[...sorts.keys()].map(name => new Option(name)));
 
@@ -62,11 +80,12 @@ function filter() {
   const [left, right, bottom, top] = state.area, hasArea = state.area.some(edge => edge !== null);
   const between = (value, low, high) => value !== null && value >= (low ?? -Infinity) && value <= (high ?? Infinity);
   shown = sorted.filter(song =>
-    (!state.quadrant.size || state.quadrant.has(song.quadrant))
+    (!state.mood.size || state.mood.has(song.mood))
+    && (!state.tag.size || (song.tags && tagStrength(song) >= leastStrength))
     && (!state.emotion.size || state.emotion.has(song.emotion))
     && (!hasArea || (between(song.valence, left, right) && between(song.arousal, bottom, top)))
     && words.every(word => (song.text ??= plain(`${song.title} ${byline(song)}`)).includes(word)));
-  $("clear").hidden = !(words.length || hasArea || state.quadrant.size || state.emotion.size);
+  $("clear").hidden = !(words.length || hasArea || state.mood.size || state.emotion.size || state.tag.size);
   const total = `${count(songs.length)} song${songs.length === 1 ? "" : "s"}`;
   $("status").textContent = $("clear").hidden ? total : `${count(shown.length)} of ${total}`;
   showPage(0);
@@ -74,17 +93,19 @@ function filter() {
   drawSongs();
 }
 
-for (const [group, names] of [["quadrant", quadrants], ["emotion", [...new Set([...labels, "neutral"])]]]) {
+const chips = { mood: songs.some(song => song.shares) ? [...quadrants, "neutral"] : [], tag: tags,
+                emotion: [...new Set([...labels, "neutral"])] };
+for (const [group, names] of Object.entries(chips)) {
   const box = $(`${group}-chips`);
   for (const name of names) {
-    const having = songs.filter(song => song[group] === name).length;
+    const having = songs.filter(song => group === "tag" ? song.tags : song[group] === name).length;
     if (!having) continue;
     const chip = element("button", { className: "chip", ariaPressed: "false" },
-                         dot(name), name, element("small", {}, count(having)));
+                         ...group === "tag" ? [name] : [dot(name), name, element("small", {}, count(having))]);
     chip.onclick = () => {
       if (!state[group].delete(name)) state[group].add(name);
       chip.ariaPressed = state[group].has(name);
-      filter();
+      if (group === "tag") chooseTags(); else filter();
     };
     box.append(chip);
   }
@@ -109,8 +130,8 @@ for (const button of document.querySelectorAll("#songs-table th button"))
 $("clear").onclick = () => {
   $("search").value = "";
   $("search").focus();
-  state.quadrant.clear();
-  state.emotion.clear();
+  for (const group in chips) state[group].clear();
+  if (state.sort === BY_TAGS) sortBy("Title");
   for (const chip of document.querySelectorAll(".chip")) chip.ariaPressed = "false";
   setArea([null, null, null, null]);
 };
@@ -167,9 +188,9 @@ $("search").onkeydown = event => {
   focusSong(0);
 };
 
-// The playlist: the ticked songs, or else all that are listed
+// The playlist: the ticked songs, or else each recording that is listed
 
-const playlist = () => state.ticked.size ? [...state.ticked] : shown.filter(song => song.audio);
+const playlist = () => state.ticked.size ? [...state.ticked] : once(shown.filter(song => song.audio));
 function showSaving() {
   const size = playlist().length;
   $("save").textContent = `Save ${count(size)}${state.ticked.size ? " ticked" : ""} as a playlist`;
@@ -189,7 +210,7 @@ function playlistEntry(song) {
 }
 $("save").onclick = () => {
   const file = new Blob(["#EXTM3U\n", ...playlist().map(playlistEntry)], { type: "audio/x-mpegurl" });
-  const name = [...state.quadrant, ...state.emotion].join(" ") || "playlist";
+  const name = [...state.mood, ...state.tag, ...state.emotion].join(" ") || "playlist";
   element("a", { href: URL.createObjectURL(file), download: `${name}.m3u8` }).click();
 };
 $("untick").onclick = () => { state.ticked.clear(); showPage(state.page); showSaving(); $("save").focus(); };
@@ -363,6 +384,7 @@ function likeness(song) {
     const mean = cosines.reduce((a, b) => a + b) / cosines.reduce(size => size + 1, 0);
     cosines.forEach((value, row) => scores[row] += value - mean);  // A missing input counts as the mean.
   }
+  for (const copy of song.copies ?? []) if (copy !== song) scores[copy.row] = null;
   return scores;
 }
 
@@ -381,9 +403,9 @@ player.onerror = () => {
   else $("unplayable").hidden = false;
 };
 
-function shareBars(heading, names, shares) {
+function shareBars(heading, names, shares, most = Infinity) {
   if (!shares) return "";
-  const rows = names.map((name, at) => [name, shares[at]]).sort((a, b) => b[1] - a[1]).flatMap(([name, share]) => [
+  const rows = names.map((name, at) => [name, shares[at]]).sort((a, b) => b[1] - a[1]).slice(0, most).flatMap(([name, share]) => [
     element("span", {}, name),
     element("span", { className: "bar", style: `width: ${100 * share}%; background: ${colour(name)}` }),
     element("span", { className: "number" }, percent(share))]);
@@ -433,6 +455,7 @@ function show(song) {
 function describe(song) {
   $("details").querySelector("h2").textContent = song.title;
   $("byline").textContent = byline(song);
+  $("copies-note").textContent = song.copies ? `The library has this recording ${song.copies.length} times.` : "";
   $("outline").replaceChildren(...song.outline.map(([mood, steps]) => element("span", {
     title: mood ?? "not scored", style: `flex: ${steps}; background: ${mood ? colour(mood) : "var(--rule)"}` })));
   $("outline").ariaLabel = song.outline.map(([mood]) => mood ?? "not scored").join(", then ");
@@ -440,10 +463,11 @@ function describe(song) {
   $("timeline").hidden = !song.hasPage;
   $("no-timeline").hidden = song.hasPage;
   const none = song.neutral === null ? "" : ` (chance of none ${percent(song.neutral)})`;
-  $("scores").replaceChildren(shareBars(`Emotions${none}`, labels, song.emotions),
+  $("scores").replaceChildren(shareBars("Likeliest tags", tags, song.tags, TAGS_SHOWN),
+                              shareBars(`Emotions of the words${none}`, labels, song.emotions),
                               shareBars("Quadrants", quadrants, song.shares), ...places(song));
   const scores = state.likeness = likeness(song);
-  song.neighbours = songs.filter(other => other !== song && scores[other.row] !== null)
+  song.neighbours = once(songs.filter(other => other !== song && scores[other.row] !== null))
     .sort((a, b) => scores[b.row] - scores[a.row]).slice(0, NEIGHBOURS);
   $("neighbours").replaceChildren(...song.neighbours.map(neighbour));
   $("alike").hidden = !song.neighbours.length;
