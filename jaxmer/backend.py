@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import jax
+import numpy as np
 
 from jaxmer import storage
 from jaxmer.errors import JaxmerError
@@ -33,6 +34,18 @@ def full_precision() -> Iterator[None]:
     """
     with jax.default_matmul_precision("highest"):
         yield
+
+
+def product_dtype() -> str:
+    """The type in which a frozen network's matrices are quickest to multiply, with float32 sums.
+
+    It is bfloat16 on a CPU with AVX-512 BF16, which about doubles the rate; elsewhere a CPU would
+    emulate it. A GPU or TPU rounds float32 operands by itself.
+    """
+    features = np._core._multiarray_umath.__cpu_features__  # type: ignore[attr-defined]
+    return (
+        "bfloat16" if jax.default_backend() == "cpu" and features.get("AVX512BF16") else "float32"
+    )
 
 
 def limit_cpu_threads(count: int) -> None:

@@ -169,8 +169,10 @@ def tiny_bert(tmp_path_factory):
 def hub_model():
     """Returns the folder of a public model, or skips the test. A child process downloads it."""
 
-    def find(name):
-        program = "import sys; from jaxmer.features.bert_checkpoints import locate; print(locate(sys.argv[1]))"
+    def find(name, reader="bert_checkpoints"):
+        program = (
+            f"import sys; from jaxmer.features.{reader} import locate; print(locate(sys.argv[1]))"
+        )
         done = subprocess.run([sys.executable, "-c", program, name], capture_output=True, text=True)
         if done.returncode:
             pytest.skip(f"cannot download {name}")

@@ -1,6 +1,8 @@
 """Reads Hugging Face checkpoints of BERT, DistilBERT, RoBERTa, XLM-R and MPNet as `bert.Bert`."""
 
+import contextlib
 import re
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -71,12 +73,6 @@ def read_config(folder: Path, name: str = "") -> dict[str, Any]:
     return config
 
 
-def _bert_name(name: str) -> str:
-    for theirs, ours in _RENAMED.items():
-        name = re.sub(theirs, ours, name)
-    return name
-
-
 def read_options(folder: Path) -> bert.Options:
     """Returns the network's shape."""
     config = read_config(folder)
@@ -106,45 +102,62 @@ def read_tokenizer(folder: Path) -> hub.Tokenizer:
         raise FileError(folder, "no readable tokenizer.json or vocab.txt") from error
 
 
-def read_weights(folder: Path, options: bert.Options) -> tuple[dict[str, Any], np.ndarray]:
-    """Returns the parameters of `bert.Bert(options)`, and the token embedding table."""
+@contextlib.contextmanager
+def opened_weights(
+    folder: Path, renamed: Mapping[str, str] = _RENAMED
+) -> Iterator[dict[str, np.ndarray]]:
+    """Gives a checkpoint's arrays in float32. To ask for one that it lacks is a `FileError`.
+
+    Args:
+        folder: The checkpoint.
+        renamed: Patterns to replace in each array's name, in order.
+    """
     try:
-        stored = {
-            _bert_name(name): value.astype(np.float32, copy=False)
-            for name, value in safetensors.numpy.load_file(folder / hub.WEIGHTS).items()
-        }
-
-        def norm(name: str) -> dict[str, np.ndarray]:
-            return {
-                "scale": stored[f"{name}.LayerNorm.weight"],
-                "bias": stored[f"{name}.LayerNorm.bias"],
-            }
-
-        none = np.zeros((1, options.width), np.float32)  # DistilBERT and MPNet have none.
-        first = _FAMILIES[read_config(folder)["model_type"]]
-        params = {
-            "positions": stored["embeddings.position_embeddings.weight"][first:],
-            "segment": stored.get("embeddings.token_type_embeddings.weight", none)[0],
-            "norm": norm("embeddings"),
-        }
-        if options.relative_buckets:
-            params["relative"] = stored["encoder.relative_attention_bias.weight"]
-        for index in range(options.layers):
-            at = f"encoder.layer.{index}"
-            params[f"layer_{index}"] = {
-                "attention_norm": norm(f"{at}.attention.output"),
-                "output_norm": norm(f"{at}.output"),
-                **{
-                    f"{ours}_kernel": stored[f"{at}.{theirs}.weight"].T
-                    for ours, theirs in _DENSE.items()
-                },
-                **{
-                    f"{ours}_bias": stored[f"{at}.{theirs}.bias"] for ours, theirs in _DENSE.items()
-                },
-            }
-        return params, stored["embeddings.word_embeddings.weight"]
+        stored = {}
+        for name, value in safetensors.numpy.load_file(folder / hub.WEIGHTS).items():
+            for theirs, ours in renamed.items():
+                name = re.sub(theirs, ours, name)
+            stored[name] = value.astype(np.float32, copy=False)
+        yield stored
     except (OSError, KeyError, safetensors.SafetensorError) as error:
         detail = "pickled weights (.bin) are never loaded"
         raise FileError(
             folder / hub.WEIGHTS, "missing, or not this encoder's weights", detail
         ) from error
+
+
+def norm_params(stored: Mapping[str, np.ndarray], name: str) -> dict[str, np.ndarray]:
+    """Returns the parameters of the layer norm of the block with this name."""
+    return {"scale": stored[f"{name}.LayerNorm.weight"], "bias": stored[f"{name}.LayerNorm.bias"]}
+
+
+def layer_params(stored: Mapping[str, np.ndarray], layers: int) -> dict[str, Any]:
+    """Returns the parameters of each `bert.Layer` by its name, from arrays under BERT's names."""
+    params = {}
+    for index in range(layers):
+        at = f"encoder.layer.{index}"
+        layer: dict[str, Any] = {
+            "attention_norm": norm_params(stored, f"{at}.attention.output"),
+            "output_norm": norm_params(stored, f"{at}.output"),
+        }
+        for ours, theirs in _DENSE.items():
+            layer[f"{ours}_kernel"] = stored[f"{at}.{theirs}.weight"].T
+            layer[f"{ours}_bias"] = stored[f"{at}.{theirs}.bias"]
+        params[f"layer_{index}"] = layer
+    return params
+
+
+def read_weights(folder: Path, options: bert.Options) -> tuple[dict[str, Any], np.ndarray]:
+    """Returns the parameters of `bert.Bert(options)`, and the token embedding table."""
+    with opened_weights(folder) as stored:
+        none = np.zeros((1, options.width), np.float32)  # DistilBERT and MPNet have none.
+        first = _FAMILIES[read_config(folder)["model_type"]]
+        params = {
+            "positions": stored["embeddings.position_embeddings.weight"][first:],
+            "segment": stored.get("embeddings.token_type_embeddings.weight", none)[0],
+            "norm": norm_params(stored, "embeddings"),
+            **layer_params(stored, options.layers),
+        }
+        if options.relative_buckets:
+            params["relative"] = stored["encoder.relative_attention_bias.weight"]
+        return params, stored["embeddings.word_embeddings.weight"]

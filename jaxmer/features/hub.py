@@ -46,6 +46,12 @@ MODELS = {
         "V. Sanh, L. Debut, J. Chaumond and T. Wolf. DistilBERT, a Distilled Version of BERT: "
         "Smaller, Faster, Cheaper and Lighter. arXiv:1910.01108, 2019.",
     ),
+    "facebook/wav2vec2-base-960h": Published(
+        "22aad52d435eb6dbaf354bdad9b0da84ce7d6156",
+        _APACHE,
+        "A. Baevski, H. Zhou, A. Mohamed and M. Auli. wav2vec 2.0: A Framework for Self-Supervised "
+        "Learning of Speech Representations. NeurIPS 2020.",
+    ),
     "google-bert/bert-base-uncased": Published(
         "86b5e0934494bd15c9632b12f734a8a67f723594",
         _APACHE,
@@ -79,7 +85,6 @@ PUBLISHERS = {name.partition("/")[0] for name in MODELS} | {
     "BAAI",
     "FacebookAI",
     "cross-encoder",
-    "facebook",
     "google",
     "intfloat",
     "microsoft",

@@ -42,10 +42,12 @@ class Layer(nn.Module):
     """Self-attention and a feed-forward network, each added to its input and normalised.
 
     The collection `adapters` may give a dense layer the matrices `a` and `b`, whose product is a
-    low-rank update of its kernel (LoRA, Hu et al. 2022).
+    low-rank update of its kernel (LoRA, Hu et al. 2022). With `pre_norm`, each block's input is
+    normalised instead of its sum.
     """
 
     options: Options
+    pre_norm: bool = False
 
     @nn.compact
     def __call__(self, x: Sequences, attention_bias: AttentionBias, *, train: bool) -> Sequences:
@@ -66,20 +68,23 @@ class Layer(nn.Module):
                 product += inputs.reshape(flat.shape) @ adapter["a"] @ adapter["b"]
             return (product + bias).reshape(*inputs.shape[:-1], width)
 
-        query, key, value = (
-            dense(name, options.width, x).reshape(*x.shape[:2], options.heads, -1)
-            for name in ("query", "key", "value")
-        )
-        scores = jnp.einsum("bqhd,bkhd->bhqk", query, key) / query.shape[-1] ** 0.5
-        attention = nn.softmax(scores + attention_bias)
-        attended = jnp.einsum("bhqk,bkhd->bqhd", attention, value).reshape(x.shape)
-        x = nn.LayerNorm(options.epsilon, name="attention_norm")(
-            x + dropout(dense("attended", options.width, attended))
-        )
-        wide = nn.gelu(dense("up", options.intermediate, x), approximate=False)
-        return nn.LayerNorm(options.epsilon, name="output_norm")(
-            x + dropout(dense("down", options.width, wide))
-        )
+        def attend(x: Sequences) -> Sequences:
+            query, key, value = (
+                dense(name, options.width, x).reshape(*x.shape[:2], options.heads, -1)
+                for name in ("query", "key", "value")
+            )
+            scores = jnp.einsum("bqhd,bkhd->bhqk", query, key) / query.shape[-1] ** 0.5
+            attended = jnp.einsum("bhqk,bkhd->bqhd", nn.softmax(scores + attention_bias), value)
+            return dense("attended", options.width, attended.reshape(x.shape))
+
+        def feed_forward(x: Sequences) -> Sequences:
+            wide = nn.gelu(dense("up", options.intermediate, x), approximate=False)
+            return dense("down", options.width, wide)
+
+        for block, name in ((attend, "attention_norm"), (feed_forward, "output_norm")):
+            norm = nn.LayerNorm(options.epsilon, name=name)
+            x = x + dropout(block(norm(x))) if self.pre_norm else norm(x + dropout(block(x)))
+        return x
 
 
 def relative_buckets(length: int, buckets: int) -> np.ndarray:
