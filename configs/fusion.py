@@ -34,7 +34,7 @@ def get_config(presets: str = "") -> ConfigDict:
 
     config.data = data = ConfigDict()
     data.corpus = ""  # The public corpora to read, separated by commas. Presets set this.
-    data.path = ""  # Your own manifest with a label column, or a folder for each class.
+    data.path = ""  # Your own manifests, or folders of class folders, separated by commas.
     data.labels = ""  # A table that labels the files of that folder.
     # What to learn: "emotion" (one class), "regression" or "regression_over_time".
     data.target = "emotion"
@@ -47,6 +47,11 @@ def get_config(presets: str = "") -> ConfigDict:
     # The label column, if its name is unusual; or columns of ratings or of soft labels, separated
     # by commas. A regression's are by default valence and arousal.
     data.label_column = ""
+    # The ends of your tables' ratings, as "1:9", or by table as "a=1:9,b=-1:1". By default, their
+    # extremes.
+    data.scale = ""
+    # Whether to train also without each corpus in turn, and within it alone, and score each there.
+    data.cross_corpus = False
     # Lines of synced lyrics, and ratings over time, are cut into clips about this long.
     data.segment_seconds = 30.0
     data.lag_seconds = 2.5  # A rating over time belongs to the sound this many seconds before it.
@@ -104,6 +109,7 @@ _PRESETS = {
     "passages": settings.preset({"lyrics.model": "passages"}),
     "audio_only": settings.preset({"data.modalities": "audio", "data.whisper": ""}),
     "given_split": settings.preset({"data.split": "given"}),
+    "cross_corpus": settings.preset({"data.cross_corpus": True}),
     "five_folds": settings.preset({"data.folds": 5}),
     **{name: settings.preset({}) for name in _OF_AUDIO},
 }

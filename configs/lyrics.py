@@ -44,12 +44,17 @@ def get_config(presets: str = "") -> ConfigDict:
     data.test_corpora = ""  # More corpora, only to test on. None of their artists is learned.
     # Those of data.corpus that have no test part, but for artists that another corpus tests.
     data.train_corpora = ""
-    data.path = ""  # Your own table, or your folder of lyric files.
+    data.path = ""  # Your own tables, or folders of lyric files, separated by commas.
     data.labels = ""  # A table that labels the files of that folder.
     data.classes = ""  # The labels that may occur, separated by commas. By default any may.
     # The label column, if its name is unusual; or columns of ratings or of soft labels, separated
     # by commas. A regression's are by default valence and arousal.
     data.label_column = ""
+    # The ends of your tables' ratings, as "1:9", or by table as "a=1:9,b=-1:1". By default, their
+    # extremes.
+    data.scale = ""
+    # Whether to train also without each corpus in turn, and within it alone, and score each there.
+    data.cross_corpus = False
     data.target = "emotion"  # What to predict: "emotion", "multi_label" or "regression".
     # "given" keeps the data's own split if it has one. "grouped" splits by artist and song. A
     # corpus's other official splits go by name, as "split-1" or "40_30_30".
@@ -165,6 +170,7 @@ _PRESETS: dict[str, Callable[[ConfigDict], None]] = {
     "mpnet": settings.preset(
         {"encoder.large": _MPNET, "encoder.small": _MPNET, "finetune.learning_rate": 3e-5}
     ),
+    "cross_corpus": settings.preset({"data.cross_corpus": True}),
     "given_split": settings.preset({"data.split": "given"}),
     "more_lyrics": settings.preset({"data.unlabelled": "greer,tuesday_ukes,musicparsed"}),
     "own_vectors": settings.preset({"vectors.start": "own", "vectors.passes": 3.0}),

@@ -27,6 +27,7 @@ def get_config(presets: str = "") -> ConfigDict:
     # The label column, if its name is unusual; or columns of ratings or of soft labels, separated
     # by commas. A regression's are by default the model's own.
     data.label_column = ""
+    data.scale = ""  # The ends of your ratings, as "1:9", onto which the model's values are mapped.
     # The labels are "emotion", "multi_label" or "regression". By default the columns decide.
     data.target = ""
     # "lyrics" reads only words, and "songs" also sound and chords. By default the data decides.

@@ -256,6 +256,7 @@ def other_data(config: ConfigDict, overrides: Mapping[str, Any]) -> ConfigDict:
     sources = [key for key in _SOURCES if key in flatten(config)]
     if not any(overrides.get(key) for key in sources):
         raise JaxmerError("name the other data, with --config.data.path for instance")
+    sources += {"data.scale"} & flatten(config).keys()
     return override(changed, {key: "" for key in sources if key not in overrides}).data
 
 

@@ -80,7 +80,7 @@ class ClipExamples(Examples):
             each.song = dataclasses.replace(song, lines=tuple(clips), artist=artist)
             kept.append(each)
         if empty := {each.source for each in songs} - {each.source for each in kept}:
-            place = self.data.path or min(source.name for source in empty) or self.data.corpus
+            place = min(source.path or source.title for source in empty)
             raise files.nothing_read(Path(place), self.errors, "no labelled audio")
         return kept
 

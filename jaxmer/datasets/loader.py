@@ -11,7 +11,16 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from jaxmer import settings
-from jaxmer.datasets import corpora, dataset, partition, sources, summary, targets, tokens
+from jaxmer.datasets import (
+    circumplex,
+    corpora,
+    dataset,
+    partition,
+    sources,
+    summary,
+    targets,
+    tokens,
+)
 from jaxmer.datasets.clip_examples import RATE, ClipExamples, SongExamples
 from jaxmer.datasets.dataset import Dataset, Example
 from jaxmer.datasets.sounds import Form
@@ -67,8 +76,10 @@ def load(
         if migrations.keeps_its_examples(stored, *known, tokens.words, labels.read_label):
             return steps.restore(Dataset.from_json(stored), songs)
 
-    targets.require_varied(() if trained else songs)
-    targets.assign_heads(songs)
+    aligned = circumplex.align(songs, across=data.get("cross_corpus", False), trained=trained)
+    steps.skipped["song whose labels tell no valence or arousal"] += len(songs) - len(aligned.songs)
+    songs = aligned.songs
+    targets.assign_heads(() if trained else songs)
     given = partition.with_given_splits(songs, data) if is_text or not trained else set()
     songs, notes = steps.deduplicate(songs, given)
     partition.group(songs, by_words=not is_text or any(each.excerpt for each in songs))
@@ -93,12 +104,17 @@ def load(
     target, values = next(iter(labelled.values()))
     credited = [each.source.corpus.name for each in songs if each.source.corpus]
     by_artist = any(artist_key(example.artist) for example in examples)
+    origin = corpora.provenance(data, [*credited, *steps.unlabelled, data.get("accompaniment", "")])
+    if named[1:] and data.path:
+        origin["name"] = ",".join(source.title for source in named)
     about = summary.Summary(
         **dataset.measure(examples, target, values, folds),
-        **corpora.provenance(data, [*credited, *steps.unlabelled, data.get("accompaniment", "")]),
+        **origin,
         split="given" if given else "by artist" if by_artist else "by song",
         skipped=dict((+steps.skipped).most_common()),
-        notes=notes,
+        notes=[*aligned.notes, *notes],
+        scale=list(aligned.scale) if aligned.scale and len(heads) == 1 else None,
+        categorical=list(aligned.categorical),
     )
     several = labelled if len(labelled) > 1 else {}
     found = Dataset(examples, target, values, folds, about, several_heads=several, shares=shares)

@@ -3,6 +3,10 @@
 import abc
 import collections
 import dataclasses
+import itertools
+import math
+import os
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar
@@ -10,14 +14,14 @@ from typing import ClassVar
 import tqdm
 from ml_collections import ConfigDict
 
-from jaxmer import settings
+from jaxmer import settings, storage
 from jaxmer.datasets import corpora, starter
 from jaxmer.datasets.dataset import Dataset
 from jaxmer.datasets.sounds import Form
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.music.emotions import DIMENSIONS
-from jaxmer.music.songs import CLASSES, CURVES, TARGETS, Curve, Segment, Song
-from jaxmer.readers import files, labelled
+from jaxmer.music.songs import CLASSES, CURVES, RATINGS, TARGETS, Curve, Segment, Song
+from jaxmer.readers import files, labelled, tables
 from jaxmer.readers.tables import labels
 from jaxmer.readers.tables.labels import Wanted
 
@@ -28,7 +32,7 @@ _WRITTEN: tuple[corpora.Kind, ...] = ("lyrics", "clips")
 class Source:
     """A public corpus, or with none, the user's data; and the labels to read from it.
 
-    Sources of one `name` have one head and one split. It is empty for the user's data.
+    Sources of one `name` have one head and one split. It is empty if the user's data is alone.
     """
 
     corpus: corpora.Corpus | None
@@ -36,6 +40,14 @@ class Source:
     name: str = ""
     held_out: bool = False  # Whether all of it is for testing.
     train_only: bool = False  # Whether it has no test part of its own.
+    path: str = ""  # The user's table or folder, or the folder of a corpus.
+    labels: str = ""  # The user's table that labels that folder.
+    scale: tuple[float, float] | None = None  # The ends of its ratings, if they are stated.
+    otherwise: tuple[Wanted, ...] = ()  # What to read if it lacks the labels that are wanted.
+
+    @property
+    def title(self) -> str:
+        return self.name or (self.corpus.name if self.corpus else Path(self.path).name)
 
     @property
     def model_labelled(self) -> bool:
@@ -86,6 +98,10 @@ class LabelledSong:
 LabelledSongs = Sequence[LabelledSong]
 
 
+class _NothingRead(Exception):
+    """Holds the error for a source that has no song with the labels that were wanted."""
+
+
 @dataclasses.dataclass
 class Examples(abc.ABC):
     """Makes one kind of example from songs. `loader.load` calls the methods in this order.
@@ -107,18 +123,28 @@ class Examples(abc.ABC):
     skipped: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
 
     def read(self, source: Source) -> list[LabelledSong]:
-        """The songs of a source that have labels, of which there must be one."""
+        """The songs of a source that have labels, of the first kind that it has any of."""
+        errors, skipped, faults = self.errors, self.skipped, []
+        for wanted in (source.wanted, *source.otherwise):
+            self.errors, self.skipped = errors.copy(), skipped.copy()
+            try:
+                return self._read(dataclasses.replace(source, wanted=wanted))
+            except (tables.MissingColumn, _NothingRead) as error:
+                faults.append(error.args[0] if isinstance(error, _NothingRead) else error)
+        raise faults[0]
+
+    def _read(self, source: Source) -> list[LabelledSong]:
         root, found = _find(source, self.data, self.only)
-        (listed, errors), earlier = files.separate(found), len(self.errors)
+        (songs, errors), earlier = files.separate(found), len(self.errors)
         self.errors += errors
         kept: list[LabelledSong] = []
-        for song in tqdm.tqdm(listed, "Reading", leave=False, disable=None):
+        for song in tqdm.tqdm(songs, "Reading", leave=False, disable=None):
             try:
                 kept += self.label(song, source)
             except FileError as error:
                 self.errors.append(error)
         if not kept:
-            raise self.nothing_read(source, root, self.errors[earlier:])
+            raise _NothingRead(self.nothing_read(source, root, self.errors[earlier:]))
         return kept
 
     @abc.abstractmethod
@@ -174,35 +200,107 @@ def named(data: ConfigDict, only: str, *, merged: bool) -> list[Source]:
     held_out = settings.split_names(data.get("test_corpora", ""))
     names = settings.split_names(",".join([data.corpus, *held_out]))
     train_only = settings.split_names(data.get("train_corpora", ""))
-    if train_only and not set(train_only) < set(names):
-        raise JaxmerError("--config.data.train_corpora must be some of the run's corpora, not all")
-    if held_out and held_out == names:
-        raise JaxmerError("--config.data.test_corpora needs another corpus to learn from")
     if is_text and wanted.target == CURVES:
         raise JaxmerError(f"--config.data.target={target} is for the audio and fusion jobs")
-    fetched = (corpus.url or corpus.built_in for corpus in map(corpora.get, names))
-    if data.path and (names[1:] or (is_text and any(fetched))):
-        hint = "; more text can go in --config.data.unlabelled" if is_text else ""
-        what = "several corpora" if names[1:] else "a corpus"
-        raise JaxmerError(f"give {what} or --config.data.path, not both{hint}")
-    if data.get("labels") and not data.path:
-        what = "lyrics" if is_text else "audio"
+    public = [corpora.get(x, "recordings", *(() if only == "audio" else _WRITTEN)) for x in names]
+    own, folder = _own(data, is_text, names), ""
+    if _is_its_folder(public, own, is_text=is_text) and (merged or not data.get("cross_corpus")):
+        folder = own.popitem()[1][0]
+    if train_only and not set(train_only) < {*names, *own}:
+        raise JaxmerError("--config.data.train_corpora must be some of the run's corpora, not all")
+    if held_out and held_out == names and not own:
+        raise JaxmerError("--config.data.test_corpora needs another corpus to learn from")
+    several = len(public) + len(own) > 1
+    if data.get("cross_corpus") and not (several or merged):
         raise JaxmerError(
-            f"--config.data.labels needs --config.data.path, the {what} that it labels"
+            "cross_corpus needs two corpora or more, in --config.data.corpus or --config.data.path"
         )
-    found = []
-    for name in names:
-        corpus = corpora.get(name, "recordings", *(() if only == "audio" else _WRITTEN))
-        own = corpus.targets if names[1:] and not merged else ()
-        target = wanted.target if wanted.target in own or not own else own[0]
-        asked = wanted if target == wanted.target else Wanted(target, names=wanted.names)
-        found.append(
-            Source(corpus, asked, "" if merged else name, name in held_out, name in train_only)
-        )
-    known = ["given", "grouped", *(x for each in found if each.corpus for x in each.corpus.splits)]
+    known = ["given", "grouped", *(name for corpus in public for name in corpus.splits)]
     if (split := data.get("split", "given")) not in known:
         raise JaxmerError(f"--config.data.split must be one of {', '.join(known)}, not {split!r}")
+
+    any_kind = (several and not merged) or data.get("cross_corpus")
+    scales, found = _scales(data.get("scale", ""), own), []
+    for corpus in public:
+        kinds = corpus.targets if any_kind else []
+        asked = wanted if wanted.target in kinds or not kinds else Wanted(kinds[0], "", classes)
+        roles = corpus.name in held_out, corpus.name in train_only
+        scale = corpus.scale if asked.target == RATINGS else None
+        name = "" if merged else corpus.name
+        found.append(Source(corpus, asked, name, *roles, path=folder, scale=scale))
+    otherwise: tuple[Wanted, ...] = ()
+    if any_kind and (not wanted.column or (wanted.numbers and {*wanted.numbers} <= {*DIMENSIONS})):
+        otherwise = tuple(Wanted(kind) for kind in (RATINGS, CLASSES) if kind != wanted.target)
+    for name, places in own.items():
+        about = (name if several else "", False, name in train_only, *places)
+        found.append(Source(None, wanted, *about, scales.get(name), otherwise))
     return found or [Source(None, wanted)]
+
+
+def _own(data: ConfigDict, is_text: bool, taken: Collection[str]) -> dict[str, tuple[str, str]]:
+    """The path, and any table of labels, of each of the user's corpora, by a name of its own.
+
+    That is the name of its table or folder, or if those are alike, of the folder above.
+    """
+    paths, labelling = (listed(data.get(key, "")) for key in ("path", "labels"))
+    if not data.path:
+        if data.get("labels"):
+            what = "lyrics" if is_text else "audio"
+            raise JaxmerError(
+                f"--config.data.labels needs --config.data.path, the {what} that it labels"
+            )
+        return {}
+    paths = list(filter(None, paths))
+    if len(paths) == 1:
+        paths *= len(labelling)
+    elif not data.get("labels"):
+        labelling *= len(paths)
+    if len(paths) != len(labelling):
+        raise JaxmerError("--config.data.labels must list a table, or nothing, for each path")
+    pairs = list(zip(paths, labelling, strict=True))
+    for above, column in itertools.product((False, True), (0, 1)):
+        places = (Path(os.path.abspath(pair[column] or pair[0])) for pair in pairs)
+        names = [re.sub(r"[^\w.-]+", "_", x.parent.name if above else x.stem) for x in places]
+        if len({*map(str.casefold, names)} - {*taken, ""}) == len(pairs):
+            return dict(zip(names, pairs, strict=True))
+    if not pairs[1:]:
+        return {"own": pairs[0]}
+    raise JaxmerError(f"each corpus needs a name of its own; rename one of {', '.join(paths)}")
+
+
+def listed(paths: str) -> list[str]:
+    """Paths are separated by commas, unless a file has that whole name."""
+    is_one = "," not in paths or (len(paths) < 256 and storage.place(paths).exists())
+    return [paths] if is_one else [path.strip() for path in paths.split(",")]
+
+
+def _is_its_folder(
+    public: Sequence[corpora.Corpus], own: Mapping[str, tuple[str, str]], *, is_text: bool
+) -> bool:
+    """Whether `data.path` says where the one corpus lies, and so is no more data."""
+    if len(public) != 1 or len(own) != 1:
+        return False
+    ((path, table),), (corpus,) = own.values(), public
+    is_fetched = is_text and (corpus.url or corpus.built_in)
+    return not (table or is_fetched or corpora.existing(path).is_file())
+
+
+def _scales(stated: str, names: Collection[str]) -> dict[str, tuple[float, float]]:
+    """Reads `data.scale`: `LOW:HIGH` for all the user's tables, or `NAME=LOW:HIGH` for one."""
+    found = {}
+    for entry in sorted(settings.split_names(stated), key=lambda entry: "=" in entry):
+        name, _, ends = (part.strip() for part in entry.rpartition("="))
+        try:
+            low, high = map(float, ends.split(":"))
+        except ValueError:
+            low = high = math.nan
+        if not -math.inf < low < high < math.inf:
+            raise JaxmerError(f"--config.data.scale must be as 1:9 or a=1:9,b=-1:1, not {entry!r}")
+        if not names or name not in ("", *names):
+            known = ", ".join(names) or "there are none"
+            raise JaxmerError(f"--config.data.scale: {entry!r} is of none of your tables: {known}")
+        found |= dict.fromkeys([name] if name else names, (low, high))
+    return found
 
 
 def is_excerpt(song: Song, source: Source) -> bool:
@@ -214,17 +312,17 @@ def _find(source: Source, data: ConfigDict, only: str) -> tuple[Path, labelled.F
     """Where the source lies, and its songs."""
     wanted = source.wanted
     if source.corpus:
-        root = corpora.locate(source.corpus, data.path)
+        root = corpora.locate(source.corpus, source.path)
         split = [name for name in source.corpus.splits if name == data.get("split")]
         return root, (
             _with_columns(item, wanted, source.corpus) if isinstance(item, Song) else item
             for item in source.corpus.read(root, *split)
         )
-    if data.path:
-        root = corpora.existing(data.path)
+    if source.path:
+        root = corpora.existing(source.path)
     else:
         root = (starter.SONGBOOK if only == "lyrics" else starter.rendered()) / starter.TABLE
-    table = corpora.existing(data.labels) if data.get("labels") else None
+    table = corpora.existing(source.labels) if source.labels else None
     return root, labelled.read(root, table, wanted, only)
 
 

@@ -31,6 +31,8 @@ class Summary:
         target: The kind of `Target`, or nothing for stems.
         labels: The target's names.
         label_counts: The examples that have each label.
+        scale: The ends of the ratings, if they are stated.
+        categorical: The corpora whose ratings stand for their classes.
         examples_fingerprint: Equal for runs that can be compared example by example.
         split: "given", or what it keeps whole, as in "by artist".
         split_sizes: Of the parts of the first fold.
@@ -51,6 +53,8 @@ class Summary:
     target: str = ""
     labels: list[str] = dataclasses.field(default_factory=list)
     label_counts: dict[str, int] = dataclasses.field(default_factory=dict)
+    scale: list[float] | None = None
+    categorical: list[str] = dataclasses.field(default_factory=list)
     examples_fingerprint: str = ""
     split: str
     folds: int = 1

@@ -2,7 +2,6 @@
 
 import collections
 import itertools
-import re
 import statistics
 from collections.abc import Hashable, Sequence
 
@@ -17,29 +16,44 @@ from jaxmer.readers.tables import labels
 
 
 def assign_heads(songs: Sequence[LabelledSong]) -> None:
-    """Sets each song's `head`. Sources that have the same kind and names of label share one.
+    """Sets each song's `head`, which is named for its corpora. A lone head has no name."""
+    heads = head_names(songs)
+    of_source = {name: "+".join(names) for names in heads for name in names}
+    for each in songs if len(heads) > 1 else ():
+        each.head = of_source[each.source.name]
 
-    A head is named for its corpora, as in "moody4q+nju_musicmood". A lone head has no name.
+
+def head_names(songs: Sequence[LabelledSong]) -> list[list[str]]:
+    """The sources of each head: those with the same kind of label, and the same names or scale.
+
+    A table need not use all of its head's classes. Tables of several labels always share a head.
     """
     members, sharing = collections.defaultdict(list), collections.defaultdict(list)
     for each in songs:
         members[each.source.name].append(each)
-    for name, own in members.items():
-        sharing[_meaning(own[0].source, [each.song for each in own])].append(name)
-    for names in sharing.values() if len(sharing) > 1 else ():
-        for each in (each for name in names for each in members[name]):
-            each.head = "+".join(names)
+    meanings = {
+        name: _meaning(own[0].source, [each.song for each in own]) for name, own in members.items()
+    }
+    for name, (kind, names) in meanings.items():
+        if not members[name][0].source.corpus:
+            wider = (
+                known for other, known in meanings.values() if other == kind and known >= names
+            )
+            names = max(wider, key=len)
+        sharing[kind, names].append(name)
+    return list(sharing.values())
 
 
-def _meaning(source: Source, songs: Sequence[Song]) -> Hashable:
-    """The kind of a source's labels, with their scale, or their names as stated or as used."""
+def _meaning(source: Source, songs: Sequence[Song]) -> tuple[Hashable, frozenset[str]]:
+    """The kind of a source's labels with any scale, and their names as stated or as used."""
     wanted, corpus = source.wanted, source.corpus
-    if not corpus or wanted.is_rated:
-        return wanted.target, corpus and corpus.scale
+    if wanted.is_rated:
+        return (wanted.target, source.scale), frozenset(wanted.numbers)
     if wanted.target == MULTI_LABEL:
-        stated, used = corpus.labels, (name for song in songs for name in _present(song))
+        stated = corpus.labels if corpus else ()
+        used = (name for song in songs if corpus for name in _present(song))
     else:
-        stated = () if wanted.column else corpus.classes
+        stated = corpus.classes if corpus and not wanted.column else wanted.numbers
         used = (line.label for song in songs for line in song.lines)
     return wanted.target, frozenset(wanted.names or stated or used)
 
@@ -91,27 +105,6 @@ def drop_unlearned(
     return notes
 
 
-def ratings_of(song: Song, width: int) -> np.ndarray:
-    """`[ratings, width]`: those of all its segments, and of their frames."""
-    rows = [x.values if x.frames is None else x.frames for x in song.lines]
-    return np.concatenate([np.array(each, float).reshape(-1, width) for each in rows])
-
-
-def require_varied(songs: Sequence[LabelledSong]) -> None:
-    """Refuses a column of the user's ratings that is constant, and so has no R² or r."""
-    own = [each for each in songs if each.source.wanted.is_rated and not each.source.corpus]
-    if not own:
-        return
-    names = own[0].source.wanted.numbers
-    values = np.concatenate([ratings_of(each.song, len(names)) for each in own])
-    for name, column in zip(names, values.T, strict=True):
-        if len(distinct := np.unique(column[~np.isnan(column)])) < 2:
-            file = re.sub(r":\d+$", "", own[0].song.lines[0].source)
-            said = f"{distinct[0]:g}" if len(distinct) else "empty"
-            detail = f"{name!r} is always {said}; leave it out of --config.data.label_column"
-            raise FileError(file, "constant column", detail)
-
-
 def shares_of(target: Target, labels: np.ndarray, lines: Sequence[Segment]) -> np.ndarray:
     """`[examples, names]` soft labels: one-hot if a line has only a class, NaN if it has none."""
     shares = np.where(labels[:, None] < 0, np.nan, np.eye(len(target.names))[labels])
@@ -139,7 +132,10 @@ def labels_of(target: Target, lines: Sequence[Segment], own: np.ndarray) -> np.n
 
 
 def strata(songs: Sequence[LabelledSong]) -> np.ndarray:
-    """What a split should spread evenly: each song's head, and commonest class or rarest label."""
+    """What a split should spread evenly: each song's head, and commonest class or rarest label.
+
+    So too each of the user's tables, and each corpus of ratings.
+    """
     present = [_present(each.song) for each in songs]
     uses = collections.Counter(name for names in present for name in names)
     found = []
@@ -148,7 +144,9 @@ def strata(songs: Sequence[LabelledSong]) -> np.ndarray:
             stratum = min(names, key=uses.__getitem__, default="")
         else:
             stratum = statistics.mode(line.label for line in each.song.lines)
-        found.append(each.head + stratum)
+        source = each.source
+        apart = source.wanted.is_rated or not source.corpus
+        found.append((each.head or source.name * apart) + stratum)
     return np.array(found)
 
 

@@ -100,7 +100,8 @@ class TextExamples(Examples):
         """Adds the text of `data.unlabelled`, less the songs and artists that are held out."""
         if not self.unlabelled:
             return found
-        held_out = set(found.column("song")[(found.folds != "train").any(0)])
+        is_held_out = (found.folds != "train").any(0) | self.data.get("cross_corpus", False)
+        held_out = set(found.column("song")[is_held_out])
         apart = [each.song for each in dict.fromkeys(songs) if each.name in held_out]
         more = _unrelated(itertools.chain(*map(_unlabelled, self.unlabelled)), apart)
         cut = (line for song in more for line in song.segments(words=self.data.segment_words))

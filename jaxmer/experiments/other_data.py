@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from jaxmer.datasets import corpora, tokens
+from jaxmer.datasets import circumplex, corpora, tokens
 from jaxmer.datasets.dataset import Dataset
 from jaxmer.errors import JaxmerError
 from jaxmer.reports import findings
@@ -52,7 +52,9 @@ def stated(corpus: str, values: np.ndarray) -> Scale | None:
 
 
 def of_dataset(dataset: Dataset) -> Scale | None:
-    """The scale that the dataset's source states. A user's own table states none."""
+    """The scale that the dataset's corpus, or `data.scale`, states."""
+    if scale := dataset.summary.scale:
+        return scale[0], scale[1]
     sources = [source["name"] for source in dataset.summary.sources]
     name = dataset.summary.name
     return stated(name, dataset.labels) if name in sources else None
@@ -88,9 +90,7 @@ def outputs_for(
 
 
 def _convert(values: np.ndarray, source: Scale, target: Scale) -> np.ndarray:
-    if source == target:
-        return values
-    return np.asarray(target[0] + (values - source[0]) * np.ptp(target) / np.ptp(source))
+    return values if source == target else circumplex.rescaled(values, source, target)
 
 
 def _mapped(what: str, source: Scale, target: Scale) -> str:

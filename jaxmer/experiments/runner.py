@@ -54,7 +54,7 @@ class Run(Generic[D]):
             "data": summary.name,
             "demonstration": summary.demonstration,
             "research_only": summary.research_only,
-        }
+        } | ({"scale": summary.scale} if summary.scale else {})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -190,6 +190,9 @@ def write(results: Results, title: str, config: ConfigDict, out: storage.Place) 
     for board in results.boards:
         name = "predictions" if board is results.boards[0] else f"predictions-{board.name}"
         prediction_files.write(out / f"{name}.csv", board.predictions, source)
+    for name, table in results.files.items():
+        for suffix, text in (("csv", table.csv()), ("tex", table.latex())):
+            storage.write_bytes(out / f"{name}.{suffix}", f"{text}\n".encode())
     storage.write_json(out / "metrics.json", metrics)
     with storage.replacing(out / "report.html") as file:
         file.write(rendering.page(results, title, config))

@@ -15,7 +15,7 @@ from jaxmer import settings, storage
 from jaxmer.datasets import clip_examples, loader
 from jaxmer.datasets.dataset import INPUTS, Dataset
 from jaxmer.errors import FileError, JaxmerError
-from jaxmer.experiments import audio_forms, folds, learners, other_data, runner
+from jaxmer.experiments import audio_forms, cross_corpus, folds, learners, other_data, runner
 from jaxmer.experiments.learners.base import Context, Learner
 from jaxmer.log import logger
 from jaxmer.metrics import scores
@@ -73,14 +73,21 @@ def _read(
 
 def _with_learners(context: Context, dataset: Dataset) -> Context:
     """Makes the learners of each head. Returns the first head's context."""
-    if context.config.get("refit") and len(dataset.folds) == dataset.summary.folds:
-        everything = np.where(dataset.folds[0] == "test", "train", dataset.folds[0])
-        dataset = dataclasses.replace(dataset, folds=np.vstack([dataset.folds, everything]))
+    if not context.extra_folds and (extra := _extra_folds(context.config, dataset)):
+        dataset = dataclasses.replace(dataset, folds=np.vstack([dataset.folds, *extra.values()]))
+        context = dataclasses.replace(context, extra_folds=list(extra))
     heads: dict[str, Context] = {}
     for name in dataset.heads:
         heads[name] = dataclasses.replace(context, whole=dataset, head=name, heads=heads)
         learners.build(heads[name])
     return next(iter(heads.values()))
+
+
+def _extra_folds(config: ConfigDict, dataset: Dataset) -> dict[str, np.ndarray]:
+    """By name, the folds that are trained after the run's own. A refit comes first."""
+    everything = np.where(dataset.folds[0] == "test", "train", dataset.folds[0])
+    found = {"refit": everything} if config.get("refit") else {}
+    return found | (cross_corpus.extra_folds(dataset) if config.data.get("cross_corpus") else {})
 
 
 def _with_parts(rows: Sequence[Learner]) -> list[Learner]:
@@ -160,6 +167,9 @@ def _evaluate(run: Run, request: runner.Request) -> Results:
         done = [first, *(fold for fold in later if all(row.is_trained(fold) for row in rows))]
         if tests := {fold: test for fold in done if len(test := head.dataset.rows("test", fold))}:
             by_head[name] = _results(rows, head.dataset, tests)
+            if context.config.data.get("cross_corpus") and not request.stage:
+                boards = cross_corpus.boards(rows, _predictions)
+                by_head[name] = report.across_corpora(by_head[name], boards)
     if not by_head:
         raise FileError(run.workdir.path, "has no trained model with test examples")
     return report.of_heads(by_head)
@@ -226,7 +236,7 @@ def _predictions(
     for fold, test in tests.items():
         found = learner.predict_for_all(fold, tested, test)[test]
         outputs[test] = folds.filled(learner.context.dataset, fold, found)
-    rows = np.sort(np.concatenate(list(tests.values())))
+    rows = np.unique(np.concatenate(list(tests.values())))
     return levels.at(level, rows, outputs[rows], learner.tested_in(tested)[rows])
 
 

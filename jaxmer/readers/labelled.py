@@ -275,4 +275,5 @@ def lyrics_of(song: Song) -> Iterator[Song]:
         texts = [Song(song.id, (Segment(song.lyrics),))] if song.lyrics else []
     for text in texts:
         lines = label_lines(text.lines, song)
-        yield Song(song.id, lines, song.title, song.artist, text.duration, song.split)
+        about = song.title, song.artist, text.duration, song.split
+        yield Song(song.id, lines, *about, columns=song.columns)

@@ -189,6 +189,7 @@ class Results:
         findings: The job's own sentences, which follow those of `reports.findings`.
         ranking: That of a job with no boards.
         tables: The job's own tables for the terminal. The page has only those in `sections`.
+        files: Tables that are also written as `<name>.csv` and `<name>.tex`.
         sections: The job's own parts of the page. One headed "Training" or "Data" joins the usual
             section of that name.
         extra: More fields for metrics.json. A job with no boards gives its `results` here.
@@ -203,6 +204,7 @@ class Results:
     findings: Sequence[str] = ()
     ranking: Ranking | None = None
     tables: Sequence[Table] = ()
+    files: Mapping[str, Table] = dataclasses.field(default_factory=dict)
     sections: Sequence[Section] = ()
     extra: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     provenance: Provenance = Provenance()

@@ -1,7 +1,9 @@
 """What the supervised job shows besides its scores, and its models' cards."""
 
+import collections
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
@@ -37,6 +39,7 @@ _PUBLISHED = Table(  # Table 4 of Parisi et al. 2019. The corpus is private.
         ["BERT + dense", "42.36", "41.87"],
     ],
 )
+_CONDITIONS = {"within": "Within it", "all": "All corpora", "left_out": "Left out"}
 _SEGMENT_KINDS = {
     "all": "Lines, intros and outros",
     "synch": "Synch (single lines)",
@@ -125,6 +128,32 @@ def of_heads(heads: Mapping[str, Results]) -> Results:
         records[name] = headline.to_json() | {"validation": headline.validation}
     joined = dataclasses.replace(first, boards=boards, sections=sections, stages=stages)
     return joined.extended(extra={"heads": records})
+
+
+def across_corpora(found: Results, boards: Mapping[str, Mapping[str, Scoreboard]]) -> Results:
+    """Adds the table of each corpus's scores, given its boards under the keys of `_CONDITIONS`."""
+    cells = collections.defaultdict[tuple[str, str, str], dict[str, str]](dict)
+    for corpus, own in boards.items():
+        for condition, board in own.items():
+            target, columns = board.target, scores.columns(board.target)
+            keys = [scores.selection_metric(target)]
+            if target.is_regression or corpus in found.data.categorical:
+                keys = [f"{'pearson' if target.is_regression else 'auc'}_{x}" for x in target.names]
+            for key, (name, scored) in itertools.product(keys, board.scores.items()):
+                cell = tables.with_interval(scored, key) if key in scored else ""
+                cells[corpus, columns[key].title, board.titles[name]][condition] = cell
+    rows = [[*names, *(row.get(key, "") for key in _CONDITIONS)] for names, row in cells.items()]
+    header = ["Corpus", "Score", "Model", *_CONDITIONS.values()]
+    table = Table("Each corpus's test scores, by what the model learned from", header, rows, 3)
+    record = {name: {k: b.to_json() for k, b in own.items()} for name, own in boards.items()}
+    return dataclasses.replace(
+        found,
+        boards=[*found.boards, *(board for own in boards.values() for board in own.values())],
+        tables=[*found.tables, table],
+        files={**found.files, "cross_corpus": table},
+        sections=[Section("Across corpora", [say("across", found.data), table]), *found.sections],
+        extra={**found.extra, "cross_corpus": record},
+    )
 
 
 def by_input(found: Results, having: Mapping[str, np.ndarray]) -> Results:

@@ -33,6 +33,7 @@ class Context:
         whole: The dataset with all its heads. It is None until the data has been read.
         head: The head that these learners predict.
         heads: Each head's context.
+        extra_folds: The names of the folds that follow the run's own, such as "refit".
         restored: Whether the dataset is the workdir's copy, which lacks the audio.
         request: The stage and step that are being evaluated, if not all at their latest.
         learners: The rows of the scoreboard.
@@ -46,6 +47,7 @@ class Context:
     whole: Dataset = None  # type: ignore[assignment]
     head: str = ""
     heads: Mapping[str, "Context"] = dataclasses.field(default_factory=dict)
+    extra_folds: Sequence[str] = ()
     restored: bool = False
     request: runner.Request = dataclasses.field(default_factory=runner.Request)
     learners: list["Learner"] = dataclasses.field(default_factory=list, init=False)
@@ -54,7 +56,7 @@ class Context:
 
     @functools.cached_property
     def dataset(self) -> Dataset:
-        """The dataset of this head. With `config.refit`, its last fold has no test part."""
+        """The dataset of this head, with the `extra_folds`. A refit has no test part."""
         dataset = self.whole.head(self.head)
         summary = dataclasses.replace(dataset.summary, folds=self.summary.folds)
         return dataclasses.replace(dataset, summary=summary)
@@ -188,8 +190,9 @@ class Learner(abc.ABC):
         """Its name, then any head but the first, then any fold but the first."""
         shared = self.multi_task or self.context.is_first_head
         name = self.name if shared else f"{self.name}_{self.context.head}"
-        refit = fold == self.dataset.summary.folds
-        return f"{name}_refit" if refit else folds.stage_name(name, fold)
+        if (extra := fold - self.dataset.summary.folds) >= 0:
+            return f"{name}_{self.context.extra_folds[extra]}"
+        return folds.stage_name(name, fold)
 
     def stages(self, fold: int) -> Iterator[Stage]:
         """Yields what trains it in a fold. The last stage has its `stage_name`."""

@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 from sklearn import linear_model
 
 from jaxmer import settings, storage
-from jaxmer.datasets import corpora, loader, splits
+from jaxmer.datasets import corpora, loader, sources, splits
 from jaxmer.datasets.dataset import Dataset, to_plain
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.experiments import folds, other_data
@@ -77,6 +77,7 @@ class Finished(Learner):
         if dataset.target.is_regression:
             source = model.export.get("data", "")
             scale = other_data.stated(source, outputs["outputs"]) if model.export else (-1, 1)
+            scale = tuple(model.export.get("scale") or ()) or scale
             scaled = {
                 k: other_data.outputs_for(dataset, each, scale) for k, each in outputs.items()
             }
@@ -242,7 +243,7 @@ def _input(data: ConfigDict, model: FinishedModel) -> str:
     if data.corpus:
         has_sound = corpora.get(data.corpus, "lyrics", "recordings").kind == "recordings"
         return "songs" if has_sound and not model.text_model else "lyrics"
-    root = storage.local(data.path)
+    root = storage.local(sources.listed(data.path)[0])
     entries = (entry for entry in discovery.find([root]) if isinstance(entry, Song))
     in_files = any(discovery.has_audio(e) or (root.is_file() and not e.in_table) for e in entries)
     return "songs" if in_files else "lyrics"

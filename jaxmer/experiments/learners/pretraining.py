@@ -32,17 +32,31 @@ Texts = Sequence[Sequence[str]]
 
 
 class Pretraining:
-    """Prepares what the `pretraining` of a `ModelSpec` names. It learns from no label."""
+    """Prepares what the `pretraining` of a `ModelSpec` names. It learns from no label.
 
-    def __init__(self, context: Context, needed: Collection[str]) -> None:
+    Args:
+        context: The run's.
+        needed: What its models name.
+        fold: The one whose training text it learns from.
+    """
+
+    def __init__(self, context: Context, needed: Collection[str], fold: int = 0) -> None:
         self.config, self.workdir, self.data = context.config, context.workdir, context.whole
-        self._needed = needed
+        self._context, self._needed, self._fold, self._begun = context, needed, fold, False
+        self._suffix = f"_{context.extra_folds[fold - context.summary.folds]}" if fold else ""
+        self._others: dict[int, Pretraining] = {}
         if any(needed) and self.config.data.get("folds", 1) > 1:
             raise JaxmerError("pre-training would see the other folds' test text; use one fold")
 
+    def in_fold(self, fold: int) -> "Pretraining":
+        """A fold with a test part of its own is pre-trained anew. All share the first's lexicon."""
+        if not fold or not len(self.data.rows("test", fold)):
+            return self
+        return self._others.setdefault(fold, Pretraining(self._context, self._needed, fold))
+
     def stages(self) -> Iterator[Stage]:
         """Yields what the run's models need, the first time that it is called."""
-        needed, self._needed = self._needed, ()
+        needed, self._begun = () if self._begun else self._needed, True
         if "subwords" in needed or "lyrics2vec" in needed:
             hosts.on_leader(self._prepare_subwords)
         if "lyrics2vec" in needed and self.config.vectors.passes:
@@ -71,12 +85,14 @@ class Pretraining:
             return {}
         table = self._start_table()
         if pretraining == "lyrics2vec" and self.config.vectors.passes:
-            table = np.asarray(self.workdir.checkpoints("lyrics2vec").restore()[1][: len(table)])
+            table = np.asarray(
+                self.workdir.checkpoints(f"lyrics2vec{self._suffix}").restore()[1][: len(table)]
+            )
         return {"table": table}
 
     def _words(self, part: str) -> list[list[str]]:
         dataset = self.data
-        return list(map(tokens.words, dataset.column("text")[dataset.rows(part)]))
+        return list(map(tokens.words, dataset.column("text")[dataset.rows(part, self._fold)]))
 
     @functools.cached_property
     def train(self) -> Texts:
@@ -146,7 +162,9 @@ class Pretraining:
             self.config.vectors.passes * int(splits["train"].bounds[1]) / options.batch_size
         )
         saving = self.config.train.save_seconds, self.config.train.keep
-        return Stage("lyrics2vec", task, loop.Schedule(steps, math.ceil(steps / 10), *saving))
+        return Stage(
+            f"lyrics2vec{self._suffix}", task, loop.Schedule(steps, math.ceil(steps / 10), *saving)
+        )
 
     def _bilm(self, options: elmo.BilmOptions) -> Stage:
         """Pre-trains a small biLM, in place of the official weights."""
@@ -167,7 +185,7 @@ class Pretraining:
         model, steps = elmo.LanguageModel(options, len(ids) + 1), config.elmo.epochs * len(train)
         saving = {name: config.train[name] for name in ("save_seconds", "keep")}
         return trainer_stage(
-            "bilm",
+            f"bilm{self._suffix}",
             ConfigDict(config.elmo.to_dict() | saving),
             steps=steps,
             every=len(train),
@@ -186,7 +204,7 @@ class Pretraining:
             provenance.use("elmo")
             options = elmo_models.options(self.workdir.path)
             return elmo_models.read_weights(downloads.locate(file), options)
-        return dict(self.workdir.best("bilm").variables["params"]["pretrained"])
+        return dict(self.workdir.best(f"bilm{self._suffix}").variables["params"]["pretrained"])
 
 
 def subword_settings(dim: int, learning_rate: float) -> skipgram.Settings:

@@ -177,7 +177,8 @@ class TextNetwork(Network):
         return Batches(inputs, rows, options.batch_size, buckets=buckets, seed=seed)
 
     def stages(self, fold: int) -> Iterator[Stage]:
-        yield from self._pretraining.stages()
+        pretraining = self._pretraining.in_fold(fold)
+        yield from pretraining.stages()
         options, spec, dataset = self._options, self.spec, self.training_set
         inputs, module = hosts.leader_first(lambda: self._inputs(dataset)), spec.module(self.setup)
         rows, corpora = dataset.rows("train", fold), dataset.column("corpus")
@@ -195,7 +196,7 @@ class TextNetwork(Network):
 
         def start(key: Array) -> supervised.Variables:
             first = (
-                self._pretraining.first_weights(spec.pretraining),
+                pretraining.first_weights(spec.pretraining),
                 spec.first_weights(self.setup),
             )
             return supervised.initialise(module, key, train[0], *first)
