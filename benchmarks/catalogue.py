@@ -58,7 +58,8 @@ def build() -> None:
         }
         emotions = rng.dirichlet([1] * len(EMOTIONS), 1).repeat(rows, 0)
         quadrants = ((1 + place[:, None] * SIGNS) / 2).prod(-1)
-        return moods.Mood(emotions, np.full(rows, rng.uniform(0, 0.4)), quadrants, place, by=by)
+        neutral, tags = np.full(rows, rng.uniform(0, 0.4)), {n: rng.random() for n in real.tags}
+        return moods.Mood(emotions, neutral, quadrants, place, tags=tags, by=by)
 
     class StandIn:
         def __getattr__(self, name: str) -> Any:

@@ -115,13 +115,15 @@ def _candidates(bits: np.ndarray, seconds: np.ndarray) -> Iterator[tuple[np.ndar
     This is locality-sensitive hashing by bit sampling (Indyk and Motwani 1998).
     """
     by_length = np.argsort(seconds, kind="stable")
-    for column in bits.view(np.uint8 if len(bits) <= _FEW else np.uint16).T:
-        order = by_length[np.argsort(column[by_length], kind="stable")]
-        keys, lengths, at = column[order], seconds[order], np.arange(len(order))
+    lengths = seconds[by_length]
+    ends = np.searchsorted(lengths, _LENGTH_RATIO * lengths, "right")
+    for column in bits[by_length].view(np.uint8 if len(bits) <= _FEW else np.uint16).T:
+        order = np.argsort(keys := column.copy(), kind="stable")  # A radix sort.
+        keys = keys[order]
+        at = np.flatnonzero(keys[1:] == keys[:-1])
         for step in range(1, _NEIGHBOURS + 1):
             at = at[at + step < len(order)]
-            at = at[keys[at] == keys[at + step]]
-            at = at[lengths[at + step] <= _LENGTH_RATIO * lengths[at]]
+            at = at[(keys[at] == keys[at + step]) & (order[at + step] < ends[order[at]])]
             if not len(at):
                 break
-            yield order[at], order[at + step]
+            yield by_length[order[at]], by_length[order[at + step]]

@@ -115,6 +115,7 @@ class _Format2(Store):
         self._run("UPDATE entries SET home = ?", os.fsencode(self.state.folder))
         self._run("PRAGMA user_version = 3")
         self.mark_stale("tables", "index")
+        self.state.folder = ""  # So that the songs' pages are written again, with the new moods.
         for entry in self.entries():
             for song in self.songs_of(entry.number):
                 record = self.record(song)
@@ -144,7 +145,7 @@ def _with_one_mood(row: "Record") -> "Record":
     mood = emotion = row["mood"] if row["emotions"] else None
     if row["quadrants"] and emotion not in QUADRANTS:  # A classifier of quadrants keeps its choice.
         mood = mood_at(row["valence"], row["arousal"])
-    return row | {"mood": mood, "emotion": emotion}
+    return row | {"mood": mood, "emotion": emotion, "values": None}
 
 
 def _adopt_pages(store: Store, folder: Path) -> None:

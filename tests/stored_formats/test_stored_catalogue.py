@@ -11,6 +11,7 @@ import pytest
 
 import jaxmer
 from jaxmer.inference import pools
+from jaxmer.inference.predictor import Predictor
 from jaxmer.library import opening
 from jaxmer.music.emotions import QUADRANTS
 from tests import STORED, catalogues
@@ -98,11 +99,21 @@ def test_new_weights_score_it_again_with_tags(cli, monkeypatch):
     rows = {row["id"]: row for row in read_csv(Path("bundled/songs.csv"))}
     assert {row["mood"] for row in rows.values()} <= {*QUADRANTS, ""}
     assert (rows["music/rain"]["emotion"], rows["music/rain"]["tags"]) == ("sadness", "")
+    (page,) = Path("bundled/pages").glob("rain*")
+    assert page.read_bytes() != (STORED / "catalogues/2" / page).read_bytes()
     cli("predict", "music", "--out=bundled", "--notranscribe")
     (song,) = jaxmer.playlist("bundled", mood="tag:party")
     row = next(row for row in read_csv(Path("bundled/songs.csv")) if row["id"] == song["id"])
     assert row["tags"].split() == sorted(song["tags"], key=song["tags"].get, reverse=True)
     assert float(row["tag_party"]) == song["tags"]["party"]
+
+
+def test_its_records_have_the_fields_of_new_ones():
+    (new,) = Predictor(catalogues.WordModel()).score(jaxmer.read(jaxmer.Song(lyrics="I cry")))
+    with opening.open_catalogue(Path("bundled")) as opened:
+        old = opened.stores[0].record(next(opened.stores[0].songs()).number)
+    for part in (lambda r: r), (lambda r: r["song"]), (lambda r: r["timeline"][0]):
+        assert part(old).keys() == part(new).keys()
 
 
 def test_it_knows_exact_copies():
