@@ -56,7 +56,8 @@ class TextEncoder:
     dtype: str = "float32"
 
     def __post_init__(self) -> None:
-        hub.use("sentence-transformers/all-MiniLM-L6-v2" if self.name == BUILT_IN else self.name)
+        ships = self.name in (BUILT_IN, str(BUILT_IN_FOLDER))
+        hub.use("sentence-transformers/all-MiniLM-L6-v2" if ships else self.name)
 
     @functools.cached_property
     def folder(self) -> Path:

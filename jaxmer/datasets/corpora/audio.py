@@ -48,7 +48,8 @@ def panda4q(folder: Path) -> Iterator[Song]:
     homepage="https://zenodo.org/records/1188976",
     license="CC BY-NC-SA 4.0.",
     research_only=True,
-    citation="RAVDESS (Livingstone and Russo 2018).",
+    citation="S. R. Livingstone and F. A. Russo. The Ryerson Audio-Visual Database of Emotional "
+    "Speech and Song (RAVDESS). PLoS ONE 13(5), 2018.",
     classes=tuple(_RAVDESS.values()),
 )
 def ravdess_song(folder: Path) -> Iterator[Song]:
@@ -65,7 +66,8 @@ def ravdess_song(folder: Path) -> Iterator[Song]:
     homepage="https://cvml.unige.ch/databases/DEAM/",
     license="Creative Commons audio; the ratings are for non-commercial use.",
     research_only=True,
-    citation="DEAM (Aljanaki, Yang and Soleymani 2017).",
+    citation="A. Aljanaki, Y.-H. Yang and M. Soleymani. Developing a Benchmark for Emotional "
+    "Analysis of Music. PLoS ONE 12(3), 2017.",
     scale=(1, 9),
 )
 def deam(folder: Path) -> Iterator[Song]:
@@ -78,7 +80,8 @@ def deam(folder: Path) -> Iterator[Song]:
 @register(
     "recordings",
     **_COIMBRA,
-    citation="MIREX-like Mood (Panda, Malheiro, Rocha, Oliveira and Paiva 2013).",
+    citation="R. Panda, R. Malheiro, B. Rocha, A. Oliveira and R. P. Paiva. Multi-Modal Music "
+    "Emotion Recognition: A New Dataset, Methodology and Comparative Analysis. CMMR 2013.",
     classes=tuple(f"cluster {number}" for number in range(1, 6)),
 )
 def mirex_like(folder: Path) -> Iterator[Song]:
@@ -118,7 +121,8 @@ def _mirex_rows(folder: Path, listed: list[Path]) -> list[dict[str, str]]:
     "stems",
     homepage="http://mirlab.org/dataset/public/",
     **_RESEARCH,
-    citation="MIR-1K (Hsu and Jang 2010).",
+    citation="C.-L. Hsu and J.-S. R. Jang. On the Improvement of Singing Voice Separation for "
+    "Monaural Recordings Using the MIR-1K Dataset. IEEE TASLP 18(2), 2010.",
 )
 def mir1k(folder: Path) -> Iterator[stems.Track | FileError]:
     """Karaoke, with the voice and the accompaniment apart."""
@@ -130,7 +134,8 @@ def mir1k(folder: Path) -> Iterator[stems.Track | FileError]:
     homepage="https://zenodo.org/records/3338373",
     license="For education and research only.",
     research_only=True,
-    citation="MUSDB18-HQ (Rafii, Liutkus, Stöter, Mimilakis and Bittner 2019).",
+    citation="Z. Rafii, A. Liutkus, F.-R. Stöter, S. I. Mimilakis and R. Bittner. MUSDB18-HQ: An "
+    "Uncompressed Version of MUSDB18. Zenodo, 2019.",
 )
 def musdb18(folder: Path) -> Iterator[stems.Track | FileError]:
     """Whole songs, each in four stems."""
@@ -141,7 +146,8 @@ def musdb18(folder: Path) -> Iterator[stems.Track | FileError]:
     "files",
     homepage="https://github.com/f90/jamendolyrics",
     license="Creative Commons, song by song.",
-    citation="JamendoLyrics (Durand, Stoller and Ewert 2023).",
+    citation="S. Durand, D. Stoller and S. Ewert. Contrastive Learning-Based Audio to Lyrics "
+    "Alignment for Multiple Languages. ICASSP 2023.",
 )
 def jamendo(folder: Path) -> Iterator[Path]:
     """Whole songs, each beside a table of its timed lines."""
