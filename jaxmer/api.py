@@ -158,21 +158,30 @@ def describe(metrics: Mapping[str, Any]) -> str:
 
 
 @_public()
-def compare(workdirs: str | Path | Iterable[str | Path], *, against: str | None = None) -> "Table":
+def compare(
+    workdirs: str | Path | Iterable[str | Path],
+    *,
+    against: str | None = None,
+    metrics: str | Iterable[str] = (),
+) -> "Table":
     """Ranks the models of several runs by validation, and shows their test scores.
 
     Args:
         workdirs: Finished runs, or folders of sweeps.
         against: The row that every other is tested against, as `RUN:MODEL`. By default each model
             is tested against itself in the first run.
+        metrics: The scores to show, such as `"auc,pr_auc"`, or `"all"`. By default, those on which
+            a report tests its rows.
 
     Returns:
         A table with `header` and `rows`. Its methods `text`, `csv` and `latex` format it.
     """
+    from jaxmer import settings
     from jaxmer.experiments import compare as comparison
 
+    names = settings.split_names(metrics if isinstance(metrics, str) else ",".join(metrics))
     return comparison.compare(
-        [workdirs] if isinstance(workdirs, str | os.PathLike) else list(workdirs), against
+        [workdirs] if isinstance(workdirs, str | os.PathLike) else list(workdirs), against, names
     )
 
 

@@ -127,6 +127,7 @@ def evaluate(values: Values, overrides: list[str]) -> None:
 @command(
     {
         "format": Flag("The table's form: text, csv or latex.", "text"),
+        "metrics": Flag("The scores to show, such as auc,pr_auc or r2,rmse; or all.", ""),
         "against": Flag(
             "The row to test every other against, as RUN:MODEL. By default each model is tested "
             "against itself in the first run."
@@ -135,14 +136,15 @@ def evaluate(values: Values, overrides: list[str]) -> None:
     paths=True,
 )
 def compare(values: Values, workdirs: list[str]) -> None:
-    """jaxmer compare W1 W2... [--against=RUN:MODEL] [--format=text|csv|latex]
+    """jaxmer compare W1 W2... [--against=RUN:MODEL] [--metrics=A,B] [--format=text|csv|latex]
 
     One table of several runs, or of a sweep's folder. It is ranked by validation, and shows the
     test scores with their spread over seeds, and paired tests.
     """
     if values.format not in ("text", "csv", "latex"):
         raise JaxmerError(f"--format must be text, csv or latex, not {values.format!r}")
-    print(getattr(api.compare(workdirs, against=values.against), values.format)())
+    table = api.compare(workdirs, against=values.against, metrics=values.metrics)
+    print(getattr(table, values.format)())
 
 
 @command(

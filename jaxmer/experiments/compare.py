@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +14,7 @@ from jaxmer.errors import FileError, JaxmerError
 from jaxmer.experiments import runner
 from jaxmer.log import logger
 from jaxmer.metrics import scores, significance
-from jaxmer.metrics.predictions import Predictions
+from jaxmer.metrics.predictions import Predictions, Target
 from jaxmer.reports import tables
 from jaxmer.reports.results import Row
 from jaxmer.training.workdir import Workdir
@@ -50,13 +50,17 @@ class _Entry:
         return float(np.mean(known)) if known == found else None
 
 
-def compare(workdirs: Sequence[str | Path], against: str | None = None) -> tables.Table:
+def compare(
+    workdirs: Sequence[str | Path], against: str | None = None, metrics: Sequence[str] = ()
+) -> tables.Table:
     """Ranks the models of several runs by their validation scores, and shows their test scores.
 
     Args:
         workdirs: Finished runs, or folders of sweeps.
         against: The row that every other is tested against, as `RUN:MODEL`, or either part alone
             if that is enough. By default each model is tested against itself in the first run.
+        metrics: The scores to show, by their names in metrics.json, or "all". By default, those of
+            `scores.tested`.
 
     Returns:
         A row for each model of each recipe. Runs on the same examples stand together.
@@ -68,7 +72,8 @@ def compare(workdirs: Sequence[str | Path], against: str | None = None) -> table
     targets = {tuple(scores.tested(e.predictions[0].target)) for e in entries}
     if len(targets) > 1:
         raise JaxmerError("runs with different kinds of labels cannot be compared")
-    target, (measured,) = entries[0].predictions[0].target, targets
+    target = entries[0].predictions[0].target
+    measured = _measured(target, metrics)
     first = {entry.model: entry for entry in entries if entry.name == entries[0].name}
     baselines = {entry: first.get(entry.model) for entry in entries}
     if against:
@@ -82,17 +87,34 @@ def compare(workdirs: Sequence[str | Path], against: str | None = None) -> table
         cells += _tests(entry, baselines[entry], measured) if testing else []
         rows.append([*cells, "" if entry.validation is None else tables.percent(entry.validation)])
     columns = scores.columns(target)
-    titles = [columns[score].title for score in measured]
+    titles = [metric.title for metric in measured.values()]
     header = ["Run", "Model", "Seeds", *(c for t in titles for c in (t, "SD", "95% interval"))]
     header += [cell for title in titles for cell in (f"{title} gain", "p")] if testing else []
     header.append(f"Validation {columns[scores.selection_metric(target)].title}")
-    title = "Test scores in %, ranked by validation: mean and SD over seeds, interval over examples"
+    unit = "in %" if all(each.percent for each in measured.values()) else "in % but for RMSE"
+    title = f"Test scores {unit}, ranked by validation: mean and SD over seeds"
+    title += ", interval over examples"
     if testing:
         title += f", gain over {against or 'the first run'}"
     leaders = [same[0] for same in _by_examples(ranked) if same[0].validation is not None]
     if leaders:
         title += f". Best on validation: {', '.join(f'{e.name}:{e.model}' for e in leaders)}"
-    return tables.Table(title, header, rows, names=2)
+    row_titles = [entry.runs[0].rows[entry.model].title for entry in ranked]
+    return tables.Table(title, header, rows, names=2, titles=row_titles)
+
+
+def _measured(target: Target, asked: Sequence[str]) -> dict[str, scores.Metric]:
+    """The scores that `asked` names. For ratings, a metric stands for its score of each one."""
+    columns, metrics = scores.columns(target), scores.METRICS[target.kind]
+    names = []
+    for name in asked or scores.tested(target):
+        for key in metrics if name == "all" else [name]:
+            if key not in columns:
+                known = ", ".join(metrics)
+                raise JaxmerError(f"--metrics must be all, or list some of {known}, not {key!r}")
+            of_each = target.is_regression and key in metrics and metrics[key].per_name
+            names += [f"{key}_{each}" for each in target.names] if of_each else [key]
+    return {name: columns[name] for name in names}
 
 
 def _entries(runs: Sequence[_Run]) -> list[_Entry]:
@@ -159,21 +181,26 @@ def _find(entries: Sequence[_Entry], wanted: str) -> _Entry:
     raise JaxmerError(f"--against={wanted} {problem}; give one of {listed}")
 
 
-def _cells(seeds: Sequence[Predictions], measured: Sequence[str]) -> list[str]:
+def _cells(seeds: Sequence[Predictions], measured: Mapping[str, scores.Metric]) -> list[str]:
     values, samples = list(map(scores.measure, seeds)), list(map(scores.resample, seeds))
     cells = []
-    for score in measured:
+    for score, metric in measured.items():
+        if not all(score in found for found in values):  # Such as the AUC of an absent label.
+            cells += ["", "", ""]
+            continue
         each = [found[score] for found in values]
         low, high = scores.interval(np.mean([found[score] for found in samples], axis=0))
         cells += [
-            tables.percent(float(np.mean(each))),
-            tables.percent(float(np.std(each, ddof=1))) if len(each) > 1 else "",
-            f"[{tables.percent(low)}, {tables.percent(high)}]",
+            tables.score(float(np.mean(each)), metric.percent),
+            tables.score(float(np.std(each, ddof=1)), metric.percent) if len(each) > 1 else "",
+            f"[{tables.score(low, metric.percent)}, {tables.score(high, metric.percent)}]",
         ]
     return cells
 
 
-def _tests(entry: _Entry, baseline: _Entry | None, measured: Sequence[str]) -> list[str]:
+def _tests(
+    entry: _Entry, baseline: _Entry | None, measured: Mapping[str, scores.Metric]
+) -> list[str]:
     if baseline is None or baseline is entry:
         return ["", ""] * len(measured)
     ours = entry.predictions
@@ -184,8 +211,15 @@ def _tests(entry: _Entry, baseline: _Entry | None, measured: Sequence[str]) -> l
     same_data = entry.runs[0].examples == baseline.runs[0].examples
     if not same_data or not all(significance.same_examples(ours[0], p) for p in (*ours, *theirs)):
         return ["other examples", ""] * len(measured)
-    found = significance.paired_test(ours, theirs).values()
-    return [c for t in found for c in (f"{100 * t['difference']:+.1f}", tables.p_value(t["p"]))]
+    defined = [name for name in measured if name in scores.measure(ours[0])]
+    tests, cells = significance.paired_test(ours, theirs, defined), []
+    for name, metric in measured.items():
+        if name in defined:
+            gain = tables.score(tests[name]["difference"], metric.percent, sign="+")
+            cells += [gain, tables.p_value(tests[name]["p"])]
+        else:
+            cells += ["", ""]
+    return cells
 
 
 def _read_all(path: str | Path) -> list[_Run]:

@@ -49,13 +49,14 @@ def compare_pairs(
 
 
 def paired_test(
-    model: Sequence[Predictions], baseline: Sequence[Predictions]
+    model: Sequence[Predictions], baseline: Sequence[Predictions], names: Sequence[str] = ()
 ) -> dict[str, dict[str, Any]]:
-    """Tests each score of `scores.tested`, by a paired bootstrap over groups.
+    """Tests some scores, by a paired bootstrap over groups.
 
     Args:
         model: The predictions of one or more runs, whose scores are averaged.
         baseline: The same for the other side, on the same examples.
+        names: The scores. By default, those of `scores.tested`.
 
     Returns:
         For each score, what `difference_test` gives.
@@ -73,7 +74,7 @@ def paired_test(
         name: difference_test(
             difference(scores.measure, name), difference(scores.resample, name), groups, limit
         )
-        for name in scores.tested(target)
+        for name in names or scores.tested(target)
     }
 
 
@@ -96,7 +97,7 @@ def difference_test(
         `difference`, `p`, and `ci95`, which excludes zero exactly when `p < LEVEL`.
     """
     observed, freedom = round(float(observed), 12), max(groups - 1, 1)
-    error = max(float(np.std(draws)) * np.sqrt(groups / freedom), 1e-15)
+    error = max(float(np.nanstd(draws)) * np.sqrt(groups / freedom), 1e-15)
     p = max(2 * scipy.stats.t.sf(abs(observed) / error, freedom), 2.0 ** (1 - groups))
     margin = scipy.stats.t.isf(LEVEL / 2, freedom) * error
     low, high = np.clip([observed - margin, observed + margin], -limit, limit).tolist()

@@ -96,7 +96,8 @@ def chords_section(
         for stage, measured in claims.items()
     ]
     header = ["Claim", "Space", "Pairs", "Similarity", "Chance", "p"]
-    maps = [plots.chord_map(v, TITLES[stage]) for stage, v in pictured.items() if len(v) > 1]
+    drawn = (plots.chord_map(v, TITLES[stage]) for stage, v in pictured.items() if len(v) > 1)
+    maps = [uri for uris in drawn for uri in uris]
     blocks = [
         Figure(maps, say("chord_map")) if maps else "",
         Table("The paper's musical claims", header, rows, names=2),

@@ -1,16 +1,21 @@
-"""The report's pictures, each returned as a data URI, so that a page is one file."""
+"""The report's plots, as data URIs, so that a page is one file.
+
+Each panel is a picture of its own, as wide as a phone, and the page sets them side by side.
+"""
 
 import base64
 import functools
 import io
 import itertools
-import math
-from collections.abc import Callable, Mapping, Sequence
+import re
+import textwrap
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ParamSpec
 
 import matplotlib
 import numpy as np
 import scipy.signal
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.manifold import TSNE
 
@@ -25,11 +30,15 @@ MAX_CLASSES = 12  # More would not be legible in a confusion matrix.
 _MOST_POINTS = 1_500
 _PERCENTILES = (0.9, 0.65, 0.35, 0.1)
 _P = ParamSpec("_P")
-_GREY = "#6b7280"
+_INK, _GREY = "#1c2430", "#6b7280"
+_IN_THE_DARK = {_INK: "#e6eaf0", _GREY: "#a0aab8", COLOURS[0]: "#56b4e9", COLOURS[2]: "#3fd0a9"}
+_SVG = "data:image/svg+xml;base64,"
+_WIDTH, _LINE = 3.6, 44  # Of a panel, in inches and in characters.
 _QUALITIES = {"maj": "major", "min": "minor", "7": "dominant seventh"}
 _STYLE = {
     "font.size": 9.5,
-    "figure.labelsize": 9.5,
+    **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.color", "ytick.color"), _INK),
+    "savefig.transparent": True,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": _GREY,
@@ -41,75 +50,90 @@ _STYLE = {
 }
 
 
-def _picture(draw: Callable[_P, Figure]) -> Callable[_P, str]:
-    """Makes a function that draws a figure do so in the reports' style, and return its data URI."""
+def _pictures(draw: Callable[_P, Iterator[Figure]]) -> Callable[_P, list[str]]:
+    """Makes a generator of figures draw them in the reports' style, and return their data URIs."""
 
     @functools.wraps(draw)
-    def data_uri(*args: _P.args, **kwargs: _P.kwargs) -> str:
-        out = io.BytesIO()
+    def data_uris(*args: _P.args, **kwargs: _P.kwargs) -> list[str]:
+        found = []
         with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
-            draw(*args, **kwargs).savefig(out, format="svg", metadata={"Date": None})
-        return "data:image/svg+xml;base64," + base64.b64encode(out.getvalue()).decode()
+            for figure in draw(*args, **kwargs):
+                figure.savefig(out := io.BytesIO(), format="svg", metadata={"Date": None})
+                found.append(_SVG + base64.b64encode(out.getvalue()).decode())
+        return found
 
-    return data_uri
-
-
-def _grid(rows: int, columns: int, size: tuple[float, float], **shared: Any) -> tuple[Figure, Any]:
-    figure = Figure(figsize=size, layout="constrained")
-    return figure, figure.subplots(rows, columns, squeeze=False, **shared)
+    return data_uris
 
 
-def _panels(count: int, columns: int, height: float, margin: float = 0) -> tuple[Figure, Any]:
-    """`count` panels, which wrap after `columns`, in rows of some height."""
-    rows = math.ceil(count / columns)
-    figure, grid = _grid(rows, min(count, columns), (9, margin + height * rows))
-    for unused in grid.flat[count:]:
-        unused.remove()
-    return figure, grid.flat[:count]
+def in_the_dark(uri: str) -> str:
+    """The same picture with colours for a dark page."""
+    if not uri.startswith(_SVG):
+        return uri
+    svg = base64.b64decode(uri.removeprefix(_SVG)).decode()
+    svg = re.sub(r"(?<=: )#[0-9a-f]{6}", lambda old: _IN_THE_DARK.get(old[0], old[0]), svg)
+    return _SVG + base64.b64encode(svg.encode()).decode()
 
 
-@_picture
-def intervals(results: Mapping[str, Mapping[str, Any]], panels: Mapping[str, str]) -> Figure:
+def _figure(height: float, title: str) -> Figure:
+    figure = Figure(figsize=(_WIDTH, height), layout="constrained")
+    figure.suptitle(textwrap.fill(title, _LINE), size=10, weight="bold")
+    return figure
+
+
+def _panel(height: float, title: str) -> tuple[Figure, Axes]:
+    figure = _figure(height, title)
+    return figure, figure.add_subplot()
+
+
+@_pictures
+def intervals(
+    results: Mapping[str, Mapping[str, Any]], panels: Mapping[str, str]
+) -> Iterator[Figure]:
     """Each model's scores with their intervals. `panels` maps each score to its title."""
     rows = range(len(results))
-    figure, grid = _grid(1, len(panels), (9, 0.9 + 0.3 * len(results)), sharey=True)
-    for axes, (score, title) in zip(grid[0], panels.items(), strict=True):
+    for score, title in panels.items():
+        figure, axes = _panel(0.7 + 0.4 * len(results), title)
         values = [100 * result[score] for result in results.values()]
         low, high = 100 * np.array([result[f"{score}_ci95"] for result in results.values()]).T
         axes.hlines(rows, low, high, color=COLOURS[0], alpha=0.45, linewidth=4)
         axes.plot(values, rows, "o", color=COLOURS[0])
-        axes.axvline(values[0], color=_GREY, linestyle=":")
-        axes.set(xlabel=title, ylim=(len(results) - 0.5, -0.5))
-        axes.set_yticks(rows, list(results))
-    return figure
+        for row, name in enumerate(results):
+            axes.axhline(row, color=_GREY, alpha=0.4, linewidth=0.6, zorder=0)
+            axes.vlines(values[0], row - 0.16, row + 0.16, color=_GREY, linewidth=1.2)
+            name = name if len(name) < 56 else f"{name[:30]}…{name[-24:]}"
+            place = axes.get_yaxis_transform()
+            axes.text(0, row - 0.25, name, size=8.5, transform=place, in_layout=False)
+        axes.set(ylim=(len(results) - 0.6, -0.7), yticks=[])
+        axes.spines["left"].set_visible(False)
+        yield figure
 
 
-@_picture
-def confusions(matrices: Mapping[str, Sequence[Sequence[int]]], classes: Sequence[str]) -> Figure:
+@_pictures
+def confusions(
+    matrices: Mapping[str, Sequence[Sequence[int]]], classes: Sequence[str]
+) -> Iterator[Figure]:
     """Counts, shaded by their share of the true class."""
-    figure, panels = _panels(len(matrices), 3, 2.1 + 0.15 * len(classes))
-    ticks = np.arange(len(classes)) + 0.5
-    for axes, (name, matrix) in zip(panels, matrices.items(), strict=True):
+    ticks, size = np.arange(len(classes)) + 0.5, 9.5 if len(classes) < 8 else 7
+    names = [name if len(name) < 16 else f"{name[:14]}…" for name in classes]
+    for name, matrix in matrices.items():
+        figure, axes = _panel(2.2 + 0.15 * len(classes), name)
         shade = matrix / np.maximum(np.sum(matrix, 1, keepdims=True), 1)
-        axes.pcolormesh(shade, cmap="Blues", vmin=0, vmax=1)
         for (y, x), count in np.ndenumerate(matrix):
-            colour = "white" if shade[y, x] > 0.6 else "black"
-            axes.text(ticks[x], ticks[y], str(count), ha="center", va="center", color=colour)
-        axes.set_xticks(ticks, classes, rotation=30 if len(classes) > 3 else 0)
-        axes.set_yticks(ticks, classes)
-        axes.set(title=name, ylim=(len(classes), 0))
-        axes.tick_params(length=0, labelleft=axes.get_subplotspec().is_first_col())
+            axes.bar(ticks[x], 1, 1, y, color=COLOURS[0], alpha=0.04 + 0.56 * shade[y, x])
+            axes.text(ticks[x], ticks[y], str(count), ha="center", va="center", size=size)
+        axes.set_xticks(ticks, names, rotation=40, ha="right", rotation_mode="anchor")
+        axes.set_yticks(ticks, names)
+        axes.set(xlabel="Predicted", ylabel="True", xlim=(0, len(ticks)), ylim=(len(ticks), 0))
+        axes.tick_params(length=0, labelsize=size)
         axes.spines[:].set_visible(False)
-    figure.supxlabel("Predicted")
-    figure.supylabel("True")
-    return figure
+        yield figure
 
 
-@_picture
-def learning_curves(histories: Mapping[str, Sequence[Mapping[str, float]]]) -> Figure:
+@_pictures
+def learning_curves(histories: Mapping[str, Sequence[Mapping[str, float]]]) -> Iterator[Figure]:
     """A panel for each stage, with each of its losses, and the step whose weights were kept."""
-    figure, panels = _panels(len(histories), 4, 2.0, margin=0.6)
-    for axes, (stage, history) in zip(panels, histories.items(), strict=True):
+    for stage, history in histories.items():
+        figure, axes = _panel(2.3, stage)
         losses = [key.removeprefix("train/") for key in history[0] if key.startswith("train/")]
         steps, late = [entry["step"] for entry in history], []
         for loss, colour in zip(losses, itertools.cycle(COLOURS)):
@@ -125,33 +149,32 @@ def learning_curves(histories: Mapping[str, Sequence[Mapping[str, float]]]) -> F
             margin = 0.25 * np.ptp(late) + 0.01
             axes.set_ylim(min(late) - margin, max(late) + 2 * margin)
             axes.legend(fontsize=8, loc="upper right")
-        axes.set_title(stage)
+        axes.set_xlabel("Step")
         axes.locator_params(nbins=4)
-    figure.supxlabel("Step")
-    return figure
+        yield figure
 
 
-@_picture
-def spectrograms(rows: Sequence[Mapping[str, np.ndarray]], rate: int, seconds: int = 10) -> Figure:
-    """A row of named sounds for each entry, all on the scale of the row's loudest."""
+@_pictures
+def spectrograms(
+    rows: Sequence[Mapping[str, np.ndarray]], rate: int, seconds: int = 10
+) -> Iterator[Figure]:
+    """A panel for each named sound. Those of one entry are on the scale of its loudest."""
     transform = scipy.signal.ShortTimeFFT.from_window("hann", rate, 512, 256)
-    figure, grid = _grid(len(rows), len(rows[0]), (9, 0.4 + 2.0 * len(rows)), sharey=True)
-    for panels, sounds in zip(grid, rows, strict=True):
+    for sounds in rows:
         cut = (np.pad(sound[: seconds * rate].mean(1), (0, 512)) for sound in sounds.values())
         levels = [10 * np.log10(transform.spectrogram(sound) + 1e-12) for sound in cut]
         top = max(level.max() for level in levels)
-        for axes, name, level in zip(panels, sounds, levels, strict=True):
+        for name, level in zip(sounds, levels, strict=True):
+            figure, axes = _panel(2.4, name)
             extent = (0, level.shape[1] * transform.delta_t, 0, rate / 2_000)
             image = axes.imshow(level - top, "magma", clim=(-70, 0), origin="lower", extent=extent)
-            axes.set(title=name, aspect="auto")
-        panels[0].set_ylabel("kHz")
-    figure.supxlabel("Seconds")
-    figure.colorbar(image, ax=grid, label="dB", aspect=20 * len(rows), pad=0.02)
-    return figure
+            axes.set(xlabel="Seconds", ylabel="kHz", aspect="auto")
+            figure.colorbar(image, label="dB", pad=0.02)
+            yield figure
 
 
-@_picture
-def chord_map(vectors: Mapping[Chord, np.ndarray], title: str) -> Figure:
+@_pictures
+def chord_map(vectors: Mapping[Chord, np.ndarray], title: str) -> Iterator[Figure]:
     """t-SNE by cosine distance of two or more chords, none diminished. Colour gives the type."""
     tsne = TSNE(
         perplexity=min(8.0, max(1.0, (len(vectors) - 1) / 3)),
@@ -162,54 +185,51 @@ def chord_map(vectors: Mapping[Chord, np.ndarray], title: str) -> Figure:
         random_state=0,
     )
     points = tsne.fit_transform(np.array(list(vectors.values()), np.float64))
-    figure, ((axes,),) = _grid(1, 1, (4.6, 4.6))
+    figure, axes = _panel(4.0, title)
     colours = dict(zip(_QUALITIES, COLOURS, strict=False))
     for quality, name in _QUALITIES.items():
         axes.plot([], [], "o", color=colours[quality], label=name)
     for chord, point in zip(vectors, points, strict=True):
         colour, inside = colours[chord.quality], chord in keys.SCALE_CHORDS
-        axes.plot(*point, "o", color=colour, markerfacecolor=colour if inside else "white")
+        axes.plot(*point, "o", color=colour, markerfacecolor=colour if inside else "none")
         font = {"size": 8.5, "color": colour, "weight": "bold" if inside else "normal"}
         axes.annotate(chord.symbol, point, (0, 5), textcoords="offset points", ha="center", **font)
-    axes.set(title=title, xticks=[], yticks=[])
+    axes.set(xticks=[], yticks=[])
     axes.margins(0.08)
-    axes.spines[:].set(visible=True, color="#d1d5db")
-    figure.legend(loc="outside lower center", ncols=3, handletextpad=0.1)
-    return figure
+    axes.spines[:].set(visible=True, alpha=0.4)
+    figure.legend(loc="outside lower center", ncols=3, handletextpad=0.1, columnspacing=0.6)
+    yield figure
 
 
-@_picture
-def scatter(found: Predictions) -> Figure:
+@_pictures
+def scatter(found: Predictions) -> Iterator[Figure]:
     """For each value, the predictions against the ratings. Of very many, an even sample."""
     rows = np.unique(np.linspace(0, len(found.ids) - 1, _MOST_POINTS).astype(int))
-    names = found.target.names
-    figure, grid = _grid(1, len(names), (4.2 * len(names), 4))
-    for at, axes in enumerate(grid[0]):
+    for at, name in enumerate(found.target.names):
+        figure, axes = _panel(_WIDTH, name)
         rated, predicted = found.labels[rows, at], found.outputs[rows, at]
         ends = np.nanmin([*rated, *predicted]), np.nanmax([*rated, *predicted])
-        axes.plot(ends, ends, ":", color="grey")
-        axes.plot(rated, predicted, ".", color=COLOURS[0], alpha=0.4, markeredgewidth=0)
-        axes.set(xlabel=f"Rated {names[at]}", ylabel=f"Predicted {names[at]}", aspect="equal")
-    return figure
+        axes.plot(ends, ends, ":", color=_GREY)
+        axes.plot(rated, predicted, ".", color=COLOURS[0], alpha=0.5, markeredgewidth=0)
+        axes.set(xlabel="Rated", ylabel="Predicted", aspect="equal")
+        yield figure
 
 
-@_picture
-def curves(found: Predictions, frame_seconds: float) -> Figure:
+@_pictures
+def curves(found: Predictions, frame_seconds: float) -> Iterator[Figure]:
     """The ratings and predictions over time of four clips, from high correlation to low."""
     ranked = np.unique(found.ids)[np.argsort(scores.pearson(scores.by_example(found)).sum(1))]
-    clips = dict.fromkeys(ranked[round(share * (len(ranked) - 1))] for share in _PERCENTILES)
-    names = found.target.names
-    size = 9, 0.4 + 2 * len(names)
-    figure, grid = _grid(len(names), len(clips), size, sharex="col", sharey="row")
-    for column, name in zip(grid.T, clips, strict=True):
-        clip = found.select(found.ids == name)
+    clips = list(dict.fromkeys(ranked[round(share * (len(ranked) - 1))] for share in _PERCENTILES))
+    shown, names = found.select(np.isin(found.ids, clips)), found.target.names
+    values = np.vstack([shown.labels, shown.outputs])
+    for name in clips:
+        clip, figure = found.select(found.ids == name), _figure(1 + 1.3 * len(names), name[-40:])
         times = np.arange(len(clip.ids)) * frame_seconds
-        for axes, rated, predicted in zip(column, clip.labels.T, clip.outputs.T, strict=True):
-            axes.plot(times, rated, color="black", label="Rated")
-            axes.plot(times, predicted, color=COLOURS[0], label="Predicted")
-        column[0].set_title(str(name)[-24:])
-        column[-1].set_xlabel("Seconds")
-    for axes, name in zip(grid[:, 0], names, strict=True):
-        axes.set_ylabel(name.capitalize())
-    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper right", ncols=2)
-    return figure
+        for at, axes in enumerate(figure.subplots(len(names), sharex=True, squeeze=False).flat):
+            axes.plot(times, clip.labels[:, at], color=_INK, label="Rated")
+            axes.plot(times, clip.outputs[:, at], color=COLOURS[0], label="Predicted")
+            axes.update_datalim([(0, end(values[:, at])) for end in (np.nanmin, np.nanmax)])
+            axes.set_ylabel(names[at].capitalize())
+        axes.set_xlabel("Seconds")
+        figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=2)
+        yield figure

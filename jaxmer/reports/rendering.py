@@ -1,6 +1,7 @@
 """The one renderer: any job's `Results` as terminal text, as metrics.json and as a page."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -47,8 +48,12 @@ def score_tables(board: Scoreboard, *, every_metric: bool = False) -> list[Table
         found.append(_table(board, f"{board.title}: other scores", others))
     for key, title in shown.items():
         if metrics[key].per_name and not target.is_regression:
-            labels = {f"{key}_{name}": name for name in target.names}
-            found.append(_table(board, f"{board.title}: {title} of each label", labels))
+            rows = [
+                [name, *(_cell(x, f"{key}_{name}", metrics[key]) for x in board.scores.values())]
+                for name in target.names
+            ]
+            header = ["Label", *board.titles.values()]
+            found.append(Table(f"{board.title}: {title} of each label", header, rows))
     return found
 
 
@@ -62,7 +67,7 @@ def _table(board: Scoreboard, title: str, headings: Mapping[str, str]) -> Table:
 
 
 def _cell(found: Mapping[str, Any], key: str, metric: scores.Metric) -> str:
-    write = tables.percent if metric.percent else "{:.3f}".format
+    write = functools.partial(tables.score, in_percent=metric.percent)
     return tables.with_interval(found, key, write) if key in found else ""
 
 
@@ -140,6 +145,7 @@ def page(results: Results, title: str, config: ConfigDict) -> str:
         sections=sections,
         settings=settings.flatten(config),
         provenance=results.provenance,
+        in_the_dark=plots.in_the_dark,
     )
 
 
@@ -154,7 +160,7 @@ def _score_blocks(boards: Sequence[Scoreboard]) -> Iterator[str | Table | Figure
     panels = {key: scores.columns(target)[key].title for key in scores.tested(target)}
     yield Figure(
         plots.intervals(titled, panels),
-        "The same scores with their 95% intervals. The dotted line marks the first row.",
+        "The same scores with their 95% intervals. The grey ticks mark the first row's score.",
     )
     if target.kind == "classes" and len(target.names) <= plots.MAX_CLASSES:
         matrices = {name: found["confusion"] for name, found in titled.items()}
@@ -170,8 +176,10 @@ def _score_blocks(boards: Sequence[Scoreboard]) -> Iterator[str | Table | Figure
 
 
 def _training(results: Results) -> Section:
-    histories = {
-        name: stage["history"] for name, stage in results.stages.items() if stage["history"]
+    histories = {  # A probe has no losses, and one point makes no curve.
+        name: history
+        for name, stage in results.stages.items()
+        if len(history := stage["history"]) > 1 and any("train/" in key for key in history[0])
     }
     caption = (
         "Loss by stage: solid for validation or held-out data, dashed for training. "

@@ -139,9 +139,9 @@ class Scoreboard:
 
 @dataclasses.dataclass(frozen=True)
 class Figure:
-    """A picture from `reports.plots`, or several side by side, with a caption."""
+    """The pictures of a plot from `reports.plots`, side by side where they fit, with a caption."""
 
-    uri: str | Sequence[str]
+    uris: Sequence[str]
     caption: str
 
 

@@ -215,7 +215,7 @@ def spectrograms(
         for clip in np.unique(tested[[0, -1]])
     ]
     figure = Figure(plots.spectrograms(pictured, rate), "The first and the last test clip.")
-    return [Section("Mel spectrograms of the inputs", [figure])]
+    return [Section("Spectrograms of the inputs", [figure])]
 
 
 def paper_table(data: Summary) -> list[Section]:

@@ -3,7 +3,9 @@
 import csv
 import dataclasses
 import io
+import itertools
 import re
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -19,6 +21,9 @@ _LATEX = {
     "|": "$|$",
     "²": "$^2$",
     "±": r"$\pm$",
+    '"': r"\texttt{\char34}",
+    "\N{REPLACEMENT CHARACTER}": "?",
+    "`": r"\`{}",
 }
 _FORMULA = ("=", "+", "-", "@", "'")
 _LINE_END = re.compile("\r\n|[\n\r\x0b\x0c\x1c-\x1e\x85\u2028\u2029]")
@@ -31,6 +36,16 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     names: int = 1  # How many leading columns hold text. The rest hold figures.
+    titles: Sequence[str] = ()  # If given, what LaTeX has for each row's last name.
+
+    def without_empty_columns(self) -> "Table":
+        """The same table, less the columns in which no row has anything."""
+        filled = [any(column) for column in zip(*self.rows, strict=True)]
+        header, *rows = (
+            list(itertools.compress(row, filled or itertools.repeat(True)))
+            for row in (self.header, *self.rows)
+        )
+        return Table(self.title, header, rows, sum(filled[: self.names]) if rows else self.names)
 
     def text(self) -> str:
         rows = [[printable(cell) for cell in row] for row in (self.header, *self.rows)]
@@ -53,8 +68,18 @@ class Table:
         return out.getvalue().removesuffix("\n")
 
     def latex(self) -> str:
-        head, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in (self.header, *self.rows))
-        columns = "l" * self.names + "r" * (len(self.header) - self.names)
+        """A `tabular` that needs no package, with the rows' `titles` and no empty column."""
+        titled = [list(row) for row in self.rows]
+        for row, title in zip(titled, self.titles, strict=False):
+            row[self.names - 1] = title
+        table = dataclasses.replace(self, rows=titled).without_empty_columns()
+        head = " & ".join(map(_latex, table.header)) + r" \\"
+        rows = (
+            " & ".join(_latex(cell, is_figure=at >= table.names) for at, cell in enumerate(row))
+            + r" \\"
+            for row in table.rows
+        )
+        columns = "l" * table.names + "r" * (len(table.header) - table.names)
         top = [
             f"% {printable(self.title)}",
             rf"\begin{{tabular}}{{{columns}}}",
@@ -65,11 +90,12 @@ class Table:
         return "\n".join([*top, *rows, r"\hline", r"\end{tabular}"])
 
 
-def _latex(cell: str) -> str:
-    escaped = "".join(_LATEX.get(char, char) for char in printable(cell))
-    return (
-        "{}" + escaped if escaped.startswith(("[", "*")) else escaped
-    )  # Else `\\` above takes it.
+def _latex(cell: str, *, is_figure: bool = False) -> str:
+    text = printable(unicodedata.normalize("NFC", " ".join(cell.split())))
+    escaped = "".join(_LATEX.get(char, char) for char in text)
+    escaped = re.sub(r"-(?=\d)", "$-$", escaped) if is_figure else escaped
+    escaped = re.sub(r"([-',])(?=\1)", r"\1{}", escaped)  # Two of these are a ligature.
+    return re.sub(r"^(?=[\[*])", "{}", escaped)  # Else the `\\` above takes it as its argument.
 
 
 def inert(cell: str) -> str:
@@ -83,6 +109,11 @@ def inert(cell: str) -> str:
 
 def percent(share: float) -> str:
     return f"{100 * share:z.1f}"
+
+
+def score(value: float, in_percent: bool, sign: str = "") -> str:
+    """Times 100 with one decimal, or else as it is with three. `sign` may be "+"."""
+    return f"{100 * value:{sign}z.1f}" if in_percent else f"{value:{sign}z.3f}"
 
 
 def with_interval(

@@ -59,7 +59,7 @@ def test_the_metrics_follow_from_the_predictions(run, own_data):
     assert all(
         last[f"held_out/{term}"] < first[f"held_out/{term}"] for term in ("mono_w", "cross_cw")
     )
-    assert (run / "report.html").read_text("utf-8").count("<img") == 5
+    assert (run / "report.html").read_text("utf-8").count("<figure>") == 4
 
 
 @pytest.mark.slow
@@ -182,7 +182,10 @@ def test_compare_pools_seeds_and_pairs_runs(run, own_data, tmp_path, cli):
     gain = 100 * other["results"]["joint"]["macro_f1"] - np.mean(seeds)
     assert float(rows["a_b", "joint"][9]) == pytest.approx(gain, abs=0.051)
     assert rows["a_b", "majority"][9:11] == ["+0.0", "1.000"]
-    assert r"a\_b & joint" in cli("compare", run, tmp_path / "a_b", "--format=latex")[1]
+    assert (
+        rf"a\_b & {other['titles']['joint']} &"
+        in cli("compare", run, tmp_path / "a_b", "--format=latex")[1]
+    )
 
 
 def test_users_text_stays_text_and_bad_files_are_skipped(own_data, tmp_path, cli):
