@@ -55,8 +55,8 @@ def _rated(text: str, present: Collection[str], rated: Sequence[str]) -> Segment
     "lyrics",
     **github("wojtek11530/song_lyric_classification", "8eba9b21c527601b2997523e21c822d8ffdf1d8f"),
     **NO_TERMS,
-    citation="E. Çano and M. Morisio. Music Mood Dataset Creation Based on Last.fm Tags. AIAP 2017. "
-    "It also holds songs of PMEmo (Zhang et al., ICMR 2018).",
+    citation="E. Çano and M. Morisio. Music Mood Dataset Creation Based on Last.fm Tags. "
+    "AIAP 2017. It also holds songs of PMEmo (Zhang et al., ICMR 2018).",
     classes=_QUADRANTS,
 )
 def moody4q(folder: Path) -> Iterator[Song]:
