@@ -189,9 +189,10 @@ def _cells(seeds: Sequence[Predictions], measured: Mapping[str, scores.Metric]) 
             cells += ["", "", ""]
             continue
         each = [found[score] for found in values]
-        low, high = scores.interval(np.mean([found[score] for found in samples], axis=0))
+        mean = float(np.mean(each))
+        low, high = scores.interval(np.mean([found[score] for found in samples], axis=0), mean)
         cells += [
-            tables.score(float(np.mean(each)), metric.percent),
+            tables.score(mean, metric.percent),
             tables.score(float(np.std(each, ddof=1)), metric.percent) if len(each) > 1 else "",
             f"[{tables.score(low, metric.percent)}, {tables.score(high, metric.percent)}]",
         ]

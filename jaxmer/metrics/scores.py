@@ -376,9 +376,13 @@ def resample(predictions: Predictions) -> dict[str, np.ndarray]:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-def interval(samples: np.ndarray) -> list[float]:
-    """The central 95% of the draws in which a score is defined."""
-    return [float(bound) for bound in np.nanquantile(samples, [0.025, 0.975])]
+def interval(samples: np.ndarray, score: float | None = None) -> list[float]:
+    """The central 95% of the draws in which a score is defined, widened to hold `score`.
+
+    Draws can lie to one side of it: one that lacks a rare label leaves it out of a mean PR-AUC.
+    """
+    low, high = np.nanquantile(samples, [0.025, 0.975]).tolist()
+    return [low, high] if score is None else [min(low, score), max(high, score)]
 
 
 def summarise(predictions: Predictions) -> dict[str, Any]:
@@ -386,7 +390,7 @@ def summarise(predictions: Predictions) -> dict[str, Any]:
     samples = resample(predictions)
     summary: dict[str, Any] = {}
     for name, value in measure(predictions).items():
-        summary |= {name: value, f"{name}_ci95": interval(samples[name])}
+        summary |= {name: value, f"{name}_ci95": interval(samples[name], value)}
     if predictions.target.kind == "classes":
         summary["confusion"] = _whole(predictions).confusion[0].astype(int).tolist()
     return summary

@@ -269,3 +269,10 @@ def test_a_claim_holds_where_it_is_planted_and_not_in_noise(planted):
     )[planted]
     assert found["p"] < 0.001
     assert found["similarity"] == pytest.approx(0.8, abs=0.1)  # 4 / (4 + 1)
+
+
+def test_an_interval_holds_its_score_when_most_draws_lack_some_rare_labels():
+    rows, target = np.arange(40), Target("multi_label", map(str, range(40)))
+    made = Predictions(rows, rows, 0 * rows, np.eye(40), np.zeros((40, 40)), target)
+    assert np.quantile(scores.resample(made)["pr_auc"], 0.025) > 1 / 40
+    assert scores.summarise(made)["pr_auc_ci95"][0] == pytest.approx(1 / 40)
