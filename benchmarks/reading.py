@@ -18,7 +18,6 @@ import numpy as np
 from absl import app, flags
 
 from jaxmer.datasets import songs
-from jaxmer.features import chroma
 from jaxmer.music.songs import Segment
 from jaxmer.readers import audio, discovery, sheets
 from jaxmer.readers.audio import Waveform
@@ -54,8 +53,11 @@ def study_folders(folder: Path) -> None:
 
 
 def study_audio(folder: Path) -> None:
-    """A stereo MP3 at 44.1 kHz and 128 kbit/s, joined from copies of ten seconds of noise."""
-    noise = np.random.default_rng(0).normal(0, 0.1, (2, 441_000)).astype(np.float32)
+    """A stereo MP3 at 44.1 kHz and 128 kbit/s, joined from ten seconds of a noisy chord."""
+    from jaxmer.features import chord_recognition  # The other studies' memory is without JAX.
+
+    chord = np.sin(2 * np.pi * np.outer([262, 330, 392], np.arange(441_000) / 44_100)).sum(0)
+    noise = np.random.default_rng(0).normal(0.1 * chord, 0.1, (2, 441_000)).astype(np.float32)
     with av.open(str(folder / "part.mp3"), "w") as container:
         track = container.add_stream("libmp3lame", 44_100, layout="stereo", bit_rate=128_000)
         frame = av.AudioFrame.from_ndarray(noise, "fltp", "stereo")
@@ -66,7 +68,9 @@ def study_audio(folder: Path) -> None:
     decoded: list[Waveform] = []
     report("Fingerprint", lambda: audio.fingerprint(path))
     report("Decoding to 16 kHz", lambda: decoded.append(Waveform(path)))
-    report("Chords", lambda: chroma.recognise(decoded[0].at(chroma.RATE)))
+    rate = chord_recognition.RATE
+    for name in ("Chords, with resampling and compiling", "Chords again"):
+        report(name, lambda: chord_recognition.recognise(decoded[0].at(rate)))
 
 
 def study_matching(_: Path) -> None:

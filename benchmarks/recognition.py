@@ -1,13 +1,16 @@
 """The accuracy of chord recognition and of lyrics transcription.
 
     python -m benchmarks.recognition chords [--songs=100] [--half=1]
+    python -m benchmarks.recognition records
     python -m benchmarks.recognition words [--model=openai/whisper-base]
 
 Chords are scored on the first minute of Billboard progressions, which our own synthesiser plays and
-sings: this is synthetic audio, and easier than records. The recogniser was tuned on half 0.
+sings: this is synthetic audio, unlike the records that crema learned from. Choices about it are
+made on half 0. Records are the clips of panda4q and mirex_like whose song Billboard transcribes.
 Words are scored on jamendo, and invented words are counted on mir1k's accompaniments.
 """
 
+import csv
 import itertools
 import re
 from collections.abc import Iterator
@@ -19,8 +22,9 @@ import soxr
 from absl import app, flags
 
 from jaxmer.datasets import corpora, tokens
-from jaxmer.features import chroma, transcription
+from jaxmer.features import chord_recognition, transcription
 from jaxmer.metrics import scores
+from jaxmer.models import crema
 from jaxmer.music import chords, synthesiser
 from jaxmer.readers import audio, files
 from jaxmer.readers.tables import label_tables
@@ -64,7 +68,7 @@ def render(path: Path, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray
             segments[-1] += 0.7 * synthesiser.sing("a e", sung, size, manner, rng)
     rate = synthesiser.RATE * 2 ** rng.uniform(-0.4 / 12, 0.4 / 12)
     edges = np.cumsum([0, *map(len, segments)]) / rate
-    samples = soxr.resample(0.05 * np.concatenate(segments).astype(np.float32), rate, chroma.RATE)
+    samples = soxr.resample(0.05 * np.concatenate(segments).astype(np.float32), rate, crema.RATE)
     return samples, np.stack([edges[:-1], edges[1:]], 1), labels[1:]
 
 
@@ -93,15 +97,12 @@ def study_chords() -> Table:
     results: dict[str, list[list[float]]] = {}
     for seed, path in enumerate(paths[: _SONGS.value]):
         samples, intervals, labels = render(path, np.random.default_rng(seed))
-        best = chroma.matches(samples)[:-1].argmax(0)
-        step = intervals.max() / len(best)
+        found, seconds = chord_recognition.log_probabilities(samples), len(samples) / crema.RATE
+        decoded = chord_recognition.viterbi(found, crema.SELF_TRANSITION)
         methods = {
             "Always C major": [chords.TimedChord(0, intervals.max(), chords.Chord(0, "maj"))],
-            "Each frame alone": [
-                chords.TimedChord(i * step, (i + 1) * step, chords.ALL_CHORDS[state])
-                for i, state in enumerate(best)
-            ],
-            "With Viterbi decoding": chroma.recognise(samples),
+            "Each frame alone": chord_recognition.timed_chords(found.argmax(1), seconds),
+            "With Viterbi decoding": chord_recognition.timed_chords(decoded, seconds),
         }
         for name, spans in methods.items():
             results.setdefault(name, []).append(chord_scores(spans, intervals, labels))
@@ -110,6 +111,62 @@ def study_chords() -> Table:
         for name, found in results.items()
     ]
     return Table("Synthetic songs: share of the time with the right chord", ["", *_SCORES], rows)
+
+
+def records() -> Iterator[tuple[Path, Path]]:
+    """Each clip and the Billboard song that has its title, and a word of its artist's name."""
+
+    def name(title: str, artist: str) -> tuple[str, set[str]]:
+        return " ".join(tokens.words(title)), set(tokens.words(artist)) - {"the", "and"}
+
+    billboard, panda, mirex = (
+        corpora.locate(corpora.get(corpus)) for corpus in ("billboard", "panda4q", "mirex_like")
+    )
+    transcribed = {}
+    for path in sorted(billboard.rglob("salami_chords.txt")):
+        title, artist = name(*re.findall(r"# (?:title|artist): (.*)", files.read_text(path)))
+        transcribed[title] = artist, path
+    clips = {
+        path.stem: path for x in (panda, mirex) for path in filter(audio.is_audio, files.walk(x))
+    }
+    for table in (panda / "panda_dataset_taffc_metadata.csv", mirex / "songs.csv"):
+        for cells in csv.DictReader(files.read_text(table).splitlines()):
+            row = {key.lower(): value for key, value in cells.items()}
+            title, artist = name(row["title"], row["artist"])
+            clip = clips.get(row.get("song") or row["id"])
+            if clip and title in transcribed and artist & transcribed[title][0]:
+                yield clip, transcribed.pop(title)[1]
+
+
+def study_records() -> Table:
+    """A clip's place in its song is not known, so it is scored where it agrees best.
+
+    That flatters any method. The same search in the next song's transcription shows by how much.
+    """
+    step = 0.1  # Seconds.
+
+    def triads(seconds: list[float], played: list[chords.Chord | None]) -> np.ndarray:
+        numbers = [2 * x.root + (x.quality in ("min", "dim")) if x else -1 for x in played]
+        return np.repeat(numbers, np.diff(np.rint(np.cumsum([0, *seconds]) / step)).astype(int))
+
+    heard, written = [], []
+    for clip, path in records():
+        samples = audio.Waveform(clip).at(chord_recognition.RATE)
+        heard.append(np.full(int(len(samples) / chord_recognition.RATE / step), -2))
+        for start, end, chord in chord_recognition.recognise(samples):
+            heard[-1][round(start / step) : round(end / step)] = triads([step], [chord])
+        seconds, labels = zip(*progression(path), strict=True)
+        held = itertools.accumulate(map(str, labels), lambda a, b: a if b == "." else b)
+        written.append(triads(list(seconds), list(map(chords.cast, held))))
+    rows = []
+    for name, songs in {"Its own song": written, "Another song": written[1:] + written[:1]}.items():
+        best = [
+            (np.lib.stride_tricks.sliding_window_view(song, len(clip)) == clip).mean(1).max()
+            for clip, song in zip(heard, songs, strict=True)
+        ]
+        rows.append([name, _with_interval(np.stack([best, np.ones_like(best)], 1))])
+    title = f"{len(heard)} real clips: share of the time with the transcription's chord"
+    return Table(title, ["", "majmin"], rows)
 
 
 def word_errors(truth: list[str], found: list[str]) -> int:
@@ -149,9 +206,9 @@ def study_words() -> Table:
 
 
 def main(argv: list[str]) -> None:
-    studies = {"chords": study_chords, "words": study_words}
+    studies = {"chords": study_chords, "records": study_records, "words": study_words}
     if len(argv) != 2 or argv[1] not in studies:
-        raise app.UsageError("name chords or words")
+        raise app.UsageError("name chords, records or words")
     print(studies[argv[1]]().text())
 
 

@@ -208,6 +208,7 @@ def predict(
     model: str | Path | None = None,
     transcribe: bool | None = None,
     whisper: str | None = None,
+    chords: bool | None = None,
 ) -> list[dict[str, Any]]:
     """Scores songs, as a whole and line by line.
 
@@ -218,6 +219,9 @@ def predict(
         transcribe: Whether to transcribe a recording that has no lyrics. By default it is
             transcribed if the extra `transcribe` is installed.
         whisper: The name or folder of the Whisper model that transcribes it.
+        chords: Whether to recognise the chords of a recording that has no sheet, for its
+            `timeline`. By default they are recognised unless a path is a folder or a table. A
+            model that scores recognised chords always gets them.
 
     Returns:
         A dictionary for each song, as `jaxmer predict --json` prints it. A file that cannot be
@@ -229,7 +233,7 @@ def predict(
 
     songs = arguments.songs(paths)
     predictor = Predictor.load(model, transcription.choose(transcribe, whisper))
-    found = predictor.predict(discovery.find(songs))
+    found = predictor.showing_chords(chords, songs).predict(discovery.find(songs))
     return [record for _, records in found for record in records]
 
 

@@ -66,11 +66,13 @@ def read(values: Values, paths: list[str]) -> int:
 
 
 def _read_audio(entry: Song | FileError, transcriber: "Transcriber | None") -> "Song":
-    from jaxmer.datasets import songs as song_loader  # Reading text alone must start quickly.
+    from jaxmer import backend  # Reading text alone must start quickly.
+    from jaxmer.datasets import songs as song_loader
 
     if isinstance(entry, FileError):
         raise entry
-    (song,) = song_loader.load(entry)
+    backend.cache_compiled_code()
+    (song,) = song_loader.load(entry, recognise=True)
     if transcriber or song.has_words:
         return song_loader.transcribed(song, transcriber)
     warnings = (*song.warnings, "words are not transcribed; see --help")

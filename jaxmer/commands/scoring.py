@@ -27,7 +27,14 @@ _SCORING = {
 }
 
 
-@command(_SCORING, paths=True)
+_CHORDS = switch(
+    "Recognise and show the chords of recordings that have no sheet. On for songs that are named; "
+    "off for a folder or a table, which is quicker. A model that scores them always gets them.",
+    None,
+)
+
+
+@command(_SCORING | {"chords": _CHORDS}, paths=True)
 def predict(values: Values, paths: list[str]) -> int:
     """jaxmer predict PATH... [--json] [--out=DIR [--html]] [--model=NAME_OR_DIR] [--shard=I/N]
 
@@ -43,7 +50,8 @@ def predict(values: Values, paths: list[str]) -> int:
         elif "error" not in record:
             print(timeline.text(record), flush=True)
 
-    return _score(values, paths, _load(values), show)
+    predictor = _load(values).showing_chords(values.chords, map(Path, paths))
+    return _score(values, paths, predictor, show)
 
 
 @command(

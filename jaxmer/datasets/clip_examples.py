@@ -176,7 +176,8 @@ class SongExamples(ClipExamples):
     def label(self, song: Song, source: Source) -> Iterator[LabelledSong]:
         """Lines that were rows of its table have their labels. Others take its segments'."""
         target = source.wanted.target
-        for loaded in song_loader.load(song, decode="chords" in self.inputs):
+        recognise = "chords" in self.inputs and self.data.get("recognise", True)
+        for loaded in song_loader.load(song, recognise=recognise, decode="chords" in self.inputs):
             own = song.in_table and loaded.has(target)
             lines = loaded.lines if own else labelled.label_lines(loaded.lines, song)
             sung = tuple(line for line in lines if line.has(target))

@@ -14,7 +14,7 @@ import numpy as np
 
 from jaxmer.datasets import tokens
 from jaxmer.errors import FileError
-from jaxmer.features import chroma, transcription
+from jaxmer.features import transcription
 from jaxmer.music.chords import Chord, TimedChord
 from jaxmer.music.songs import Segment, Song
 from jaxmer.readers import audio, files
@@ -31,7 +31,7 @@ _MIN_SIMILARITY = 0.7  # The least share of their letters that two lines must sh
 _FRAGMENTS, _LINES_A_FRAGMENT, _CANDIDATES = 24, 32, 4
 
 
-def load(song: Song, *, recognise: bool = True, decode: bool = True) -> list[Song]:
+def load(song: Song, *, recognise: bool = False, decode: bool = True) -> list[Song]:
     """Reads all that a song has. Several threads may call this at once.
 
     Args:
@@ -196,7 +196,7 @@ def _decoded(song: Song, recognise: bool) -> Song:
             raise FileError(name, "silent audio")
         return dataclasses.replace(song, audio=None, warnings=(*warnings, f"{name} is silent"))
     song = dataclasses.replace(song, waveform=waveform, warnings=warnings)
-    if recognise and not song.chords and (found := chroma.recognise(waveform.at(chroma.RATE))):
+    if recognise and not song.chords and (found := _recognised(waveform)):
         chords = (tuple(each.chord for each in found),)
         song = dataclasses.replace(song, chords=chords, recognised=tuple(found), heard=("chords",))
     if not song.lines:
@@ -205,6 +205,12 @@ def _decoded(song: Song, recognise: bool) -> Song:
         casts = (under(line, song.recognised) for line in song.lines)
         return dataclasses.replace(song, lines=_with_casts(song.lines, casts))
     return song
+
+
+def _recognised(waveform: Waveform) -> list[TimedChord]:
+    from jaxmer.features import chord_recognition  # Nothing else here waits for JAX.
+
+    return chord_recognition.recognise(waveform.at(chord_recognition.RATE))
 
 
 def transcribed(song: Song, transcriber: transcription.Transcriber | None) -> Song:

@@ -167,6 +167,11 @@ class SongModel(abc.ABC):
         return True
 
     @property
+    def reads_recognised_chords(self) -> bool:
+        """Whether it scores the chords that are recognised in a recording with no sheet."""
+        return "chords" in self.reads and not self.record.get("written_only")
+
+    @property
     def labels(self) -> Sequence[str]:
         """The names of `Mood.emotions`."""
         return labels_of(self.target) if self.target else ()

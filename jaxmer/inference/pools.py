@@ -270,6 +270,10 @@ class Pool(SongModel):
         return [member for member in self.members.values() if source in member.embeds]
 
     @property
+    def reads_recognised_chords(self) -> bool:
+        return any(member.reads_recognised_chords for member in self.members.values())
+
+    @property
     def labels(self) -> Sequence[str]:
         return next((member.labels for member in self.members.values() if member.labels), ())
 

@@ -20,6 +20,7 @@ from jaxmer.inference import pools
 from jaxmer.inference.moods import INPUTS, PLACES, Mood, SongModel
 from jaxmer.music.emotions import DIMENSIONS, QUADRANTS, mood_at
 from jaxmer.music.songs import Song
+from jaxmer.readers import files
 
 Record = dict[str, Any]
 """One song's result, as `jaxmer predict --json` prints it."""
@@ -35,10 +36,14 @@ _GROUP = 32  # Songs without audio that are scored together.
 
 @dataclasses.dataclass(frozen=True)
 class Predictor:
-    """Reads songs, and scores them with a model."""
+    """Reads songs, and scores them with a model.
+
+    With `chords`, the records show recognised chords even if the model does not score them.
+    """
 
     model: SongModel
     transcriber: transcription.Transcriber | None = None
+    chords: bool = False
 
     @classmethod
     def load(
@@ -51,6 +56,23 @@ class Predictor:
             transcriber = dataclasses.replace(transcriber, languages=loaded.languages)
         return cls(loaded, transcriber)
 
+    def showing_chords(self, wanted: bool | None, songs: Iterable[Song | Path]) -> "Predictor":
+        """Sets `chords`. By default it is on for songs that are named, not a folder or a table."""
+        if wanted is None:
+            wanted = not any(
+                isinstance(x, Path) and (os.path.isdir(x) or files.is_table(x)) for x in songs
+            )
+        return dataclasses.replace(self, chords=wanted)
+
+    @property
+    def recognises(self) -> bool:
+        """Whether it recognises chords, which it does only if they are shown or scored."""
+        return self.chords or self.model.reads_recognised_chords
+
+    def read(self, entry: Song) -> list[Song]:
+        """Returns the loaded songs of an entry."""
+        return song_loader.load(entry, recognise=self.recognises)
+
     def predict(
         self, entries: Iterable[Song | FileError], embed: Embed = False, read: Reader | None = None
     ) -> Iterator[tuple[Song | FileError, list[Record]]]:
@@ -59,9 +81,9 @@ class Predictor:
         Args:
             entries: The songs.
             embed: The vectors that the records are to have.
-            read: Takes the place of `song_loader.load`. Several threads call it at once.
+            read: Takes the place of the method `read`. Several threads call it at once.
         """
-        for group in _groups(_read_ahead(entries, read or song_loader.load)):
+        for group in _groups(_read_ahead(entries, read or self.read)):
             songs = [song for _, found in group if isinstance(found, list) for song in found]
             records = iter(self.score(list(map(self._transcribed, songs)), embed))
             for entry, found in group:
@@ -96,7 +118,7 @@ class Predictor:
             needed = " or ".join(sorted(self.model.reads))
             warnings.append(f"the model needs {needed}; this song has none")
         unscored = "unknown language" if "lyrics" in reasons else "not scored"
-        # The recogniser finds chords in anything, so those of noise or speech are not shown.
+        # The recogniser can find chords in speech or a tone, and those are not shown.
         no_chords = "audio" in reasons and "chords" in song.heard
         casts = [()] * len(song.lines) if no_chords else song.casts
         whole, *lines = rows(mood, by, self.model.labels, 1 + len(song.lines))

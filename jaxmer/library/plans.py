@@ -16,13 +16,15 @@ if TYPE_CHECKING:
 
 
 class Scoring(NamedTuple):
-    """The model's name, and the vectors that the catalogue is to hold; see `Stored`."""
+    """The model's name, and the vectors and chords that the catalogue is to hold; see `Stored`."""
 
     model: str
     vectors: int
+    chords: bool = False
 
     def is_met_by(self, stored: Stored) -> bool:
-        return stored.model == self.model and stored.vectors >= self.vectors
+        lacks_chords = self.chords and stored.source.sound and not stored.chords
+        return stored.model == self.model and stored.vectors >= self.vectors and not lacks_chords
 
 
 class Absence(NamedTuple):

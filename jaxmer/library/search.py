@@ -216,8 +216,7 @@ def _look_up(catalogue: Catalogue, song: object) -> int | None:
 
 def _score(songs: "Songs", model: Model) -> list["Record"]:
     """The records, with vectors and fingerprints, of songs from outside the catalogue."""
-    from jaxmer.datasets import songs as song_loader  # Only this case waits for JAX.
-    from jaxmer.inference.predictor import Predictor
+    from jaxmer.inference.predictor import Predictor  # Only this case waits for JAX.
     from jaxmer.readers import arguments, discovery
 
     predictor = Predictor.load(model.option)
@@ -230,7 +229,7 @@ def _score(songs: "Songs", model: Model) -> list["Record"]:
     for entry in discovery.find(arguments.songs(songs)):
         if isinstance(entry, FileError):
             raise entry
-        loaded = song_loader.load(entry)
+        loaded = predictor.read(entry)
         for song, record in zip(loaded, predictor.score(loaded, "song"), strict=True):
             records.append(record | {"fingerprint": duplicates.fingerprint(song.waveform)})
     return records

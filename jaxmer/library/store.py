@@ -50,7 +50,7 @@ CREATE TABLE entries (
     number INTEGER PRIMARY KEY AUTOINCREMENT,
     key BLOB UNIQUE, kind TEXT, root BLOB, files BLOB, mount BLOB,
     stamp TEXT, content TEXT, sound_stamp TEXT, sound TEXT, model TEXT, vectors INT, fresh INT,
-    home BLOB);
+    home BLOB, chords INT DEFAULT 0);
 CREATE INDEX entries_by_content ON entries (content);
 CREATE INDEX entries_by_sound ON entries (sound_stamp);
 CREATE TABLE songs (
@@ -75,7 +75,7 @@ _SONG = (
 )
 _ENTRY = (
     "number, key, kind, root, files, mount, home, stamp, content, sound_stamp, sound, model, "
-    "vectors, fresh, (SELECT count(*) FROM songs WHERE entry = entries.number)"
+    "vectors, fresh, (SELECT count(*) FROM songs WHERE entry = entries.number), chords"
 )
 _SCORED = "status != 'error'"
 _WITHOUT_PAGE = (  # The page of a single song lies outside `pages/`.
@@ -207,6 +207,8 @@ class Stored(NamedTuple):
         vectors: 0 if it has none, 1 if its songs have them, 2 if their lines also do.
         provisional: Whether it was added since the last run that ended and found the library.
         songs: How many songs it holds.
+        chords: Whether it was scored with chord recognition on. Those of format 2 count as not,
+            since another method recognised theirs.
     """
 
     number: int
@@ -215,6 +217,7 @@ class Stored(NamedTuple):
     vectors: int
     provisional: bool
     songs: int
+    chords: bool = False
 
 
 class StoredSong(NamedTuple):
@@ -389,6 +392,10 @@ class Store(_Database):
             *values.values(),
         )
         return int(self._run("SELECT number FROM entries WHERE key = ?", values["key"])[0][0])
+
+    def set_chords(self, entry: int, recognised: bool) -> None:
+        """Sets an entry's `Stored.chords`."""
+        self._run("UPDATE entries SET chords = ? WHERE number = ?", recognised, entry)
 
     def put(
         self, source: SourceFiles, records: Sequence["Record"], vectors: int, base: str = ""

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from jaxmer import storage
-from jaxmer.datasets import songs as song_loader
 from jaxmer.errors import FileError
 from jaxmer.inference.predictor import Embed, Predictor, Record, names
 from jaxmer.library import duplicates, embeddings, opening, pages, plans, scanning, tables
@@ -90,7 +89,7 @@ def update(
     with opening.locked(folder, shard), Scan(request.paths, folder) as found:
         if not request.array_inputs and not request.overwrite:
             model = migrations.as_catalogued(folder, shard, model)
-        _walk(found, request, model, every=bool(on_record))
+        _walk(found, request, model, every=bool(on_record), chords=predictor.recognises)
         if not found.reached and not request.prune:
             for _, (record,) in predictor.predict(found.entries()):
                 on_error(record)
@@ -124,7 +123,7 @@ def _describe(predictor: Predictor, option: str | None) -> Model:
     return Model(model.name, option, labels, spaces, model.research_only, list(model.tags))
 
 
-def _walk(found: Scan, request: UpdateRequest, model: Model, *, every: bool) -> None:
+def _walk(found: Scan, request: UpdateRequest, model: Model, *, every: bool, chords: bool) -> None:
     """Walks the library before anything is written."""
     folder = request.folder
     written = list(folder.glob("*.html"))
@@ -136,7 +135,7 @@ def _walk(found: Scan, request: UpdateRequest, model: Model, *, every: bool) -> 
     ) as found.store:
         found.store.hold()
         lines = request.array_lines or found.store.state.array_lines
-        found.scoring = Scoring(model.name, 1 + lines if model.spaces else 0)
+        found.scoring = Scoring(model.name, 1 + lines if model.spaces else 0, chords)
         found.walk(request.shard, storage.OutputFiles(written), every=every)
 
 
@@ -147,9 +146,9 @@ def _other_shards(request: UpdateRequest) -> Iterator[Stored]:
                 yield from store.entries()
 
 
-def _read(reads: dict[int, _Read], entry: Song) -> list[Song]:
+def _read(predictor: Predictor, reads: dict[int, _Read], entry: Song) -> list[Song]:
     """Reads an entry for the model, and notes in `reads` what state it was in."""
-    before, songs = scanning.stamp(entry), song_loader.load(entry)
+    before, songs = scanning.stamp(entry), predictor.read(entry)
     stamps, unread = {before, scanning.stamp(entry)}, list(map(str, songs[0].unread))
     reads[id(entry)] = _Read(stamps, unread, [duplicates.fingerprint(s.waveform) for s in songs])
     return songs
@@ -237,7 +236,9 @@ class _Update:
                 ready.append((step, entry, songs, step.origin and self._reused(step.origin, songs)))
             wanted = [entry for step, entry, *_ in ready if entry and step.action == "score"]
             reads: dict[int, _Read] = {}
-            scored = self._predictor.predict(wanted, embed, functools.partial(_read, reads))
+            scored = self._predictor.predict(
+                wanted, embed, functools.partial(_read, self._predictor, reads)
+            )
             for step, entry, songs, reused in ready:
                 records = next(scored)[1] if step.action == "score" else reused or []
                 source, read = step.source, reads.get(id(entry))
@@ -280,8 +281,10 @@ class _Update:
                 store.locate(source, stored.model, stored.vectors)
             return stored.number, None
         self._found.set_outcome(source.key, outcome, [record["id"] for record in records])
-        vectors = (step.origin or self._found.scoring).vectors
-        return self._put(source, stored, records, vectors), None
+        made = step.origin or self._found.scoring
+        number = self._put(source, stored, records, made.vectors)
+        store.set_chords(number, made.chords)
+        return number, None
 
     def _outcome(self, step: Step, records: Sequence[Record]) -> str:
         if not (stored := step.stored) or not stored.source.content:

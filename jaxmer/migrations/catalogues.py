@@ -72,7 +72,7 @@ def as_catalogued(folder: Path, shard: Shard, model: Model) -> Model:
 
 
 class _Format2(Store):
-    """A store whose songs have no `start` or `offset`, and whose entries have no `home`."""
+    """A store whose songs have no `start` or `offset`, and its entries no `home` or `chords`."""
 
     def with_views(self) -> Store:
         """Hides the tables behind views that have the new columns."""
@@ -83,7 +83,7 @@ class _Format2(Store):
             "outline, NULL AS start FROM main.songs"
         )
         self._run(f"CREATE TEMP VIEW fingerprints AS {_CHECKSUMS}")
-        self._run("CREATE TEMP VIEW entries AS SELECT *, '' AS home FROM main.entries")
+        self._run("CREATE TEMP VIEW entries AS SELECT *, '' AS home, 0 AS chords FROM main.entries")
         return self
 
     def record(self, song: int, *, vectors: bool = False) -> "Record":
@@ -112,6 +112,7 @@ class _Format2(Store):
         self._run(f"INSERT INTO fingerprints {_CHECKSUMS}")
         self._run("ALTER TABLE songs ADD COLUMN start REAL")
         self._run("ALTER TABLE entries ADD COLUMN home BLOB")
+        self._run("ALTER TABLE entries ADD COLUMN chords INT DEFAULT 0")
         self._run("UPDATE entries SET home = ?", os.fsencode(self.state.folder))
         self._run("PRAGMA user_version = 3")
         self.mark_stale("tables", "index")

@@ -37,6 +37,21 @@ def gru_states(projected: Array, kernel: Array, bias: Array, reverse: bool) -> A
     return jax.lax.scan(step, zeros, projected, reverse=reverse, unroll=_unroll())[1]
 
 
+def hard_gru_states(projected: Array, kernel: Array, reverse: bool) -> Array:
+    """`gru_states` as in Keras before 2.3: hard sigmoids, and the reset before the product."""
+    hidden = len(kernel)
+    gates, candidate = jnp.split(kernel, [2 * hidden], -1)
+
+    def step(h: Array, inputs: Array) -> tuple[Array, Array]:
+        rz, n = jnp.split(inputs, [2 * hidden], -1)
+        reset, keep = jnp.split(jnp.clip(0.2 * (rz + h @ gates) + 0.5, 0, 1), 2, -1)
+        h = keep * h + (1 - keep) * jnp.tanh(n + (reset * h) @ candidate)
+        return h, h
+
+    zeros = jnp.zeros((projected.shape[1], hidden))
+    return jax.lax.scan(step, zeros, projected, reverse=reverse)[1]
+
+
 def lstm_states(projected: Array, kernel: Array, reverse: bool) -> Array:
     """An LSTM's states `[time, batch, hidden]`, from the projected inputs of its four gates."""
 
@@ -56,7 +71,8 @@ class Recurrent(nn.Module):
 
     The inputs of all steps are projected at once, outside the scan. Padding comes last, so it
     cannot reach a token's state. Going `backward` it comes first, and there a gate holds the
-    state at zero. With `kernels="plain"`, an LSTM runs `lstm_states` on a CPU too.
+    state at zero. With `kernels="plain"`, an LSTM runs `lstm_states` on a CPU too. The cell
+    `hard_gru` is that of `hard_gru_states`, for weights that were trained in Keras.
     """
 
     cell: str
@@ -66,17 +82,19 @@ class Recurrent(nn.Module):
 
     @nn.compact
     def __call__(self, x: Sequences, mask: Mask | None = None) -> Float[Array, "batch time hidden"]:
-        gates = {"gru": 3, "lstm": 4}[self.cell] * self.hidden
+        push = [-1e4, 0, 0, 0] if self.cell == "lstm" else [0, 1e4, 0]  # On each gate, in padding.
+        gates = {"gru": 3, "hard_gru": 3, "lstm": 4}[self.cell] * self.hidden
         product = lstm.dot_general if cpu.is_selected(self.kernels) else None
         projected = nn.Dense(gates, dot_general=product, name="input")(x.swapaxes(0, 1))
         if mask is not None:
-            push = {"gru": [0, 1e4, 0], "lstm": [-1e4, 0, 0, 0]}[self.cell]
             projected += ~mask.T[..., None] * jnp.repeat(jnp.array(push), self.hidden)
         kernel = self.param("kernel", nn.initializers.orthogonal(), (self.hidden, gates))
 
         if self.cell == "gru":
             bias = self.param("bias", nn.initializers.zeros, (gates,))
             states = gru_states(projected, kernel, bias, self.backward)
+        elif self.cell == "hard_gru":
+            states = hard_gru_states(projected, kernel, self.backward)
         elif cpu.is_selected(self.kernels):
             states = lstm.lstm_states(projected, kernel, self.backward)
         else:

@@ -1,4 +1,4 @@
-"""The audio front end: frames, the short-time Fourier transform, and mel and chroma filter banks.
+"""The audio front end: frames, the Fourier and constant-Q transforms, and filter banks.
 
 The transforms take NumPy or JAX arrays, and return the same kind. The conventions are librosa's,
 but for time coming before frequency. This module imports neither JAX nor librosa.
@@ -10,8 +10,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 import scipy.fft
+import soxr
 
 Array = TypeVar("Array", bound=Any)
+
+_CQT_FRAMES = 1_024  # Transformed at a time.
 
 
 @functools.cache
@@ -63,6 +66,57 @@ def istft(spectra: Array, hop: int) -> Array:
     hops = (frames * hann(size) / (3 / 8 * parts)).reshape(*frames.shape[:-1], parts, hop)
     summed: Any = sum(hops[..., parts - 1 - n : count - n, n, :] for n in range(parts))
     return summed.reshape(*frames.shape[:-2], -1)
+
+
+def cqt(
+    samples: np.ndarray, rate: int, hop: int, lowest: float, octaves: int, bins: int
+) -> np.ndarray:
+    """Returns constant-Q magnitudes `[frames, octaves * bins]`, in NumPy alone.
+
+    One bank of filters serves every octave, as the signal is halved in rate from each to the next
+    below (Schörkhuber and Klapuri 2010). The frames are centred, with zeros beyond the ends.
+
+    Args:
+        samples: One channel.
+        rate: Its rate, of which the highest bin may reach 0.4.
+        hop: The samples from one frame to the next: a multiple of `2 ** (octaves - 1)`.
+        lowest: The first bin's frequency, in hertz.
+        octaves: How many there are.
+        bins: The bins in an octave.
+    """
+    filters = _cqt_filters(lowest * 2 ** (octaves - 1) / rate, bins)
+    found = np.empty((len(samples) // hop + 1, octaves, bins), np.float32)
+    for down in range(octaves):
+        samples = soxr.resample(samples, 2, 1) if down else samples
+        frames = frame(samples, len(filters), hop >> down, pad_mode="constant")[: len(found)]
+        for first in range(0, len(found), _CQT_FRAMES):
+            block = slice(first, first + _CQT_FRAMES)
+            parts = np.ascontiguousarray(frames[block]) @ filters
+            found[block, -1 - down] = np.abs(parts.view(np.complex64)) * 2 ** (down / 2)
+    return found.reshape(len(found), -1)
+
+
+def _cqt_filters(lowest: float, bins: int) -> np.ndarray:
+    """One octave's filters `[samples, bins * 2]`, as pairs of real and imaginary parts.
+
+    `lowest` is in cycles a sample. They are made as librosa makes them: at twice the rate, and
+    without the weakest 1% of each one's spectrum. Both show in the leakage, 40 dB below a peak.
+    """
+    centres = lowest / 2 * 2 ** (np.arange(bins) / bins)
+    lengths = (2 ** (2 / bins) + 1) / (2 ** (2 / bins) - 1) / centres
+    size = 2 ** int(np.ceil(np.log2(lengths[0])))
+    waves = np.zeros((bins, size), complex)
+    for wave, centre, length in zip(waves, centres, lengths, strict=True):
+        times = np.arange(-length // 2, length // 2)
+        window, start = np.hanning(len(times) + 1)[:-1], (size - len(times)) // 2
+        window *= np.sqrt(length / 2) / window.sum()
+        wave[start : start + len(times)] = window * np.exp(2j * np.pi * centre * times)
+    spectra = scipy.fft.fft(waves)[:, : size // 2 + 1]
+    levels = np.sort(np.abs(spectra))
+    weakest = (levels.cumsum(1) < 0.01 * levels.sum(1, keepdims=True)).sum(1)
+    spectra *= np.abs(spectra) >= levels[range(bins), weakest, None]
+    taps = scipy.fft.fft(spectra[:, : size // 2]) / (size // 2)
+    return np.ascontiguousarray(taps.T, np.complex64).view(np.float32)
 
 
 def power(spectra: Array) -> Array:

@@ -134,7 +134,7 @@ def test_files_of_one_stem_are_one_song_as_in_a_manifest(tmp_path, cli):
 def test_a_table_of_spans_gives_the_timeline_of_its_audio(tmp_path, cli):
     sounds.write(tmp_path / "a.wav", sounds.band("C Am"))
     (tmp_path / "t.csv").write_text("path,start,end\na.wav,0,2\na.wav,2,4\n")
-    _, (song,), _ = predict(cli, tmp_path / "t.csv")
+    _, (song,), _ = predict(cli, tmp_path / "t.csv", "--chords")
     assert [(row["end"], row["chords"]) for row in song["timeline"]] == [
         (2, ["C:maj"]),
         (4, ["A:min"]),

@@ -40,7 +40,7 @@ class StandIn:
 
     name, labels, reads = "stand-in (0)", EMOTIONS, ("lyrics", "audio")
     embeds, tags = ("lyrics",), ()
-    languages, research_only = None, False
+    languages, research_only, reads_recognised_chords = None, False, False
 
     def __init__(self):
         self.spaces, self.widths = {"lyrics": "a (0)"}, {"lyrics": 4}
@@ -71,7 +71,6 @@ class StandIn:
 @pytest.fixture
 def model(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(song_loader.chroma, "recognise", lambda samples: [])
     stand_in = StandIn()
     monkeypatch.setattr(pools, "load", lambda name: stand_in)
     return stand_in
@@ -211,7 +210,7 @@ def test_files_that_change_during_a_run_keep_no_wrong_scores(run, model, monkeyp
 
     def disturbed(entry, **options):
         """The files differ just while the song is read for the model."""
-        if options or entry.id != "music/x/b":
+        if "decode" in options or entry.id != "music/x/b":
             return read(entry, **options)
         disturb()
         model.meanwhile = lambda: None if how == "swap" else (disturb(), model.__init__())

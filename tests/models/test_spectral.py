@@ -47,3 +47,15 @@ def test_a_tone_falls_in_its_pitch_class(hertz, pitch_class):
     )
     chroma = notes @ spectral.chroma_filters(pitches, (40, 50, 90, 96))
     assert chroma[pitch_class] > 0.99 * chroma.sum()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("size", [9_001, 70_000])
+def test_the_constant_q_transform_is_librosas(size):
+    import librosa
+
+    samples = np.random.default_rng(0).normal(0, 0.1, size).astype("f")
+    options = {"hop_length": 64, "fmin": 523.0, "n_bins": 108, "bins_per_octave": 36}
+    expected = np.abs(librosa.cqt(samples, sr=11_025, **options)).T
+    found = spectral.cqt(samples, 11_025, 64, 523.0, 3, 36)
+    np.testing.assert_allclose(found, expected, atol=0.03 * expected.max())

@@ -164,7 +164,7 @@ def test_damage_is_measured(tmp_path, suffix, fault):
     part = len(data) // 10
     hole = data[: 3 * part] + bytes(4 * part) + data[7 * part :]
     path.write_bytes(hole if fault == "hole" else data[: 6 * part])
-    piece = read(path, recognise=False)
+    piece = read(path)
     (warning,) = piece.warnings
     lost, whole = map(float, re.search(r"damaged: about (\S+) s of its (\S+) s", warning).groups())
     assert 3.5 < lost < (6 if suffix == "opus" else 4.6)  # An Ogg page is lost whole.
@@ -199,7 +199,7 @@ def test_any_damage_reads_or_is_refused(tmp_path, suffix):
         changed[rng.integers(rng.choice([100, len(data)]), size=6)] = rng.integers(256, size=6)
         path.write_bytes(changed.tobytes())
         try:
-            assert np.isfinite(read(path, recognise=False).samples_at(8_000)).all()
+            assert np.isfinite(read(path).samples_at(8_000)).all()
         except FileError as error:
             assert error.path == str(path)  # noqa: PT017
 
@@ -309,7 +309,7 @@ def test_a_song_in_memory_reads_as_its_files_do(tmp_path):
         jaxmer.Song(lyrics=f"\ufeff{LRC}".replace("\n", "\r"), audio=x, rate=22_050) for x in forms
     ]
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
-        filed, *held = pool.map(read, [tmp_path, *songs])
+        filed, *held = pool.map(lambda song: read(song, recognise=True), [tmp_path, *songs])
     assert filed.recognised
     for piece in held:
         assert (piece.lines, piece.casts, piece.recognised) == (

@@ -47,11 +47,7 @@ def album(folder, cue=CUE, name="album.flac", sheet="album.cue", encoding="utf-8
 
 
 def read(*paths):
-    return [
-        piece
-        for entry in discovery.find(paths)
-        for piece in song_loader.load(entry, recognise=False)
-    ]
+    return [piece for entry in discovery.find(paths) for piece in song_loader.load(entry)]
 
 
 def described(songs):

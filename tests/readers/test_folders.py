@@ -213,7 +213,7 @@ def test_a_bad_text_costs_only_itself(tmp_path, name):
     sounds.write(tmp_path / "a.wav", sounds.tone(440))
     (tmp_path / name).write_bytes(BROKEN[name][0])
     (tmp_path / "a.text").write_text(WORDS)
-    (piece,) = song_loader.load(*discovery.find([tmp_path]), recognise=False)
+    (piece,) = song_loader.load(*discovery.find([tmp_path]))
     assert (piece.seconds, [line.text for line in piece.lines]) == (0.6, WORDS.splitlines())
     (warning,) = piece.warnings
     assert name in warning
@@ -229,7 +229,7 @@ def test_a_bad_recording_costs_only_itself(tmp_path):
     assert (piece.recording, [line.text for line in piece.lines]) == (None, WORDS.splitlines())
     assert [error.path for error in piece.unread] == [str(tmp_path / "a.mp3")]
     sounds.write(tmp_path / "a.wav", sounds.tone(440))
-    (piece,) = song_loader.load(*discovery.find([tmp_path]), recognise=False)
+    (piece,) = song_loader.load(*discovery.find([tmp_path]))
     assert (piece.recording.name, len(piece.warnings)) == ("a.wav", 1)
 
 
@@ -238,7 +238,7 @@ def test_a_parser_that_crashes_costs_one_input(tmp_path, monkeypatch):
     (tmp_path / "a.txt").write_text(WORDS)
     monkeypatch.setattr(lyric_files, "read_lines", lambda *_: [][0])
     monkeypatch.setattr(tags, "read_tags", lambda *_: 1 / 0)
-    (piece,) = song_loader.load(*discovery.find([tmp_path]), recognise=False)
+    (piece,) = song_loader.load(*discovery.find([tmp_path]))
     assert (piece.seconds, [error.reason for error in piece.unread]) == (
         0.6,
         ["unreadable file"] * 2,

@@ -262,7 +262,7 @@ def test_a_table_loses_no_song(tmp_path, form, words):
         try:
             if isinstance(entry, FileError):
                 raise entry
-            (x,) = song_loader.load(entry, recognise=False)
+            (x,) = song_loader.load(entry)
             found.append((x.title, x.album, bool(x.waveform), texts(x)[:1], len(x.warnings)))
         except FileError as error:
             found.append(error.reason)

@@ -180,3 +180,16 @@ def compact_cnn(folder: Path) -> list[Path]:
 def musicnn(folder: Path) -> list[Path]:
     """The weights of a music tagger, trained on the Million Song Dataset and on MagnaTagATune."""
     return [folder]
+
+
+@register(
+    "files",
+    built_in=Path(__file__).parents[2] / "features" / "crema",
+    homepage="https://github.com/bmcfee/crema",
+    license="BSD 2-Clause.",
+    citation="B. McFee and J. P. Bello. Structured Training for Large-Vocabulary Chord "
+    "Recognition. ISMIR 2017.",
+)
+def crema(folder: Path) -> list[Path]:
+    """The weights of the chord recogniser, which come with jaxmer."""
+    return [folder]

@@ -230,6 +230,7 @@ def _read(data: ConfigDict, model: FinishedModel) -> Dataset:
             if (data.input or _input(data, model)) == "lyrics":
                 return loader.load(options, ["lyrics"], trained=known)
             options.modalities = ",".join(reads)
+            options.recognise = model.predictor.recognises
             return loader.load(options, reads, trained=known, rate=finished_outputs.RATE)
         except tables.MissingColumn as error:
             missing.append(error)
