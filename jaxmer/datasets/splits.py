@@ -20,9 +20,25 @@ def shuffled_folds(size: int, folds: int, seed: int) -> np.ndarray:
     return _name_folds(size, [test for _, test in splitter.split(np.zeros(size))])
 
 
+class _StratifiedGroupKFold(model_selection.StratifiedGroupKFold):
+    """Gives scikit-learn's folds several times sooner, by trying a group in all folds at once."""
+
+    def _find_best_fold(
+        self, y_counts_per_fold: np.ndarray, y_cnt: np.ndarray, group_y_counts: np.ndarray
+    ) -> int:
+        trials = y_counts_per_fold + np.eye(self.n_splits)[:, :, None] * group_y_counts
+        spreads = (trials / y_cnt).std(1).mean(1).tolist()
+        sizes, best = y_counts_per_fold.sum(1).tolist(), 0
+        for fold, spread in enumerate(spreads):
+            is_close = abs(spread - spreads[best]) <= 1e-8 + 1e-5 * spreads[best]
+            if spread < spreads[best] or (is_close and sizes[fold] < sizes[best]):
+                best = fold
+        return best
+
+
 def grouped_folds(labels: np.ndarray, groups: np.ndarray, folds: int, seed: int) -> np.ndarray:
     """Folds that keep each group whole, and each class about even. Needs `folds` groups."""
-    splitter = model_selection.StratifiedGroupKFold(folds, shuffle=True, random_state=seed)
+    splitter = _StratifiedGroupKFold(folds, shuffle=True, random_state=seed)
     # It warns of a small class, which `shortfall` reports.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         return _name_folds(

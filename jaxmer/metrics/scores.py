@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import scipy.sparse
+import threadpoolctl
 from sklearn import metrics
 
 from jaxmer.metrics.predictions import Kind, Predictions, Target
@@ -111,7 +112,7 @@ def within_folds(compute: Callable[[Sample], np.ndarray]) -> Callable[[Sample], 
     """
 
     def mean_over_folds(sample: Sample) -> np.ndarray:
-        if len(set(sample.predictions.folds)) == 1:
+        if (sample.predictions.folds == sample.predictions.folds[0]).all():
             return compute(sample)
         with np.errstate(invalid="ignore"):  # A draw may hold no row of a fold.
             values = np.nan_to_num([compute(fold) for fold in sample.folds])
@@ -370,6 +371,7 @@ def bootstrap(groups: np.ndarray) -> Iterator[np.ndarray]:
 
 
 @functools.lru_cache(maxsize=32)
+@threadpoolctl.threadpool_limits.wrap(limits=1)  # The products are thin.
 def resample(predictions: Predictions) -> dict[str, np.ndarray]:
     """Every score in each draw of `bootstrap`."""
     parts = [_score(Sample(predictions, weights)) for weights in bootstrap(predictions.groups)]

@@ -2,6 +2,7 @@ import collections
 
 import numpy as np
 import pytest
+from sklearn import model_selection
 
 from jaxmer.datasets import splits
 from jaxmer.errors import JaxmerError
@@ -25,3 +26,13 @@ def test_inner_splits_validate_each_row_once_and_keep_groups_whole():
         assert sorted([*train, *validation]) == rows.tolist()
         assert not set(GROUPS[train]) & set(GROUPS[validation])
     assert splits.inner_splits(np.flatnonzero(GROUPS == "h"), labels, GROUPS, seed=0) == []
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_grouped_folds_are_scikit_learns(seed):
+    rng = np.random.default_rng(seed)
+    labels, groups = rng.integers(1 + 2 * seed, size=300), rng.integers(40 + 30 * seed, size=300)
+    found = splits.grouped_folds(labels, groups, 10, seed)
+    splitter = model_selection.StratifiedGroupKFold(10, shuffle=True, random_state=seed)
+    for fold, (_, test) in enumerate(splitter.split(labels, labels, groups)):
+        assert np.flatnonzero(found == str(fold)).tolist() == test.tolist()
