@@ -7,9 +7,6 @@ vocabulary grows by Heaps' law.
 """
 
 import json
-import os
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -17,7 +14,7 @@ import numpy as np
 from absl import app, flags
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from benchmarks.rounds import timed
+from benchmarks.rounds import run_jaxmer
 from jaxmer.reports.tables import Table
 
 _LINES = flags.DEFINE_integer("lines", 160_000, "Of the smaller corpus.", lower_bound=400)
@@ -49,25 +46,14 @@ def measure(lines: int, arguments: list[str]) -> list[str]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         write_sheets(folder / "sheets", lines)
-        command = [sys.executable, "-m", "jaxmer.main", f"--workdir={folder / 'run'}", *arguments]
+        command = [f"--workdir={folder / 'run'}", *arguments]
         command += [f"--config.data.path={folder / 'sheets'}", "--config.data.english_only=false"]
-        env = os.environ | {"JAXMER_CACHE": str(folder / "cache")}
-        job = subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL)
-        seconds, (_, status, usage) = timed(lambda: os.wait4(job.pid, 0))
-        if status:
-            sys.exit("error: the job failed")
+        costs = run_jaxmer(command, folder / "cache")
         logged = EventAccumulator(str(folder / "run/tensorboard/joint")).Reload()
         times, steps = np.array([(e.wall_time, e.step) for e in logged.Scalars("train/mono_w")]).T
         words = len(json.loads((folder / "run/vocabulary.json").read_text()))
     step = np.median(np.diff(times) / np.diff(steps))
-    times = [f"{value:.0f}" for value in (seconds, usage.ru_utime + usage.ru_stime)]
-    return [
-        f"{lines:,}",
-        f"{words:,}",
-        *times,
-        f"{usage.ru_maxrss / 1024:,.0f}",
-        f"{1e3 * step:.2f}",
-    ]
+    return [f"{lines:,}", f"{words:,}", *costs, f"{1e3 * step:.2f}"]
 
 
 def main(argv: list[str]) -> None:

@@ -7,8 +7,11 @@ work in the folder, where `benchmarks.inputs` has left it.
 import dataclasses
 import os
 import resource
+import subprocess
+import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -71,3 +74,14 @@ def held_out_loss(probe: list, centres: np.ndarray, contexts: np.ndarray, noise:
         negative = np.logaddexp(0, shift + centres[u] @ contexts[z].T)
         losses.append(positive + np.sum(negative, -1, where=v[:, None] != z))
     return float(np.mean(losses))
+
+
+def run_jaxmer(arguments: list[str], cache: Path) -> list[str]:
+    """Runs a command in a process of its own. Returns its seconds, CPU seconds and peak MB."""
+    command, env = [sys.executable, "-m", "jaxmer.main", *arguments], {"JAXMER_CACHE": str(cache)}
+    job = subprocess.Popen(command, env=os.environ | env, stdout=subprocess.DEVNULL)
+    seconds, (_, status, usage) = timed(lambda: os.wait4(job.pid, 0))
+    if status:
+        sys.exit("error: the job failed")
+    costs = seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    return [f"{value:,.0f}" for value in costs]

@@ -36,9 +36,12 @@ def get_config(presets: str = "") -> ConfigDict:
     data.corpus = ""  # The public corpora to read, separated by commas. Presets set this.
     data.path = ""  # Your own manifests, or folders of class folders, separated by commas.
     data.labels = ""  # A table that labels the files of that folder.
+    # Features made elsewhere, separated by commas: .npz files by song id, or registered functions.
+    data.features = ""
     # What to learn: "emotion" (one class), "regression" or "regression_over_time".
     data.target = "emotion"
-    data.modalities = "chords,lyrics,audio"  # The inputs that get a model.
+    # The inputs that get a model. Any data.features always do, and "features" asks for no other.
+    data.modalities = "chords,lyrics,audio"
     data.complete = False  # Whether to leave out the songs that lack one of those inputs.
     data.forms = "mixture"  # The forms of the audio that get a model: "mixture", "vocals" or both.
     data.separator = ""  # An export of configs/separation.py, in place of the one that ships.

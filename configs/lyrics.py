@@ -46,6 +46,8 @@ def get_config(presets: str = "") -> ConfigDict:
     data.train_corpora = ""
     data.path = ""  # Your own tables, or folders of lyric files, separated by commas.
     data.labels = ""  # A table that labels the files of that folder.
+    # Features made elsewhere, separated by commas: .npz files by song id, or registered functions.
+    data.features = ""
     data.classes = ""  # The labels that may occur, separated by commas. By default any may.
     # The label column, if its name is unusual; or columns of ratings or of soft labels, separated
     # by commas. A regression's are by default valence and arousal.

@@ -2,9 +2,9 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from jaxmer.errors import JaxmerError
 from jaxmer.library import embeddings, search
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
     from jaxmer.inference.vectors import Vectors
     from jaxmer.reports.tables import Table
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 @contextlib.contextmanager
@@ -68,6 +70,35 @@ def load_config(
     from jaxmer import settings
 
     return settings.load_config(name, overrides)
+
+
+def register_features(
+    input: str, *, sample_rate: int = 0, version: str = ""
+) -> Callable[[_Function], _Function]:
+    """A decorator that lets `config.data.features` name a function of your own.
+
+    The function takes one example, and returns an array or a PyTorch tensor of the shape `[width]`,
+    or `[frames, width]` at even steps. Its results are cached.
+
+    Args:
+        input: What it takes: `audio`, as float32 `[samples]`, or `lyrics`, as a string.
+        sample_rate: For audio, the rate in Hz that it takes.
+        version: Change it when something changes that jaxmer cannot see, such as a library.
+    """
+    from jaxmer.features import functions
+
+    has_rate = isinstance(sample_rate, int) and sample_rate > 0
+    if (input, has_rate) not in (("audio", True), ("lyrics", False)):
+        raise JaxmerError('register_features takes "audio" with a sample_rate, or "lyrics"')
+
+    def register(function: _Function) -> _Function:
+        name = function.__name__
+        functions.EXTRACTORS[name] = functions.Extractor(
+            name, function, input, sample_rate, version
+        )
+        return function
+
+    return register
 
 
 @_public()
@@ -167,7 +198,7 @@ def compare(
     """Ranks the models of several runs by validation, and shows their test scores.
 
     Args:
-        workdirs: Finished runs, or folders of sweeps.
+        workdirs: Finished runs, folders of sweeps, or CSV files of another program's predictions.
         against: The row that every other is tested against, as `RUN:MODEL`. By default each model
             is tested against itself in the first run.
         metrics: The scores to show, such as `"auc,pr_auc"`, or `"all"`. By default, those on which

@@ -26,7 +26,10 @@ _PACKAGE = Path(__file__).parent
 CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 """The folder of jaxmer's own configs, in an installed package or in a checkout."""
 
-PATHS = ("data.path", "data.labels", "data.stems", "data.separator", "lyrics.start", "model")
+PATHS = (
+    *("data.path", "data.labels", "data.features", "data.stems", "data.separator"),
+    *("lyrics.start", "model"),
+)
 _BOOKKEEPING = (
     *("cpu_threads", "model.kernels"),
     *("train.log_every", "train.save_seconds", "train.keep"),
@@ -262,7 +265,9 @@ def other_data(config: ConfigDict, overrides: Mapping[str, Any]) -> ConfigDict:
 
 def defining(config: ConfigDict) -> dict[str, Any]:
     """The settings that make a run what it is: all but its paths, and those that may change."""
-    return {k: v for k, v in flatten(config).items() if k not in (*RESUMABLE, *PATHS)}
+    given = flatten(config)
+    features = {"data.features": "given" if given.get("data.features") else ""}
+    return {k: v for k, v in given.items() if k not in (*RESUMABLE, *PATHS)} | features
 
 
 def recipe(config: ConfigDict) -> dict[str, Any]:

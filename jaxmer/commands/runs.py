@@ -139,7 +139,8 @@ def compare(values: Values, workdirs: list[str]) -> None:
     """jaxmer compare W1 W2... [--against=RUN:MODEL] [--metrics=A,B] [--format=text|csv|latex]
 
     One table of several runs, or of a sweep's folder. It is ranked by validation, and shows the
-    test scores with their spread over seeds, and paired tests.
+    test scores with their spread over seeds, and paired tests. A W may also be a CSV file of
+    another program's predictions for a run's examples and folds.
     """
     if values.format not in ("text", "csv", "latex"):
         raise JaxmerError(f"--format must be text, csv or latex, not {values.format!r}")

@@ -64,7 +64,7 @@ class ClipExamples(Examples):
         self.errors += self._sounds.errors
         kept, step = [], _frame_seconds(songs)
         for number, each in enumerate(songs):
-            each.number, seconds = number, float(self._sounds.seconds[number])
+            each.number, each.seconds = number, (seconds := float(self._sounds.seconds[number]))
             try:
                 clips = self._clips(each, seconds, step)
             except FileError as error:
@@ -91,7 +91,9 @@ class ClipExamples(Examples):
         ]
 
     def _clips(self, each: LabelledSong, seconds: float, step: float) -> list[Segment]:
-        cut = self._cut(each, seconds, step) if seconds else []
+        if not seconds:
+            return self._cut(each, seconds, step) if self.audio_optional else []
+        cut = self._cut(each, seconds, step)
         clips, faults = files.separate(self._audible(clip, each, seconds) for clip in cut)
         self.errors += faults
         return clips
@@ -176,8 +178,7 @@ class SongExamples(ClipExamples):
     def label(self, song: Song, source: Source) -> Iterator[LabelledSong]:
         """Lines that were rows of its table have their labels. Others take its segments'."""
         target = source.wanted.target
-        recognise = "chords" in self.inputs and self.data.get("recognise", True)
-        for loaded in song_loader.load(song, recognise=recognise, decode="chords" in self.inputs):
+        for loaded in self._load(song):
             own = song.in_table and loaded.has(target)
             lines = loaded.lines if own else labelled.label_lines(loaded.lines, song)
             sung = tuple(line for line in lines if line.has(target))
@@ -190,14 +191,21 @@ class SongExamples(ClipExamples):
             loaded = dataclasses.replace(loaded, waveform=None)
             yield LabelledSong(named, source, sung, loaded, is_excerpt(song, source))
 
+    def _load(self, song: Song) -> list[Song]:
+        if self.audio_optional and not (song.own_files or song.has_words or song.has_chords):
+            return [dataclasses.replace(song, lines=())]
+        recognise = "chords" in self.inputs and self.data.get("recognise", True)
+        return song_loader.load(song, recognise=recognise, decode="chords" in self.inputs)
+
     def _clips(self, each: LabelledSong, seconds: float, step: float) -> list[Segment]:
         """With `data.complete`, a song must have all the inputs."""
         assert each.loaded
         words = each.loaded.has_words or (self.data.get("whisper") and seconds)
         has = {"chords": each.loaded.chords, "lyrics": words, "audio": seconds}
-        if self.data.get("complete") and (lacking := [x for x in self.inputs if not has[x]]):
+        lacking = [name for name in self.inputs if not has.get(name, True)]
+        if self.data.get("complete") and lacking:
             raise FileError(each.loaded.path, f"song with no {lacking[0]}")
-        clips = self._cut(each, seconds, step) if any(has.values()) else []
+        clips = self._cut(each, seconds, step) if self.audio_optional or any(has.values()) else []
         for clip in clips:  # One past the end still has its words and chords.
             if 0 < seconds <= (clip.start or 0):
                 self.errors.append(FileError(clip.source, "no sound for a segment past the end"))

@@ -112,6 +112,9 @@ class Dataset:
         chords: `[examples, features]` of `harmony.in_context`, NaN where there are no chords;
             or None if they were not read.
         has_audio: `[examples]`, or None if all have it or none has.
+        features: Those of `data.features`, by name: `[examples, width]`, or for ratings over time
+            `[examples, frames, width]`. An example that has none has NaN.
+        feature_files: For each of those names, the digest of each of its files, by path.
         forms: The examples' audio in each form, such as "mixture". One with none has no samples.
         keys: For each form and example, what stands for its audio in a cache.
         songs: Each example's song as it was loaded, without its waveform, if chords were read.
@@ -130,6 +133,8 @@ class Dataset:
     shares: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     chords: np.ndarray | None = None
     has_audio: np.ndarray | None = None
+    features: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    feature_files: Mapping[str, Mapping[str, str]] = dataclasses.field(default_factory=dict)
     forms: Mapping[str, AudioStore] = dataclasses.field(default_factory=dict)
     keys: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
     songs: Sequence[Song] = ()
@@ -231,7 +236,7 @@ class Dataset:
         return dataclasses.replace(self, summary=summary)
 
     def to_json(self) -> dict[str, Any]:
-        """What a workdir keeps of it: all but the audio, the songs and the unlabelled text."""
+        """What a workdir keeps of it: all but the audio, features, songs and unlabelled text."""
         rows = zip(self.examples, self.plain(), self.folds.T.tolist(), strict=True)
         record: dict[str, Any] = {
             "summary": self.summary.to_json(),
@@ -248,6 +253,8 @@ class Dataset:
             record["shares"] = {
                 n: to_plain(Target("regression"), x) for n, x in self.shares.items()
             }
+        if self.feature_files:
+            record["feature_files"] = self.feature_files
         if self.chords is not None:
             record["chords"] = to_plain(Target("regression"), self.chords)
             record["has_audio"] = self.present["audio"].tolist()
@@ -276,5 +283,6 @@ class Dataset:
             shares={name: np.array(rows, float) for name, rows in record.get("shares", {}).items()},
             chords=np.array(record["chords"], float) if "chords" in record else None,
             has_audio=np.array(record["has_audio"]) if "has_audio" in record else None,
+            feature_files=record.get("feature_files", {}),
             grouping=record["grouping"],
         )

@@ -15,6 +15,7 @@ from jaxmer.datasets import (
     circumplex,
     corpora,
     dataset,
+    given_features,
     partition,
     sources,
     summary,
@@ -41,6 +42,7 @@ def load(
     *,
     forms: Mapping[str, Form] | None = None,
     rate: int = RATE,
+    smoothing: float = 2.0,
     trained: Sequence[str] | None = None,
     stored: Mapping[str, Any] | None = None,
 ) -> Dataset:
@@ -52,6 +54,7 @@ def load(
             With several, or if `data` has `modalities`, an example needs only one.
         forms: Those in which the model is given each clip. By default, the mixture as it is.
         rate: Of the samples.
+        smoothing: In seconds, of any `data.features` for ratings over time.
         trained: The labels of a finished model. All is then for testing, but for the other parts
             of a text's given split.
         stored: The `data.json` of a run that goes on, which keeps its split.
@@ -62,7 +65,7 @@ def load(
     """
     kind = SongExamples if "modalities" in data else _ALONE.get(",".join(inputs), SongExamples)
     steps = kind(data, inputs, [] if trained else settings.split_names(data.get("unlabelled", "")))
-    is_text = kind is TextExamples
+    steps.audio_optional, is_text = given_features.has_files(data), kind is TextExamples
 
     merged = bool(trained) or migrations.merged_corpora(stored)
     named = sources.named(data, steps.only, merged=merged)
@@ -82,6 +85,8 @@ def load(
     targets.assign_heads(() if trained else songs)
     given = partition.with_given_splits(songs, data) if is_text or not trained else set()
     songs, notes = steps.deduplicate(songs, given)
+    features = given_features.GivenFeatures(data, songs)
+    notes += [] if is_text else features.join_copies()
     partition.group(songs, by_words=not is_text or any(each.excerpt for each in songs))
     heads = targets.choose(songs, trained)
     if trained:
@@ -118,7 +123,8 @@ def load(
     )
     several = labelled if len(labelled) > 1 else {}
     found = Dataset(examples, target, values, folds, about, several_heads=several, shares=shares)
-    return steps.complete(found, [songs[owner] for owner in owners], cut)
+    of_example = [songs[owner] for owner in owners]
+    return features.added_to(steps.complete(found, of_example, cut), of_example, smoothing)
 
 
 def _examples(

@@ -7,7 +7,7 @@ import itertools
 import math
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar
 
@@ -21,7 +21,7 @@ from jaxmer.datasets.sounds import Form
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.music.emotions import DIMENSIONS
 from jaxmer.music.songs import CLASSES, CURVES, RATINGS, TARGETS, Curve, Segment, Song
-from jaxmer.readers import files, labelled, tables
+from jaxmer.readers import audio, files, labelled, tables
 from jaxmer.readers.tables import labels
 from jaxmer.readers.tables.labels import Wanted
 
@@ -75,6 +75,7 @@ class LabelledSong:
         loaded: All that `songs.load` read of it, if it may lack audio or its chords are needed.
         excerpt: Whether it is only a line of a longer song.
         number: That of its recording, among the dataset's `Sounds`.
+        seconds: The length of that recording, or 0 if it has none.
         whole: Whether its one clip stands for all of it.
         head: The name of the head that learns its labels.
         name: Its id, made distinct from those of other corpora and artists.
@@ -88,6 +89,7 @@ class LabelledSong:
     loaded: Song | None = None
     excerpt: bool = False
     number: int = 0
+    seconds: float = 0.0
     whole: bool = False
     head: str = ""
     name: str = ""
@@ -111,6 +113,7 @@ class Examples(abc.ABC):
         data: The config's section.
         inputs: Those that the run takes.
         unlabelled: The names of the corpora or paths that have more text.
+        audio_optional: Whether a file of features gives every song an input.
         errors: Why each file, row or clip was left out.
         skipped: Counts the lines and songs that were left out, by reason.
     """
@@ -119,6 +122,7 @@ class Examples(abc.ABC):
     data: ConfigDict
     inputs: Collection[str]
     unlabelled: Sequence[str]
+    audio_optional: bool = False
     errors: list[FileError] = dataclasses.field(default_factory=list)
     skipped: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
 
@@ -135,6 +139,12 @@ class Examples(abc.ABC):
 
     def _read(self, source: Source) -> list[LabelledSong]:
         root, found = _find(source, self.data, self.only)
+        if self.audio_optional and self.only != "lyrics":
+            found = _without_missing_audio(found, source.wanted.target)
+        if corpus := source.corpus:
+            found = (
+                _with_columns(x, source.wanted, corpus) if isinstance(x, Song) else x for x in found
+            )
         (songs, errors), earlier = files.separate(found), len(self.errors)
         self.errors += errors
         kept: list[LabelledSong] = []
@@ -308,22 +318,36 @@ def is_excerpt(song: Song, source: Source) -> bool:
     return bool(source.corpus and (source.corpus.kind == "clips" or song.chords))
 
 
+def _without_missing_audio(found: Iterable[Song | FileError], target: str) -> labelled.Found:
+    """Keeps the songs whose recording is not there, and those that are only a row of labels."""
+    unlabelled: dict[str, Song] = {}  # Rows of a manifest, whose labels come later.
+    for each in found:
+        if isinstance(each, files.NoInput) and not each.song.has(target):
+            unlabelled[each.song.id] = each.song
+        elif isinstance(each, files.NoInput):
+            listed = unlabelled.pop(each.song.id, each.song)
+            yield dataclasses.replace(each.song, artist=each.song.artist or listed.artist)
+        elif isinstance(each, Song):
+            lost = [x for x in each.own_files if audio.is_audio(x) and not files.exists(x)]
+            kept = tuple(file for file in each.files if file not in lost)
+            yield dataclasses.replace(each, files=kept, audio=None) if lost else each
+        else:
+            yield each
+    yield from unlabelled.values()
+
+
 def _find(source: Source, data: ConfigDict, only: str) -> tuple[Path, labelled.Found]:
     """Where the source lies, and its songs."""
-    wanted = source.wanted
     if source.corpus:
         root = corpora.locate(source.corpus, source.path)
         split = [name for name in source.corpus.splits if name == data.get("split")]
-        return root, (
-            _with_columns(item, wanted, source.corpus) if isinstance(item, Song) else item
-            for item in source.corpus.read(root, *split)
-        )
+        return root, iter(source.corpus.read(root, *split))
     if source.path:
         root = corpora.existing(source.path)
     else:
         root = (starter.SONGBOOK if only == "lyrics" else starter.rendered()) / starter.TABLE
     table = corpora.existing(source.labels) if source.labels else None
-    return root, labelled.read(root, table, wanted, only)
+    return root, labelled.read(root, table, source.wanted, only)
 
 
 def _with_columns(song: Song, wanted: Wanted, corpus: corpora.Corpus) -> Song:

@@ -15,7 +15,7 @@ from jaxmer.experiments import runner
 from jaxmer.log import logger
 from jaxmer.metrics import scores, significance
 from jaxmer.metrics.predictions import Predictions, Target
-from jaxmer.reports import tables
+from jaxmer.reports import prediction_files, tables
 from jaxmer.reports.results import Row
 from jaxmer.training.workdir import Workdir
 
@@ -29,6 +29,7 @@ class _Run:
     demonstration: bool
     rows: dict[str, Row]
     in_sweep: bool
+    fits: storage.Place | None = None  # For another program's file, the run that it was checked by.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -56,18 +57,21 @@ def compare(
     """Ranks the models of several runs by their validation scores, and shows their test scores.
 
     Args:
-        workdirs: Finished runs, or folders of sweeps.
+        workdirs: Finished runs, folders of sweeps, or tables of another program's predictions.
         against: The row that every other is tested against, as `RUN:MODEL`, or either part alone
-            if that is enough. By default each model is tested against itself in the first run.
+            if that is enough. By default each model is tested against itself in the first run,
+            and another program's against the best on validation of the run that it fits.
         metrics: The scores to show, by their names in metrics.json, or "all". By default, those of
             `scores.tested`.
 
     Returns:
         A row for each model of each recipe. Runs on the same examples stand together.
     """
-    runs = [run for path in workdirs for run in _read_all(path)]
+    foreign = [path for path in workdirs if storage.place(path).is_file()]
+    runs = [run for path in workdirs if path not in foreign for run in _read_all(path)]
     if not runs:
         raise JaxmerError("give at least one workdir to compare")
+    runs += [_read_foreign(storage.local(path), runs) for path in foreign]
     entries = _entries(runs)
     targets = {tuple(scores.tested(e.predictions[0].target)) for e in entries}
     if len(targets) > 1:
@@ -76,6 +80,8 @@ def compare(
     measured = _measured(target, metrics)
     first = {entry.model: entry for entry in entries if entry.name == entries[0].name}
     baselines = {entry: first.get(entry.model) for entry in entries}
+    rivals = {e: _best_of(e.runs[0].fits, entries) for e in entries if e.runs[0].fits}
+    baselines |= rivals
     if against:
         baselines = dict.fromkeys(entries, _find(entries, against))
     testing = bool(against) or len(first) < len(entries)
@@ -96,6 +102,8 @@ def compare(
     title += ", interval over examples"
     if testing:
         title += f", gain over {against or 'the first run'}"
+    for rival in dict.fromkeys(() if against else rivals.values()):
+        title += f", and for a file over {rival.name}:{rival.model}"
     leaders = [same[0] for same in _by_examples(ranked) if same[0].validation is not None]
     if leaders:
         title += f". Best on validation: {', '.join(f'{e.name}:{e.model}' for e in leaders)}"
@@ -168,6 +176,10 @@ def _by_examples(entries: Sequence[_Entry]) -> list[list[_Entry]]:
     return list(datasets.values())
 
 
+def _best_of(path: storage.Place, entries: Sequence[_Entry]) -> _Entry:
+    return _ranked([entry for entry in entries if path in [run.path for run in entry.runs]])[0]
+
+
 def _find(entries: Sequence[_Entry], wanted: str) -> _Entry:
     def names(entry: _Entry) -> set[str]:
         runs = {entry.name, *(n for run in entry.runs for n in (str(run.path), run.path.name))}
@@ -235,6 +247,20 @@ def _read_all(path: str | Path) -> list[_Run]:
     if len(finished) < len(started):
         logger.warning("%s: %d unfinished runs are left out.", path, len(started) - len(finished))
     return [_read(child, in_sweep=True) for child in finished]
+
+
+def _read_foreign(path: Path, runs: Sequence[_Run]) -> _Run:
+    """Another program's predictions, which must fit one of the runs. They have no validation."""
+    errors = []
+    for run in runs:
+        try:
+            found = prediction_files.read_foreign(path, next(iter(run.rows.values())).predictions)
+        except FileError as error:
+            errors.append(error)
+            continue
+        rows = {model: Row(model, predictions) for model, predictions in found.items()}
+        return _Run(path, str(path), 0, run.examples, run.demonstration, rows, False, run.path)
+    raise errors[0]
 
 
 def _read(path: storage.Place, *, in_sweep: bool = False) -> _Run:

@@ -5,7 +5,9 @@ trained and compared, and `learners/base.py` what a learner does.
 """
 
 import collections
+import contextlib
 import dataclasses
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -20,6 +22,8 @@ from jaxmer.experiments.learners.base import Context, Learner
 from jaxmer.log import logger
 from jaxmer.metrics import scores
 from jaxmer.metrics.predictions import Predictions
+from jaxmer.readers import tables
+from jaxmer.reports import prediction_files
 from jaxmer.reports import supervised as report
 from jaxmer.reports.results import Results, Row
 from jaxmer.training import optimisers
@@ -68,7 +72,17 @@ def _read(
     inputs = settings.split_names(data.get("modalities", "")) or taken
     forms = audio_forms.forms(data) if "audio" in inputs else {}
     rate = max(learner.sample_rate for learner in planned) or clip_examples.RATE
-    return loader.load(data, inputs, forms=forms, rate=rate, trained=trained, stored=stored)
+    load = functools.partial(
+        loader.load, data, forms=forms, rate=rate, trained=trained, stored=stored
+    )
+    if not data.get("features"):
+        return load(inputs)
+    if "forms" in data:
+        smoothing = planned[0].config.model.smoothing_seconds
+        return load(inputs or ["audio"], smoothing=smoothing)
+    with contextlib.suppress(tables.MissingColumn):  # A table of ids alone will do too.
+        return load(["lyrics"])
+    return load(["audio"])
 
 
 def _with_learners(context: Context, dataset: Dataset) -> Context:
@@ -112,8 +126,9 @@ def _store(run: Run) -> runner.Record:
     for file, arrays in files.items():
         run.workdir.write_arrays(file, arrays)
     tested_folds = context.whole.folds[: context.summary.folds]
-    record = dataclasses.replace(context.whole, folds=tested_folds).to_json()
-    return {**record, **context.record.maps[0]}
+    tested = dataclasses.replace(context.whole, folds=tested_folds)
+    prediction_files.write_folds(run.workdir.path / "folds.csv", tested)
+    return {**tested.to_json(), **context.record.maps[0]}
 
 
 def _restore(workdir: Workdir, record: runner.Record) -> Context:
@@ -193,6 +208,8 @@ def _trained_rows(context: Context, fold: int) -> list[Learner]:
         raise JaxmerError(f"--config.data.forms must name one of {', '.join(known)}")
     takers = models if request.stage else _with_parts(models)
     taken = {(name, each.form) for each in takers for name in each.inputs}
+    if context.whole.feature_files:  # They may be of any input.
+        taken |= {(name, form) for name in INPUTS for form in ("", *forms)}
     baselines = [
         row for row in rows if row.is_baseline and taken >= {(n, row.form) for n in row.inputs}
     ]
@@ -252,6 +269,12 @@ def _export(run: Run, out: storage.Place, stage: str | None) -> None:
     if not models:
         raise FileError(run.workdir.path, "no fold is trained yet")
     first, *others = models
+    if context.whole.feature_files:
+        logger.warning(
+            "An export runs no code, so it cannot make the features of --config.data.features. "
+            "This one holds: %s.",
+            first.title,
+        )
     alone = first.has_stages and not first.parts and fold in tested
     request = runner.Request(first.stage_name(fold) if alone and not others else None)
     first.export(fold, out, lambda: _evaluate(run, request))

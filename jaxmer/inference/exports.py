@@ -56,6 +56,9 @@ def read(folder: Path, model: str | None = None) -> dict[str, Any]:
     """Returns model.json in the current format. With `model`, any other kind is refused."""
     with reading(folder):
         record = migrations.upgrade(storage.read_versioned(folder / "model.json", "export", FORMAT))
+    if record.get("model") == "probe":
+        detail = "jaxmer cannot make them for a song; README.md there shows how to apply it"
+        raise FileError(folder, "a probe of features that were made elsewhere", detail)
     if model and record.get("model") != model:
         detail = f"it holds a model of the kind {record.get('model')!r}"
         raise FileError(folder, f"not an export of a {model} model", detail)

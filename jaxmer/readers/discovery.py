@@ -228,13 +228,11 @@ def _read_manifest(path: Path, records: Sequence[tables.Record]) -> Iterator[Son
         words = cells.pop("lyrics") if has_words else ""
         row = Segment(words, label=labels.read_label(cells["label"]), source=source)
         named = _beside_table(path, [cells.get(kind, "") for kind in _FILES])
-        if not (named or words):
-            yield FileError(path, "no files", "give audio, lyrics or a sheet", line=number)
-        elif seen.setdefault(key, number) != number:
+        if (named or words) and seen.setdefault(key, number) != number:
             detail = f"{key[0]!r} is also on line {seen[key]}"
             yield FileError(path, "id occurs twice", detail, line=number)
         else:
-            yield Song(
+            song = Song(
                 ids[key],
                 (row,),
                 files=(path, *named) if words else named,
@@ -245,6 +243,8 @@ def _read_manifest(path: Path, records: Sequence[tables.Record]) -> Iterator[Son
                 title=cells["title"],
                 album=cells["album"],
             )
+            lacking = files.NoInput(song, "no files", "give audio, lyrics or a sheet")
+            yield song if named or words else lacking
 
 
 def _file_rows(path: Path) -> list[tables.Record]:

@@ -13,6 +13,7 @@ from typing import NamedTuple, TypeVar
 
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.log import logger
+from jaxmer.music.songs import Song
 
 MAX_BYTES = 10_000_000
 MAX_TABLE_BYTES = 64_000_000
@@ -231,6 +232,14 @@ def is_garbled(text: str) -> bool:
 
 def _fits(letters: str, alphabets: tuple[str, ...]) -> bool:
     return any(map(set(letters.lower()).issubset, alphabets))
+
+
+class NoInput(FileError):
+    """A song that is listed, but has no file. Features that were made elsewhere can stand in."""
+
+    def __init__(self, song: Song, reason: str, detail: str = "") -> None:
+        super().__init__(song.lines[0].source or song.id, reason, detail)
+        self.song = song
 
 
 def separate(found: Iterable[_T | FileError]) -> tuple[list[_T], list[FileError]]:

@@ -134,7 +134,7 @@ def _join(found: Sequence[Song | FileError], rated: Sequence[Song], root: Path, 
         place, name = rating.lines[0].source, repr(rating.id)
         matches = index.find(rating, by_artist=uses[_plain(rating.id)] > 1)
         if not matches:
-            unmatched.append(FileError(place, f"no {kind} for this label", name))
+            unmatched.append(files.NoInput(rating, f"no {kind} for this label", name))
         elif matches[1:] and kind != "lyrics":  # The copies of a lyric are dropped later.
             unmatched.append(FileError(place, "several songs have this name", name))
         elif kind == "audio":

@@ -30,17 +30,19 @@ _COIMBRA: dict[str, Any] = {"homepage": "http://mir.dei.uc.pt/downloads.html", *
     "Recognition. IEEE Transactions on Affective Computing, 2018.",
     classes=QUADRANTS,
 )
-def panda4q(folder: Path) -> Iterator[Song]:
+def panda4q(folder: Path) -> Iterator[Song | FileError]:
     """Clips of 30 s in the four quadrants of valence and arousal."""
     listed = list(files.walk(folder))
     table = _named(listed, "metadata.csv") or folder / "panda_dataset_taffc_metadata.csv"
     columns = {name: (name,) for name in ("song", "artist", "title", "quadrant")}
     records = tables.read_table(table, columns, ("song", "artist", "quadrant"))
     rows = {cells["song"]: cells for _, cells in records}
-    for file in filter(audio.is_audio, listed):
-        if cells := rows.get(file.stem):
-            span = Segment(label=QUADRANTS[int(cells["quadrant"][1]) - 1], source=str(file))
-            yield Song(file.stem, (span,), cells["title"], cells["artist"], audio=file)
+    sounds: list[tuple[str, Path | None]] = [(x.stem, x) for x in listed if audio.is_audio(x)]
+    for name, file in sounds or dict.fromkeys(rows).items():
+        if cells := rows.get(name):
+            label = QUADRANTS[int(cells["quadrant"][1]) - 1]
+            span = Segment(label=label, source=str(file or table))
+            yield _if_recorded(Song(name, (span,), cells["title"], cells["artist"], audio=file))
 
 
 @register(
@@ -70,11 +72,11 @@ def ravdess_song(folder: Path) -> Iterator[Song]:
     "Analysis of Music. PLoS ONE 12(3), 2017.",
     scale=(1, 9),
 )
-def deam(folder: Path) -> Iterator[Song]:
+def deam(folder: Path) -> Iterator[Song | FileError]:
     """Songs with valence and arousal: from 1 to 9 as a whole, and from -1 to 1 twice a second."""
-    for song in labelled.recordings(folder, ratings.read_both(folder)):
-        if isinstance(song, Song):  # A copy need not hold every song that was rated.
-            yield song
+    found = list(labelled.recordings(folder, ratings.read_both(folder)))
+    # A copy need not hold every song that was rated.
+    yield from [song for song in found if isinstance(song, Song)] or found
 
 
 @register(
@@ -84,18 +86,20 @@ def deam(folder: Path) -> Iterator[Song]:
     "Emotion Recognition: A New Dataset, Methodology and Comparative Analysis. CMMR 2013.",
     classes=tuple(f"cluster {number}" for number in range(1, 6)),
 )
-def mirex_like(folder: Path) -> Iterator[Song]:
+def mirex_like(folder: Path) -> Iterator[Song | FileError]:
     """Clips of 30 s in the five clusters of MIREX, with 28 adjectives. Most have their lyrics."""
     listed = list(files.walk(folder))
     sounds = {file.stem: file for file in listed if audio.is_audio(file)}
     lyrics = {file.stem: file for file in listed if file.suffix.lower() == ".txt"}
     for row in _mirex_rows(folder, listed):
         name = row["id"].zfill(3)
-        if name in sounds:
-            span = Segment(label=labels.plain(row["label"]), source=str(sounds[name]))
-            song = Song(name, (span,), row["title"], row["artist"], audio=sounds[name])
+        if (file := sounds.get(name)) or not sounds:
+            span = Segment(label=labels.plain(row["label"]), source=str(file or folder))
+            song = Song(name, (span,), row["title"], row["artist"], audio=file)
             adjective = {"adjective": labels.plain(row["adjective"])}
-            yield dataclasses.replace(song, lyrics=lyrics.get(name), columns=adjective)
+            yield _if_recorded(
+                dataclasses.replace(song, lyrics=lyrics.get(name), columns=adjective)
+            )
 
 
 def _mirex_rows(folder: Path, listed: list[Path]) -> list[dict[str, str]]:
@@ -152,6 +156,11 @@ def musdb18(folder: Path) -> Iterator[stems.Track | FileError]:
 def jamendo(folder: Path) -> Iterator[Path]:
     """Whole songs, each beside a table of its timed lines."""
     return filter(audio.is_audio, files.walk(folder))
+
+
+def _if_recorded(song: Song) -> Song | FileError:
+    """A copy with no audio at all can still be used with features that were made elsewhere."""
+    return song if song.audio else files.NoInput(song, "no audio for this label", repr(song.id))
 
 
 def _named(listed: list[Path], ending: str) -> Path | None:

@@ -7,6 +7,8 @@ its own settings from the config, and refuses bad ones. It is first called befor
 import pkgutil
 from collections.abc import Callable, Iterable
 
+from ml_collections import ConfigDict
+
 from jaxmer import settings
 from jaxmer.errors import JaxmerError
 from jaxmer.experiments.learners.base import Context, Learner
@@ -20,6 +22,7 @@ _FACTORIES: dict[str, str | Factory] = {
     "tfidf": "baselines:tfidf",
     "mfcc": "audio:mfcc_baselines",
     "audio_model": "audio:models",
+    "features": "given:probes",
     "affect": "affect:affect_model",
     "kernel": "kernel:kernel_heads",
     "mood_model": "kernel:MoodModel",
@@ -48,10 +51,20 @@ def build(context: Context) -> list[Learner]:
             f"--config.learners must list some of {', '.join(_FACTORIES)}, "
             f"not {context.config.learners!r}"
         )
-    for name in names:
+    for name in _with_features(names, context.config):
         entry = _FACTORIES[name]
         factory = pkgutil.resolve_name(f"{__name__}.{entry}") if isinstance(entry, str) else entry
         made = factory(context)
         listed = [made] if isinstance(made, Learner) else made
         context.learners += [learner for learner in listed if learner.has_enough]
     return context.learners
+
+
+def _with_features(names: list[str], config: ConfigDict) -> list[str]:
+    """`data.features` implies its learner, which then takes the place of the default CNN."""
+    if not config.data.get("features") or {"features", "fusion"} & set(names):
+        return names
+    if "forms" in config.data and config.model.name == "cnn":
+        names = [name for name in names if name not in ("mfcc", "audio_model")]
+    last = names.index("calibrated") if "calibrated" in names else len(names)
+    return [*names[:last], "features", *names[last:]]

@@ -133,7 +133,8 @@ class Learner(abc.ABC):
 
     def present(self, dataset: Dataset) -> np.ndarray:
         """`[examples]`: which have its inputs. A segment of text always has its lyrics."""
-        needed = [name for name in self.inputs if not (self.context.is_text and name == "lyrics")]
+        is_text = self.context.is_text and dataset.examples[0].text
+        needed = [name for name in self.inputs if not (is_text and name == "lyrics")]
         return np.all([np.ones(len(dataset.examples)), *(dataset.present[n] for n in needed)], 0)
 
     @functools.cached_property

@@ -12,7 +12,7 @@ from jaxmer import settings, storage
 from jaxmer.datasets.dataset import INPUTS, Dataset
 from jaxmer.errors import JaxmerError
 from jaxmer.experiments import folds
-from jaxmer.experiments.learners import audio, text
+from jaxmer.experiments.learners import audio, given, text
 from jaxmer.experiments.learners.base import Context, Learner
 from jaxmer.inference import pools
 from jaxmer.inference.members import save_chords
@@ -25,6 +25,7 @@ from jaxmer.training import probes
 from jaxmer.training.objectives import Regression
 
 _MEMBER_OF_FORM = {"mixture": "audio", "vocals": "vocals"}
+_MOST_MEMBERS = 6  # Each set of them is a row.
 
 
 class ChordModel(Learner):
@@ -74,8 +75,8 @@ def models(context: Context) -> list["Fusion"]:
     data = context.config.data
     targets = tuple(name for name in TARGETS if name != MULTI_LABEL)
     settings.require(context.config, {"data.target": targets})
-    for name, known in (("modalities", INPUTS), ("forms", tuple(_MEMBER_OF_FORM))):
-        if not (given := settings.split_names(data[name])) or not set(given) <= set(known):
+    for name, known in (("modalities", (*INPUTS, "features")), ("forms", tuple(_MEMBER_OF_FORM))):
+        if not (named := settings.split_names(data[name])) or not set(named) <= set(known):
             raise JaxmerError(
                 f"--config.data.{name} must list some of {', '.join(known)}, not {data[name]!r}"
             )
@@ -90,6 +91,10 @@ def models(context: Context) -> list["Fusion"]:
         for name in dict.fromkeys(found[name].inputs[0] for name in found if name not in members):
             hint = "; --config.data.whisper transcribes them" if name == "lyrics" else ""
             logger.warning("Too few clips have %s to train on%s.", name, hint)
+    if data.features or "features" in wanted:
+        members |= {probe.name: probe for probe in given.probes(context)}
+    if len(members) > _MOST_MEMBERS:
+        raise JaxmerError(f"fusion pools up to {_MOST_MEMBERS} models, not {', '.join(members)}")
     if not members:
         raise JaxmerError(f"too few clips have {' or '.join(wanted)} to train on")
     return [Fusion(context, members, names) for names in pools.subsets(list(members))]
@@ -173,10 +178,24 @@ class Fusion(Learner):
         weights = {f"fold{fold + 1}": self.rule(fold).weights for fold in scored}
         sections = list(report.details(tested, rows[self.name]))
         return report.by_input(results, having).extended(
-            sections=sections, extra={"weights": weights}
+            [said for part in self._given for said in part.warnings], sections, {"weights": weights}
         )
 
+    @property
+    def _given(self) -> list[given.GivenProbe]:
+        return [part for part in self.parts if isinstance(part, given.GivenProbe)]
+
+    def precedence(self, fold: int) -> float | None:
+        """`predict` cannot make given features, so no pool of them is exported."""
+        if not self._given:
+            return 0.0
+        is_alone = not self.parts[1:] and self.is_trained(fold)
+        return self.parts[0].precedence(fold) if is_alone else None
+
     def export(self, fold: int, out: storage.Place, results: Callable[[], Results] | None) -> None:
+        if self._given:
+            self.parts[0].export(fold, out, results)
+            return
         networks = (getattr(part, "network", None) for part in self.parts)
         about: dict[str, Any] = {
             "members": list(self.members),
@@ -217,7 +236,7 @@ class Calibrated(Fusion):
         return self.parts[0].validation_score(fold)
 
     def precedence(self, fold: int) -> float | None:
-        return self.parts[0].precedence(fold)
+        return None if self._given else self.parts[0].precedence(fold)
 
     def describe(self, results: Results, tested: Dataset, scored: Sequence[int]) -> Results:
         return results

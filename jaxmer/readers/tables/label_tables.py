@@ -20,6 +20,7 @@ COLUMNS: tables.Columns = {
         *("track_id", "song_id", "song", "track", "file", "filename", "path", "id"),
         *("music_id", "clip_id", *_TITLES),
     ),
+    "row_id": ("id", "song_id", "track_id", "clip_id"),  # Where a file or title names the song.
     "text": ("text", "lyrics", "lyric", "lyric_line", "lyrics_line", "words", "line"),
     "start": ("start", "start_time", "start_s", "start_sec", "start_seconds", "begin"),
     "end": ("end", "end_time", "end_s", "end_sec", "end_seconds", "stop"),
@@ -137,6 +138,8 @@ def read_songs(
         cells = firsts[name, artist, album, split]
         name = ids[name, artist, album] if "text" in required else name  # Else it names a file.
         about = {"split": split, "language": cells["language"], "album": album}
+        is_another = cells["row_id"] not in ("", name) and not ordered[1:]
+        about["columns"] = {"id": cells["row_id"]} if is_another else {}  # type: ignore[assignment]
         songs.append(Song(name, tuple(ordered), cells["title"], artist, **about))  # type: ignore[arg-type]
     return songs
 
