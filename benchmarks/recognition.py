@@ -156,8 +156,10 @@ def study_records() -> Table:
         for start, end, chord in chord_recognition.recognise(samples):
             heard[-1][round(start / step) : round(end / step)] = triads([step], [chord])
         seconds, labels = zip(*progression(path), strict=True)
-        held = itertools.accumulate(map(str, labels), lambda a, b: a if b == "." else b)
-        written.append(triads(list(seconds), list(map(chords.cast, held))))
+        held = ["N"]
+        for label in labels:
+            held.append(held[-1] if label == "." else label)
+        written.append(triads(list(seconds), list(map(chords.cast, held[1:]))))
     rows = []
     for name, songs in {"Its own song": written, "Another song": written[1:] + written[:1]}.items():
         best = [
