@@ -96,7 +96,7 @@ class Figures:
 
 @dataclasses.dataclass(frozen=True)
 class Comparison:
-    """`reading_share` is the time that a real run's reader takes for a batch, over our step's."""
+    """`reading_share` is the time that one reading thread takes for a batch, over our step's."""
 
     ratio: float
     ratio_range: tuple[float, float]

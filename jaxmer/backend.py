@@ -48,6 +48,11 @@ def product_dtype() -> str:
     )
 
 
+def cores() -> int:
+    """The cores that this process may use, which under Slurm are fewer than the machine's."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def limit_cpu_threads(count: int) -> None:
     """Sizes the process's XLA thread pool, if JAX has not yet computed. 0 leaves it alone."""
     if count > 0:

@@ -5,7 +5,6 @@ import concurrent.futures
 import dataclasses
 import itertools
 import math
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -252,12 +251,12 @@ def _read(entry: Song | FileError, read: Reader) -> _Read:
 
 def _read_ahead(entries: Iterable[Song | FileError], read: Reader) -> Iterator[_Read]:
     """Reads in order, one entry on each core. `entries` is consumed by the calling thread."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cores = backend.cores()
     with concurrent.futures.ThreadPoolExecutor(cores) as readers:
         pending: collections.deque[concurrent.futures.Future[_Read]] = collections.deque()
         for entry in entries:
             pending.append(readers.submit(_read, entry, read))
-            if len(pending) > (cores or 1):
+            if len(pending) > cores:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
