@@ -119,8 +119,8 @@ def confusions(
         figure, axes = _panel(2.2 + 0.15 * len(classes), name)
         shade = matrix / np.maximum(np.sum(matrix, 1, keepdims=True), 1)
         for (y, x), count in np.ndenumerate(matrix):
-            axes.bar(ticks[x], 1, 1, y, color=COLOURS[0], alpha=0.04 + 0.56 * shade[y, x])
-            axes.text(ticks[x], ticks[y], str(count), ha="center", va="center", size=size)
+            axes.bar(x + 0.5, 1, 1, y, color=COLOURS[0], alpha=0.04 + 0.56 * shade[y, x])
+            axes.text(x + 0.5, y + 0.5, str(count), ha="center", va="center", size=size)
         axes.set_xticks(ticks, names, rotation=40, ha="right", rotation_mode="anchor")
         axes.set_yticks(ticks, names)
         axes.set(xlabel="Predicted", ylabel="True", xlim=(0, len(ticks)), ylim=(len(ticks), 0))
@@ -192,7 +192,7 @@ def chord_map(vectors: Mapping[Chord, np.ndarray], title: str) -> Iterator[Figur
     for chord, point in zip(vectors, points, strict=True):
         colour, inside = colours[chord.quality], chord in keys.SCALE_CHORDS
         axes.plot(*point, "o", color=colour, markerfacecolor=colour if inside else "none")
-        font = {"size": 8.5, "color": colour, "weight": "bold" if inside else "normal"}
+        font: dict[str, Any] = {"size": 8.5, "color": colour, "weight": 700 if inside else 400}
         axes.annotate(chord.symbol, point, (0, 5), textcoords="offset points", ha="center", **font)
     axes.set(xticks=[], yticks=[])
     axes.margins(0.08)

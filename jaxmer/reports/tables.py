@@ -75,7 +75,9 @@ class Table:
         table = dataclasses.replace(self, rows=titled).without_empty_columns()
         head = " & ".join(map(_latex, table.header)) + r" \\"
         rows = (
-            " & ".join(_latex(cell, is_figure=at >= table.names) for at, cell in enumerate(row))
+            " & ".join(
+                _latex(cell, is_figure=at >= max(table.names, 1)) for at, cell in enumerate(row)
+            )
             + r" \\"
             for row in table.rows
         )
@@ -93,7 +95,8 @@ class Table:
 def _latex(cell: str, *, is_figure: bool = False) -> str:
     text = printable(unicodedata.normalize("NFC", " ".join(cell.split())))
     escaped = "".join(_LATEX.get(char, char) for char in text)
-    escaped = re.sub(r"-(?=\d)", "$-$", escaped) if is_figure else escaped
+    if is_figure:
+        return re.sub(r"-(?=\d)", "$-$", escaped)
     escaped = re.sub(r"([-',])(?=\1)", r"\1{}", escaped)  # Two of these are a ligature.
     return re.sub(r"^(?=[\[*])", "{}", escaped)  # Else the `\\` above takes it as its argument.
 

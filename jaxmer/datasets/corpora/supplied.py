@@ -152,7 +152,9 @@ def _merge_ratings(table: Path) -> dict[str, tuple[float, ...]]:
     rated = label_tables.read_songs(
         table, ("id",), Wanted(RATINGS), columns={**label_tables.COLUMNS, **_MERGE_COLUMNS}
     )
-    values = {song.id.casefold(): song.lines[0].values for song in rated}
+    pairs = {song.id.casefold(): song.lines[0].values for song in rated}
+    values = {name: tuple(x for x in pair if x is not None) for name, pair in pairs.items()}
+    values = {name: pair for name, pair in values.items() if len(pair) == len(DIMENSIONS)}
     if any(value < 0 for pair in values.values() for value in pair):
         return {name: tuple((value + 1) / 2 for value in pair) for name, pair in values.items()}
     return values
