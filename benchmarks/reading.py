@@ -78,7 +78,9 @@ def study_matching(_: Path) -> None:
     texts = lines_of_words(_LINES.value)
     (sheet,) = sheets.parse_sheet("\n".join(f"[G]{text}" for text in texts))
     lines = [Segment(f"oh {text}") for text in texts]
-    report("Matching", lambda: print(sum(map(bool, songs.matched_chords(lines, sheet))), "matched"))
+    report(
+        "Matching", lambda: print(sum(x.is_clip for x in songs.with_sheet(lines, sheet)), "matched")
+    )
 
 
 def main(argv: list[str]) -> None:

@@ -86,7 +86,7 @@ def records(folder, count, widths=(16, 8), lines=4):
             "song": _scores(rng, inputs) | {"tags": tags if "audio" in inputs else None},
             "timeline": [
                 {"start": 2.0 * at, "end": 2.0 * at + 2, "text": " ".join(words), "chords": []}
-                | {"reason": None}
+                | {"written_chords": [], "reason": None}
                 | rows[number % 5][row]
                 for at, row in enumerate(rng.integers(50, size=lines))
             ],

@@ -74,7 +74,7 @@ def scores(song):
     """A song's scores, and those of its first lines."""
     lines = {str(n): line for n, line in enumerate(song["timeline"][:3])}
     for line in lines.values():
-        line["chords"] = " ".join(line["chords"])
+        line |= {name: " ".join(line[name]) for name in ("chords", "written_chords")}
     used = {"used": " ".join(song["used"]), "lines": len(song["timeline"])}
     return {"status": song["status"], "song": song["song"], **used, **lines}
 

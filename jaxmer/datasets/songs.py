@@ -157,7 +157,7 @@ def _merged(
     named: list[Song | tags.Tags] = [song, tagged, *used]
     lines = _lines(used[0]) if used else ()
     if lyrics and sheets:
-        lines = _with_casts(lines, matched_chords(lines, sheets[0]))
+        lines = with_sheet(lines, sheets[0])
     return dataclasses.replace(
         song,
         lines=tuple(lines),
@@ -245,9 +245,9 @@ def under(line: Segment, chords: Sequence[TimedChord]) -> list[Chord]:
     return [c.chord for c in chords if min(end, c.end) - max(start, c.start) > least]
 
 
-def matched_chords(lines: Sequence[Segment], sheet: Song) -> list[Sequence[Chord]]:
-    """Each line's chords: those of the sheet's line with nearly the same words, if any has."""
-    played = {_plain(line.text): line.cast for line in reversed(sheet.lines) if line.is_clip}
+def with_sheet(lines: Sequence[Segment], sheet: Song) -> list[Segment]:
+    """Each line with the chords of the sheet's line that has nearly the same words, if any has."""
+    played = {_plain(line.text): line for line in reversed(sheet.lines) if line.is_clip}
     wanted = [_plain(line.text) for line in lines]
     if unmatched := set(wanted) - played.keys():
         index = collections.defaultdict(list)
@@ -262,7 +262,8 @@ def matched_chords(lines: Sequence[Segment], sheet: Song) -> list[Sequence[Chord
             candidates = [candidate for candidate, _ in votes.most_common(_CANDIDATES)]
             if close := difflib.get_close_matches(text, candidates, 1, _MIN_SIMILARITY):
                 played[text] = played[close[0]]
-    return [played.get(text, ()) for text in wanted]
+    pairs = zip(lines, (played.get(text, Segment()) for text in wanted), strict=True)
+    return [dataclasses.replace(line, chords=x.chords, cast=x.cast) for line, x in pairs]
 
 
 def _plain(text: str) -> str:

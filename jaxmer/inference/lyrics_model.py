@@ -129,10 +129,13 @@ class LyricsModel:
             )
         return self.score_texts(read)
 
-    def score(self, songs: Sequence[Song]) -> list[Mood]:
-        """Returns a mood for each song. A song is scored from its words, not from its lines."""
+    def score(self, songs: Sequence[Song], *, cache: bool = False) -> list[Mood]:
+        """Returns a mood for each song. A song is scored from its words, not from its lines.
+
+        With `cache`, the encoders' features go through the feature cache.
+        """
         texts = [self._song_and_lines([line.text for line in song.lines]) for song in songs]
-        found = self.score_texts([text for song in texts for text in song])
+        found = self.score_texts([text for song in texts for text in song], cache=cache)
         edges = itertools.pairwise(np.cumsum([0, *map(len, texts)]))
         moods = []
         for (whole, *lines), (start, end) in zip(texts, edges, strict=True):
@@ -140,7 +143,8 @@ class LyricsModel:
             values = np.stack([rows.valence, rows.arousal], axis=1)
             scores = rows.emotions, rows.neutral, rows.quadrants, values, rows.embedding
             foreign = (n for n, x in enumerate(lines, 1) if x.passages and not self._reads(x))
-            mood = Mood(*scores, unscored=dict.fromkeys(foreign, FOREIGN_LINE))
+            songness = np.array([text.song for text in (whole, *lines)])
+            mood = Mood(*scores, songness=songness, unscored=dict.fromkeys(foreign, FOREIGN_LINE))
             reason = _OTHER_LANGUAGE if whole.passages else ""
             moods.append(mood if self._reads(whole) else Mood(reason=reason))
         return moods
@@ -158,7 +162,7 @@ class LyricsModel:
     def _reads(self, text: Text) -> bool:
         return bool(text.passages) and (text.english or self.languages is None)
 
-    def score_texts(self, texts: Sequence[Text]) -> Scores:
+    def score_texts(self, texts: Sequence[Text], *, cache: bool = False) -> Scores:
         """As `predict`. An encoder is loaded only when a text needs it."""
         embedding = self.weights["embedding"]
         shapes = (5,), (), (4,), (), (), embedding["centre"].shape[1:]
@@ -170,7 +174,7 @@ class LyricsModel:
             chosen = [at for at, t in enumerate(texts) if self._reads(t) and t.english == english]
             for start in range(0, len(chosen), _AT_ONCE):
                 rows = chosen[start : start + _AT_ONCE]
-                vectors = features(encoders, [texts[at] for at in rows])
+                vectors = features(encoders, [texts[at] for at in rows], cache=cache)
                 # In single precision, BLAS rounds a row by its place, and equal texts would differ.
                 vectors = vectors.astype(np.float64)
                 song = np.array([texts[at].song for at in rows], np.float32)

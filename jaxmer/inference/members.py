@@ -18,7 +18,8 @@ from jaxmer.datasets import spelling, tokens
 from jaxmer.errors import FileError
 from jaxmer.features import harmony
 from jaxmer.inference import exports, moods, vectors
-from jaxmer.inference.moods import Mood, SongModel
+from jaxmer.inference.calibration import Calibration
+from jaxmer.inference.moods import FOREIGN_LINE, Mood, SongModel
 from jaxmer.metrics.predictions import Target
 from jaxmer.migrations import exports as migrations
 from jaxmer.music import keys
@@ -35,6 +36,9 @@ _FOREIGN = "the lyrics are not in English, the model's language, and are not sco
 _SHORTEST_SEGMENT = 25
 _CONTEXT = 10.0  # Seconds. A line is scored on at least this much of the sound around it.
 _AUDIBLE = 0.02  # A window counts if it has this share of the loudest one's level.
+_NO_SOUND = "there is no sound here"
+_BLOCK_SECONDS = 0.04  # A whole number of samples at every usual rate.
+_SILENT = 3e-3  # A block is silent at this share of the loudest one's level, about -50 dB.
 
 
 class ChordMember(SongModel):
@@ -55,7 +59,7 @@ class ChordMember(SongModel):
             return Mood()
         rows = _affine(harmony.in_context(song.casts, song.chords), self._weights)
         if not self.target:
-            valence = scipy.special.softmax(rows, axis=1) @ (-1, 1)
+            valence = moods.from_log_odds(rows @ (-1, 1))
             return Mood(valence_arousal=np.column_stack([valence, np.full_like(valence, np.nan)]))
         if self.target.kind == "classes":
             rows = scipy.special.softmax(rows, axis=1)
@@ -81,8 +85,8 @@ def save_chords(
         about: What else model.json is to hold.
         card: Its README.md.
         written_only: Whether to pass over chords that were recognised in audio.
-        valence: Whether the classes are negative and positive, and are to be given as a valence:
-            the second's probability less the first's.
+        valence: Whether the classes are negative and positive, and are to be given as a valence,
+            by `moods.from_log_odds`.
     """
     exports.begin(folder)
     record = {"model": "chords", "target": target.kind, "labels": target.names}
@@ -100,6 +104,7 @@ class EmotionMember(SongModel):
         super().__init__(folder, record)
         self.reads = self.embeds = ("lyrics",) if record["model"] == "lyrics" else ("audio",)
         self.languages = record.get("languages")
+        self._calibration = Calibration(**record.get("calibration", {}))
 
     @property
     def labels(self) -> Sequence[str]:
@@ -112,7 +117,10 @@ class EmotionMember(SongModel):
     def score(self, songs: Sequence[Song]) -> list[Mood]:
         if not any(map(self._has_input, songs)):
             return [Mood()] * len(songs)
-        return list(self._network.score(songs))
+        found = self._network.score(songs)
+        if "lyrics" in self.reads:
+            return list(map(self._calibration.apply, found))
+        return list(map(_without_silence, found, songs))
 
     def is_music(self, song: Song) -> bool:
         return "audio" not in self.reads or bool(self._network.is_music(song))
@@ -148,7 +156,8 @@ class TextMember(SongModel):
         distinct = list(dict.fromkeys(text for texts in (*lines, *segments) for text in texts))
         rows = self._network.logits(distinct, embedding=True).astype(np.float64)
         known = dict(zip(distinct, rows, strict=True))
-        return [self._mood(known, *song) for song in zip(words, lines, segments, strict=True)]
+        found = (self._mood(known, *song) for song in zip(words, lines, segments, strict=True))
+        return list(map(_noting_foreign, found, songs, words))
 
     def _mood(
         self,
@@ -225,7 +234,9 @@ class JointMember(SongModel):
         mood = Mood.of(self.target, _song_and_lines(outputs, list(map(len, lines))), embedding)
         used = {"chords" if tokens.is_chord(t) else "lyrics" for line in lines for t in line}
         by = {"lyrics": dataclasses.replace(unread, embedding=mood.embedding)}
-        return dataclasses.replace(mood, by=by | dict.fromkeys(used, mood))
+        by |= dict.fromkeys(used, mood)
+        by["lyrics"] = _noting_foreign(by["lyrics"], song, words)
+        return dataclasses.replace(mood, by=by)
 
     def _width(self, name: str) -> int:
         return int(self._space.matrix.shape[1])
@@ -275,7 +286,8 @@ class AudioMember(SongModel):
                 (shared,) = moods.overlaps(np.array([(start - margin, end + margin)]), *edges)
                 row[:] = np.average(windows.values, 0, shared * audible)
         logits, embedding = np.hsplit(rows, [len(self.target.names)])
-        return Mood.of(self.target, network.outputs(logits, embedding), embedding)
+        mood = Mood.of(self.target, network.outputs(logits, embedding), embedding)
+        return _without_silence(mood, song)
 
     def _width(self, name: str) -> int:
         tone = np.sin(np.arange(self._network.window, dtype=np.float32))
@@ -311,6 +323,30 @@ def _readable(song: Song, languages: Sequence[str] | None) -> list[list[str]] | 
     if not tokens.is_english([word for line in lines for word in line]):
         return None
     return [line if tokens.english_share(line) > 0.4 else [] for line in lines]
+
+
+def _noting_foreign(mood: Mood, song: Song, words: Sequence[Sequence[str]] | None) -> Mood:
+    """Gives a reason to each line whose words `_readable` left out."""
+    pairs = enumerate(zip(song.lines, words or (), strict=False), 1)
+    left_out = [n for n, (x, read) in pairs if not read and tokens.words(tokens.clean(x.text))]
+    return dataclasses.replace(mood, unscored=dict.fromkeys(left_out, FOREIGN_LINE))
+
+
+def _without_silence(mood: Mood, song: Song) -> Mood:
+    """Takes an audio model's answer from silent lines, as it is that of the sound beside them.
+
+    A line needs sound for half a second, or for half of its length.
+    """
+    scores = mood.valence_arousal if mood.outputs is None else mood.outputs
+    if scores is None or not (song.waveform and song.is_timed):
+        return mood
+    levels = song.waveform.levels(_BLOCK_SECONDS)
+    sounding = np.r_[0, np.cumsum(levels > _SILENT * levels.max())] * _BLOCK_SECONDS
+    spans = moods.spans_of(song)
+    spans[:, 1] = np.maximum(spans[:, 1], spans[:, 0] + _BLOCK_SECONDS)
+    heard = np.diff(np.interp(spans, np.arange(len(sounding)) * _BLOCK_SECONDS, sounding))
+    silent = (heard < np.minimum(0.5, np.diff(spans) / 2))[:, 0] | np.isnan(scores[1:]).all(1)
+    return mood.without(1 + np.flatnonzero(silent), _NO_SOUND)
 
 
 def _song_and_lines(found: np.ndarray, lengths: Sequence[int]) -> np.ndarray:

@@ -40,6 +40,7 @@ class Mood:
         values: Of a regression, the `[rows]` predictions of each rating, by its name.
         tags: The whole song's probability of each mood tag, such as "calm".
         by: Of a model that reads several inputs, its predictions from each.
+        songness: Of a shipped lyrics model, `[rows]`: 0 for a text read as a line, 1 as a song.
         unscored: By row, why a line has this input and yet no answer, in a sentence for the user.
     """
 
@@ -53,6 +54,7 @@ class Mood:
     tags: Mapping[str, float] = dataclasses.field(default_factory=dict)
     by: Mapping[str, "Mood"] = dataclasses.field(default_factory=dict)
     values: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    songness: np.ndarray | None = None
     unscored: Mapping[int, str] = dataclasses.field(default_factory=dict)
 
     @property
@@ -60,6 +62,20 @@ class Mood:
         """Whether the song got a score."""
         scores = (self.outputs, self.valence_arousal)
         return any(rows is not None and not np.isnan(rows[0]).all() for rows in scores)
+
+    def without(self, rows: np.ndarray, reason: str) -> "Mood":
+        """The same predictions with no answer for some rows, which are `unscored` for a reason."""
+
+        def blanked(field: Any) -> Any:
+            if isinstance(field, Mapping):
+                return {name: blanked(value) for name, value in field.items()}
+            if isinstance(field, np.ndarray):
+                field = field.copy()
+                field[rows] = np.nan
+            return field
+
+        unscored = {**self.unscored, **dict.fromkeys(rows.tolist(), reason)}
+        return Mood(**blanked(vars(self)) | {"unscored": unscored})
 
     def rounded(self) -> "Mood":
         """Rounds the quadrants, valence and arousal to `PLACES`, so that they agree.
@@ -115,6 +131,21 @@ def labels_of(target: Target) -> Sequence[str]:
     if target.is_regression:
         return ()
     return EMOTIONS if set(target.names) == set(EMOTIONS) else target.names
+
+
+def from_log_odds(log_odds: np.ndarray) -> np.ndarray:
+    """Valence or arousal on the shipped models' scale, from the log-odds of a positive sign."""
+    return np.asarray(np.tanh(log_odds / 4))
+
+
+def positive(values: np.ndarray) -> np.ndarray:
+    """The probability of a positive sign, for values that `from_log_odds` gave."""
+    return np.asarray((1 + values) ** 2 / (2 + 2 * values**2))
+
+
+def quadrants(values: np.ndarray) -> np.ndarray:
+    """Probabilities `[rows, 4]` from such values `[rows, 2]`, with the two signs independent."""
+    return np.asarray(positive(values[:, None] * SIGNS).prod(-1))
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:

@@ -2,7 +2,8 @@
 
 A rule joins several models' opinions into one, whichever of the models are missing. A pool's
 model.json names one of `RULES` with its weights, and under `members`, the folder of each member,
-relative to its own. In place of a folder, it may hold a model.json.
+relative to its own. In place of a folder, it may hold a model.json. Under
+`calibration`, it may have the `Calibration` of its lyrics model.
 """
 
 import dataclasses
@@ -19,7 +20,6 @@ from jaxmer import storage
 from jaxmer.errors import FileError
 from jaxmer.inference import exports, members, moods
 from jaxmer.inference.moods import Mood, SongModel
-from jaxmer.music.emotions import SIGNS
 from jaxmer.music.songs import Song
 
 Opinions = Mapping[str, np.ndarray]
@@ -122,7 +122,7 @@ class LinearPool:
 
 @dataclasses.dataclass(frozen=True)
 class SignPool:
-    """Pools valence and arousal from -1 to 1, by a logistic regression of each one's sign.
+    """Weighted means of valence and of arousal, with a logistic regression's weights for the signs.
 
     The models need share no other labels, and one may give valence alone.
 
@@ -136,17 +136,9 @@ class SignPool:
     def pool(self, opinions: Opinions) -> np.ndarray:
         """Returns the weighted means `[examples, 2]`, or NaN where no model has an opinion."""
         totals = sum(~np.isnan(x) * self.weights[name] for name, x in opinions.items())
+        sums = sum(np.nan_to_num(x) * self.weights[name] for name, x in opinions.items())
         with np.errstate(invalid="ignore"):
-            return np.asarray(self.log_odds(opinions) / totals)
-
-    def quadrants(self, opinions: Opinions) -> np.ndarray:
-        """Probabilities `[examples, 4]` from the two signs, so that they agree with `pool`."""
-        shares = scipy.special.expit(self.log_odds(opinions)[:, None] * SIGNS).prod(-1)
-        return np.where(np.isnan(self.pool(opinions)).any(1, keepdims=True), np.nan, shares)
-
-    def log_odds(self, opinions: Opinions) -> np.ndarray:
-        """Of a positive valence and of a positive arousal, `[examples, 2]`."""
-        return np.asarray(sum(np.nan_to_num(x) * self.weights[n] for n, x in opinions.items()))
+            return np.asarray(sums / totals)
 
     @classmethod
     def fit(cls, opinions: Opinions, signs: np.ndarray) -> "SignPool":
@@ -264,7 +256,8 @@ class Pool(SongModel):
         if not isinstance(place, str):
             return _open(self.folder, place)
         folder = Path(os.path.normpath(self.folder.resolve() / place))
-        return _open(folder, exports.read(folder))
+        fitted = {key: value for key, value in self.record.items() if key == "calibration"}
+        return _open(folder, exports.read(folder) | fitted)
 
     def _embedders(self, source: str) -> list[SongModel]:
         return [member for member in self.members.values() if source in member.embeds]
@@ -314,7 +307,9 @@ class Pool(SongModel):
         whole = [part for part in parts if part is not None]
         embedding = moods.unit(np.hstack(whole)) if whole and len(whole) == len(parts) else None
         reason = next((view.reason for view in views.values() if view.reason), "")
-        return dataclasses.replace(self._pool(views), embedding=embedding, reason=reason)
+        unscored = {row: why for view in views.values() for row, why in view.unscored.items()}
+        own = {"embedding": embedding, "reason": reason, "unscored": unscored}
+        return dataclasses.replace(self._pool(views), **own)
 
     def _pool(self, found: Mapping[str, Mood]) -> Mood:
         if isinstance(self._rule, SignPool):
@@ -329,7 +324,7 @@ class Pool(SongModel):
 
 
 def _pool_signs(rule: SignPool, found: Mapping[str, Mood]) -> Mood:
-    """Where one member alone scores a row, its own quadrants stand. Emotions are not pooled."""
+    """The quadrants follow from the pooled values. Emotions are not pooled."""
     values = {
         name: mood.valence_arousal.astype(float)
         for name, mood in found.items()
@@ -337,11 +332,6 @@ def _pool_signs(rule: SignPool, found: Mapping[str, Mood]) -> Mood:
     }
     if not values:
         return Mood()
-    quadrants = rule.quadrants(values)
-    scoring = {name: ~np.isnan(rows).all(1) for name, rows in values.items()}
-    for name, rows in scoring.items():
-        if (own := found[name].quadrants) is not None:
-            alone = rows & (sum(scoring.values()) == 1)
-            quadrants[alone] = own[alone]
+    pooled = rule.pool(values)
     words = next((mood for mood in found.values() if mood.emotions is not None), Mood())
-    return Mood(words.emotions, words.neutral, quadrants, rule.pool(values))
+    return Mood(words.emotions, words.neutral, moods.quadrants(pooled), pooled)

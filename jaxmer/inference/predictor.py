@@ -128,6 +128,7 @@ class Predictor:
                 "end": line.end,
                 "text": line.text,
                 "chords": list(map(str, cast)),
+                "written_chords": list(line.chords),
                 **scores,
                 "reason": _reason(scores, by, row),
             }

@@ -135,7 +135,10 @@ def _from_format_2(record: "Record") -> "Record":
     return record | {
         "offset": record.get("offset"),
         "song": {"tags": None} | _with_one_mood(record["song"]),
-        "timeline": [{"reason": None} | _with_one_mood(line) for line in record["timeline"]],
+        "timeline": [
+            {"written_chords": [], "reason": None} | _with_one_mood(line)
+            for line in record["timeline"]
+        ],
     }
 
 

@@ -33,6 +33,8 @@ _COLOURS = {"sadness": _BLUE, "joy": _GOLD, "fear": _PINK, "anger": _RED, "disgu
 _COLOURS |= {"sad": _BLUE, "happy": _GOLD, "angry": _RED, "relaxed": _SKY, "neutral": _GREY}
 _VIEWS = {"lyrics": "words", "audio": "sound", "chords": "chords"}
 _DISAGREEMENT = 0.15  # How far the valences of words and sound must lie on either side of 0.
+_TAGS = 6  # The likeliest ones are shown.
+_GAP = 2.0  # Seconds. A shorter time between two lines is a breath, and curves run through it.
 
 
 def clock(seconds: float | None) -> str:
@@ -88,6 +90,10 @@ def _ranked(shares: Mapping[str, float] | None) -> list[tuple[str, float]]:
     return sorted((shares or {}).items(), key=lambda item: -item[1])
 
 
+def _tags(song: Record) -> list[tuple[str, float]]:
+    return _ranked(song["tags"])[:_TAGS]
+
+
 def _summary(song: Record) -> list[str]:
     said = [f"Mood: {song['mood']}"] if song["mood"] else []
     for role in ("emotions", "quadrants"):
@@ -95,6 +101,8 @@ def _summary(song: Record) -> list[str]:
             said.append(f"{role.capitalize()}: {shares}")
             if role == "emotions" and song["neutral"] is not None:
                 said[-1] += f"; chance of none {song['neutral']:.0%}"
+    if tags := ", ".join(f"{name} {share:.0%}" for name, share in _tags(song)):
+        said.append(f"Tags: {tags}")
     if position := _position(song):
         said.append(position.capitalize())
     if len(views := song["by"] or {}) > 1:
@@ -119,9 +127,11 @@ def _cells(line: Record) -> dict[str, str]:
     return {
         "Time": clock(line["start"]),
         "Mood": _mood(line),
+        "Emotion": "" if line["neutral"] is None else line["emotion"],
         **{name.capitalize(): _signed(value) for name, value in _values(line).items()},
-        "Chords": " ".join(symbols),
+        "Chords": " ".join(line["written_chords"] or symbols),
         "Text": line["text"],
+        "Note": line["reason"] or "",
     }
 
 
@@ -136,13 +146,15 @@ def text(record: Record) -> str:
     rows = list(map(_cells, record["timeline"]))
     shown = [name for name in max(rows, key=len) if any(row.get(name) for row in rows)]
     cells = [[row.get(name, "") for name in shown] for row in rows]
+    if "chords" in record["heard"]:
+        shown = ["Recognised chords" if name == "Chords" else name for name in shown]
     return Table("\n".join(map(printable, heading)), shown, cells, len(shown)).text() + "\n"
 
 
 class _Shape(NamedTuple):
     name: str
     colour: str
-    points: str
+    points: Sequence[str]  # Of each run of lines that have a value.
     style: str = ""  # A class of the page's style sheet.
 
 
@@ -154,21 +166,39 @@ class _Chart(NamedTuple):
     bands: Sequence[Sequence[float]] = ()  # The spans in which words and sound disagree.
 
 
+def _with_gaps(lines: Sequence[Record], seconds: float) -> list[Record]:
+    """Timed lines, and a line with no scores for each long time before, between or after them."""
+    empty = dict.fromkeys(lines[0]) | {"text": "", "chords": [], "reason": "a gap with no line"}
+    found, time = [], 0.0
+    for line in (*lines, {"start": seconds, "end": seconds}):
+        if line["start"] - time >= _GAP:
+            found.append(empty | {"start": time, "end": line["start"]})
+        found.append(line)
+        time = max(time, line["end"])
+    return found[:-1]
+
+
 class _Axis:
     """A song's lines along a chart: by time, or if they have none, by number."""
 
     def __init__(self, record: Record) -> None:
-        self.lines = lines = record["timeline"]
+        lines = record["timeline"]
         self.timed = timed = lines[0]["start"] is not None
+        self.lines = lines = _with_gaps(lines, record["seconds"] or 0) if timed else lines
         spans = [(x["start"], x["end"]) if timed else (i, i + 1) for i, x in enumerate(lines)]
         self.length = float(max(np.max(spans), (timed and record["seconds"]) or 1))
         self.spans = np.array(spans) / self.length * _WIDTH  # [lines, 2].
 
-    def curve(self, values: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
-        """Through the middle of each line that has a value, and level to the outer ones' edges."""
-        rows = [row for row, value in enumerate(values) if value is not None]
-        places = [self.spans[rows[0], 0], *self.spans[rows].mean(1), self.spans[rows[-1], 1]]
-        return np.array(places), np.array([values[row] for row in (rows[0], *rows, rows[-1])])
+    def curves(self, values: Sequence[Any]) -> list[tuple[np.ndarray, np.ndarray]]:
+        """One for each run of lines with values: through their middles, and level to its edges."""
+        runs = itertools.groupby(range(len(values)), lambda row: values[row] is not None)
+        return [
+            (
+                np.r_[self.spans[rows[0], 0], self.spans[rows].mean(1), self.spans[rows[-1], 1]],
+                np.array([values[row] for row in (rows[0], *rows, rows[-1])]),
+            )
+            for rows in (list(run) for has_values, run in runs if has_values)
+        ]
 
     def ticks(self) -> list[tuple[float, str]]:
         """Labels, each with its place in per cent."""
@@ -199,12 +229,16 @@ def _emotion_chart(axis: _Axis, palette: Mapping[str, str]) -> _Chart | None:
         neutral, emotions = line["neutral"] or 0, line["emotions"].values()
         return [*(share / (sum(emotions) or 1) * (1 - neutral) for share in emotions), neutral]
 
-    x, values = axis.curve([shares(line) if line["emotions"] else None for line in axis.lines])
-    tops = np.pad(values.cumsum(1), ((0, 0), (1, 0))).T
-    outlines = (_points(np.r_[x, x[::-1]], np.r_[b, a[::-1]]) for a, b in itertools.pairwise(tops))
+    curves = axis.curves([shares(line) if line["emotions"] else None for line in axis.lines])
+    stacks = [(np.r_[x, x[::-1]], np.pad(y.cumsum(1), ((0, 0), (1, 0))).T) for x, y in curves]
     areas = [
-        _Shape(name, palette[name], outline, "faint" if name == "neutral" else "")
-        for name, outline in zip(names, outlines, strict=False)
+        _Shape(
+            name,
+            palette[name],
+            [_points(x, np.r_[tops[at + 1], tops[at][::-1]]) for x, tops in stacks],
+            "faint" if name == "neutral" else "",
+        )
+        for at, name in enumerate(names)
     ]
     return _Chart("Emotions", "polygon", areas, ("100%", "0%"))
 
@@ -215,18 +249,18 @@ def _value_chart(axis: _Axis, name: str) -> _Chart | None:
     series |= {
         _VIEWS[s]: [_view(line, s, name) for line in axis.lines] for s in ("lyrics", "audio")
     }
-    curves = {key: axis.curve(values) for key, values in series.items() if set(values) != {None}}
+    curves = {key: found for key, values in series.items() if (found := axis.curves(values))}
     if "all" not in curves:
         return None
     if len(curves) < len(series):
         curves = {"all": curves["all"]}
-    values = np.concatenate([y for _, y in curves.values()])
+    values = np.concatenate([y for runs in curves.values() for _, y in runs])
     low, high = -1.0, 1.0
     if np.abs(values).max() > 1:  # An export's regression, on its labels' own scale.
         low, high = np.floor(values.min()), np.floor(values.max()) + 1
     shapes = [
-        _Shape(key, f"var(--{key})", _points(x, (y - low) / (high - low)), key)
-        for key, (x, y) in reversed(curves.items())
+        _Shape(key, f"var(--{key})", [_points(x, (y - low) / (high - low)) for x, y in runs], key)
+        for key, runs in reversed(curves.items())
     ]
     opposed = [name == "valence" and bool(disagreement(line)) for line in axis.lines]
     bands = axis.spans[opposed].round(1).tolist()
@@ -285,7 +319,11 @@ def page(record: Record, path: Path, *, embed: bool, back: str = "") -> str:
             filter(None, (record["artist"], record["album"], clock(record["seconds"])))
         ),
         record=record,
-        shares={role.capitalize(): _ranked(song[role]) for role in ("emotions", "quadrants")},
+        shares={
+            "Quadrants": _ranked(song["quadrants"]),
+            "Tags": _tags(song),
+            "Emotions": _ranked(song["emotions"]),
+        },
         places={"Song": song, **(views if len(views) > 1 else {})},
         sources=_sources(record),
         axis=axis,

@@ -5,9 +5,10 @@ import shutil
 
 import numpy as np
 import pytest
+import scipy.special
 
 import jaxmer
-from jaxmer.inference import exports, members, pools, predictor
+from jaxmer.inference import exports, members, moods, pools, predictor
 from jaxmer.inference.moods import Mood
 from jaxmer.metrics.predictions import Target
 from jaxmer.music.emotions import SIGNS
@@ -20,7 +21,7 @@ SHEET = jaxmer.Song(sheet="[Am]I miss you and I [Dm]cry\n[C]I am so happy, I [G]
 
 def test_each_row_pools_the_inputs_that_it_has(monkeypatch):
     own = np.array([[0.1, 0.2, 0.6, 0.1]] * 4)
-    moods = {
+    each = {
         "lyrics": Mood(
             quadrants=own, valence_arousal=np.array([[-0.6, -0.2]] * 2 + [[NAN] * 2] * 2)
         ),
@@ -30,21 +31,22 @@ def test_each_row_pools_the_inputs_that_it_has(monkeypatch):
     folder = exports.SHIPPED / "pooling/small"
     pool = pools.Pool(folder, exports.read(folder) | {"pooling": {"weights": RULE.weights}})
     for name, member in pool.members.items():
-        monkeypatch.setattr(member, "score", lambda songs, name=name: [moods[name]])
+        monkeypatch.setattr(member, "score", lambda songs, name=name: [each[name]])
     (found,) = pool.score([None])
     np.testing.assert_allclose(
         found.valence_arousal, [[-0.4, 0.36], [-0.6, -0.2], [0.4, NAN], [NAN, NAN]]
     )
-    glad, lively = 1 / (1 + np.exp(1.6)), 1 / (1 + np.exp(-1.8))
-    both = [glad * lively, (1 - glad) * lively, (1 - glad) * (1 - lively), glad * (1 - lively)]
-    np.testing.assert_allclose(found.quadrants, [both, own[0], [NAN] * 4, [NAN] * 4])
+    glad, lively = scipy.special.expit(4 * np.arctanh([[-0.4, -0.6], [0.36, -0.2]]))
+    scored = [glad * lively, (1 - glad) * lively, (1 - glad) * (1 - lively), glad * (1 - lively)]
+    np.testing.assert_allclose(found.quadrants, [*np.transpose(scored), [NAN] * 4, [NAN] * 4])
 
 
 def test_the_likeliest_quadrant_has_the_signs_of_the_pooled_values():
     rng = np.random.default_rng(0)
     values = {name: rng.uniform(-1, 1, (500, 2)) for name in RULE.weights}
-    assert (np.array(SIGNS)[RULE.quadrants(values).argmax(1)] == np.sign(RULE.pool(values))).all()
-    assert np.abs(RULE.pool(values)).max() <= 1
+    pooled = RULE.pool(values)
+    assert (np.array(SIGNS)[moods.quadrants(pooled).argmax(1)] == np.sign(pooled)).all()
+    assert np.abs(pooled).max() <= 1
 
 
 @pytest.mark.parametrize(("neutral", "mood"), [(0.45, "joy"), (0.55, "neutral"), (NAN, "joy")])
@@ -68,9 +70,9 @@ def test_the_fit_finds_the_weights_that_made_the_signs():
 @pytest.mark.parametrize(
     ("model", "name", "spaces"),
     [
-        ("small", "small (5b94c56c)", {"lyrics": "small (3bc5c8c3)", "audio": "audio (aa690ec8)"}),
+        ("small", "small (37a38821)", {"lyrics": "small (3bc5c8c3)", "audio": "audio (aa690ec8)"}),
         ("large", "large (da6474e1)", {"lyrics": "large (855d1591)", "audio": "audio (aa690ec8)"}),
-        ("open", "open (cf62ab89)", {"lyrics": "open (cf62ab89)"}),
+        ("open", "open (c5d23799)", {"lyrics": "open (c5d23799)"}),
         (STORED / "2/fusion-export", "fusion-export (b1fe2175)", None),
         (STORED / "3/fusion-export", "fusion-export (a756b9fd)", None),
         (STORED / "3/joint-export", "joint-export (3c6b5364)", None),
@@ -95,7 +97,7 @@ def test_the_folder_of_rebuild_is_a_model_and_its_name_follows_its_weights(tmp_p
     )
     members.save_chords(folder / "chords", target, weights, {}, "", valence=True)
     (changed,) = jaxmer.predict(SHEET, model=folder)
-    assert changed["song"]["by"]["chords"]["valence"] == pytest.approx(np.tanh(3 / 2), abs=1e-6)
+    assert changed["song"]["by"]["chords"]["valence"] == pytest.approx(np.tanh(3 / 4), abs=1e-6)
     assert changed["song"]["by"]["lyrics"] == shipped["song"]["by"]["lyrics"]
     assert changed["model"] != shipped["model"]
 

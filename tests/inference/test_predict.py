@@ -49,7 +49,8 @@ def test_each_line_gets_its_emotion_and_a_valence_that_agrees():
 
 def test_a_line_with_no_feeling_is_neutral():
     (record,) = jaxmer.predict(jaxmer.Song(lyrics="The bus stops at the corner of the street"))
-    assert (record["song"]["emotion"], record["song"]["neutral"] > 0.5) == ("neutral", True)
+    song = record["song"]
+    assert (song["mood"], song["emotion"], song["neutral"] > 0.5) == ("neutral", "neutral", True)
 
 
 def test_what_a_song_cannot_support_is_null(tmp_path, cli):

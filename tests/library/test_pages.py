@@ -21,13 +21,13 @@ def test_a_songs_page_and_text_show_neutral_lines_terms_and_disagreement(tmp_pat
     views = {"lyrics": {"valence": -0.6, "arousal": 0}, "audio": {"valence": 0.3, "arousal": 0}}
     for row in (record["song"], *record["timeline"]):
         row["by"] = views | {"audio": views["lyrics"]}
-    record["timeline"][1] |= {"by": views, "mood": "neutral", "neutral": 0.9, "text": "<b>a & b"}
+    record["timeline"][1] |= {"by": views, "mood": "neutral", "emotion": "fear", "text": "<b>a & b"}
     record["research_only"] = True
     page, text = timeline.page(record, tmp_path / "a.html", embed=False), timeline.text(record)
     assert re.findall(r'<bdi>(.*)</bdi> <span class="opposed">(.*?)<', page) == [
         ("&lt;b&gt;a &amp; b", "dark words over bright sound")
     ]
-    assert "0:02  neutral 90%" in text
+    assert re.search("0:02  neutral +fear", text)
     assert "for research only" in page
     assert "for research only" in text
 

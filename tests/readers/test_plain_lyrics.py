@@ -195,4 +195,5 @@ def test_each_line_gets_the_chords_of_the_line_most_like_it():
     symbols = ["C", "Dm", "Em", "F", "G", "Am", "Bb"]
     (sheet,) = sheets.parse_sheet("\n".join(f"[{symbols[n % 7]}]{x}" for n, x in enumerate(texts)))
     lines = [*(Segment(f"Oh, {text}!") for text in texts), Segment("nothing of the kind")]
-    assert songs.matched_chords(lines, sheet) == [*(line.cast for line in sheet.lines), ()]
+    found = [line.cast for line in songs.with_sheet(lines, sheet)]
+    assert found == [*(line.cast for line in sheet.lines), ()]

@@ -221,6 +221,14 @@ class Waveform:
                 self._by_rate[rate] = whole[: int(self.seconds * rate + 0.5)]
         return self._by_rate[rate]
 
+    def levels(self, seconds: float) -> np.ndarray:
+        """The standard deviation of the samples in each block of about that length."""
+        held, size = self._by_rate[self._held_rate], round(seconds * self._held_rate)
+        blocks = held[: max(len(held) // size, 1) * size].reshape(-1, min(size, len(held)))
+        return np.concatenate(
+            [blocks[at : at + 1_024].std(1) for at in range(0, len(blocks), 1_024)]
+        )
+
     @property
     def is_silent(self) -> bool:
         held = self._by_rate[self._held_rate]
