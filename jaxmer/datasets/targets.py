@@ -155,10 +155,10 @@ def require_learned(
 ) -> None:
     """Refuses a split in which a head, or one of its classes or ratings, has nothing to train on.
 
-    With `soft` labels, a class need never be the likeliest.
+    With `soft` labels, a class need never be the likeliest. Of several labels, any share counts.
     """
     for train in (folds == "train") & is_labelled(target, labels):
-        counts = {} if soft else count_labels(target, labels[train])
+        counts = {} if soft else count_labels(target, np.ceil(labels[train]))
         absent = [f"the class {name!r}" for name, count in counts.items() if not count]
         if target.is_regression and train.any():
             unrated = np.isnan(labels[train]).reshape(-1, len(target.names)).all(0)

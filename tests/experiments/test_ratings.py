@@ -68,6 +68,7 @@ def test_valence_arousal_is_the_regression_of_two_columns(tmp_path):
         ("regression", "a,A", ["1;2"], "names a column twice"),
         ("emotion", "a,b", ["1;2", "2;-1"], "t.csv:3: unreadable b.*negative"),
         ("multi_label", "a,b", ["1;0,5", "1;12"], "t.csv:3: unreadable label: '12' for b"),
+        ("multi_label", "", ["0.2;0,5"], "t.csv:1: columns of shares.*label_column: b"),
         ("multi_label", "a,c", ["1;0"], "t.csv:1: missing column: expected 'c'"),
     ],
 )
@@ -105,8 +106,8 @@ def test_votes_become_shares_and_the_likeliest_class_is_scored(tmp_path):
     assert data.plain()[:2] == ["glad", "sad"]
     assert data.training_labels[:2].tolist() == [[0.75, 0.25, 0], [0.125, 0.75, 0.125]]
 
-    file = table(tmp_path / "t.csv", "a;b", ["0,7;", "20%;1"])
-    assert load(file, target="multi_label", label_column="a,b").plain()[:2] == [[0.7, None], [0.2, 1]]  # fmt: skip
+    file = table(tmp_path / "t.csv", "a;b", ["0,7;", "20%;0.4"])
+    assert load(file, target="multi_label", label_column="a,b").plain()[:2] == [[0.7, None], [0.2, 0.4]]  # fmt: skip
 
 
 def test_a_probe_of_soft_labels_gives_the_shares():

@@ -77,7 +77,7 @@ class Finished(Learner):
         if dataset.target.is_regression:
             source = model.export.get("data", "")
             scale = other_data.stated(source, outputs["outputs"]) if model.export else (-1, 1)
-            scale = tuple(model.export.get("scale") or ()) or scale
+            scale = tuple(model.export.get("scale", ())) or scale
             scaled = {
                 k: other_data.outputs_for(dataset, each, scale) for k, each in outputs.items()
             }

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import tqdm
@@ -35,7 +36,7 @@ class FinishedModel:
         return Predictor.load(self.source)
 
     @functools.cached_property
-    def export(self) -> Mapping[str, str]:
+    def export(self) -> Mapping[str, Any]:
         """The export's model.json, or nothing for a model that ships."""
         folder = storage.local(self.source)
         record = exports.read(folder) if (folder / "model.json").exists() else {}

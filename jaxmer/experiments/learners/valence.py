@@ -52,7 +52,7 @@ class ChordValence(ChordModel):
     def dataset(self) -> Dataset:
         """Nothing is tuned, so a refit also learns from the validation part."""
         dataset = self.context.dataset.having("chords")
-        folds, refit = dataset.folds.copy(), slice(dataset.summary.folds, None)
+        folds, refit = dataset.folds.copy(), ~(self.context.whole.folds == "test").any(1)
         folds[refit] = np.where(folds[refit] == "", "", "train")
         return dataclasses.replace(dataset, folds=folds)
 

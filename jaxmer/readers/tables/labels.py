@@ -125,6 +125,12 @@ def read_multi_label(path: Path, table: tables.Cells, wanted: Wanted) -> list[La
     """
     named = {name: [row[number_key(name)] for _, row in table.records] for name in wanted.numbers}
     columns = named if wanted.column else emotion_columns(table, wanted.names)
+    if not (wanted.column or wanted.names):
+        shares = [title for title, cells in table.others.items() if _are_shares(cells)]
+        found = [title for title in shares if plain(title) in columns]
+        if found != shares and (found or not (columns or "label" in table.present)):
+            detail = f"name the labels' own in --config.data.label_column: {', '.join(shares)}"
+            raise tables.MissingColumn(path, "columns of shares", detail, line=table.line)
     if len(columns) > 1 or (columns and "label" not in table.present):
         return _from_columns(path, table, columns)
     if "label" not in table.present:
@@ -165,6 +171,11 @@ def emotion_columns(table: tables.Cells, names: Sequence[str] = ()) -> dict[str,
         and (marks <= _MARKS.keys() or _EMOTIONS.fullmatch(name))
         and not _NO_EMOTIONS.fullmatch(name)
     }
+
+
+def _are_shares(cells: Iterable[str]) -> bool:
+    others = set(map(_plain_mark, set(cells))) - {"", *_MARKS}
+    return bool(others) and all(re.fullmatch(r"0?[.,]\d+|[\d.,]+ ?%", cell) for cell in others)
 
 
 def _from_columns(path: Path, table: tables.Cells, columns: dict[str, list[str]]) -> list[Labels]:

@@ -81,12 +81,14 @@ def _read_tables(source: Path, root: Path, wanted: Wanted) -> list[Song]:
     Artists and splits may come from other tables: those beside `source`, and those of `root`.
     """
     rated: list[Song] = []
+    faults = []
     for file in _tables_in(source):
         try:
             rated += _read_table(file, wanted, {song.id for song in rated}, file != source)
-        except tables.MissingColumn:
-            if file == source:
-                raise
+        except tables.MissingColumn as error:
+            faults.append(error)
+    if faults and not rated and (not source.is_dir() or (wanted.column and wanted.numbers)):
+        raise faults[0]
     if rated and not any(song.artist for song in rated):
         places = [path if path.is_dir() else path.parent for path in (source, root)]
         others = dict.fromkeys(file for place in places for file in _tables_in(place))
