@@ -1,6 +1,7 @@
 """The Python API. Each function imports what it needs, so that `import jaxmer` stays quick."""
 
 import contextlib
+import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
@@ -13,7 +14,9 @@ from jaxmer.readers import arguments
 from jaxmer.readers.arguments import SongLike, Songs
 
 if TYPE_CHECKING:
+    import numpy as np
     from ml_collections import ConfigDict
+    from numpy.typing import ArrayLike
 
     from jaxmer.inference.vectors import Vectors
     from jaxmer.reports.tables import Table
@@ -269,6 +272,43 @@ def predict(
 
 
 @_public()
+def predict_over_time(
+    song: "Songs | ArrayLike",
+    rate: int | None = None,
+    step: float = 0.5,
+    *,
+    model: str | Path | None = None,
+) -> "dict[str, np.ndarray]":
+    """Scores one song at even steps, from the sound around each time and the line sung at it.
+
+    Lyrics and sheets count only where they have times. Nothing is transcribed.
+
+    Args:
+        song: A path, the paths of one song's files, a `Song`, or samples as a `Song` takes them.
+        rate: The sample rate. Give it with samples, and only then.
+        step: The seconds between two times.
+        model: `small` (the default), `large`, `open`, `audio`, or the folder of an export.
+
+    Returns:
+        Arrays of one length, which `pandas.DataFrame` takes: `seconds`, `valence` and `arousal`,
+        and of a pool, `lyrics_valence` and so on. An export gives its own labels or ratings, and
+        the first two only if it has them. What was not scored, such as silence, is NaN.
+    """
+    from jaxmer.inference import curves
+    from jaxmer.inference.predictor import Predictor
+    from jaxmer.readers import discovery
+
+    given: Any = song
+    if rate is not None or getattr(getattr(song, "dtype", None), "kind", "O") in "fiu":
+        given = Song(audio=given, rate=rate)
+    entries = list(_raising(itertools.islice(discovery.find(arguments.songs(given)), 2)))
+    predictor = Predictor.load(model)
+    if len(entries) != 1 or len(songs := predictor.read(entries[0])) != 1:
+        raise JaxmerError("predict_over_time takes one song; call it for each")
+    return curves.over_time(predictor.model, songs[0], step)
+
+
+@_public()
 def separate(
     paths: Songs,
     out: str | Path,
@@ -320,8 +360,9 @@ def load_model(folder: str | Path = "small") -> Any:
             for sound. Or the folder of an export of the lyrics or the audio job.
 
     Returns:
-        A model. Its `predict` takes texts, or clips. Its `apply(variables, inputs)` is a pure
-        function of its `variables` and of what its `encode` returns.
+        A model. Its `predict` takes texts, or clips, and returns a list with a dictionary of scores
+        for each. Its `apply(variables, inputs)` is a pure function of its `variables` and of what
+        its `encode` returns.
     """
     from jaxmer.inference import exports
 

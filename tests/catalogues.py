@@ -18,7 +18,7 @@ class WordModel:
 
     name, labels, reads, tags = "words (0)", EMOTIONS, ("lyrics", "audio"), ("calm", "party")
     embeds, languages, research_only = ("audio",), None, False
-    reads_recognised_chords = False
+    reads_recognised_chords = signed = False
 
     def __init__(self):
         self.spaces, self.widths = {"audio": "a (0)"}, {"audio": 1}

@@ -25,10 +25,11 @@ from jaxmer.errors import FileError, JaxmerError
 from jaxmer.features import batches, weight_files
 from jaxmer.features.encoders import BUILT_IN, TextEncoder
 from jaxmer.inference import exports
-from jaxmer.inference.moods import FOREIGN_LINE, Mood
+from jaxmer.inference.moods import FOREIGN_LINE, Mood, Rows
 from jaxmer.log import logger
 from jaxmer.models import bert, lyrics_heads
 from jaxmer.models.lyrics_heads import Array, Scores
+from jaxmer.music.emotions import DIMENSIONS, EMOTIONS, QUADRANTS
 from jaxmer.music.songs import Song
 from jaxmer.readers import arguments
 
@@ -107,15 +108,16 @@ class LyricsModel:
         """The ISO 639-1 codes of what it reads, or None for any that its encoder knows."""
         return None if "multilingual" in self.weights else ["en"]
 
-    def predict(self, texts: str | Iterable[str]) -> Scores:
+    def predict(self, texts: str | Iterable[str]) -> Rows:
         """Scores lines, paragraphs or whole lyrics.
 
         Args:
             texts: One string, or a list, array or pandas Series of them.
 
         Returns:
-            NumPy arrays with a row for each text; one string gives one row. A text with no words,
-            or in a language that the model does not read, gets NaN.
+            For each text, its valence and arousal, and the probability of each quadrant, of each
+            emotion and of `neutral`. A text with no words, or in a language that the model does not
+            read, gets NaN. The list also has the arrays `emotions`, `quadrants` and `embedding`.
 
         Raises:
             JaxmerError: Something given is not a string.
@@ -127,7 +129,10 @@ class LyricsModel:
                 unread,
                 len(read),
             )
-        return self.score_texts(read)
+        found = self.score_texts(read)
+        columns = found.valence, found.arousal, found.quadrants, found.emotions, found.neutral
+        names = *DIMENSIONS, *QUADRANTS, *EMOTIONS, "neutral"
+        return Rows.of(names, np.column_stack(columns), **found._asdict())
 
     def score(self, songs: Sequence[Song], *, cache: bool = False) -> list[Mood]:
         """Returns a mood for each song. A song is scored from its words, not from its lines.
@@ -163,7 +168,7 @@ class LyricsModel:
         return bool(text.passages) and (text.english or self.languages is None)
 
     def score_texts(self, texts: Sequence[Text], *, cache: bool = False) -> Scores:
-        """As `predict`. An encoder is loaded only when a text needs it."""
+        """As `predict`, as arrays. An encoder is loaded only when a text needs it."""
         embedding = self.weights["embedding"]
         shapes = (5,), (), (4,), (), (), embedding["centre"].shape[1:]
         found = Scores(*(np.full((len(texts), *shape), np.nan, np.float32) for shape in shapes))
@@ -213,7 +218,7 @@ class LyricsModel:
     def apply(self, variables: Mapping[str, Any], inputs: TokenBatch) -> Scores:
         """The model as a pure function, which `jax.jit`, `jax.grad` and `jax.vmap` take.
 
-        `apply(model.variables, model.encode(texts))` gives what `predict(texts)` gives.
+        `apply(model.variables, model.encode(texts))` gives the arrays of `predict(texts)`.
 
         Args:
             variables: A tree like `variables`.

@@ -144,6 +144,7 @@ class TextMember(SongModel):
         super().__init__(folder, record)
         self._network: TrainedTextModel = exports.load_network(folder)
         self.target, self.languages = self._network.target, self._network.languages
+        self.signed = moods.is_signed(self._network.objective)
         self._counts = migrations.tfidf_model(folder, record)
 
     def score(self, songs: Sequence[Song]) -> list[Mood]:
@@ -251,7 +252,7 @@ class AudioMember(SongModel):
     def __init__(self, folder: Path, record: Mapping[str, Any]) -> None:
         super().__init__(folder, record)
         self._network: AudioModel = exports.load_network(folder)
-        self.target = self._network.target
+        self.target, self.signed = self._network.target, moods.is_signed(self._network.objective)
 
     @functools.cached_property
     def _separator(self) -> "Separator":

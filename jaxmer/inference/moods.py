@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxmer.inference import exports
 from jaxmer.metrics.predictions import Target
@@ -126,6 +127,22 @@ class Mood:
         return dataclasses.replace(mood, quadrants=shares, valence_arousal=values)
 
 
+class Rows(list[dict[str, float]]):
+    """What every network's `predict` returns: the scores of each text or clip, by their names.
+
+    A score's column is an attribute too, as an array: `rows.valence[0] == rows[0]["valence"]`.
+    """
+
+    @classmethod
+    def of(cls, names: Sequence[str], table: ArrayLike, **arrays: np.ndarray) -> "Rows":
+        """Takes `[items, names]` scores, and any further attributes."""
+        table = np.reshape(table, (-1, len(names)))
+        rows = cls(dict(zip(names, row, strict=True)) for row in table.tolist())
+        columns = zip(names, table.T, strict=True)  # A label such as "pop" must hide no method.
+        vars(rows).update({name: x for name, x in columns if not hasattr(cls, name)} | arrays)
+        return rows
+
+
 def labels_of(target: Target) -> Sequence[str]:
     """The names of `Mood.emotions` for a target. The five `EMOTIONS` keep their usual order."""
     if target.is_regression:
@@ -141,6 +158,17 @@ def from_log_odds(log_odds: np.ndarray) -> np.ndarray:
 def positive(values: np.ndarray) -> np.ndarray:
     """The probability of a positive sign, for values that `from_log_odds` gave."""
     return np.asarray((1 + values) ** 2 / (2 + 2 * values**2))
+
+
+def is_signed(objective: Any) -> bool:
+    """Whether a regression learned valence and arousal on both sides of 0, unlike 1 to 9 or 0 to 1.
+
+    Exports state no scale, so the rule is that each mean lies within a standard deviation of 0.
+    """
+    if not objective.target.is_regression:
+        return False
+    moments = zip(objective.target.names, objective.mean, objective.deviation, strict=True)
+    return set(DIMENSIONS) <= {name for name, mean, deviation in moments if abs(mean) < deviation}
 
 
 def quadrants(values: np.ndarray) -> np.ndarray:
@@ -178,12 +206,14 @@ class SongModel(abc.ABC):
         languages: The ISO 639-1 codes of the lyrics that it scores, or None for any.
         research_only: Whether its data is licensed for research alone. None if that is not known.
         embeds: The inputs for which it gives vectors.
+        signed: Whether it is a regression that `is_signed`, so that its signs name a mood.
     """
 
     reads: Sequence[str]
     target: Target | None = None
     languages: Sequence[str] | None = None
     embeds: Sequence[str] = ()
+    signed: bool = False
 
     def __init__(self, folder: Path, record: Mapping[str, Any]) -> None:
         self.folder, self.record = folder, record

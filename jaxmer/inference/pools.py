@@ -179,14 +179,14 @@ RULES: dict[str, type[Rule]] = {
 
 
 def load(model: str | Path | None = None) -> SongModel:
-    """Opens one of `SIZES`, by default `small`, or an export.
+    """Opens one of `SIZES`, by default `small`; `audio`, for the sound alone; or an export.
 
     A folder that `rebuild` wrote stands for its `small`.
 
     Raises:
         JaxmerError: There is no such model, it is damaged, or it does not predict emotion.
     """
-    folder = exports.find(model or exports.SHIPPED, SIZES)
+    folder = exports.find(model or exports.SHIPPED, exports.NETWORKS | SIZES)
     if not (folder / "model.json").exists() and (folder / SIZES["small"]).exists():
         folder /= SIZES["small"]
     return _open(folder, exports.read(folder))
@@ -243,6 +243,7 @@ class Pool(SongModel):
         self.reads = list(self._readers)
         self.embeds = [source for source in self.reads if self._embedders(source)]
         self.languages = next((m.languages for m in each if "lyrics" in m.reads), None)
+        self.signed = any(member.signed for member in each)
         needed = set(self.members)
         if not isinstance(self._rule, SignPool):
             self.target = next(iter(each)).target

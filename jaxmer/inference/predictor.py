@@ -121,6 +121,9 @@ class Predictor:
         no_chords = "audio" in reasons and "chords" in song.heard
         casts = [()] * len(song.lines) if no_chords else song.casts
         whole, *lines = rows(mood, by, self.model.labels, 1 + len(song.lines))
+        for row in (whole, *lines) if self.model.signed else ():
+            if row["valence"] is not None:
+                row["mood"] = mood_at(row["valence"], row["arousal"])
         whole["tags"] = {name: round(share, PLACES) for name, share in mood.tags.items()} or None
         timeline: list[Record] = [
             {

@@ -18,6 +18,7 @@ from jaxmer.errors import JaxmerError
 from jaxmer.features import subwords
 from jaxmer.features.batches import WHOLE, Batches, Inputs
 from jaxmer.inference import exports, vectors
+from jaxmer.inference.moods import Rows
 from jaxmer.metrics.predictions import Target
 from jaxmer.models import registry, text
 from jaxmer.readers import arguments
@@ -64,7 +65,7 @@ class TrainedTextModel:
     def module(self) -> nn.Module:
         return self.spec.module(self.setup)
 
-    def predict(self, texts: str | Iterable[str]) -> list[dict[str, float]]:
+    def predict(self, texts: str | Iterable[str]) -> Rows:
         """Scores texts.
 
         Args:
@@ -76,8 +77,7 @@ class TrainedTextModel:
         Raises:
             JaxmerError: Something given is not text, or has over 100,000 characters.
         """
-        rows = self.objective.interpret(self.logits(texts)).tolist()
-        return [dict(zip(self.target.names, row, strict=True)) for row in rows]
+        return Rows.of(self.target.names, self.objective.interpret(self.logits(texts)))
 
     def logits(self, texts: str | Iterable[str], *, embedding: bool = False) -> np.ndarray:
         """The logits `[texts, outputs]`; with `embedding`, `[texts, outputs + width]`."""

@@ -167,8 +167,10 @@ def test_apply_is_predict_as_a_pure_function(toy):
     texts = ["you and the sea", SONG, SPANISH]
     inputs, expected = toy.encode(texts), toy.predict(texts)
     found = jax.jit(jax.vmap(toy.apply, (None, 0)))(toy.variables, inputs)
-    for ours, theirs in zip(found, expected, strict=True):
-        np.testing.assert_allclose(ours, theirs, atol=1e-4)
+    for name, ours in found._asdict().items():
+        np.testing.assert_allclose(ours, getattr(expected, name), atol=1e-4)
+    assert [row["sad"] for row in expected] == pytest.approx(found.quadrants[:, 2], abs=1e-4)
+    assert [row["joy"] for row in expected] == pytest.approx(found.emotions[:, 1], abs=1e-4)
 
 
 @pytest.mark.slow

@@ -30,7 +30,8 @@ def targets(teacher: str, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
     texts = dataset.column("text")[rows].tolist()
     if isinstance(model, lyrics_model.LyricsModel) and affect_labels.known_names(target):
         scale = float(np.nanmin(dataset.labels)), float(np.nanmax(dataset.labels))
-        return affect_labels.from_scores(target, model.predict(texts), scale)
+        scores = model.score_texts(list(map(lyrics_model.Text.of, texts)))
+        return affect_labels.from_scores(target, scores, scale)
     own = model.target if isinstance(model, text_models.TrainedTextModel) else None
     if own and (own.kind, set(own.names)) == (target.kind, set(target.names)):
         return np.array([[row[name] for name in target.names] for row in model.predict(texts)])
