@@ -169,8 +169,8 @@ def test_apply_is_predict_as_a_pure_function(toy):
     found = jax.jit(jax.vmap(toy.apply, (None, 0)))(toy.variables, inputs)
     for name, ours in found._asdict().items():
         np.testing.assert_allclose(ours, getattr(expected, name), atol=1e-4)
-    assert [row["sad"] for row in expected] == pytest.approx(found.quadrants[:, 2], abs=1e-4)
-    assert [row["joy"] for row in expected] == pytest.approx(found.emotions[:, 1], abs=1e-4)
+    np.testing.assert_allclose([row["sad"] for row in expected], found.quadrants[:, 2], atol=1e-4)
+    np.testing.assert_allclose([row["joy"] for row in expected], found.emotions[:, 1], atol=1e-4)
 
 
 @pytest.mark.slow
