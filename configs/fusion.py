@@ -57,6 +57,9 @@ def get_config(presets: str = "") -> ConfigDict:
     data.cross_corpus = False
     # Lines of synced lyrics, and ratings over time, are cut into clips about this long.
     data.segment_seconds = 30.0
+    data.align = False  # Whether to time plain lyrics by aligning them with their recordings.
+    # The wav2vec 2.0 CTC model that aligns: its name on the Hugging Face Hub, or its folder.
+    data.aligner = "facebook/wav2vec2-base-960h"
     data.lag_seconds = 2.5  # A rating over time belongs to the sound this many seconds before it.
     data.whisper = ""  # A Whisper model that transcribes recordings which have no lyrics.
     # "given" keeps the data's own split if it has one. "grouped" splits by artist and song. A

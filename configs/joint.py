@@ -27,6 +27,11 @@ def get_config(presets: str = "") -> ConfigDict:
     data.labels = ""  # A table of your own labelled clips.
     data.classes = "negative,neutral,positive"  # The labels that this table may use.
     data.label_column = ""  # The label column, if it has an unusual name or there are several.
+    # Whether data.path may hold recordings with lyrics. Their lines are aligned, and get the chords
+    # that are recognised under them. Class folders, or data.labels, may then label whole songs.
+    data.align = False
+    # The wav2vec 2.0 CTC model that aligns: its name on the Hugging Face Hub, or its folder.
+    data.aligner = "facebook/wav2vec2-base-960h"
     data.english_only = True  # Whether to drop songs whose words are under half English.
     data.min_count = 1  # A word that occurs fewer times than this gets no vector.
     data.held_out = 0.1  # The share of clips, in whole artists or songs, that only measures loss.

@@ -63,6 +63,9 @@ def get_config(presets: str = "") -> ConfigDict:
     data.split = "given"
     data.split_seed = 0  # The seed of the split.
     data.segment_seconds = 30.0  # Timed lines are joined into segments about this long.
+    data.align = False  # Whether to time plain lyrics by aligning them with their recordings.
+    # The wav2vec 2.0 CTC model that aligns: its name on the Hugging Face Hub, or its folder.
+    data.aligner = "facebook/wav2vec2-base-960h"
     data.segment_words = 64  # Untimed text is cut into segments this long. 0 leaves it whole.
     data.unlabelled = ""  # Folders or corpora with more lyrics for Lyrics2Vec and the biLM.
 

@@ -34,6 +34,9 @@ def get_config(presets: str = "") -> ConfigDict:
     data.input = ""
     data.split = "given"  # "given" scores the data's own test split if it has one. "grouped" all.
     data.segment_seconds = 30.0  # Timed lines are joined into segments about this long.
+    data.align = False  # Whether to time plain lyrics by aligning them with their recordings.
+    # The wav2vec 2.0 CTC model that aligns: its name on the Hugging Face Hub, or its folder.
+    data.aligner = "facebook/wav2vec2-base-960h"
     data.segment_words = 64  # Untimed text is cut into segments this long. 0 leaves it whole.
     data.whisper = ""  # A Whisper model that transcribes recordings which have no lyrics.
 

@@ -10,7 +10,7 @@ import tqdm
 from ml_collections import ConfigDict
 
 from jaxmer import settings, storage
-from jaxmer.datasets import grouping, partition
+from jaxmer.datasets import grouping, partition, sources
 from jaxmer.datasets import songs as song_loader
 from jaxmer.datasets.dataset import Dataset, Example
 from jaxmer.datasets.sounds import Form, Sounds
@@ -36,7 +36,7 @@ class ClipExamples(Examples):
     only = "audio"
 
     def label(self, song: Song, source: Source) -> Iterator[LabelledSong]:
-        """Its words are those of its rows, or else of synced lyrics beside it."""
+        """Its words are those of its rows, or else its lyrics, if they have times or get them."""
         target = source.wanted.target
         if not song.has(target):
             raise source.no_label(song.lines[0].source or song.id)
@@ -46,7 +46,13 @@ class ClipExamples(Examples):
         if whole := labelled.whole_rating(song):
             song = dataclasses.replace(song, lines=(whole,))
         sung = song.lines if song.has_words else ()
-        if not sung and isinstance(song.lyrics, Path):
+        if self.synchronizer and song.recording and not _is_synced(sung):
+            (loaded,) = self.synchronizer.load(dataclasses.replace(song, files=(), path=""))
+            self.errors += loaded.unread
+            artist = song.artist or loaded.artist
+            song = dataclasses.replace(song, artist=artist, written=loaded.written)
+            sung = labelled.label_lines(loaded.lines, song) if _is_synced(loaded.lines) else ()
+        elif not sung and isinstance(song.lyrics, Path):
             text = files.read_text(song.lyrics)
             with contextlib.suppress(synced.NoWordsError):
                 if synced.is_synced(text):
@@ -176,17 +182,16 @@ class SongExamples(ClipExamples):
     only = ""
 
     def label(self, song: Song, source: Source) -> Iterator[LabelledSong]:
-        """Lines that were rows of its table have their labels. Others take its segments'."""
         target = source.wanted.target
         for loaded in self._load(song):
-            own = song.in_table and loaded.has(target)
-            lines = loaded.lines if own else labelled.label_lines(loaded.lines, song)
+            lines = sources.lines_with_labels(loaded, song, target)
             sung = tuple(line for line in lines if line.has(target))
             if not (sung or song.has(target)):
                 raise source.no_label(song.source or song.lines[0].source or song.id)
             named = dataclasses.replace(
                 song, id=loaded.id, title=loaded.title, artist=loaded.artist, audio=loaded.recording
             )
+            named = dataclasses.replace(named, written=loaded.written)
             self.errors += loaded.unread
             loaded = dataclasses.replace(loaded, waveform=None)
             yield LabelledSong(named, source, sung, loaded, is_excerpt(song, source))
@@ -195,12 +200,16 @@ class SongExamples(ClipExamples):
         if self.audio_optional and not (song.own_files or song.has_words or song.has_chords):
             return [dataclasses.replace(song, lines=())]
         recognise = "chords" in self.inputs and self.data.get("recognise", True)
+        if self.synchronizer:
+            return list(self.synchronizer.load(song, recognise=recognise))
         return song_loader.load(song, recognise=recognise, decode="chords" in self.inputs)
 
     def _clips(self, each: LabelledSong, seconds: float, step: float) -> list[Segment]:
         """With `data.complete`, a song must have all the inputs."""
         assert each.loaded
-        words = each.loaded.has_words or (self.data.get("whisper") and seconds)
+        words = (
+            each.loaded.has_words or each.loaded.written or (self.data.get("whisper") and seconds)
+        )
         has = {"chords": each.loaded.chords, "lyrics": words, "audio": seconds}
         lacking = [name for name in self.inputs if not has.get(name, True)]
         if self.data.get("complete") and lacking:
@@ -274,13 +283,19 @@ def _frame_seconds(found: Sequence[LabelledSong]) -> float:
 def _labelled_clips(
     each: LabelledSong, seconds: float, step: float, data: ConfigDict
 ) -> list[Segment]:
-    """The segments of its timed words; or else its timed ratings; or else one with no times."""
+    """The segments of its timed words; or else its timed ratings; or else one with no times.
+
+    An aligned recording that is about one segment long stays whole. An excerpt is then the same
+    clip with `data.align` as without, and differs only in its words.
+    """
     song, sung, target = each.song, each.sung, each.source.wanted.target
     if target == CURVES and song.curve:
         frames = _frames(song, seconds or song.curve.times[-1] + step, step, data)
         lines = each.loaded.lines if each.loaded else ()
         return [dataclasses.replace(clip, text=_words(lines, clip)) for clip in frames]
-    if sung and _is_synced(each.loaded.lines if each.loaded else sung):
+    stays_whole = song.written and not song.is_timed and len({x.rating for x in sung}) == 1
+    stays_whole = stays_whole and seconds < 1.5 * data.segment_seconds
+    if sung and not stays_whole and _is_synced(each.loaded.lines if each.loaded else sung):
         if not (each.loaded or song.has_words):  # A lyric file's last end is often a guess.
             sung = tuple(
                 dataclasses.replace(x, end=min(x.end or 0, seconds))

@@ -5,20 +5,25 @@ The sheets help to give each clip a key, a song and an artist.
 
 import collections
 import dataclasses
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tqdm
 from ml_collections import ConfigDict
 
 from jaxmer import settings, storage
-from jaxmer.datasets import corpora, dataset, grouping, summary, tokens
+from jaxmer.datasets import corpora, dataset, grouping, sources, summary, tokens
+from jaxmer.datasets import songs as song_loader
 from jaxmer.datasets.corpora import builders
 from jaxmer.datasets.dataset import Example
 from jaxmer.datasets.grouping import name_key
 from jaxmer.datasets.parallel import Collector, CorpusSummary, ParallelCorpus
 from jaxmer.datasets.starter import SONGBOOK
+from jaxmer.datasets.synchronization import Synchronizer
+from jaxmer.errors import FileError
 from jaxmer.log import printable
 from jaxmer.metrics import scores
 from jaxmer.metrics.predictions import Target
@@ -26,10 +31,11 @@ from jaxmer.migrations import workdirs as migrations
 from jaxmer.models.pairs import Pairs
 from jaxmer.music import keys
 from jaxmer.music.chords import Chord
-from jaxmer.music.songs import Song
-from jaxmer.readers import files
-from jaxmer.readers.artists import artist_key
+from jaxmer.music.songs import CLASSES, Song
+from jaxmer.readers import files, labelled, tables
+from jaxmer.readers.artists import artist_in, artist_key
 from jaxmer.readers.tables import clips as clip_tables
+from jaxmer.readers.tables import labels
 
 _STORED = ("id", "text", "words", "chords", "label", "song", "artist", "fold", "split")
 
@@ -261,14 +267,26 @@ def load(data: ConfigDict, stored: Mapping[str, Any] | None = None) -> JointData
     classes = settings.split_names(data.classes)
 
     clips: list[Song] = []
+    found: Iterator[Song]
+    collector, aligning = Collector(english_only=data.english_only), data.get("align") and data.path
     if table:
-        clips = clip_tables.read(table, classes, column=data.label_column)
+        try:
+            clips = clip_tables.read(table, classes, column=data.label_column)
+        except tables.MissingColumn:
+            if not aligning:  # With it, the table may label whole songs, or their segments.
+                raise
     elif "greer" in named:
         clips = corpora.read("greer_clips")
         classes = sorted({clip.lines[0].label for clip in clips} - {""})
 
-    collector, linker = Collector(english_only=data.english_only), Linker(clips)
-    for song in _songs(named, sheets, table, collector) if named or sheets else _songs_of(clips):
+    if aligning and sheets:
+        recorded = _synchronized(data, sheets, None if clips else table, collector)
+        clips = clips or _clips_of(recorded, classes)
+        found = itertools.chain(recorded, _songs(named, None, table, collector))
+    else:
+        found = _songs(named, sheets, table, collector) if named or sheets else _songs_of(clips)
+    linker = Linker(clips)
+    for song in found:
         if (number := collector.add(song)) is not None:
             linker.see(song, number)
     corpus = collector.finish(held_out=data.held_out, min_count=data.min_count)
@@ -285,10 +303,11 @@ def load(data: ConfigDict, stored: Mapping[str, Any] | None = None) -> JointData
 
     counts = collections.Counter(example.label for example in examples)
     own = [path.name for path in (sheets or table,) if path and (data.path or not named)]
+    source = "greer" if "greer" in named or not sheets else sheets.name
     described = JointSummary(
         name="starter" if demo else "+".join([*named, *own]),
         demonstration=demo,
-        labels_from="starter" if demo else table.name if table else "greer" if clips else None,
+        labels_from="starter" if demo else table.name if table else source if clips else None,
         examples=len(examples),
         examples_fingerprint=storage.digest([(each.text, each.label) for each in examples]),
         songs=(songs := len({example.song for example in examples})),
@@ -342,6 +361,47 @@ def _songs(
         for error in errors:
             collector.skip(error.reason, str(error) if source in own else "")
         files.report_skipped(errors if source in own else [])
+
+
+def _synchronized(
+    data: ConfigDict, root: Path, table: Path | None, collector: Collector
+) -> list[Song]:
+    """The user's songs, whose lines have any labels that `table` or their folders give.
+
+    A song with no sheet has its lyrics aligned, and each line gets the chords recognised under it.
+    """
+    wanted = labels.Wanted(CLASSES, data.label_column, tuple(settings.split_names(data.classes)))
+    found, errors = files.separate(labelled.read(corpora.existing(str(root)), table, wanted))
+    synchronizer, songs = Synchronizer(data), []
+    for song in tqdm.tqdm(found, "Aligning", leave=False, disable=None):
+        try:
+            read = song_loader.load(song, decode=False)
+            if not any(each.has_chords for each in read):
+                read = list(synchronizer.load(song, recognise=True))
+            for each in read:
+                errors += each.unread
+                if each.has_words or not each.unread:
+                    lines = sources.lines_with_labels(each, song, CLASSES)
+                    artist = each.artist or artist_in(Path(each.id).name)
+                    songs.append(dataclasses.replace(each, lines=lines, artist=artist))
+        except FileError as error:
+            errors.append(error)
+    for fault in errors:
+        collector.skip(fault.reason, str(fault))
+    files.report_skipped(errors)
+    return songs
+
+
+def _clips_of(songs: Sequence[Song], classes: Sequence[str]) -> list[Song]:
+    """Each song's distinct lines that have words, chords and one of `classes`."""
+    names, clips = {labels.plain(name): name for name in classes}, []
+    for song in songs:
+        lines = {(x.text, x.cast): x for x in song.lines if x.is_clip and x.label in names}
+        about = song.title or Path(song.path).stem, song.artist
+        for number, line in enumerate(lines.values(), 1):
+            line = dataclasses.replace(line, label=names[line.label])
+            clips.append(Song(f"{song.id}/{number}", (line,), *about, split=song.split))
+    return clips
 
 
 def _songs_of(clips: list[Song]) -> Iterator[Song]:

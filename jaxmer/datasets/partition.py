@@ -50,7 +50,8 @@ def group(songs: LabelledSongs, *, by_words: bool) -> None:
     """Sets each song's `group`. A few words that two recordings share do not make them one song."""
     identities = []
     for each in songs:
-        song, text = each.song, " ".join(line.text for line in each.song.lines) if by_words else ""
+        song = each.song
+        text = " ".join(line.text for line in song.written or song.lines) if by_words else ""
         if song.recording and not each.excerpt and len(tokens.words(text)) < SONG_WORDS:
             text = ""
         known = (each.name, song.artist, song.title, text, each.copy, each.excerpt)

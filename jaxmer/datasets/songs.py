@@ -9,6 +9,7 @@ import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,6 +21,9 @@ from jaxmer.music.songs import Segment, Song
 from jaxmer.readers import audio, files
 from jaxmer.readers.audio import Waveform, cues, tags
 from jaxmer.readers.lyrics import lyric_files, synced
+
+if TYPE_CHECKING:
+    from jaxmer.features.alignment import Alignment
 
 MAX_LINES = 10_000
 _LINE_WORDS = 40  # A longer line with no times is a paragraph, and is cut up.
@@ -199,8 +203,11 @@ def _decoded(song: Song, recognise: bool) -> Song:
     if recognise and not song.chords and (found := _recognised(waveform)):
         chords = (tuple(each.chord for each in found),)
         song = dataclasses.replace(song, chords=chords, recognised=tuple(found), heard=("chords",))
-    if not song.lines:
-        return with_lines(song, [])
+    return _over_recognised(song) if song.lines else with_lines(song, [])
+
+
+def _over_recognised(song: Song) -> Song:
+    """Gives timed lines the recognised chords that sound under them."""
     if song.recognised and song.is_timed:
         casts = (under(line, song.recognised) for line in song.lines)
         return dataclasses.replace(song, lines=_with_casts(song.lines, casts))
@@ -219,6 +226,11 @@ def transcribed(song: Song, transcriber: transcription.Transcriber | None) -> So
         return song
     sung, language = transcriber.transcribe(song.waveform.at(transcription.RATE))
     return with_lines(song, sung) if sung else dataclasses.replace(song, untranscribed=language)
+
+
+def performed(song: Song, alignment: "Alignment") -> Song:
+    """A loaded song with the lines that `alignment` found sung, in order and with their chords."""
+    return _over_recognised(dataclasses.replace(alignment.performed(song), written=song.lines))
 
 
 def with_lines(song: Song, sung: Sequence[Segment]) -> Song:

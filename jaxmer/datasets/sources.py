@@ -3,6 +3,7 @@
 import abc
 import collections
 import dataclasses
+import functools
 import itertools
 import math
 import os
@@ -18,6 +19,7 @@ from jaxmer import settings, storage
 from jaxmer.datasets import corpora, starter
 from jaxmer.datasets.dataset import Dataset
 from jaxmer.datasets.sounds import Form
+from jaxmer.datasets.synchronization import Synchronizer
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.music.emotions import DIMENSIONS
 from jaxmer.music.songs import CLASSES, CURVES, RATINGS, TARGETS, Curve, Segment, Song
@@ -126,6 +128,10 @@ class Examples(abc.ABC):
     errors: list[FileError] = dataclasses.field(default_factory=list)
     skipped: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
 
+    @functools.cached_property
+    def synchronizer(self) -> Synchronizer | None:
+        return Synchronizer(self.data) if self.data.get("align") else None
+
     def read(self, source: Source) -> list[LabelledSong]:
         """The songs of a source that have labels, of the first kind that it has any of."""
         errors, skipped, faults = self.errors, self.skipped, []
@@ -138,7 +144,8 @@ class Examples(abc.ABC):
         raise faults[0]
 
     def _read(self, source: Source) -> list[LabelledSong]:
-        root, found = _find(source, self.data, self.only)
+        needs_recordings = self.synchronizer and self.only == "lyrics"
+        root, found = _find(source, self.data, "" if needs_recordings else self.only)
         if self.audio_optional and self.only != "lyrics":
             found = _without_missing_audio(found, source.wanted.target)
         if corpus := source.corpus:
@@ -148,7 +155,9 @@ class Examples(abc.ABC):
         (songs, errors), earlier = files.separate(found), len(self.errors)
         self.errors += errors
         kept: list[LabelledSong] = []
-        for song in tqdm.tqdm(songs, "Reading", leave=False, disable=None):
+        for song in tqdm.tqdm(
+            songs, "Aligning" if self.synchronizer else "Reading", leave=False, disable=None
+        ):
             try:
                 kept += self.label(song, source)
             except FileError as error:
@@ -311,6 +320,12 @@ def _scales(stated: str, names: Collection[str]) -> dict[str, tuple[float, float
             raise JaxmerError(f"--config.data.scale: {entry!r} is of none of your tables: {known}")
         found |= dict.fromkeys([name] if name else names, (low, high))
     return found
+
+
+def lines_with_labels(loaded: Song, song: Song, target: str) -> tuple[Segment, ...]:
+    """Lines that were rows of `song`'s table have their labels. Others take its segments'."""
+    own = song.in_table and loaded.has(target)
+    return loaded.lines if own else labelled.label_lines(loaded.lines, song)
 
 
 def is_excerpt(song: Song, source: Source) -> bool:

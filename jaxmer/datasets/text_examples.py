@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from jaxmer import storage
-from jaxmer.datasets import corpora, grouping, partition, summary, tokens
+from jaxmer.datasets import corpora, grouping, partition, sources, summary, tokens
 from jaxmer.datasets.dataset import Dataset
 from jaxmer.datasets.grouping import SONG_WORDS, SongIndex
 from jaxmer.datasets.sources import Examples, LabelledSong, LabelledSongs, Source, is_excerpt
@@ -24,10 +24,25 @@ class TextExamples(Examples):
 
     def label(self, song: Song, source: Source) -> Iterator[LabelledSong]:
         """Keeps the lines that have words and a label, cleaned."""
-        for text in labelled.lyrics_of(song) if song.recording else [song]:
+        for text in self._texts(song, source):
             if lines := tuple(self._usable(text.lines, source.wanted.target)):
                 kept = dataclasses.replace(text, lines=lines)
                 yield LabelledSong(kept, source, excerpt=is_excerpt(song, source))
+
+    def _texts(self, song: Song, source: Source) -> Iterator[Song]:
+        if not self.synchronizer or (source.corpus and not song.recording):
+            yield from labelled.lyrics_of(song) if song.recording else [song]
+            return
+        for loaded in self.synchronizer.load(song):
+            self.errors += loaded.unread
+            if not loaded.has_words:
+                self.errors += [] if loaded.unread else [FileError(loaded.path, "no lyrics")]
+                continue
+            lines = sources.lines_with_labels(loaded, song, source.wanted.target)
+            if not loaded.is_timed and len({line.rating for line in lines}) == 1:
+                lines = (dataclasses.replace(lines[0], text=" ".join(x.text for x in lines)),)
+            about = loaded.title, loaded.artist, loaded.seconds, song.split
+            yield Song(loaded.id, lines, *about, columns=song.columns, written=loaded.written)
 
     def _usable(self, lines: Iterable[Segment], target: str) -> Iterator[Segment]:
         for line in lines:
@@ -132,4 +147,4 @@ def _unrelated(songs: Iterable[Song], others: Sequence[Song]) -> Iterator[Song]:
 
 
 def _words(song: Song) -> list[str]:
-    return tokens.words(" ".join(line.text for line in song.lines))
+    return tokens.words(" ".join(line.text for line in song.written or song.lines))

@@ -151,6 +151,7 @@ class Song:
     recognised: tuple[TimedChord, ...] = ()
     waveform: "Waveform | None" = None
     heard: tuple[str, ...] = ()  # Which of "chords" and "lyrics" come from the audio.
+    written: tuple[Segment, ...] = ()  # If its lyrics were aligned: the `lines` that it had before.
     untranscribed: str = ""  # The language of singing that Whisper was not to transcribe.
     warnings: tuple[str, ...] = ()
     unread: tuple[FileError, ...] = ()  # Why inputs were left out. They are among `warnings` too.
@@ -209,6 +210,11 @@ class Song:
     @property
     def is_timed(self) -> bool:
         return bool(self.lines) and self.lines[0].start is not None
+
+    @property
+    def can_be_aligned(self) -> bool:
+        """Of a loaded song: whether it has a recording, and words with no times."""
+        return bool(self.waveform) and self.has_words and not self.is_timed
 
     def has(self, target: str) -> bool:
         """Whether it has ratings for this one of `TARGETS`."""

@@ -97,14 +97,16 @@ def recordings(root: Path, rated: Sequence[Song]) -> Found:
 
 
 def _with_lyrics(songs: Found) -> Found:
-    """Gives each recording the lyric file beside it, a timed one if it has several."""
+    """Gives each recording the lyric file and sheet beside it. Of several, timed lyrics count."""
     found = list(songs)
     beside = discovery.beside(song.files[0] for song in found if isinstance(song, Song))
     for song in found:
         if isinstance(song, Song):
             texts = (f for f in beside[song.files[0]] if f.suffix.lower() in files.LYRIC_SUFFIXES)
             text = min(texts, key=lambda file: file.suffix.lower() == ".txt", default=None)
-            song = dataclasses.replace(song, lyrics=text)
+            sheets = (f for f in beside[song.files[0]] if f.suffix.lower() in files.SHEET_SUFFIXES)
+            sheet = next((file for file in sheets if file != text), None)
+            song = dataclasses.replace(song, lyrics=text, sheet=sheet)
         yield song
 
 
