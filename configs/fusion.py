@@ -18,7 +18,7 @@ from ml_collections import ConfigDict
 from jaxmer import settings
 
 _CNNS = ("paper", "compact", "tuned", "pretrained")
-_OF_AUDIO = (*_CNNS, "musicnn", "wav2vec2", "finetune", "bfloat16", "pod")
+_OF_AUDIO = (*_CNNS, "musicnn", "finetune", "bfloat16", "pod")
 
 
 def get_config(presets: str = "") -> ConfigDict:

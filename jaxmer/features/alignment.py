@@ -9,7 +9,7 @@ import functools
 import hashlib
 import itertools
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import anyascii
@@ -24,7 +24,8 @@ from jaxmer.music.songs import Song
 
 MAX_LETTERS = 65_000  # With the spaces between words. An hour of songs has about 30,000.
 
-_CACHE_FORMAT = 0
+_CACHE_FORMAT = 1
+_NO_MATCH = "these lyrics were not heard in the recording"
 # The columns of the scores. The model's own tokens follow.
 _GAP, _BLANK, _PAUSE, _WILDCARD, _SPACE, _OWN = range(6)
 _DIGIT = [_WILDCARD] * 3  # The language is not known, so a digit is any three letters.
@@ -34,8 +35,15 @@ _LONGEST_WORD = 16  # In tokens. A longer one is a phrase in a script that sets 
 _VOICING, _IDENTITY, _SPACING = 0.5, 0.4, 0.3
 _PRIOR = 0.6  # The share of a letter's log frequency in the recording that is taken off.
 _BLANK_COST, _PAUSE_COST = 0.09, 0.03  # Of a frame inside a word, and of one between two words.
-_JUMP, _CUT, _BONUS = 50.0, 45.0, 1.8  # As `ctc.line_graph` takes them.
-_LEAST_MARGIN = 1.1  # Over the reversed lyric, divided by the root of the tokens that are passed.
+_ONSET, _ONSET_COST = 8, 0.05  # A line's first blanks cost more, or it would start too early.
+_BONUS = 1.8  # For each token. It about offsets the cost of a letter where nothing is sung.
+_JUMP, _CLEAR_JUMP = 50.0, 25.0  # The cost of a skip or a repeat; and where the words are clear.
+_FASTEST = 18  # Tokens a second. A lyric with more for its recording is taken to outlast it.
+
+# A margin is how much more a path scores than that of the reversed lyric, in the same frames.
+_LEAST_MARGIN = 1.1  # Divided by the root of the number of tokens passed.
+_CLEAR_MARGIN = 0.3  # For each token.
+_EXPECTED, _WRITTEN, _REPEATED, _SWITCH = 0.4, 0.2, -0.05, 15.0  # See `_supported`.
 
 
 Spelling = list[list[int]]
@@ -125,8 +133,7 @@ class Aligner:
         if (samples := song.samples_at(wav2vec2.RATE)) is None:
             return _unaligned(texts, "no_audio", "there is no recording to align the lyrics with")
         model = self.acoustic_model
-        words = (word for text in texts for word in spell(text, model.characters))
-        if sum(len(word) + 1 for word in words) > MAX_LETTERS:
+        if _length(spell(text, model.characters) for text in texts) > MAX_LETTERS:
             reason = f"the lyrics are too long to align: the limit is {MAX_LETTERS:,} letters"
             return _unaligned(texts, "too_long", reason)
 
@@ -168,6 +175,11 @@ def spell(text: str, characters: Mapping[str, int]) -> Spelling:
     return words
 
 
+def _length(lines: Iterable[Spelling]) -> int:
+    """The letters, and a space after each word."""
+    return sum(len(word) + 1 for line in lines for word in line if word)
+
+
 def frame_scores(model: AcousticModel, emissions: np.ndarray) -> np.ndarray:
     """Turns log-probabilities of tokens into each state's score, `[frames, columns]`.
 
@@ -179,7 +191,6 @@ def frame_scores(model: AcousticModel, emissions: np.ndarray) -> np.ndarray:
     voiced, blank = chances[:, letters].sum(1), chances[:, model.blank]
     space = chances[:, model.characters.get("|", model.blank)]
     odds = np.log(voiced / (blank + space))
-    odds -= 0.4 * (np.quantile(odds, 0.85) + 1)
     shares = chances / voiced[:, None]
     prior = shares.mean(0)
     identity = np.log(shares + 0.01 * prior) - _PRIOR * np.log(prior * len(letters))
@@ -193,26 +204,34 @@ def frame_scores(model: AcousticModel, emissions: np.ndarray) -> np.ndarray:
 
 class _Path(NamedTuple):
     score: float
-    letters: list[np.ndarray]  # For each line passed: a row (line, word, frame, column) a frame.
-    tokens: int  # How many it passes.
+    gains: np.ndarray  # What each frame adds to the score, but for jumps.
+    tokens: np.ndarray  # Whether each frame starts a token.
+    # Each time that it goes through a line: the frames of its letters, and their line and word.
+    passes: list[tuple[np.ndarray, int, np.ndarray]]
 
 
-def _best_path(scores: np.ndarray, lines: Sequence[Spelling]) -> _Path:
+def _best_path(scores: np.ndarray, lines: Sequence[Spelling], jump: float, cut: float) -> _Path:
     rows = [  # A space stands before each word but the first.
         [(at, word, x) for word, own in enumerate(line) if own for x in (_SPACE, *own)][1:]
         for at, line in enumerate(lines)
+        if any(line)
     ]
-    rows = list(filter(None, rows))
     columns = [[column for *_, column in row] for row in rows]
-    graph = ctc.line_graph(columns, _BLANK, _GAP, jump=_JUMP, cut=_CUT, bonus=_BONUS)
+    graph = ctc.line_graph(columns, _BLANK, _GAP, jump=jump, cut=cut, bonus=_BONUS)
     graph.columns[np.flatnonzero(graph.columns == _SPACE) + 1] = _PAUSE
+    for gap, row in zip(np.flatnonzero(graph.columns == _GAP), rows, strict=False):
+        graph.arcs[:2, gap + 2 : gap + 2 * min(_ONSET + 1, len(row)) : 2] -= _ONSET_COST
     states, score = ctc.viterbi(scores, graph)
-    emitted = graph.columns[states]
-    frames = np.flatnonzero((states % 2 == 1) & (emitted != _SPACE))
-    letters = np.insert(np.concatenate(rows)[states[frames] // 2], 2, frames, 1)
-    passes = np.split(letters, 1 + np.flatnonzero(np.diff(np.cumsum(emitted == _GAP)[frames])))
-    tokens = np.count_nonzero(states[np.diff(states, prepend=0) != 0] % 2)
-    return _Path(score, passes if len(frames) else [], int(tokens))
+
+    emitted, is_token = graph.columns[states], states % 2 == 1
+    starts = is_token & (np.diff(states, prepend=0) != 0)
+    gains = scores[np.arange(len(states)), emitted] + _BONUS * starts
+    letters, owners, passes = np.flatnonzero(is_token & (emitted != _SPACE)), np.vstack(rows), []
+    for frames in np.split(letters, 1 + np.diff(np.cumsum(emitted == _GAP)[letters]).nonzero()[0]):
+        if len(frames):
+            line, words, _ = owners[states[frames] // 2].T
+            passes.append((frames, int(line[0]), words))
+    return _Path(score, gains, starts, passes)
 
 
 def _reversed(lines: Sequence[Spelling]) -> list[Spelling]:
@@ -231,27 +250,69 @@ def decode(model: AcousticModel, emissions: np.ndarray, texts: Sequence[str]) ->
     if not any(map(any, spelled)):
         return _unaligned(texts, "no_words", "the model knows none of the lyrics' letters")
     scores = frame_scores(model, emissions)
-    path = _best_path(scores, spelled)
-    margin = path.score - _best_path(scores, _reversed(spelled)).score
-    if not path.letters or margin < _LEAST_MARGIN * path.tokens**0.5:
-        return _unaligned(texts, "no_match", "these lyrics were not heard in the recording")
+    is_excerpt = _length(spelled) > _FASTEST * len(scores) * model.frame_seconds
+    cut = 0.0 if is_excerpt else 0.9  # As a share of a jump, which it is then preferred to.
+    path, null = (_best_path(scores, x, _JUMP, cut * _JUMP) for x in (spelled, _reversed(spelled)))
+    margin, tokens = path.score - null.score, path.tokens.sum()
+    if margin <= _LEAST_MARGIN * tokens**0.5:
+        return _unaligned(texts, "no_match", _NO_MATCH)
+    if margin > _CLEAR_MARGIN * tokens:
+        path = _best_path(scores, spelled, _CLEAR_JUMP, cut * _CLEAR_JUMP)
+    spans = [slice(frames[0], frames[-1] + 1) for frames, _, _ in path.passes]
+    counts, gains, null_gains = (
+        np.array([each[span].sum() for span in spans])
+        for each in (path.tokens, path.gains, null.gains)
+    )
+    ranks = np.cumsum([any(line) for line in spelled])[[at for _, at, _ in path.passes]]
+    confidences = scipy.special.expit((3 * gains + 0 * null_gains) / counts - 1.5)
     sung = []
-    for lines, words, frames, columns in map(np.transpose, path.letters):
-        confidence = float(scipy.special.expit(3 * (scores[frames, columns].mean() + 1.4)))
-        line = _timed(texts[lines[0]], words, frames * model.frame_seconds, model.frame_seconds)
-        sung.append((int(lines[0]), dataclasses.replace(line, confidence=round(confidence, 2))))
+    for number in _supported(ranks, gains - null_gains, counts):
+        frames, at, words = path.passes[number]
+        timed = _timed(texts[at].split(), words, frames, model.frame_seconds)
+        confidence = round(float(confidences[number]), 2)
+        sung.append((at, Line(texts[at], timed[0].start, timed[-1].end, confidence, timed)))
+    if not sung:
+        return _unaligned(texts, "no_match", _NO_MATCH)
     return Alignment("ok", "", _as_written(texts, sung))
 
 
-def _timed(text: str, words: np.ndarray, times: np.ndarray, frame: float) -> Line:
-    """A line, from the word and the time of each frame in which one of its letters is heard."""
-    timed, end = [], float(times[0])
-    for at, word in enumerate(text.split()):
-        start, own = end, times[words == at]
-        if len(own):
-            start, end = float(own[0]), float(own[-1] + frame)
-        timed.append(Word(word, round(start, 2), round(end, 2)))
-    return Line(text, timed[0].start, timed[-1].end, words=tuple(timed))
+def _supported(lines: np.ndarray, margins: np.ndarray, tokens: np.ndarray) -> list[int]:
+    """Which passes through lines to believe. A path also fills solos and ad libs with lines.
+
+    Each token must earn the share `_EXPECTED` of the song's mean margin. It is given `_WRITTEN`
+    in a line's best pass, and `_REPEATED` in any other. One line is little evidence, so to keep one
+    and drop the next, or the reverse, costs `_SWITCH` unless a jump lies between them.
+
+    Args:
+        lines: Each pass's line, as its place among the lines that have letters.
+        margins: Each pass's margin.
+        tokens: Each pass's number of tokens.
+    """
+    best = {lines[number]: number for number in np.argsort(margins)}
+    priors = np.where(np.isin(range(len(lines)), list(best.values())), _WRITTEN, _REPEATED)
+    values = margins + tokens * (priors - _EXPECTED * max(0, margins.sum() / max(1, tokens.sum())))
+    costs = _SWITCH * (np.diff(lines, prepend=-1) == 1)
+    lead, leads = 0.0, []  # Viterbi in two states: the score if a pass is kept, less if dropped.
+    for value, cost in zip(values, costs, strict=True):
+        leads.append(lead := value + np.clip(lead, -cost, cost))
+    kept, threshold = [], 0.0
+    for number in reversed(range(len(lines))):
+        if keep := leads[number] > threshold:
+            kept.append(number)
+        threshold = -costs[number] if keep else costs[number]
+    return kept[::-1]
+
+
+def _timed(
+    texts: Sequence[str], words: np.ndarray, frames: np.ndarray, seconds: float
+) -> tuple[Word, ...]:
+    """A line's words, from the word of each frame, `seconds` long, in which a letter is heard."""
+    timed, end = [], frames[0]
+    for at, text in enumerate(texts):
+        own = frames[words == at]
+        start, end = (own[0], own[-1] + 1) if len(own) else (end, end)
+        timed.append(Word(text, round(float(start * seconds), 2), round(float(end * seconds), 2)))
+    return tuple(timed)
 
 
 def _as_written(texts: Sequence[str], sung: Sequence[tuple[int, Line]]) -> tuple[Line, ...]:

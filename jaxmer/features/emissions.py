@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxmer import backend, storage
@@ -54,13 +53,13 @@ class AcousticModel:
 
     @functools.cached_property
     def params(self) -> Any:
-        def placed(path: tuple[Any, ...], array: np.ndarray) -> jax.Array:
-            rounded = array.ndim > 1 and path[0].key not in ("convolution_0", "head")
-            return jnp.asarray(array, self.options.transformer.dtype if rounded else None)
-
         params = wav2vec2_checkpoints.read_weights(self.folder, self.options)
+        dtype = self.options.transformer.dtype
         for name in params:  # A layer at a time, so that the weights are never held twice.
-            params |= jax.tree.map_with_path(placed, {name: params[name]})
+            params[name] = {  # The transformer's kernels are rounded once, and not in each call.
+                key: jax.device_put(array.astype(dtype) if key.endswith("_kernel") else array)
+                for key, array in params[name].items()
+            }
         return params
 
     def emissions(self, samples: np.ndarray, progress: Progress | None = None) -> np.ndarray:
@@ -71,7 +70,7 @@ class AcousticModel:
         keeps the statistics that the network normalises by.
         """
         hop, size = self.options.hop, self.options.samples(_WINDOW)
-        frames = max(1, (len(samples) - self.options.samples(1)) // hop + 1)
+        frames = max(1, self.options.frames(len(samples)))
         count = max(1, math.ceil((frames - _OVERLAP) / (_WINDOW - _OVERLAP)))
         starts = np.linspace(0, max(0, frames - _WINDOW), count).astype(int).tolist()
         edges = [0, *((a + b + _WINDOW) // 2 for a, b in itertools.pairwise(starts)), frames]

@@ -89,7 +89,7 @@ def read_weights(folder: Path, options: wav2vec2.Options, *, head: bool = True) 
     """Returns the parameters of `wav2vec2.Wav2Vec2(options)`; with `head`, its CTC head's too."""
     with bert_checkpoints.opened_weights(folder, _RENAMED) as stored:
 
-        def convolution(name: str) -> dict[str, np.ndarray]:
+        def dense(name: str) -> dict[str, np.ndarray]:
             weight = stored[f"{name}.weight"]  # [out, in] or [out, in, taps]
             bias = stored.get(f"{name}.bias", np.zeros(len(weight), np.float32))
             return {"kernel": weight.T.reshape(-1, len(weight)), "bias": bias}
@@ -100,14 +100,18 @@ def read_weights(folder: Path, options: wav2vec2.Options, *, head: bool = True) 
         kernel = weight.reshape(options.position_groups, -1, *weight.shape[1:]).swapaxes(1, 3)
         params = {
             "projection_norm": bert_checkpoints.norm_params(stored, "feature_projection"),
-            "projection": convolution("feature_projection.projection"),
+            "projection": dense("feature_projection.projection"),
             "positions": {"kernel": kernel, "bias": stored[f"{at}.bias"]},
             "norm": bert_checkpoints.norm_params(stored, "encoder"),
             **bert_checkpoints.layer_params(stored, options.transformer.layers),
         }
+        params["convolutions"] = {}
         for index in range(len(options.convolutions)):
             at = f"feature_extractor.conv_layers.{index}"
-            params[f"convolution_{index}"] = convolution(f"{at}.conv")
+            layer = dense(f"{at}.conv")
             if index == 0 or not options.group_norm:
-                params[f"norm_{index}"] = bert_checkpoints.norm_params(stored, at)
-        return params | ({"head": convolution("lm_head")} if head else {})
+                layer |= {
+                    f"norm_{k}": v for k, v in bert_checkpoints.norm_params(stored, at).items()
+                }
+            params["convolutions"] |= {f"{name}_{index}": array for name, array in layer.items()}
+        return params | ({"head": dense("lm_head")} if head else {})

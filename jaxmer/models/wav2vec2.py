@@ -7,9 +7,11 @@ import dataclasses
 import math
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxmer.backend import full_precision
 from jaxmer.models import bert
 from jaxmer.models.rnn import Sequences
 
@@ -18,6 +20,7 @@ RATE = 16_000
 Samples = Float[Array, "batch samples"]
 
 _EPSILON = 1e-5  # Of the convolutions' norms.
+_BLOCK = 50  # Frames.
 _INIT = nn.initializers.normal(0.02)
 
 
@@ -42,6 +45,9 @@ class Options:
             frames = (frames - 1) * stride + taps
         return frames
 
+    def frames(self, samples: int) -> int:
+        return (samples - self.samples(1)) // self.hop + 1
+
 
 def _patches(x: Array, taps: int, stride: int = 1) -> Array:
     """Each run of `taps` frames as one row: `[..., time, width]` to `[..., runs, taps * width]`."""
@@ -49,21 +55,56 @@ def _patches(x: Array, taps: int, stride: int = 1) -> Array:
     return jnp.concatenate([x[..., tap : last + tap : stride, :] for tap in range(taps)], -1)
 
 
-class Convolution(nn.Module):
-    """A strided convolution with no padding. Its kernel is `[taps * inputs, channels]`."""
+def _product(x: Array, kernel: Array, dtype: str) -> Array:
+    flat = x.reshape(-1, x.shape[-1]).astype(dtype)
+    product = jnp.dot(flat, kernel.astype(dtype), preferred_element_type=jnp.float32)
+    return product.reshape(*x.shape[:-1], -1)
 
-    channels: int
-    taps: int = 1
-    stride: int = 1
-    dtype: str = "float32"
+
+class FeatureEncoder(nn.Module):
+    """The strided convolutions. Each kernel is `[taps * inputs, channels]`.
+
+    Their first output is 100 times the size of the audio, so they run on a second at a time. The
+    group norm's statistics over the whole input follow from the covariance of its patches.
+    """
+
+    options: Options
 
     @nn.compact
-    def __call__(self, x: Sequences) -> Sequences:
-        x = _patches(x.astype(self.dtype), self.taps, self.stride)
-        kernel = self.param("kernel", _INIT, (x.shape[-1], self.channels)).astype(self.dtype)
-        product = jnp.dot(x.reshape(-1, x.shape[-1]), kernel, preferred_element_type=jnp.float32)
-        bias = self.param("bias", nn.initializers.zeros, (self.channels,))
-        return (product + bias).reshape(*x.shape[:2], -1)
+    def __call__(self, audio: Samples) -> Sequences:
+        options, layers, inputs = self.options, [], 1
+        for index, (channels, taps, _) in enumerate(options.convolutions):
+            shapes = {"kernel": (taps * inputs, channels), "bias": (channels,)}
+            if index == 0 or not options.group_norm:
+                shapes |= {"norm_scale": (channels,), "norm_bias": (channels,)}
+            layers.append({k: self.param(f"{k}_{index}", _INIT, v) for k, v in shapes.items()})
+            inputs = channels
+        if options.group_norm:  # A group for each channel.
+            first, patches = layers[0], _patches(audio[..., None], *options.convolutions[0][1:])
+            mean = patches.mean(1, keepdims=True)
+            with full_precision():
+                covariance = (patches - mean).mT @ (patches - mean) / patches.shape[1]
+                variance = (covariance @ first["kernel"] * first["kernel"]).sum(1, keepdims=True)
+                statistics = mean @ first["kernel"] + first["bias"], jnp.maximum(variance, 0)
+
+        def encode(start: Array) -> Array:
+            x = jax.lax.dynamic_slice_in_dim(padded, start, options.samples(_BLOCK), 1)[..., None]
+            for index, (_, taps, stride) in enumerate(options.convolutions):
+                layer = layers[index]
+                dtype = options.transformer.dtype if index else "float32"  # Samples need more bits.
+                x = _product(_patches(x.astype(dtype), taps, stride), layer["kernel"], dtype)
+                x += layer["bias"]
+                if "norm_scale" in layer:
+                    mean, variance = statistics if options.group_norm else (None, None)
+                    x = nn.standardize(x, mean=mean, variance=variance, epsilon=_EPSILON)
+                    x = x * layer["norm_scale"] + layer["norm_bias"]
+                x = nn.gelu(x, approximate=False)
+            return x
+
+        frames = options.frames(audio.shape[1])
+        padded = jnp.pad(audio, ((0, 0), (0, _BLOCK * options.hop)))
+        blocks = jax.lax.map(encode, jnp.arange(0, frames, _BLOCK) * options.hop)
+        return blocks.swapaxes(0, 1).reshape(len(audio), -1, inputs)[:, :frames]
 
 
 class PositionalConvolution(nn.Module):
@@ -102,17 +143,9 @@ class Wav2Vec2(nn.Module):
         options, layers = self.options, self.options.transformer
         if options.standardise:
             audio = nn.standardize(audio, epsilon=1e-7, algorithm="stable")
-        x = audio[..., None]
-        for index, shape in enumerate(options.convolutions):
-            dtype = layers.dtype if index else "float32"  # 8 bits are too few for samples.
-            x = Convolution(*shape, dtype, name=f"convolution_{index}")(x)
-            if not options.group_norm:
-                x = nn.LayerNorm(_EPSILON, name=f"norm_{index}")(x)
-            elif index == 0:  # A group for each channel.
-                x = nn.InstanceNorm(_EPSILON, name="norm_0")(x)
-            x = nn.gelu(x, approximate=False)
+        x = FeatureEncoder(options, name="convolutions")(audio)
         x = nn.LayerNorm(layers.epsilon, name="projection_norm")(x)
-        x = Convolution(layers.width, dtype=layers.dtype, name="projection")(x)
+        x = nn.Dense(layers.width, name="projection")(x)
         positions = PositionalConvolution(
             layers.positions, options.position_groups, layers.dtype, name="positions"
         )
@@ -127,4 +160,4 @@ class Wav2Vec2(nn.Module):
     @nn.compact
     def emissions(self, audio: Samples) -> Float[Array, "batch frames tokens"]:
         """Returns each token's log-probability in each frame."""
-        return nn.log_softmax(Convolution(self.options.tokens, name="head")(self(audio)[-1]))
+        return nn.log_softmax(nn.Dense(self.options.tokens, name="head")(self(audio)[-1]))
