@@ -21,14 +21,14 @@ import numpy as np
 import soxr
 from absl import app, flags
 
+from benchmarks.intervals import with_interval
 from jaxmer.datasets import corpora, tokens
 from jaxmer.features import chord_recognition, transcription
-from jaxmer.metrics import scores
 from jaxmer.models import crema
 from jaxmer.music import chords, synthesiser
 from jaxmer.readers import audio, files
 from jaxmer.readers.tables import label_tables
-from jaxmer.reports.tables import Table, percent
+from jaxmer.reports.tables import Table
 
 _SONGS = flags.DEFINE_integer("songs", 100, "How many progressions to render.", lower_bound=2)
 _HALF = flags.DEFINE_integer("half", 1, "Of the corpus.", lower_bound=0, upper_bound=1)
@@ -84,13 +84,6 @@ def chord_scores(
     return [result[name] for name in _SCORES]
 
 
-def _with_interval(rows: np.ndarray) -> str:
-    """The sum of the first column over that of the second, with a bootstrap over rows."""
-    draws = rows[np.random.default_rng(0).integers(len(rows), size=(2_000, len(rows)))].sum(1)
-    low, high = map(percent, scores.interval(draws[:, 0] / draws[:, 1]))
-    return f"{percent(rows[:, 0].sum() / rows[:, 1].sum())} [{low}, {high}]"
-
-
 def study_chords() -> Table:
     folder = corpora.locate(corpora.get("billboard"))
     paths = np.array_split(sorted(folder.rglob("salami_chords.txt")), 2)[_HALF.value]
@@ -107,7 +100,7 @@ def study_chords() -> Table:
         for name, spans in methods.items():
             results.setdefault(name, []).append(chord_scores(spans, intervals, labels))
     rows = [
-        [name, *(_with_interval(np.stack([x, np.ones_like(x)], 1)) for x in np.transpose(found))]
+        [name, *(with_interval(np.stack([x, np.ones_like(x)], 1)) for x in np.transpose(found))]
         for name, found in results.items()
     ]
     return Table("Synthetic songs: share of the time with the right chord", ["", *_SCORES], rows)
@@ -166,7 +159,7 @@ def study_records() -> Table:
             (np.lib.stride_tricks.sliding_window_view(song, len(clip)) == clip).mean(1).max()
             for clip, song in zip(heard, songs, strict=True)
         ]
-        rows.append([name, _with_interval(np.stack([best, np.ones_like(best)], 1))])
+        rows.append([name, with_interval(np.stack([best, np.ones_like(best)], 1))])
     title = f"{len(heard)} real clips: share of the time with the transcription's chord"
     return Table(title, ["", "majmin"], rows)
 
@@ -202,7 +195,7 @@ def study_words() -> Table:
         timing.append([sum(placed), len(placed)])
     bands = sorted(corpora.locate(corpora.get("mir1k")).glob("*/accompaniment.*"))[4::8]
     invented = sum(map(bool, transcriber.transcribe_files(bands)))
-    row = [*(_with_interval(np.array(x)) for x in (errors, timing)), f"{invented} of {len(bands)}"]
+    row = [*(with_interval(np.array(x)) for x in (errors, timing)), f"{invented} of {len(bands)}"]
     header = ["Word error rate", "Lines transcribed in their place", "Instrumentals with words"]
     return Table(_MODEL.value, header, [row], names=0)
 

@@ -45,6 +45,8 @@ _LEAST_MARGIN = 1.1  # Divided by the root of the number of tokens passed.
 _CLEAR_MARGIN = 0.3  # For each token.
 _EXPECTED, _WRITTEN, _REPEATED, _SWITCH = 0.4, 0.2, -0.05, 15.0  # See `_supported`.
 
+_CONFIDENCE = 2.7, -1.1  # A logistic regression of "starts within 1 s" on the score of a token.
+
 
 Spelling = list[list[int]]
 """The letters of each word of a line, as columns of the scores. Punctuation has none."""
@@ -64,7 +66,7 @@ class Line:
         text: As written.
         start: In seconds.
         end: In seconds.
-        confidence: From 0 to 1, how well the sound there matches its letters.
+        confidence: An estimate of the probability that `start` is right to a second.
         words: Those of `text.split()`. In a sung line, one that has no letters or is cut off by
             an end of the recording has no length.
         repeats: The line again, for each other time that it is sung, in order of time.
@@ -264,7 +266,7 @@ def decode(model: AcousticModel, emissions: np.ndarray, texts: Sequence[str]) ->
         for each in (path.tokens, path.gains, null.gains)
     )
     ranks = np.cumsum([any(line) for line in spelled])[[at for _, at, _ in path.passes]]
-    confidences = scipy.special.expit((3 * gains + 0 * null_gains) / counts - 1.5)
+    confidences = scipy.special.expit(_CONFIDENCE[0] * gains / counts + _CONFIDENCE[1])
     sung = []
     for number in _supported(ranks, gains - null_gains, counts):
         frames, at, words = path.passes[number]

@@ -20,7 +20,7 @@ from jaxmer.readers import audio
 Progress = Callable[[float, float], object]
 """Is told the seconds of the recording that are done, and its length."""
 
-_WINDOW, _OVERLAP = 550, 50  # In frames of 20 ms. The overlap is the least.
+WINDOW, _OVERLAP = 550, 50  # In frames of 20 ms. The overlap is the least.
 _ACCELERATOR_BATCH = 8
 _CACHE_FORMAT = 1
 
@@ -28,6 +28,12 @@ _CACHE_FORMAT = 1
 @functools.partial(jax.jit, static_argnums=0)
 def _emissions(options: wav2vec2.Options, params: Any, windows: jax.Array) -> Any:
     return wav2vec2.Wav2Vec2(options).apply({"params": params}, windows, method="emissions")
+
+
+def window_starts(frames: int) -> list[int]:
+    """The first frame of each of the fewest windows that cover so many frames, at even steps."""
+    count = max(1, math.ceil((frames - _OVERLAP) / (WINDOW - _OVERLAP)))
+    return list(map(int, np.linspace(0, max(0, frames - WINDOW), count)))
 
 
 class AcousticModel:
@@ -69,11 +75,10 @@ class AcousticModel:
         and two windows meet in the middle of their overlap. A shorter recording is looped, which
         keeps the statistics that the network normalises by.
         """
-        hop, size = self.options.hop, self.options.samples(_WINDOW)
+        hop, size = self.options.hop, self.options.samples(WINDOW)
         frames = max(1, self.options.frames(len(samples)))
-        count = max(1, math.ceil((frames - _OVERLAP) / (_WINDOW - _OVERLAP)))
-        starts = np.linspace(0, max(0, frames - _WINDOW), count).astype(int).tolist()
-        edges = [0, *((a + b + _WINDOW) // 2 for a, b in itertools.pairwise(starts)), frames]
+        starts = window_starts(frames)
+        edges = [0, *((a + b + WINDOW) // 2 for a, b in itertools.pairwise(starts)), frames]
         sound = samples if len(samples) >= size else np.resize(samples, size)
         rows = 1 if jax.default_backend() == "cpu" else _ACCELERATOR_BATCH
         found = caches.cached_each(
@@ -93,7 +98,7 @@ class AcousticModel:
     def _run(self, windows: list[np.ndarray], rows: int) -> np.ndarray:
         batch = np.resize(np.stack(windows), (rows, len(windows[0])))
         silent = np.abs(batch).max(1) < audio.SILENCE
-        found = np.full((rows, _WINDOW, self.options.tokens), -30, np.float16)
+        found = np.full((rows, WINDOW, self.options.tokens), -30, np.float16)
         found[..., self.blank] = 0
         if not silent.all():
             found[~silent] = np.asarray(_emissions(self.options, self.params, batch))[~silent]

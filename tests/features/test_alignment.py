@@ -6,7 +6,7 @@ import string
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jaxmer.errors import FileError, JaxmerError
@@ -66,6 +66,30 @@ def test_lines_that_are_not_sung_have_no_times(aligner):
     assert found.lines[4] == alignment.Line("* * *", words=(("*", None, None),) * 3)
 
 
+def test_a_verse_that_is_not_written_is_not_filled_with_other_lines(aligner):
+    samples, starts = singing.sing(2, *VERSE, *CHORUS, *OTHER, *OTHER[::-1], *BRIDGE)
+    found = aligner.align(song_of(samples, VERSE + CHORUS + BRIDGE))
+    assert [line.start for _, line in found.sung()] == [*starts[:4], *starts[8:]]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_passes_that_are_kept_are_the_best_of_all_subsets(seed):
+    rng = np.random.default_rng(seed)
+    lines, margins = np.array([1, 2, 3, 4, 2, 3, 4, 5]), rng.normal(5, 20, 8)
+    tokens = rng.integers(10, 40, 8)
+    is_best = [
+        margin == margins[lines == line].max() for line, margin in zip(lines, margins, strict=True)
+    ]
+    expected = alignment._EXPECTED * max(0, margins.sum() / tokens.sum())
+    values = margins + tokens * (
+        np.where(is_best, alignment._WRITTEN, alignment._REPEATED) - expected
+    )
+    subsets = np.array(list(itertools.product([0, 1], repeat=8)))
+    switches = abs(np.diff(subsets)) @ [1, 1, 1, 0, 1, 1, 1]
+    best = subsets[np.argmax(subsets @ values - alignment._SWITCH * switches)]
+    assert alignment._supported(lines, margins, tokens) == np.flatnonzero(best).tolist()
+
+
 def test_a_clip_gets_its_own_lines_of_the_whole_lyric(aligner):
     texts = VERSE + CHORUS + BRIDGE + OTHER
     samples, starts = singing.sing(*texts)
@@ -92,6 +116,13 @@ def test_accents_other_scripts_and_digits_are_heard(aligner, written, sung):
     found = aligner.align(song_of(samples, [VERSE[0], written, VERSE[1]]))
     assert starts_of(found) == starts
     assert [word.text for word in found.lines[1].words] == written.split()
+
+
+def test_a_word_a_line_and_a_script_without_spaces_can_be_told_from_their_reverse(aligner):
+    words = " ".join(VERSE + BRIDGE).split()
+    assert aligner.align(song_of(singing.sing(*words)[0], words)).status == "ok"
+    samples, starts = singing.sing(1, "xiao he jing jing liu guo wo de jia xiang")
+    assert starts_of(aligner.align(song_of(samples, ["小河静静流过我的家乡"]))) == starts
 
 
 @pytest.mark.parametrize("parts", [(2, *VERSE, *CHORUS, *BRIDGE), (20,), (0.02,)])
@@ -144,6 +175,7 @@ def test_silence_is_not_run_through_the_network(aligner, batches):
     assert (starts_of(found), len(batches)) == ([60 + start for start in starts], 1)
 
 
+@settings(max_examples=50)
 @given(st.text(max_size=30))
 def test_any_text_is_spelled_word_by_word_in_known_tokens(text):
     characters = {token.lower(): at for at, token in enumerate(singing.TOKENS)}

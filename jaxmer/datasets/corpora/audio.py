@@ -163,6 +163,17 @@ def _if_recorded(song: Song) -> Song | FileError:
     return song if song.audio else files.NoInput(song, "no audio for this label", repr(song.id))
 
 
+@register(
+    "files",
+    homepage="https://github.com/UltraStar-Deluxe/songs",
+    license="CC BY-NC 3.0 and CC BY-NC-SA 2.5.",
+    citation="Songs by J. Coulton and S. Dunston, timed by the volunteers of UltraStar Deluxe.",
+)
+def ultrastar(folder: Path) -> Iterator[Path]:
+    """Whole English songs, each beside a table of the timed lines of its karaoke chart."""
+    return filter(audio.is_audio, files.walk(folder))
+
+
 def _named(listed: list[Path], ending: str) -> Path | None:
     return next((file for file in listed if file.name.endswith(ending)), None)
 
