@@ -176,7 +176,7 @@ def test_faults_in_naming_corpora_are_refused(register, tmp_path):
     register("bare", [song(n, f"b{n}", "", label="") for n in range(12)])
     for corpus, changes, message in [
         ("one,bare", {}, "no lyrics of bare have both words and a label"),
-        ("one,bare", {"path": str(tmp_path)}, "several corpora or --config.data.path"),
+        ("one", {"cross_corpus": True}, "needs two corpora or more"),
         ("", {"test_corpora": "one"}, "another corpus to learn from"),
     ]:
         with pytest.raises(jaxmer.JaxmerError, match=message):
