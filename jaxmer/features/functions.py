@@ -20,6 +20,8 @@ from jaxmer.errors import FileError
 from jaxmer.readers import feature_files
 
 _WEIGHTS = (".safetensors", ".bin", ".pt", ".pth", ".ckpt", ".onnx", ".h5", ".npy", ".npz")
+# Many checkpoints lack these, so transformers draws them anew on each load.
+_OFTEN_RANDOM = ("masked_spec_embed", "pooler.dense.weight", "pooler.dense.bias")
 _INSTALLED = (
     *(sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()),
     str(Path(__file__).parents[1]) + os.sep,
@@ -108,7 +110,8 @@ def _parts(value: Any) -> list[Any]:
         return [hashlib.sha256(_as_array(value).tobytes()).digest()]
     fields = getattr(value, "__dict__", {})
     if hasattr(value, "state_dict"):  # A PyTorch module.
-        return [type(value), value.state_dict(), fields.get("training")]
+        weights = {k: v for k, v in value.state_dict().items() if not k.endswith(_OFTEN_RANDOM)}
+        return [type(value), weights, fields.get("training")]
     if type(value).__module__ in ("__main__", "<run_path>", "types"):
         return [type(value), fields]
     plain = {k: v for k, v in fields.items() if isinstance(v, str | int | float) and k[0] != "_"}

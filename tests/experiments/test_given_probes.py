@@ -155,7 +155,8 @@ def test_the_hugging_face_example(tmp_path, cli):
     sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
     sizes |= {"intermediate_size": 16, "conv_dim": [8] * 7, "feat_extract_norm": "layer"}
     model = transformers.Wav2Vec2Model(transformers.Wav2Vec2Config(**sizes)).eval()
-    model.save_pretrained(tmp_path / "tiny")
+    weights = {k: v for k, v in model.state_dict().items() if k != "masked_spec_embed"}
+    model.save_pretrained(tmp_path / "tiny", state_dict=weights)  # As wav2vec2-base-960h is.
     transformers.Wav2Vec2FeatureExtractor().save_pretrained(tmp_path / "tiny")
     source = (ROOT / "examples/hugging_face_features.py").read_text()
     assert len(source.splitlines()) < 30
