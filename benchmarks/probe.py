@@ -33,7 +33,7 @@ def write_data(folder: Path, clips: int, width: int) -> None:
     artists = rng.integers(clips // _CLIPS_AN_ARTIST, size=clips)
     latent = rng.normal(size=(clips, width)) + rng.normal(size=(clips, width))[artists]
     latent /= np.sqrt(np.arange(1, width + 1))
-    vectors = np.float32(latent @ np.linalg.qr(rng.normal(size=(width, width)))[0])
+    vectors = (latent @ np.linalg.qr(rng.normal(size=(width, width)))[0]).astype(np.float32)
     values = latent @ rng.normal(size=(width, 2))
     values = (values / values.std(0) + rng.normal(0, 0.7, (clips, 2))).round(3)
     classes = np.array(["sad", "angry", "relaxed", "happy"])[(values > 0) @ [2, 1]]

@@ -345,7 +345,8 @@ def _without_missing_audio(found: Iterable[Song | FileError], target: str) -> la
         elif isinstance(each, Song):
             lost = [x for x in each.own_files if audio.is_audio(x) and not files.exists(x)]
             kept = tuple(file for file in each.files if file not in lost)
-            yield dataclasses.replace(each, files=kept, audio=None) if lost else each
+            named = {"id": str(lost[0]), **each.columns} if lost else {}  # Features may go by it.
+            yield dataclasses.replace(each, files=kept, audio=None, columns=named) if lost else each
         else:
             yield each
     yield from unlabelled.values()

@@ -130,8 +130,10 @@ def test_a_changed_file_is_noticed_and_the_workdir_needs_none(tmp_path):
 
 
 @pytest.mark.slow
-def test_files_stand_side_by_side_and_are_fused(tmp_path):
-    found = train(tmp_path, "fusion.py", features=f"{tmp_path}/noise.npz,mert={tmp_path}/good.npz")
+@pytest.mark.parametrize("target", ["emotion", "multi_label"])
+def test_files_stand_side_by_side_and_are_fused(target, tmp_path):
+    features = f"{tmp_path}/noise.npz,mert={tmp_path}/good.npz"
+    found = train(tmp_path, "fusion.py", features=features, target=target)
     assert list(found["results"]) == ["majority", "noise", "mert", "noise+mert"]
     assert found["results"]["noise+mert"]["auc"] > 0.95 > found["results"]["noise"]["auc"]
     jaxmer.export(tmp_path / "w", tmp_path / "m")

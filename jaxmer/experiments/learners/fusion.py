@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import scipy.special
 from sklearn.preprocessing import StandardScaler
 
 from jaxmer import settings, storage
@@ -46,10 +45,12 @@ class ChordModel(Learner):
             dataset, objective = self.dataset, self.objective(fold)
             rows = dataset.rows("train", fold)
             features, labels = self.features(dataset)[rows], dataset.labels[rows]
-            if isinstance(objective, Regression):
+            if dataset.target.kind != "classes":
                 groups = dataset.column("group")[rows]
                 kernel, bias, *_ = probes.fit(features, labels, groups, objective)
-                return np.vstack([kernel * objective.deviation, objective.interpret(bias)])
+                if isinstance(objective, Regression):
+                    kernel, bias = kernel * objective.deviation, objective.interpret(bias)
+                return np.vstack([kernel, bias])
             # Shares are not scaled: a rare one would get a vast weight.
             scaler, balances = StandardScaler(with_std=False), [self.config.train.class_weights]
             logistic = linear.Logistic(
@@ -61,9 +62,7 @@ class ChordModel(Learner):
 
     def predict(self, fold: int, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
         found = self.features(dataset)[rows] @ self.affine(fold)[:-1] + self.affine(fold)[-1]
-        return np.asarray(
-            found if dataset.target.is_regression else scipy.special.softmax(found, 1)
-        )
+        return found if dataset.target.is_regression else self.objective(fold).interpret(found)
 
     def export(self, fold: int, out: storage.Place, results: Callable[[], Results] | None) -> None:
         weights = self.affine(fold)
@@ -73,7 +72,8 @@ class ChordModel(Learner):
 def models(context: Context) -> list["Fusion"]:
     """A model of each of `data.modalities` and `data.forms`, and a row for each set of them."""
     data = context.config.data
-    targets = tuple(name for name in TARGETS if name != MULTI_LABEL)
+    # `predict` cannot run a pool of several labels, which matters only if there could be an export.
+    targets = tuple(name for name in TARGETS if name != MULTI_LABEL or data.features)
     settings.require(context.config, {"data.target": targets})
     for name, known in (("modalities", (*INPUTS, "features")), ("forms", tuple(_MEMBER_OF_FORM))):
         if not (named := settings.split_names(data[name])) or not set(named) <= set(known):
@@ -103,8 +103,8 @@ def models(context: Context) -> list["Fusion"]:
 class Fusion(Learner):
     """Pools some members' opinions, with weights that are fitted on their held-out outputs.
 
-    An opinion is a member's log-probabilities of classes, or its ratings. A pool of one member
-    calibrates it.
+    An opinion is a member's log-probabilities of classes, its probabilities of labels, or its
+    ratings. A pool of one member calibrates it.
     """
 
     def __init__(
@@ -125,11 +125,13 @@ class Fusion(Learner):
         forms = {"audio": "mixture"} if "vocals" in self._everyone else {}
         title = " + ".join(forms.get(name, name) for name in self.members).capitalize()
         first, *others = self.parts
-        return title if others else f"{title}: {getattr(first, 'model_title', first.title)}"
+        if others or self._given:
+            return title if others else first.title
+        return f"{title}: {getattr(first, 'model_title', first.title)}"
 
     def _opinions(self, outputs: Callable[[Learner], np.ndarray]) -> dict[str, np.ndarray]:
         found = {name: outputs(member) for name, member in self.members.items()}
-        if self.dataset.target.is_regression:
+        if self.dataset.target.kind != "classes":
             return found
         return {name: np.log(each.clip(np.finfo(float).tiny)) for name, each in found.items()}
 
@@ -139,7 +141,7 @@ class Fusion(Learner):
 
         def fit(fold: int) -> pools.Rule:
             opinions, dataset = self._opinions(lambda m: m.held_out_for_all(fold)), self.dataset
-            if not dataset.target.is_regression:
+            if dataset.target.kind == "classes":
                 return pools.LogOpinionPool.fit(opinions, dataset.labels)
             mean = folds.constant(dataset, dataset.rows("train", fold))
             return pools.LinearPool.fit(opinions, dataset.labels, mean.tolist())
@@ -148,7 +150,9 @@ class Fusion(Learner):
 
     def _pooled(self, fold: int, outputs: Callable[[Learner], np.ndarray]) -> np.ndarray:
         pooled = self.rule(fold).pool(self._opinions(outputs))
-        return pooled if self.dataset.target.is_regression else np.exp(pooled)
+        if self.dataset.target.kind == "classes":
+            return np.exp(pooled)
+        return pooled if self.dataset.target.is_regression else pooled.clip(0, 1)
 
     def predict(self, fold: int, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
         return self._pooled(fold, lambda member: member.predict_for_all(fold, dataset, rows)[rows])
@@ -188,7 +192,7 @@ class Fusion(Learner):
     def precedence(self, fold: int) -> float | None:
         """`predict` cannot make given features, so no pool of them is exported."""
         if not self._given:
-            return 0.0
+            return None if self.dataset.target.kind == "multi_label" else 0.0
         is_alone = not self.parts[1:] and self.is_trained(fold)
         return self.parts[0].precedence(fold) if is_alone else None
 

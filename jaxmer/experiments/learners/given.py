@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
@@ -96,11 +97,14 @@ class GivenProbe(LinearProbe):
         layer, objective = self.dense_layer(fold), self.objective(fold)
         if isinstance(objective, objectives.Regression):
             kernel, bias = layer["kernel"] * objective.deviation, objective.interpret(layer["bias"])
-            layer = {"kernel": np.float32(kernel), "bias": np.float32(bias)}
-        arrays = {name: np.ascontiguousarray(array) for name, array in layer.items()}
+            layer = {"kernel": kernel, "bias": bias}
+        arrays = {name: np.ascontiguousarray(array, np.float32) for name, array in layer.items()}
         storage.write_bytes(out / exports.WEIGHTS, safetensors.numpy.save(arrays))
-        target, width = self.dataset.target, len(layer["kernel"])
-        about = {"model": "probe", "features": self._input, "target": vars(target)}
-        values = {"title": self.title, "width": width, "weights": exports.WEIGHTS, **about}
-        card = report.card("probe.md", results, self.dataset.summary, **values)
+        about = {"model": "probe", "features": self._input, "target": vars(self.dataset.target)}
+        values: dict[str, Any] = {
+            "width": len(layer["kernel"]),
+            "weights": exports.WEIGHTS,
+            **about,
+        }
+        card = report.card("probe.md", results, self.dataset.summary, title=self.title, **values)
         exports.finish(out, self.context.about | about, card)
