@@ -5,6 +5,7 @@ import concurrent.futures
 import dataclasses
 import itertools
 import math
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
