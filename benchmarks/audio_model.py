@@ -7,6 +7,7 @@ It needs the corpora, and takes its features from the cache that the runs filled
 """
 
 import collections
+import dataclasses
 import functools
 import sys
 from collections.abc import Callable, Mapping
@@ -18,15 +19,16 @@ import numpy as np
 import scipy.special
 
 from jaxmer import settings, storage
-from jaxmer.datasets import corpora
+from jaxmer.datasets import corpora, songs
 from jaxmer.experiments import supervised
 from jaxmer.features import degradations
-from jaxmer.inference import sound_model
+from jaxmer.inference import pools, sound_model
 from jaxmer.metrics import scores, significance
 from jaxmer.metrics.predictions import Predictions, Target
 from jaxmer.models import sound_network
 from jaxmer.models.musicnn import RATE
 from jaxmer.music.emotions import DIMENSIONS, QUADRANTS, SIGNS
+from jaxmer.music.songs import Song
 from jaxmer.readers import audio, files
 from jaxmer.reports import prediction_files
 from jaxmer.reports.tables import Table, difference, percent, with_interval
@@ -90,8 +92,8 @@ def left_out(runs: Path) -> Table:
     """The one valence and arousal that `predict` gives, with and without each corpus."""
     model, cells = _learner(runs / "audio"), []
     by_fold = _by_fold(model, model.joined).valence_arousal
-    for role, titles in (("quadrants", {"auc": "AUC"}), ("ratings", {"pearson": "r", "r2": "R²"})):
-        head = model.heads[role]
+    for head in model.heads.values():
+        key, title = ("pearson", "r") if head.dataset.target.is_regression else ("auc", "AUC")
         rows = np.flatnonzero(_own(head))
         apart = model.outputs(_without_artists(model, rows), rows).valence_arousal
         found = {
@@ -101,20 +103,14 @@ def left_out(runs: Path) -> Table:
         summaries = {how: scores.summarise(each) for how, each in found.items()}
         cells += [
             [head.context.head, how, title, *(with_interval(s, f"{key}_{d}") for d in DIMENSIONS)]
-            for key, title in titles.items()
             for how, s in summaries.items()
         ]
     header = ["Corpus", "Trained on", "Score", "Valence", "Arousal"]
     return Table("The valence and arousal that `predict` gives", header, cells, names=3)
 
 
-def _agreement(found: sound_network.Outputs) -> float:
-    nearest = (found.valence_arousal @ np.transpose(SIGNS)).argmax(1)
-    return float(np.mean(nearest == found.quadrants.argmax(1)))
-
-
 def shape(runs: Path) -> Table:
-    """How the values lie, whether they agree with the quadrants, and how good the embedding is."""
+    """How the values lie, how well they are calibrated, and how good the embedding is."""
     model, shared = _learner(runs / "audio"), []
     found, panda = _by_fold(model, model.joined), model.heads["quadrants"].dataset
     for fold in range(panda.summary.folds):  # Each fold's model has a space of its own.
@@ -125,10 +121,14 @@ def shape(runs: Path) -> Table:
         shared += list((panda.labels[nearest] == panda.labels[rows, None]).mean(1))
     values, alike = found.valence_arousal, np.mean(shared)
     figures = {
-        "Valence and arousal lie in the likeliest quadrant": f"{_agreement(found):.1%}",
         "A `panda4q` clip's five nearest by other artists share its quadrant": f"{alike:.1%}",
-        "Correlation of valence with arousal": f"{np.corrcoef(values.T)[0, 1]:.2f}",
     }
+    rows = np.flatnonzero(panda.labels >= 0)
+    truth = model.values[rows] @ np.transpose(SIGNS)
+    right = np.mean(found.quadrants[rows].argmax(1) == truth.argmax(1))
+    sure = found.quadrants[rows].max(1).mean()
+    figures["On `panda4q`, the likeliest quadrant's mean probability"] = f"{sure:.1%}"
+    figures["How often it is right"] = f"{right:.1%}"
     for name, (low, high) in zip(DIMENSIONS, np.quantile(values, [0.01, 0.99], 0).T, strict=True):
         figures[f"The middle 98% of {name}"] = f"{low:.2f} to {high:.2f}"
     return Table("Held-out clips", ["Figure", "Value"], list(figures.items()))
@@ -147,7 +147,7 @@ def steadiness(runs: Path) -> Table:
         rows = {path.stem: row for row, path in paths.items()}
         originals = {rows[file.stem]: file for file in files.walk(folder) if audio.is_audio(file)}
     variables = model.frozen_variables() | _without_artists(model, np.array(list(originals)))
-    network = sound_model.SoundModel(variables, model.config.mood.least_music)
+    network = sound_model.SoundModel(variables, model.export_record)
 
     def scored(sounds: list[np.ndarray]) -> np.ndarray:
         """Valence, arousal and the quadrants' probabilities; NaN for no answer."""
@@ -205,44 +205,73 @@ def choices(runs: Path) -> Table:
 
     changes: dict[str, Mapping[str, Any]] = {
         "None": {},
-        "Each corpus alone": {"kernel.corpus_weights": "deam=0.45,mirex_like=0.5"},
-        "MSD's weights, without MTT's": without(2, 3),
-        "MTT's weights, without MSD's": without(0, 1),
-        "No harmony or pulse": without(4, 5),
+        "No harmony": without(2),
+        "No pulse": without(3),
         "No shrinking against codecs": {"kernel.codec_shrinkage": 0.0},
-        "The values are the ratings alone": {"mood.corner_share": 0.0},
-        "The values are half the quadrants'": {"mood.corner_share": 0.5},
+        "Valence also from `deam`": {"mood.valence_weights": "deam=0.5, mirex_like=0.2"},
+        "Arousal from `panda4q` alone": {"mood.arousal_weights": "deam=0, mirex_like=0"},
     }
     cells, usual = [], settings.flatten(config)
     for title, change in changes.items():
         settings.override(config, change)
         found = _by_fold(model, lambda fold: _fitted(model, whole.folds[fold] != "test", fold))
         settings.override(config, {key: usual[key] for key in change})
-        cells.append([title, *_headlines(model, found), percent(_agreement(found))])
-    header = ["Change", "panda4q macro-F1", "deam R² valence", "arousal", "mirex_like macro-F1"]
-    return Table("What each choice is worth", [*header, "deam r of valence", "Agreeing"], cells)
+        cells.append([title, *_headlines(model, found)])
+    header = ["Change", "panda4q macro-F1", "AUC of valence", "among calm clips"]
+    header += ["deam r of arousal", "r of valence with arousal"]
+    return Table("What each choice is worth", header, cells)
 
 
 def _headlines(model: Any, found: sound_network.Outputs) -> list[str]:
-    def measure(role: str, outputs: Any) -> Mapping[str, float]:
+    def values(role: str) -> Predictions:
         head = model.heads[role]
-        dataset, rows = head.dataset, np.flatnonzero(_own(head))
-        if role == "ratings":
-            return scores.measure(head.scored(rows, outputs[rows], dataset.tested_in[rows]))
-        known = (dataset.column("id"), dataset.column("group"), dataset.tested_in, dataset.labels)
-        return scores.measure(Predictions(*known, outputs, dataset.target).select(rows))
+        rows = np.flatnonzero(_own(head))
+        return head.scored(rows, found.valence_arousal[rows], head.dataset.tested_in[rows])
 
-    names = model.heads["quadrants"].dataset.target.names
-    ratings = measure("ratings", found.ratings)
+    dataset, signs, ratings = model.dataset, values("quadrants"), values("ratings")
+    quadrants = found.quadrants[:, list(map(list(QUADRANTS).index, dataset.target.names))]
+    known = (dataset.column("id"), dataset.column("group"), dataset.tested_in, dataset.labels)
     figures = (
-        measure("quadrants", found.quadrants[:, list(map(list(QUADRANTS).index, names))])[
+        scores.measure(Predictions(*known, quadrants, dataset.target).select(_own(model)))[
             "macro_f1"
         ],
-        *(ratings[f"r2_{name}"] for name in DIMENSIONS),
-        measure("clusters", found.clusters)["macro_f1"],
-        measure("ratings", found.valence_arousal)["pearson_valence"],
+        scores.measure(signs)["auc_valence"],
+        scores.measure(signs.select(signs.labels[:, 1] == 0))["auc_valence"],
+        scores.measure(ratings)["pearson_arousal"],
+        np.corrcoef(ratings.outputs.T)[0, 1],
     )
     return list(map(percent, figures))
+
+
+def words(runs: Path) -> Table:
+    """The tags' AUC on `mirex_like`, from the sound alone and as `small` moves them."""
+    model = _learner(runs / "audio").heads["clusters"]
+    pool: Any = pools.load("small")
+    lyrics = {str(song.recording): song.lyrics for song in corpora.read("mirex_like")}
+    paths = model.dataset.column("path")
+    rows = np.flatnonzero([bool(lyrics.get(path)) for path in paths])
+    read = [songs.load(Song(path, lyrics=lyrics[path]))[0] for path in paths[rows]]
+    found = _by_fold(model, model.joined)
+    values = (mood.valence_arousal for mood in pool.score(read))
+    said = np.array([np.full(2, np.nan) if each is None else each[0] for each in values])
+    heard, logits = found.valence_arousal[rows], scipy.special.logit(found.tags[rows])
+    rule = pools.SignPool(**pool.record["pooling"])
+    shifts = (rule.pool({"audio": heard, "lyrics": said}) - heard) @ model.tag_slopes(found).T
+    labels = np.column_stack(list(model.tags.values()))[rows]
+    known = (labels == 1).any(0)
+    names = np.array(list(model.tags))[known].tolist()
+    alone = dataclasses.replace(
+        model.scored(rows, heard, model.dataset.tested_in[rows]),
+        labels=labels[:, known],
+        outputs=scipy.special.expit(logits[:, known]),
+        target=Target("multi_label", names),
+    )
+    both = alone.with_outputs(scipy.special.expit(logits + shifts)[:, known])
+    summaries = list(map(scores.summarise, (alone, both)))
+    keys = {"Mean": "auc"} | {name: f"auc_{name}" for name in names}
+    cells = [[name, *(with_interval(s, key) for s in summaries)] for name, key in keys.items()]
+    gain = difference(significance.paired_test([both], [alone])["auc"])
+    return Table(f"AUC on {len(rows)} songs; words add {gain}", ["Tag", "Sound", "Both"], cells)
 
 
 def pooling(runs: Path) -> Table:
@@ -267,7 +296,7 @@ def pooling(runs: Path) -> Table:
     return Table("The AUC for the rating's sign", header, cells, names=3)
 
 
-TABLES = {f.__name__: f for f in (left_out, shape, steadiness, refusals, choices, pooling)}
+TABLES = {f.__name__: f for f in (left_out, shape, steadiness, refusals, choices, words, pooling)}
 
 if __name__ == "__main__":
     for name in sys.argv[2:] or TABLES:

@@ -4,55 +4,94 @@
     jaxmer export --workdir=runs/shipped/music --out=runs/shipped/music/export
     jaxmer --config=configs/shipped/audio.py --workdir=runs/shipped/audio
 
-Most of its time, about 20 minutes of one core, goes to the features. In five folds by artist, the
-macro-F1 is 72.4 on `panda4q` and 48.5 on `mirex_like`. On `deam`, R² is .51 for valence and .56 for
-arousal. With the preset `alone`, each head learns only from its own corpus.
+Most of its time, about 10 minutes of one core, goes to the features. In five folds by artist, on
+`panda4q`, the macro-F1 is 73.2, the AUC of valence 90.6, and the tags' mean AUC 79.9. On `deam`,
+that corpus's own head has an r of .71 for valence and .74 for arousal.
 """
 
 from ml_collections import ConfigDict
 
 from jaxmer import settings
 
+_TAGS = {
+    "aggressive": "aggressive fierce hostile harsh confrontational thuggish visceral volatile",
+    "angry": "angry hostile outraged bitter aggressive fiery",
+    "bittersweet": "bittersweet poignant wistful autumnal plaintive yearning",
+    "calm": "calm peaceful soothing quiet relaxed gentle soft",
+    "cheerful": "cheerful happy bright carefree summery amiable good-natured",
+    "chill": "relaxed mellow laid-back smooth soothing hypnotic nocturnal",
+    "confident": "confident swaggering gutsy bravado strong brassy street-smart",
+    "dark": "ominous menacing malevolent nihilistic eerie spooky bleak",
+    "dreamy": "dreamy ethereal atmospheric hypnotic spacey",
+    "eerie": "eerie spooky unsettling ominous paranoid",
+    "elegant": "elegant refined sophisticated stately stylish",
+    "energetic": "energetic lively exciting exuberant rousing boisterous rambunctious rollicking "
+    "rowdy raucous fiery fierce intense explosive urgent manic aggressive visceral volatile",
+    "exciting": "exciting thrilling rousing exuberant",
+    "funny": "humorous witty silly campy wry quirky",
+    "gentle": "gentle delicate soft light",
+    "gloomy": "gloomy bleak somber brooding",
+    "happy": "happy joyous cheerful gleeful giddy euphoric fun",
+    "intense": "intense fierce fiery urgent explosive visceral volatile",
+    "lonely": "lonely detached cold insular",
+    "melancholy": "melancholy wistful plaintive autumnal somber poignant",
+    "mellow": "mellow laid-back relaxed smooth soft",
+    "nostalgic": "nostalgic sentimental wistful reflective autumnal",
+    "party": "celebratory boisterous rowdy raucous hedonistic exuberant fun rollicking",
+    "peaceful": "peaceful soothing pastoral",
+    "playful": "playful whimsical silly fun quirky carefree",
+    "rebellious": "rebellious reckless outrageous uncompromising irreverent rowdy",
+    "romantic": "romantic sentimental intimate sweet yearning",
+    "sad": "sad melancholy lonely somber anguished distraught gloomy",
+    "sexy": "sexy sensual sexual",
+    "spiritual": "spiritual reverent mystical",
+    "sweet": "sweet innocent precious",
+    "tense": "tense anxious nervous jittery paranoid unsettling",
+    "uplifting": "uplifting optimistic positive joyous celebratory rousing",
+    "warm": "warm amiable good-natured agreeable intimate",
+}
+_MUSICNN_TAGS = {
+    "chill": "chill chillout",
+    "dreamy": "ambient",
+    "happy": "happy",
+    "melancholy": "sad",
+    "mellow": "mellow",
+    "party": "party dance",
+    "sad": "sad",
+    "sexy": "sexy",
+}
 
-def get_config(presets: str = "") -> ConfigDict:
-    config = settings.load_config(str(settings.CONFIGS / "audio.py")).unlock()
+
+def get_config() -> ConfigDict:
+    # The music/speech classifier has the encoder's settings, since one pass serves both.
+    config = settings.load_config(str(settings.CONFIGS / "shipped/music.py")).unlock()
     config.learners = "constant,mfcc,mood_model"
-    config.refit = True
-
     config.data.corpus = "panda4q,deam,mirex_like"
-    config.data.forms = "mixture"
-    config.data.folds = 5
 
-    config.model.name = "musicnn"
-    config.model.frozen = True
-    config.model.weights = "MSD,MTT"
-    config.model.descriptors = True
-
-    # MSD's pooled and hidden features, MTT's likewise, then harmony and pulse.
-    config.kernel.blocks = "534=0.3, 200=0.2, 796=0.3, 200=0.2, 50=0.25, 40=0.1"
-    config.kernel.components = 240
-    config.kernel.codec_shrinkage = 2_000.0
+    # musicnn's pooled and hidden features, then harmony and pulse.
+    config.kernel.blocks = "534=0.35, 200=0.15, 50=0.2, 40=0.04"
+    config.kernel.components = 120
+    config.kernel.codec_shrinkage = 5_000.0
     config.kernel.codec_excerpts = 400
-    config.kernel.gamma = 0.4
-    config.kernel.penalties = "0.28"
-    config.kernel.corpus_weights = (
-        "panda4q/panda4q=1, panda4q/deam=0.25, panda4q/mirex_like=0.05, "
-        "deam/deam=0.45, deam/mirex_like=0.1, "
-        "mirex_like/mirex_like=0.5"
-    )
+    config.kernel.gamma = 0.5
+    config.kernel.penalties = "0.3"
+    config.kernel.corpus_weights = "deam=0.4, mirex_like=0.5"  # In their own heads.
     config.train.class_weights = 1.0
 
     config.mood = mood = ConfigDict()
-    mood.corner = 0.7  # How far out a clip lies whose quadrant is certain.
-    mood.corner_share = (
-        0.27  # The quadrants' share in valence and arousal. The ratings have the rest.
-    )
+    mood.corner = 0.5  # The size of the valence and arousal that a quadrant stands for.
+    # Each corpus's weight, by default 1. `deam`'s valence is much like its arousal.
+    mood.valence_weights = "deam=0, mirex_like=0.2"
+    mood.arousal_weights = "panda4q=0.45, deam=0.5, mirex_like=0.1"
+    mood.tag_weights = "panda4q=0.22, mirex_like=0.17"
+    mood.tags = ConfigDict(_TAGS)  # For each tag, the corpora's mood words that count as it.
+    mood.musicnn_tags = ConfigDict(_MUSICNN_TAGS)  # Those of musicnn's tags that also teach it.
+    mood.teacher_share = 0.25  # Of their standardised logit, beside the standardised label.
+    mood.tag_prior = 0.4  # The base rate to which every tag is calibrated.
+    mood.stride = 3  # A long recording is scored on one in this many of its patches.
     mood.music_classifier = "runs/shipped/music/export"  # An export of configs/shipped/music.py.
     # A recording gets an answer if its patches' mean probability of music is at least this. It is
     # below a half because turning a song away is worse than scoring some speech.
     mood.least_music = 0.3
 
-    return settings.apply_presets(config, presets, _PRESETS)
-
-
-_PRESETS = {"alone": settings.preset({"kernel.corpus_weights": "deam=0.45, mirex_like=0.5"})}
+    return config

@@ -4,9 +4,8 @@
       asterisk-core-sounds-{en,fr,it,ru}-g722 fillets-ng-data-{cs,nl} ktuberling-data
     jaxmer --config=configs/shipped/music.py --workdir=runs/shipped/music
 
-It takes about 10 minutes, and has a macro-F1 of 98.5 [97.7, 99.1] in five folds by artist.
-`benchmarks/audio_model.py` counts what it turns away. The classifier that ships learned from each
-sound's first and last patch, with a fixed penalty, and this one learns from the mean of all.
+It takes about 10 minutes, and has a macro-F1 of 98.7 [98.0, 99.2] in five folds by artist.
+`benchmarks/audio_model.py` counts what it turns away. audio.py takes its encoder from here.
 """
 
 from ml_collections import ConfigDict
@@ -25,7 +24,9 @@ def get_config() -> ConfigDict:
 
     config.model.name = "musicnn"
     config.model.frozen = True
-    config.model.weights = "MSD,MTT"
+    config.model.weights = (
+        "MSD"  # MTT's network would triple the time, and gains nothing measurable.
+    )
     config.model.descriptors = True
 
     config.train.class_weights = 0.5  # Music outnumbers the rest by three to one.

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from jaxmer.inference import exports
 from jaxmer.metrics.predictions import Target
-from jaxmer.music.emotions import DIMENSIONS, EMOTIONS, QUADRANTS, SIGNS
+from jaxmer.music.emotions import DIMENSIONS, EMOTIONS, LOG_ODDS_SCALE, QUADRANTS, SIGNS
 from jaxmer.music.songs import Song
 
 INPUTS = ("chords", "lyrics", "audio")
@@ -40,6 +40,8 @@ class Mood:
         outputs: `[rows, names]` probabilities or values of the model's `target`.
         values: Of a regression, the `[rows]` predictions of each rating, by its name.
         tags: The whole song's probability of each mood tag, such as "calm".
+        ratings: By the name of a rated corpus, `[rows, 2]` valence and arousal from a head that
+            follows that corpus's own raters, from -1 to 1.
         by: Of a model that reads several inputs, its predictions from each.
         songness: Of a shipped lyrics model, `[rows]`: 0 for a text read as a line, 1 as a song.
         unscored: By row, why a line has this input and yet no answer, in a sentence for the user.
@@ -53,6 +55,7 @@ class Mood:
     reason: str = ""
     outputs: np.ndarray | None = None
     tags: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    ratings: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     by: Mapping[str, "Mood"] = dataclasses.field(default_factory=dict)
     values: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     songness: np.ndarray | None = None
@@ -152,7 +155,7 @@ def labels_of(target: Target) -> Sequence[str]:
 
 def from_log_odds(log_odds: np.ndarray) -> np.ndarray:
     """Valence or arousal on the shipped models' scale, from the log-odds of a positive sign."""
-    return np.asarray(np.tanh(log_odds / 4))
+    return np.asarray(np.tanh(log_odds / LOG_ODDS_SCALE))
 
 
 def positive(values: np.ndarray) -> np.ndarray:

@@ -300,8 +300,10 @@ class Pool(SongModel):
         for source, names in self._readers.items():
             views = {name: found[name].by.get(source, found[name]) for name in names}
             by[source] = views[source] if names == [source] else self._view(source, views)
-        tags = {name: share for mood in found.values() for name, share in mood.tags.items()}
-        return dataclasses.replace(self._pool(found), tags=tags, by=by)
+        pooled, tags = self._pool(found), dict[str, float]()
+        for name, mood in found.items():
+            tags |= _moved_tags(mood, pooled, self.members[name].record.get("tag_slopes"))
+        return dataclasses.replace(pooled, tags=tags, by=by)
 
     def _view(self, source: str, views: Mapping[str, Mood]) -> Mood:
         parts = [view.embedding for n, view in views.items() if source in self.members[n].embeds]
@@ -322,6 +324,20 @@ class Pool(SongModel):
             return Mood.of(self.target, self._rule.pool(outputs))
         logits = {name: np.log(shares + 1e-300) for name, shares in outputs.items()}
         return Mood.of(self.target, np.exp(self._rule.pool(logits)))
+
+
+def _moved_tags(
+    own: Mood, pooled: Mood, slopes: Sequence[Sequence[float]] | None
+) -> Mapping[str, float]:
+    """A member's tags, once the other members have moved the song's valence and arousal.
+
+    `slopes` are the log-odds `[tags, 2]` that a unit of each adds to each tag.
+    """
+    if not (own.tags and slopes) or own.valence_arousal is None or pooled.valence_arousal is None:
+        return own.tags
+    shifts = np.array(slopes) @ (pooled.valence_arousal[0] - own.valence_arousal[0])
+    shares = scipy.special.expit(scipy.special.logit(list(own.tags.values())) + shifts)
+    return dict(zip(own.tags, shares.tolist(), strict=True))
 
 
 def _pool_signs(rule: SignPool, found: Mapping[str, Mood]) -> Mood:

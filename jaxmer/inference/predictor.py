@@ -95,7 +95,7 @@ class Predictor:
     def score(self, songs: Sequence[Song], embed: Embed = False) -> list[Record]:
         """Returns a record for each song that has been read."""
         found = self.model.score(songs)
-        return [self._record(*pair, embed) for pair in zip(songs, found, strict=True)]
+        return [self.record(*pair, embed) for pair in zip(songs, found, strict=True)]
 
     def _transcribed(self, song: Song) -> Song:
         """Speech has words too, but they are not lyrics."""
@@ -104,7 +104,8 @@ class Predictor:
             return song_loader.transcribed(song, self.transcriber)
         return song
 
-    def _record(self, song: Song, mood: Mood, embed: Embed) -> Record:
+    def record(self, song: Song, mood: Mood, embed: Embed = False) -> Record:
+        """The record of what the model gave for a song."""
         by = mood.by or {self.model.reads[0]: mood}
         used = [name for name in INPUTS if name in by and by[name].answered]
         reasons = {name: view.reason for name, view in by.items() if view.reason}

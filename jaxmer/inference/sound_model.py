@@ -1,15 +1,17 @@
-"""The audio model that ships: quadrants, valence and arousal from the sound of a song."""
+"""The audio model that ships: valence, arousal and mood tags from the sound of a song."""
 
+import dataclasses
 import functools
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
 import soxr
 
+from jaxmer import provenance
 from jaxmer.errors import JaxmerError
 from jaxmer.inference import exports, moods
 from jaxmer.inference.moods import Mood
@@ -26,30 +28,64 @@ _NOT_MUSIC = {"speech": "speech", "noise": "noise", "tone": "a plain tone"}
 _ROWS = 16  # The heads take this many segments at once, so that one shape is compiled.
 
 
-class _Projected(NamedTuple):
-    """What `sound_network.project` gives for each patch of a recording, with its seconds."""
+@dataclasses.dataclass(frozen=True)
+class _Projected:
+    """A recording's patches, and what `sound_network.project` gives for them.
 
-    starts: np.ndarray
-    ends: np.ndarray
+    Attributes:
+        projections: `[patches, components]`, filled in as patches are needed.
+        kinds: `[patches, 4]` likewise. A row of zeros has not been computed.
+    """
+
+    patches: musicnn.Patches
     projections: np.ndarray
     kinds: np.ndarray
+
+    def compute(self, variables: sound_network.Variables, needed: np.ndarray) -> None:
+        if (missing := needed & ~self.kinds.any(1)).any():
+            project, patches = functools.partial(_project, variables), self.patches.only(missing)
+            self.projections[missing], self.kinds[missing] = musicnn.map_patches(project, patches)
+
+    def overlaps(self, spans: np.ndarray) -> np.ndarray:
+        """The seconds `[spans, patches]` that spans share with the patches."""
+        starts = self.patches.starts / musicnn.RATE
+        ends = np.minimum(starts + musicnn.PATCH_SECONDS, len(self.patches.samples) / musicnn.RATE)
+        return moods.overlaps(spans, starts, ends)
+
+    def covering(self, spans: np.ndarray) -> np.ndarray:
+        """A mask of the sampled patches, and of the nearest to each span that those mostly miss."""
+        needed = self.patches.sampled.copy()
+        for span in spans:
+            (shared,) = self.overlaps(span[None])
+            needed[shared.argmax()] |= shared @ self.patches.sampled < shared.max() / 2
+        return needed
 
 
 class SoundModel:
     """Scores recordings. `load` makes one.
 
+    Args:
+        variables: The export's weights.
+        record: Its model.json.
+
     Attributes:
         variables: All its weights, for `apply`.
+        tags: The names of its mood tags.
         least_music: A recording gets an answer if this share of it sounds like music.
+        stride: A long recording is scored on one in this many of its patches. A timed line that
+            falls between those gets a patch of its own.
         rate: The sample rate at which it listens.
     """
 
     rate = musicnn.RATE
     apply = staticmethod(sound_network.apply)
 
-    def __init__(self, variables: sound_network.Variables, least_music: float) -> None:
+    def __init__(self, variables: sound_network.Variables, record: Mapping[str, Any]) -> None:
         self.variables = jax.device_put(variables)
-        self.least_music = least_music
+        self.tags: Sequence[str] = record["tags"]
+        self.least_music: float = record["least_music"]
+        self.stride: int = record["stride"]
+        self._rated_as: str = record["ratings"]
         self._known = weakref.WeakKeyDictionary[Waveform, _Projected | str]()
 
     def score(self, songs: Sequence[Song]) -> list[Mood]:
@@ -70,7 +106,8 @@ class SoundModel:
 
     def encode(self, clip: np.ndarray, rate: int) -> np.ndarray:
         """Returns a clip's patches as a batch of one for `apply`, `[1, patches, samples]`."""
-        return musicnn.cut(self._resampled(clip, rate))[:][None]
+        patches = musicnn.cut(self._resampled(clip, rate), stride=self.stride)
+        return patches.only(patches.sampled)[:][None]
 
     def _resampled(self, clip: np.ndarray, rate: int) -> np.ndarray:
         samples = np.asarray(clip)
@@ -89,40 +126,45 @@ class SoundModel:
         return self._known[waveform]
 
     def _projected(self, samples: np.ndarray) -> _Projected | str:
-        """Runs the frozen networks on a recording, or returns why it gets no answer."""
+        """Runs the frozen network on a recording, or returns why it gets no answer."""
         if max(samples.max(initial=0), -samples.min(initial=0)) < audio.SILENCE:
             return "the audio is silent"
-        patches = musicnn.cut(samples)
+        patches = musicnn.cut(samples, stride=self.stride)
         if len(patches.samples) - patches.starts[0] < LEAST_SECONDS * self.rate:
             return f"the audio has under {LEAST_SECONDS:g} s of sound"
-        project = functools.partial(_project, self.variables)
-        projections, kinds = musicnn.map_patches(project, patches)
-        music, *others = kinds.mean(0)
+        widths = len(self.variables["projection"]["bias"]), len(sound_network.KINDS)
+        arrays = (np.zeros((len(patches), width), np.float32) for width in widths)
+        found = _Projected(patches, *arrays)
+        found.compute(self.variables, patches.sampled)
+        music, *others = found.kinds[patches.sampled].mean(0)
         if music < self.least_music:
             kind = _NOT_MUSIC[sound_network.KINDS[1 + np.argmax(others)]]
             return f"the audio sounds like {kind}, not music"
-        starts, length = patches.starts / self.rate, len(patches.samples) / self.rate
-        ends = np.minimum(starts + musicnn.PATCH_SECONDS, length)
-        return _Projected(starts, ends, projections, kinds)
+        return found
 
-    def _mood(self, patches: _Projected | str, spans: np.ndarray) -> Mood:
+    def _mood(self, heard: _Projected | str, spans: np.ndarray) -> Mood:
         """Scores a recording, and the `[lines, 2]` spans of it in seconds. NaN is no time."""
-        if isinstance(patches, str):
-            return Mood(reason=patches)
+        if isinstance(heard, str):
+            return Mood(reason=heard)
         # A span with no length gets a second.
         spans[:, 1] = np.where(spans[:, 1] > spans[:, 0], spans[:, 1], spans[:, 0] + 1)
+        heard.compute(self.variables, needed := heard.covering(spans))
         rows, found = np.vstack([(0, np.inf), spans]), []
         for start in range(0, len(rows), _ROWS):
             block = np.resize(rows[start : start + _ROWS], (_ROWS, 2))
-            weights = moods.overlaps(block, patches.starts, patches.ends)
+            weights = heard.overlaps(block) * needed
+            if not start:  # The song's score does not depend on its lines.
+                weights[0] *= heard.patches.sampled
             with np.errstate(invalid="ignore"):  # A line with no sound gets NaN.
-                segments = sound_network.pool(weights, patches.projections, patches.kinds)
+                segments = sound_network.pool(weights, heard.projections, heard.kinds)
             found.append(jax.device_get(_apply_heads(self.variables, segments.astype(np.float32))))
         outputs = jax.tree.map(lambda *parts: np.concatenate(parts)[: len(rows)], *found)
         return Mood(
             quadrants=outputs.quadrants,
             valence_arousal=outputs.valence_arousal,
             embedding=outputs.embedding,
+            tags=dict(zip(self.tags, outputs.tags[0].tolist(), strict=True)),
+            ratings={self._rated_as: outputs.ratings} if self._rated_as else {},
         )
 
 
@@ -133,4 +175,6 @@ def load(folder: Path | None = None) -> SoundModel:
     """Reads an export of the kind "sound": by default, the one that comes with jaxmer."""
     folder = Path(folder or exports.SHIPPED / "audio")
     record = exports.read(folder, "sound")
-    return SoundModel(exports.read_weights(folder), record["least_music"])
+    provenance.use("musicnn")
+    with exports.reading(folder):
+        return SoundModel(exports.read_weights(folder), record)

@@ -27,6 +27,7 @@ def upgrade(record: Record) -> Record:
     upgrades: dict[str, Callable[[Record], Record]] = {
         "text": _text,
         "audio": _audio,
+        "sound": _sound,
         "chords": _valence,
         "fusion": _fusion,
     }
@@ -63,6 +64,11 @@ def _audio(record: Record) -> Record:
         "window": old["window"],
         "form": old["form"],
     }
+
+
+def _sound(record: Record) -> Record:
+    """Before format 4, the mood model had no tags, heard every patch, and named no corpus."""
+    return {"tags": [], "stride": 1, "ratings": ""} | record
 
 
 def _valence(record: Record) -> Record:

@@ -36,9 +36,23 @@ FILTERS = {"MSD": (32, 16, 3, 7, 17), "MTT": (64, 68, 16, 16, 42)}
 They were trained on the tags of the Million Song Dataset and of MagnaTagATune.
 """
 
+# fmt: off
+MSD_TAGS = (
+    "rock", "pop", "alternative", "indie", "electronic", "female vocalists", "dance", "00s",
+    "alternative rock", "jazz", "beautiful", "metal", "chillout", "male vocalists", "classic rock",
+    "soul", "indie rock", "mellow", "electronica", "80s", "folk", "90s", "chill", "instrumental",
+    "punk", "oldies", "blues", "hard rock", "ambient", "acoustic", "experimental",
+    "female vocalist", "guitar", "hip-hop", "70s", "party", "country", "easy listening", "sexy",
+    "catchy", "funk", "electro", "heavy metal", "progressive rock", "60s", "rnb", "indie pop",
+    "sad", "house", "happy",
+)
+# fmt: on
+"""The names of `Activations.tags` with the weights "MSD"."""
+
 _BLOCK = 4_000  # Levels are measured over this many samples.
 _EDGE = 0.03  # Sound begins at the first sample above this share of the level, and ends likewise.
 _QUIET = 0.01  # A patch below this share of the level is a pause.
+_LEAST_SAMPLED = 16  # A stride leaves this many patches or more, about 48 seconds.
 _CPU_BATCH, _BATCH = 2, 16  # Every call has this many patches, so one shape is compiled.
 
 _batch_norm = functools.partial(nn.BatchNorm, epsilon=1e-3)
@@ -160,11 +174,13 @@ class Patches:
         samples: The recording, in one channel at `RATE`.
         starts: Each patch's first sample.
         gain: The factor that brings the recording to `LEVEL`.
+        sampled: The mask of the patches that stand for the whole recording.
     """
 
     samples: np.ndarray
     starts: np.ndarray
     gain: float
+    sampled: np.ndarray
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -175,13 +191,21 @@ class Patches:
         cuts = [np.resize(self.samples[start : start + size], size) for start in self.starts[rows]]
         return np.float32(self.gain) * np.array(cuts, np.float32)
 
+    def only(self, mask: np.ndarray) -> "Patches":
+        """Some of the patches, at the same level."""
+        return dataclasses.replace(self, starts=self.starts[mask], sampled=self.sampled[mask])
 
-def cut(samples: np.ndarray, hop: float = PATCH_SECONDS) -> Patches:
-    """Spreads patches evenly over the sound, about `hop` seconds apart. There is at least one."""
+
+def cut(samples: np.ndarray, hop: float = PATCH_SECONDS, stride: int = 1) -> Patches:
+    """Spreads patches evenly over the sound, about `hop` seconds apart. There is at least one.
+
+    Of a long recording, one in `stride` is `sampled`. Its patches are then exactly `hop` apart, so
+    that a copy whose fade ends a little sooner is sampled at the same places.
+    """
     blocks = [samples[start : start + _BLOCK] for start in range(0, len(samples), _BLOCK)]
     peaks = np.array([np.abs(block).max() for block in blocks])
     if not peaks.any():
-        return Patches(np.zeros(1, np.float32), np.zeros(1, int), 1.0)
+        return Patches(np.zeros(1, np.float32), np.zeros(1, int), 1.0, np.ones(1, bool))
     # As in ITU-R BS.1770, quiet blocks don't count, or silence would lower the level.
     powers = np.array([np.square(block, dtype=float).sum() / _BLOCK for block in blocks])
     sounding = powers[powers > 1e-5 * powers.max()]
@@ -191,11 +215,16 @@ def cut(samples: np.ndarray, hop: float = PATCH_SECONDS) -> Patches:
     first = head * _BLOCK + np.flatnonzero(np.abs(blocks[head]) > _EDGE * level)[0]
     end = tail * _BLOCK + np.flatnonzero(np.abs(blocks[tail]) > _EDGE * level)[-1] + 1
     spare = max(0, end - first - PATCH_SAMPLES)
-    starts = first + np.linspace(0, spare, 1 + math.ceil(spare / RATE / hop - 0.1), dtype=int)
+    places = np.arange(1 + math.ceil(spare / RATE / hop - 0.1))
+    if (stride := max(1, min(stride, len(places) // _LEAST_SAMPLED))) > 1:
+        starts = first + np.minimum(places * round(hop * RATE), spare)
+    else:
+        starts = first + np.linspace(0, spare, len(places), dtype=int)
     span = PATCH_SAMPLES // _BLOCK + 2
     loudness = np.array([powers[start // _BLOCK :][:span].mean() for start in starts])
     kept = loudness >= min((_QUIET * level) ** 2, loudness.max())
-    return Patches(samples[:end], starts[kept], LEVEL / level)
+    sampled = places[kept] % stride == stride // 2
+    return Patches(samples[:end], starts[kept], LEVEL / level, sampled | ~sampled.any())
 
 
 def map_patches(function: Callable[[np.ndarray], Any], patches: Patches) -> Any:

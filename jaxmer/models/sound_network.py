@@ -1,8 +1,8 @@
 """The network of the audio model that ships, from patches of sound to a song's mood.
 
-    patch    -> musicnn with both sets of weights, harmony and pulse -> features
+    patch    -> musicnn, harmony and pulse -> features
     features -> a music/speech classifier, and a PCA projection that a codec hardly moves
-    segment  -> the mean of its patches' projections -> an RBF kernel -> three ridge heads
+    segment  -> the mean of its patches' projections -> an RBF kernel -> ridge heads
 
 musicnn's spectrum is too coarse to tell a major chord from a minor one, and few of its filters for
 rhythm have any weights. `harmony` and `pulse` supply both, are the same in every key, and have
@@ -21,6 +21,7 @@ from jaxtyping import Array, Float
 from jaxmer.backend import full_precision
 from jaxmer.models import musicnn, spectral
 from jaxmer.models.audio import rbf_kernel
+from jaxmer.music.emotions import LOG_ODDS_SCALE, SIGNS
 
 KINDS = ("music", "speech", "noise", "tone")
 """The classes of the music/speech classifier."""
@@ -50,10 +51,11 @@ class Outputs(NamedTuple):
     """Per-segment predictions.
 
     Attributes:
-        quadrants: The probabilities of happy, angry, sad and relaxed.
-        valence_arousal: From -1 to 1, between `ratings` and the quadrants' mean corner.
+        quadrants: The probabilities of happy, angry, sad and relaxed: products of two signs'.
+        valence_arousal: Pleasantness and energy, from -1 to 1. See `LOG_ODDS_SCALE`.
         ratings: Valence and arousal as DEAM's listeners would give them, from -1 to 1.
         clusters: The probabilities of MIREX's five mood clusters.
+        tags: The probability of each of the export's mood tags.
         embedding: A unit vector, part sound and part mood.
     """
 
@@ -61,6 +63,7 @@ class Outputs(NamedTuple):
     valence_arousal: Float[Array, "segments 2"]
     ratings: Float[Array, "segments 2"]
     clusters: Float[Array, "segments 5"]
+    tags: Float[Array, "segments tags"]
     embedding: Float[Array, "segments width"]
 
     @property
@@ -76,7 +79,7 @@ class Outputs(NamedTuple):
 def features(variables: Variables, audio: Float[Array, "patches samples"]) -> list[Array]:
     """The frozen features of patches that `musicnn.cut` has made, part by part."""
     parts = []
-    for weights in musicnn.FILTERS:
+    for weights in filter(variables.__contains__, musicnn.FILTERS):
         found: Any = musicnn.Musicnn(weights).apply(variables[weights], audio)
         parts += [found.pooled, found.hidden]
     return [*parts, harmony(audio), pulse(audio)]
@@ -105,13 +108,25 @@ def pool(overlaps: AnyArray, projections: AnyArray, kinds: AnyArray) -> AnyArray
 def apply_heads(variables: Variables, x: Float[Array, "segments projection"]) -> Outputs:
     """Applies the heads to the mean projection of each segment's patches."""
     kernel = rbf_kernel(x, variables[SUPPORT])
-    quadrants = jax.nn.softmax(dense(variables["quadrants"], kernel))
     clusters = jax.nn.softmax(dense(variables["clusters"], kernel))
     ratings = jnp.clip(dense(variables["ratings"], kernel), -1, 1)
-    position = dense(variables["position"], jnp.concatenate([ratings, quadrants], 1))
-    mood = jnp.concatenate([quadrants - 1 / 4, clusters - 1 / 5, ratings], 1)
+    if "signs" in variables:
+        log_odds = dense(variables["signs"], kernel)
+        quadrants = jax.nn.softmax(quadrant_logits(log_odds))
+        values = embedded = jnp.tanh(log_odds / LOG_ODDS_SCALE)
+        tags = jax.nn.sigmoid(dense(variables["tags"], kernel))
+    else:  # An export of format 3 mixes the ratings with a head of quadrants, and has no tags.
+        quadrants = jax.nn.softmax(dense(variables["quadrants"], kernel))
+        values = dense(variables["position"], jnp.concatenate([ratings, quadrants], 1))
+        embedded, tags = ratings, kernel[:, :0]
+    mood = jnp.concatenate([quadrants - 1 / 4, clusters - 1 / 5, embedded], 1)
     embedding = _unit(jnp.concatenate([_unit(x), _unit(mood)], 1))
-    return Outputs(quadrants, position, ratings, clusters, embedding)
+    return Outputs(quadrants, values, ratings, clusters, tags, embedding)
+
+
+def quadrant_logits(log_odds: AnyArray) -> AnyArray:
+    """From two signs' log-odds `[..., 2]`, logits whose softmax is their probabilities' product."""
+    return log_odds @ np.transpose(SIGNS) / 2
 
 
 @full_precision()

@@ -14,6 +14,12 @@ QUADRANTS = {"happy": (1, 1), "angry": (-1, 1), "sad": (-1, -1), "relaxed": (1, 
 SIGNS = tuple(QUADRANTS.values())
 """Those signs as a `[4, 2]` table. Probabilities of the quadrants times it are `DIMENSIONS`."""
 
+LOG_ODDS_SCALE = 4.0
+"""The shipped models' valence and arousal are `tanh(log_odds / this)`, of a positive sign.
+
+With 2, that would be `2p - 1`, which leaves a quarter of all songs crowded near -1 and 1.
+"""
+
 NEUTRAL_RADIUS = 0.05
 """A valence and an arousal that lie nearer than this to (0, 0) have the mood "neutral"."""
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 import shutil
 
 import numpy as np
@@ -17,6 +18,7 @@ from jaxmer.datasets.corpora import sound_kinds
 from jaxmer.inference import exports
 from jaxmer.music import synthesiser
 from jaxmer.readers.sheets import greer
+from jaxmer.reports import prediction_files
 from tests import sounds
 from tests.conftest import shrink_shipped_configs, write_csv
 
@@ -26,6 +28,7 @@ RATE = synthesiser.RATE
 ARTISTS = 6
 GLAD, SAD = "we are so happy and I love this sunny day", "I cry alone in sorrow and in pain"
 ADJECTIVES = ("Rowdy", "Cheerful", "Brooding", "Silly", "Aggressive")
+MOOD_WORDS = ("Lively; Joyous", "Harsh; Fierce", "Bleak", "Greasy; Soothing")
 
 
 def music(major, fast, seed):
@@ -48,7 +51,8 @@ def write_recordings(root):
     for n in range(4 * ARTISTS):
         major, fast = n % 4 in (0, 3), n % 4 < 2
         sounds.write(root / f"panda4q/{n}.wav", music(major, fast, n))
-        panda.append({"Song": n, "Artist": f"p{n // 4}", "Title": "", "Quadrant": f"Q{n % 4 + 1}"})
+        labels = {"Quadrant": f"Q{n % 4 + 1}", "MoodsStrSplit": MOOD_WORDS[n % 4]}
+        panda.append({"Song": n, "Artist": f"p{n // 4}", "Title": "", **labels})
     for n in range(2 * ARTISTS):
         major, fast = n % 4 in (0, 3), n % 2
         sounds.write(root / f"deam/audio/{n}.wav", music(major, fast, 100 + n))
@@ -132,7 +136,7 @@ def tiny_audio(tiny_corpora, corpus, monkeypatch):
     return {"audio": shrunk, "music": {"data.folds": 1}}
 
 
-def test_audio(rebuild, tiny_audio):
+def test_audio(rebuild, tiny_audio, cli, tmp_path):
     folder = rebuild("audio", **tiny_audio) / "audio"
     fast, slow = (
         jaxmer.predict(jaxmer.Song(audio=music(True, fast, 999), rate=RATE), model=folder)[0]
@@ -146,7 +150,23 @@ def test_audio(rebuild, tiny_audio):
     hiss = np.random.default_rng(0).normal(0, 0.1, 3 * RATE)
     (noise,) = jaxmer.predict(jaxmer.Song(audio=hiss, rate=RATE), model=folder)
     assert "not music" in noise["warnings"][0]
-    assert "24 test clips (panda4q)" in (folder / "README.md").read_text()
+    card = (folder / "README.md").read_text()
+    assert "24 test clips (panda4q)" in card
+    assert fast["song"]["tags"]["energetic"] > 0.5 > slow["song"]["tags"]["energetic"]
+    assert "dreamy" not in fast["song"]["tags"]  # No clip has any of its words.
+    assert re.search(r"\| calm \| 25\.0 \| [\d.]+ \[.*\] \|  \| no test \| calm, peaceful", card)
+
+    # On deam, its own head is scored, and not the valence that `predict` gives.
+    weights = exports.read_weights(folder)
+    weights["ratings"] = {"kernel": 0 * weights["ratings"]["kernel"], "bias": np.float32([0.5, -1])}
+    exports.write_weights(folder, weights)
+    scored = tmp_path / "scored"
+    status, _, errors = cli(
+        "eval", f"--model={folder}", f"--workdir={scored}", "--config.data.corpus=deam"
+    )
+    assert status == 0, errors
+    found = prediction_files.read(scored / "predictions.csv")["model"]
+    np.testing.assert_allclose(found.outputs, np.tile([7, 1], (12, 1)), atol=1e-5)
 
 
 def test_chords(rebuild, tmp_path):

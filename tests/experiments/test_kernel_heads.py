@@ -90,7 +90,7 @@ def test_a_calibrated_kernel_head_learns_what_a_probe_cannot_and_is_exported(own
         ({"kernel.penalties": "few"}, "no number"),
         ({"kernel.blocks": "all=1"}, "WIDTH=SHARE"),
         ({"kernel.blocks": "7=1"}, "must have 1 features"),
-        ({"kernel.corpus_weights": "deam=1"}, "no HEAD/CORPUS is 'deam'"),
+        ({"kernel.corpus_weights": "deam=1"}, "no corpus 'deam'"),
         ({"kernel.codec_shrinkage": 9.0}, "needs the model musicnn"),
         ({"learners": "constant,calibrated"}, "a model before calibrated"),
     ],

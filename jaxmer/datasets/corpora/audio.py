@@ -31,10 +31,11 @@ _COIMBRA: dict[str, Any] = {"homepage": "http://mir.dei.uc.pt/downloads.html", *
     classes=QUADRANTS,
 )
 def panda4q(folder: Path) -> Iterator[Song | FileError]:
-    """Clips of 30 s in the four quadrants of valence and arousal."""
+    """Clips of 30 s in the four quadrants of valence and arousal, with mood words."""
     listed = list(files.walk(folder))
     table = _named(listed, "metadata.csv") or folder / "panda_dataset_taffc_metadata.csv"
     columns = {name: (name,) for name in ("song", "artist", "title", "quadrant")}
+    columns["moods"] = ("moodsstrsplit",)
     records = tables.read_table(table, columns, ("song", "artist", "quadrant"))
     rows = {cells["song"]: cells for _, cells in records}
     sounds: list[tuple[str, Path | None]] = [(x.stem, x) for x in listed if audio.is_audio(x)]
@@ -42,7 +43,8 @@ def panda4q(folder: Path) -> Iterator[Song | FileError]:
         if cells := rows.get(name):
             label = QUADRANTS[int(cells["quadrant"][1]) - 1]
             span = Segment(label=label, source=str(file or table))
-            yield _if_recorded(Song(name, (span,), cells["title"], cells["artist"], audio=file))
+            song = Song(name, (span,), cells["title"], cells["artist"], audio=file)
+            yield _if_recorded(dataclasses.replace(song, columns={"moods": cells.get("moods", "")}))
 
 
 @register(

@@ -43,6 +43,15 @@ def adjectives_by_path() -> dict[str, tuple[float, float]]:
     return {str(song.recording): adjective_values(song) for song in read("mirex_like")}
 
 
+def mood_words_by_path() -> dict[str, list[str]]:
+    """The mood words of each recording of `panda4q`, and the adjective of each of `mirex_like`."""
+    found = {song.recording: song.columns["moods"].split(";") for song in read("panda4q")}
+    for song in read("mirex_like"):
+        adjective = song.columns["adjective"].replace("agressive", "aggressive")
+        found[song.recording] = adjective.split("-")[:1]  # As in "tense - anxious".
+    return {str(path): [word.strip().lower() for word in words] for path, words in found.items()}
+
+
 def signs(values: np.ndarray) -> np.ndarray:
     """For values from -1 to 1: 1 if positive, 0 if negative, and NaN if too near to 0."""
     return np.where(np.abs(values) >= _CLEAR, values > 0, np.nan)

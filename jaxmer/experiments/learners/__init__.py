@@ -25,7 +25,7 @@ _FACTORIES: dict[str, str | Factory] = {
     "features": "given:probes",
     "affect": "affect:affect_model",
     "kernel": "kernel:kernel_heads",
-    "mood_model": "kernel:MoodModel",
+    "mood_model": "mood_model:heads",
     "text_models": "text:models",
     "ensemble": "networks:Ensemble",
     "fusion": "fusion:models",

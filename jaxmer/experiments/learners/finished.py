@@ -197,7 +197,7 @@ def _outputs(model: FinishedModel, dataset: Dataset, *, by_song: bool) -> dict[s
     target, texts = dataset.target, dataset.column("text")[rows]
     if dataset.songs:
         clips = (finished_outputs.of_clip(dataset, row) for row in rows.tolist())
-        found = {"outputs": model.outputs(clips, len(rows), target)}
+        found = {"outputs": model.outputs(clips, len(rows), target, dataset.summary.name)}
     elif model.text_model:
         found = {"outputs": finished_outputs.columns(model.text_model.predict(texts), target)}
     else:

@@ -62,12 +62,20 @@ class FinishedModel:
         target = self.predictor.model.target
         return target.names if target and target.is_regression else DIMENSIONS
 
-    def outputs(self, songs: Iterable[Song], count: int, target: Target) -> np.ndarray:
-        """`[count, names]` outputs, with NaN for a song that the model does not score."""
+    def outputs(
+        self, songs: Iterable[Song], count: int, target: Target, corpus: str = ""
+    ) -> np.ndarray:
+        """`[count, names]` outputs, with NaN for a song that the model does not score.
+
+        If the model has a head for the ratings of `corpus`, valence and arousal are that head's.
+        """
         remaining = iter(tqdm.tqdm(songs, "Scoring", count, leave=False, disable=None))
         found: list[Mapping[str, float]] = []
         while group := list(itertools.islice(remaining, _AT_ONCE)):
-            found += map(_named, self.predictor.score(group))
+            for song, mood in zip(group, self.predictor.model.score(group), strict=True):
+                found.append(_named(self.predictor.record(song, mood)))
+                if (own := mood.by.get("audio", mood).ratings.get(corpus)) is not None:
+                    found[-1] |= zip(DIMENSIONS, own[0].tolist(), strict=True)
         return columns(found, target)
 
 
