@@ -62,7 +62,7 @@ _MUSICNN_TAGS = {
 }
 
 
-def get_config() -> ConfigDict:
+def get_config(presets: str = "") -> ConfigDict:
     # The music/speech classifier has the encoder's settings, since one pass serves both.
     config = settings.load_config(str(settings.CONFIGS / "shipped/music.py")).unlock()
     config.learners = "constant,mfcc,mood_model"
@@ -79,7 +79,6 @@ def get_config() -> ConfigDict:
     config.train.class_weights = 1.0
 
     config.mood = mood = ConfigDict()
-    mood.corner = 0.5  # The size of the valence and arousal that a quadrant stands for.
     # Each corpus's weight, by default 1. `deam`'s valence is much like its arousal.
     mood.valence_weights = "deam=0, mirex_like=0.2"
     mood.arousal_weights = "panda4q=0.45, deam=0.5, mirex_like=0.1"
@@ -94,4 +93,7 @@ def get_config() -> ConfigDict:
     # below a half because turning a song away is worse than scoring some speech.
     mood.least_music = 0.3
 
-    return config
+    return settings.apply_presets(config, presets, _PRESETS)
+
+
+_PRESETS = {"cross_corpus": settings.preset({"data.cross_corpus": True, "refit": False})}

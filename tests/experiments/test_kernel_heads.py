@@ -9,10 +9,12 @@ import pytest
 import soundfile
 
 import jaxmer
+from jaxmer.experiments import learners
+from jaxmer.experiments.learners.mood_model import MoodAxes
 from jaxmer.models import audio, registry
 from jaxmer.reports import prediction_files
 from tests import sounds
-from tests.conftest import write_csv
+from tests.conftest import read_csv, write_csv
 
 # The middle pitch is one class and both ends are the other, which no line can tell apart.
 PITCHES = {300: "outer", 1_500: "middle", 1_700: "middle", 3_000: "outer"}
@@ -80,6 +82,30 @@ def test_a_calibrated_kernel_head_learns_what_a_probe_cannot_and_is_exported(own
     )
     logits = np.asarray(model.apply(model.variables, model.encode(samples))).mean(0)
     np.testing.assert_allclose(model.objective.interpret(logits), plain.outputs[0], rtol=0.02)
+
+
+@pytest.mark.slow
+def test_across_corpora_each_value_learns_from_the_corpora_that_count_for_it(own, tmp_path):
+    """`liar` has valence the wrong way round and no weight for it. `signs` has no arousal."""
+    folder, rows = own["data.path"].parent, read_csv(own["data.path"])
+    high = [n % 4 == 3 for n in range(len(rows))]
+    labels = {
+        "signs": lambda n: {"label": "positive" if high[n] else "negative"},
+        "liar": lambda n: {"valence": -high[n] + n / 400, "arousal": high[n] + n / 400},
+        "true": lambda n: {"valence": high[n] + n / 400, "arousal": high[n] + n / 400},
+    }
+    paths = [
+        write_csv(folder / f"{name}.csv", [{"audio": rows[n]["audio"]} | label(n) for n in part])
+        for (name, label), part in zip(
+            labels.items(), np.split(np.arange(40), [12, 28]), strict=True
+        )
+    ]
+    learners.register_learner("axes", lambda context: MoodAxes(context, "mixture"))
+    changes = {"data.path": ",".join(map(str, paths)), "data.folds": 1, "learners": "axes"}
+    config = jaxmer.load_config("configs/audio.py:cross_corpus", own | changes).unlock()
+    config.mood = {"valence_weights": "liar=0", "arousal_weights": ""}
+    found = jaxmer.train(config, tmp_path)["cross_corpus"]["true"]["left_out"]["results"]["kernel"]
+    assert min(found["pearson_valence"], found["pearson_arousal"]) > 0.9
 
 
 @pytest.mark.parametrize(

@@ -198,12 +198,33 @@ class KernelHead(AudioProbe):
         held_out[np.concatenate([each for _, each in inner])] = fitted.held_out
         return Ridge(fitted.model["kernel"], fitted.model["bias"], held_out, fitted.penalty)
 
+    def regress_each(
+        self, rows: np.ndarray, support: np.ndarray, targets: np.ndarray, weights: np.ndarray
+    ) -> Ridge:
+        """`regress` of each column alone, with its own column of `weights`."""
+        ridges = [
+            self.regress(rows, support, column[:, None], own)
+            for column, own in zip(targets.T, weights.T, strict=True)
+        ]
+        kernel, bias, held_out = map(np.hstack, list(zip(*ridges, strict=True))[:3])
+        return Ridge(kernel, bias, held_out, ridges[0].penalty)
+
+    def _ridge(
+        self, rows: np.ndarray, support: np.ndarray, targets: np.ndarray, weights: np.ndarray
+    ) -> Ridge:
+        """Where some ratings are missing, each learns from the rows that have it."""
+        missing = np.isnan(targets)
+        if self.dataset.target.is_regression and (missing != missing[:, :1]).any():
+            return self.regress_each(rows, support, targets, ~missing * weights[:, None])
+        return self.regress(rows, support, targets, weights)
+
     def fit(self, fold: int, rows: np.ndarray | None = None) -> KernelWeights:  # type: ignore[override]
         """Learns from some rows, as `projected` takes them."""
         objective = self.objective(fold)
         rows, projection, support = self.projected(fold, rows)
         targets, weights = (each[rows] for each in self._targets(objective))
-        ridge, own = self.regress(rows, support, targets, weights), np.isin(rows, self._rows(fold))
+        targets = np.where(np.isnan(targets).all(0), 0, targets)  # What no row has is its mean.
+        ridge, own = self._ridge(rows, support, targets, weights), np.isin(rows, self._rows(fold))
         known = np.where(np.isnan(targets), np.nanmean(targets, 0), targets)[own]
         scale, shift = _calibration(objective.target, ridge.held_out[own], known, weights[own])
         found = KernelWeights(

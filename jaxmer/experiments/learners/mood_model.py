@@ -15,7 +15,7 @@ import scipy.special
 from sklearn import linear_model
 
 from jaxmer import settings, storage
-from jaxmer.datasets import corpora
+from jaxmer.datasets import circumplex, corpora
 from jaxmer.datasets.corpora import polarity
 from jaxmer.datasets.dataset import Dataset, to_plain
 from jaxmer.errors import JaxmerError
@@ -31,7 +31,6 @@ from jaxmer.training import objectives
 from jaxmer.zoo.musicnn import published
 
 _LIMITS = {
-    "mood.corner": (0.2, 1),
     "mood.tag_prior": (0.01, 0.99),
     "mood.teacher_share": (0, 10),
     "mood.least_music": (0, 1),
@@ -40,8 +39,8 @@ _LIMITS = {
 _POOLED = 2 * (sum(musicnn.FILTERS["MSD"]) + 3 * 64)  # The features before musicnn's hidden layer.
 
 
-def heads(context: Context) -> "MoodHead":
-    """The learner of one of the run's three heads."""
+def heads(context: Context) -> KernelHead:
+    """The learner of one of the run's three heads; or across corpora, of its only one."""
     config = context.config
     encoder = config.model.name, config.model.weights, config.model.descriptors
     if encoder != ("musicnn", "MSD", True):
@@ -52,10 +51,26 @@ def heads(context: Context) -> "MoodHead":
     teachers = config.mood.musicnn_tags
     if unknown := set(" ".join(teachers.values()).split()) - set(musicnn.MSD_TAGS):
         raise JaxmerError(f"--config.mood.musicnn_tags: musicnn has no tag {min(unknown)!r}")
+    if config.data.cross_corpus:
+        if context.whole and context.dataset.target != Target("regression", DIMENSIONS):
+            raise JaxmerError("across corpora, mood_model needs valence and arousal")
+        return MoodAxes(context, "mixture")
     if context.whole and len({_role(target) for target, _ in context.whole.heads.values()}) != 3:
         raise JaxmerError("mood_model needs heads of quadrants, of ratings and of five clusters")
     is_main = not context.whole or _role(context.dataset.target) == "quadrants"
     return (MoodModel if is_main else MoodHead)(context, "mixture")
+
+
+class MoodAxes(KernelHead):
+    """The mood model's two regressions, `MoodModel.axes`, before they are calibrated."""
+
+    def _ridge(
+        self, rows: np.ndarray, support: np.ndarray, targets: np.ndarray, weights: np.ndarray
+    ) -> Ridge:
+        """A corpus of weight 0 counts if a fold has no other."""
+        each = np.column_stack([self.corpus_weights(f"mood.{x}_weights") for x in DIMENSIONS])[rows]
+        each = np.where((each * ~np.isnan(targets)).any(0), each, 1)
+        return self.regress_each(rows, support, targets, each)
 
 
 class MoodHead(KernelHead):
@@ -82,10 +97,10 @@ class MoodHead(KernelHead):
         for head in map(whole.head, whole.heads):
             rows = np.flatnonzero((head.folds != "").any(0))
             if _role(head.target) == "ratings":
-                found[rows] = np.interp(head.labels[rows], _scale(head), (-1, 1))
+                found[rows] = circumplex.rescaled(head.labels[rows], _scale(head), circumplex.SCALE)
             elif _role(head.target) == "quadrants":
-                corners = np.array([QUADRANTS[name] for name in head.target.names])
-                found[rows] = self.config.mood.corner * corners[head.labels[rows]]
+                points = np.array([circumplex.POINTS[name] for name in head.target.names])
+                found[rows] = points[head.labels[rows]]
         return found
 
     @functools.cached_property
