@@ -88,27 +88,6 @@ def _by_fold(model: Any, variables: Any) -> sound_network.Outputs:
     return jax.tree.map(lambda *parts: np.concatenate(parts)[order], *found)
 
 
-def left_out(runs: Path) -> Table:
-    """The one valence and arousal that `predict` gives, with and without each corpus."""
-    model, cells = _learner(runs / "audio"), []
-    by_fold = _by_fold(model, model.joined).valence_arousal
-    for head in model.heads.values():
-        key, title = ("pearson", "r") if head.dataset.target.is_regression else ("auc", "AUC")
-        rows = np.flatnonzero(_own(head))
-        apart = model.outputs(_without_artists(model, rows), rows).valence_arousal
-        found = {
-            "Its other artists": head.scored(rows, by_fold[rows], head.dataset.tested_in[rows]),
-            "None of it": head.scored(rows, apart, np.zeros(len(rows))),
-        }
-        summaries = {how: scores.summarise(each) for how, each in found.items()}
-        cells += [
-            [head.context.head, how, title, *(with_interval(s, f"{key}_{d}") for d in DIMENSIONS)]
-            for how, s in summaries.items()
-        ]
-    header = ["Corpus", "Trained on", "Score", "Valence", "Arousal"]
-    return Table("The valence and arousal that `predict` gives", header, cells, names=3)
-
-
 def shape(runs: Path) -> Table:
     """How the values lie, how well they are calibrated, and how good the embedding is."""
     model, shared = _learner(runs / "audio"), []
@@ -296,7 +275,7 @@ def pooling(runs: Path) -> Table:
     return Table("The AUC for the rating's sign", header, cells, names=3)
 
 
-TABLES = {f.__name__: f for f in (left_out, shape, steadiness, refusals, choices, words, pooling)}
+TABLES = {f.__name__: f for f in (shape, steadiness, refusals, choices, words, pooling)}
 
 if __name__ == "__main__":
     for name in sys.argv[2:] or TABLES:

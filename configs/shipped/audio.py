@@ -7,6 +7,8 @@
 Most of its time, about 10 minutes of one core, goes to the features. In five folds by artist, on
 `panda4q`, the macro-F1 is 73.2, the AUC of valence 90.6, and the tags' mean AUC 79.9. On `deam`,
 that corpus's own head has an r of .71 for valence and .74 for arousal.
+
+The preset `cross_corpus` scores its valence and arousal with each corpus left out in turn.
 """
 
 from ml_collections import ConfigDict
