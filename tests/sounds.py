@@ -26,7 +26,7 @@ def band(symbols, seconds=2.0):
     return (0.1 * np.concatenate(bars)).astype("f")
 
 
-def encode(path, samples, rate=16_000, tags=None):
+def encode(path, samples, rate=16_000, tags=None, codec=None):
     """Writes through FFmpeg. An `.oga` file holds FLAC."""
     codecs = {".m4a": "aac", ".aac": "aac", ".mp3": "libmp3lame", ".flac": "flac", ".oga": "flac"}
     codecs |= {".opus": "libopus", ".webm": "libopus", ".wma": "wmav2", ".wv": "wavpack"}
@@ -34,7 +34,7 @@ def encode(path, samples, rate=16_000, tags=None):
     layout = "stereo" if len(planes) == 2 else "mono"
     with av.open(str(path), "w") as box:
         box.metadata.update(tags or {})
-        track = box.add_stream(codecs[path.suffix], rate, layout=layout)
+        track = box.add_stream(codec or codecs[path.suffix], rate, layout=layout)
         if path.suffix == ".wma":
             track.codec_context.bit_rate = 32_000
         frame = av.AudioFrame.from_ndarray(planes, "fltp", layout)

@@ -2,11 +2,12 @@
 
 import base64
 import collections
+import itertools
 import json
 import math
 import os
 import urllib.parse
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from jaxmer.reports import pages, timeline
 VECTOR_BYTES = 16_000_000
 """The room for vectors in `index.html`, as int8. Beyond it, they are made shorter."""
 
+_ERRORS = 200  # So many are spelled out on the page.
 _DATA = "<!-- data -->"
 _ADVICE = "move it away, or add --overwrite"
 
@@ -37,11 +39,16 @@ def write_single(store: Store, song: StoredSong, folder: Path, *, overwrite: boo
     store.set_page(name, song.number)
     store.commit()
     _write_song(store, song, path, embed=store.count() == 1)
+    if song.audio and store.count() > 1:
+        logger.info("%s links to its recording. For a page to send, use a new --out.", path)
     return path
 
 
-def refresh(store: Store, folder: Path) -> None:
-    """Deletes the pages of songs that have changed or gone, and writes those that are wanted."""
+def refresh(store: Store, folder: Path, on_link: Callable[[str], None] | None = None) -> None:
+    """Deletes the pages of songs that have changed or gone, and writes those that are wanted.
+
+    `on_link` is called with the recording of each page that is written.
+    """
     has_moved = store.state.folder != os.path.abspath(folder)  # Links to the audio are relative.
     for name, number in store.pages():
         path = ownership.page_path(folder, name)
@@ -57,6 +64,8 @@ def refresh(store: Store, folder: Path) -> None:
                 back = f"../index.html#{urllib.parse.quote(path.stem)}"
                 _write_song(store, song, path, embed=False, back=back)
                 store.set_page(path.name, song.number)
+                if on_link and song.audio:
+                    on_link(song.audio)
                 bar.update()
                 if done % 100 == 0:
                     store.commit()
@@ -97,6 +106,7 @@ def _index(catalogue: Catalogue, folder: Path, parts: int) -> Iterator[str]:
         title=folder.resolve().name,
         model=timeline.model_and_terms(model.name, model.research_only),
         failed=sum(store.count() for store in shards) - scored.total(),
+        errors=list(itertools.islice((e for store in shards for e in store.errors()), _ERRORS)),
         other_model=scored.total() - scored[model.name],
         absent_shards=parts - len(shards),
         settings={
@@ -114,9 +124,12 @@ def _index(catalogue: Catalogue, folder: Path, parts: int) -> Iterator[str]:
     yield '<script type="application/json" id="songs">[null'
     keys = []
     for store in shards:
+        has_audio = store.has_audio()
         for song in store.songs():
             keys.append(catalogue.key(store, song.number))
-            text = json.dumps(_song(song, store), separators=(",", ":"))
+            is_lacking = song.status != "ok" or (has_audio and not song.audio)
+            warnings = store.record(song.number)["warnings"] if is_lacking else []
+            text = json.dumps([*_song(song, store), warnings], separators=(",", ":"))
             yield ",\n" + text.replace("<", "\\u003c")
     yield "]</script>\n"
     rows = {key: row for row, key in enumerate(keys)}
@@ -132,7 +145,7 @@ def _url(path: str) -> str:
 
 
 def _song(song: StoredSong, store: Store) -> list[Any]:
-    """A song in the order in which `catalogue.js` reads it."""
+    """A song in the order in which `catalogue.js` reads it. Only the page rounds its scores."""
     scores = song.scores
     views = {name: list(view.values()) for name, view in (scores["by"] or {}).items()}
     return [
@@ -144,21 +157,16 @@ def _song(song: StoredSong, store: Store) -> list[Any]:
         song.seconds,
         song.audio and _url(song.audio),
         song.mood,
-        *_rounded([song.valence, song.arousal, scores["neutral"]]),
-        scores["emotions"]
-        and _rounded([scores["emotions"][n] for n in store.state.model.labels], 4),
-        scores["quadrants"] and _rounded([scores["quadrants"][name] for name in QUADRANTS], 4),
-        {name: _rounded(values, 2) for name, values in views.items()},
+        *(scores[name] for name in ("valence", "arousal", "neutral")),
+        scores["emotions"] and [scores["emotions"][name] for name in store.state.model.labels],
+        scores["quadrants"] and [scores["quadrants"][name] for name in QUADRANTS],
+        views,
         song.outline,
         song.offset,
         scores["emotion"],
-        # In ten-thousandths. A song of an earlier model may lack some.
-        scores["tags"] and [round(1e4 * scores["tags"].get(n, 0)) for n in store.state.model.tags],
+        # In millionths, as stored. A song of an earlier model may lack some.
+        scores["tags"] and [round(1e6 * scores["tags"].get(n, 0)) for n in store.state.model.tags],
     ]
-
-
-def _rounded(values: Sequence[float | None], digits: int = 3) -> list[float | None]:
-    return [value and round(value, digits) for value in values]
 
 
 def _vectors(catalogue: Catalogue, keys: np.ndarray, name: str) -> Iterator[str]:

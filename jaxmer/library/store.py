@@ -441,6 +441,10 @@ class Store(_Database):
         where = f"{_SCORED} AND {_WITHOUT_PAGE}" if without_page else _SCORED
         return map(self._song, self._rows(_SONG, "songs", where))
 
+    def errors(self) -> Iterator[str]:
+        """Why each entry that failed could not be read."""
+        return (self.record(n)["error"] for (n,) in self._rows("number", "songs", f"NOT {_SCORED}"))
+
     def song(self, number: int) -> StoredSong:
         return self._song(self._run(f"SELECT {_SONG} FROM songs WHERE number = ?", number)[0])
 

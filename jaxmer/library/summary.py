@@ -44,6 +44,7 @@ class UpdateSummary:
         failed: How many entries could not be read.
         missing: How many songs were not found, and yet were kept.
         moods: How many of all the songs have each mood.
+        unplayable: The format of each newly linked recording that browsers cannot play.
         single: The record, if the run was of one song.
         files: The files to look at.
     """
@@ -55,6 +56,7 @@ class UpdateSummary:
     failed: int = 0
     missing: int = 0
     moods: dict[str | None, int] = dataclasses.field(default_factory=dict)
+    unplayable: dict[str, str] = dataclasses.field(default_factory=dict)
     single: Record | None = None
     files: list[Path] = dataclasses.field(default_factory=list)
 
@@ -62,6 +64,11 @@ class UpdateSummary:
         self.counts[outcome] += 1
         if self.counts[outcome] <= _NAMED:
             self.names.setdefault(outcome, []).append(song)
+
+    def note_link(self, recording: str) -> None:
+        """Takes note of a recording that a page will be asked to play."""
+        if kind := timeline.unplayable(recording):
+            self.unplayable[recording] = kind
 
     def text(self) -> str:
         always = ("added", "changed", "dropped")
@@ -78,6 +85,13 @@ class UpdateSummary:
             lines.append(
                 f"Kept {_songs(self.missing)} whose disk or folder seems to be away. "
                 "If it is gone for good, add --prune."
+            )
+        if self.unplayable:
+            kinds = collections.Counter(self.unplayable.values()).most_common()
+            lines.append(
+                "Most browsers cannot play these recordings, though playlists hold them: "
+                f"{', '.join(f'{count:,} {kind}' for kind, count in kinds)}. "
+                f"The first is {next(iter(self.unplayable))}."
             )
         if self.moods:
             moods = (f"{mood or 'none'} {count:,}" for mood, count in self.moods.items())

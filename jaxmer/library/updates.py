@@ -284,6 +284,8 @@ class _Update:
         made = step.origin or self._found.scoring
         number = self._put(source, stored, records, made.vectors)
         store.set_chords(number, made.chords)
+        if not store.state.pages and records[0]["audio"]:  # Otherwise its own page has it noted.
+            self._summary.note_link(records[0]["audio"])
         return number, None
 
     def _outcome(self, step: Step, records: Sequence[Record]) -> str:
@@ -350,12 +352,14 @@ class _Update:
         for outcome, name in found.outcomes():
             summary.note(outcome, name)
         summary.moods, summary.files = store.counts("mood"), [self._tables["songs"], *arrays]
-        pages.refresh(store, folder)
+        pages.refresh(store, folder, summary.note_link)
         single = store.entry(found.first) if found.count == 1 and not summary.failed else None
         if single and single.songs == 1:
             song = store.song(store.songs_of(single.number)[0])
             summary.single = store.record(song.number)
             summary.files.append(pages.write_single(store, song, folder, overwrite=overwrite))
-        summary.files += pages.refresh_index(store, folder, request.shard, overwrite)
+        summary.files += (index := pages.refresh_index(store, folder, request.shard, overwrite))
+        if not index:  # A lone song's page holds its sound as MP3.
+            summary.unplayable.clear()
         opening.warn_of_other_models(store)
         return summary

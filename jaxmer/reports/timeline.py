@@ -5,6 +5,7 @@ import contextlib
 import io
 import itertools
 import os
+import re
 import urllib.parse
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -16,7 +17,7 @@ import numpy as np
 from jaxmer import storage
 from jaxmer.errors import FileError
 from jaxmer.inference.predictor import Record
-from jaxmer.log import printable
+from jaxmer.log import logger, printable
 from jaxmer.music import chords
 from jaxmer.music.emotions import DIMENSIONS, EMOTIONS, QUADRANTS
 from jaxmer.readers import audio
@@ -25,6 +26,16 @@ from jaxmer.reports.tables import Table
 
 _EMBEDDED_BYTES = 20_000_000
 _MP3_RATE, _MP3_BIT_RATE = 44_100, 128_000
+_PCM = ("pcm_u8", "pcm_s16le", "pcm_s24le", "pcm_s32le", "pcm_f32le", "pcm_alaw", "pcm_mulaw")
+_BROWSER_CODECS = {  # What Chromium plays, by container.
+    **{name: (name,) for name in ("mp3", "aac", "flac")},
+    "mov": ("aac", "mp3", "flac", "opus"),
+    "ogg": ("vorbis", "opus", "flac"),
+    "matroska": ("vorbis", "opus", "flac", "aac", "mp3", *_PCM),
+    "wav": ("mp3", *_PCM),
+}
+# A warning starts with its file's path, which may hold anything. This is all before the last name.
+_FOLDERS = re.compile(r"\A.*[/\\](?=[^/\\]*(?:\.\w|:| is ))", re.DOTALL)
 _WIDTH, _HEIGHT = 900, 150
 _BLUE, _GOLD, _PINK, _RED, _GREEN, _SKY, _GREY = _PALETTE = (  # After Okabe and Ito.
     "#1f83c4", "#eeb01f", "#cc79a7", "#d55e00", "#009e73", "#62c3dd", "#9aa3b0",
@@ -267,14 +278,23 @@ def _value_chart(axis: _Axis, name: str) -> _Chart | None:
     return _Chart(name.capitalize(), "polyline", shapes, (f"{high:g}", f"{low:g}"), bands)
 
 
-def _mp3(path: Path) -> bytes | None:
-    """A recording's sound alone, or None if that is too long.
+def unplayable(path: str | Path) -> str:
+    """A recording's codec and container if browsers cannot play it, and otherwise nothing."""
+    with contextlib.suppress(FileError):  # The recording has gone since it was scored.
+        sound = audio.open_sound(Path(path))
+        if sound.codec not in _BROWSER_CODECS.get(sound.container, ()):
+            return f"{sound.codec} in {Path(path).suffix.lower()}"
+    return ""
+
+
+def _mp3(path: Path) -> bytes:
+    """A recording's sound alone. Raises `FileError` if that is too long, or cannot be read.
 
     It is encoded anew: tags and pictures, which may name the buyer, can lie anywhere in a file.
     """
     sound, data = audio.open_sound(path), io.BytesIO()
-    if sound.seconds * _MP3_BIT_RATE / 8 > _EMBEDDED_BYTES:
-        return None
+    if sound.seconds > (limit := _EMBEDDED_BYTES * 8 / _MP3_BIT_RATE):
+        raise FileError(path, "too large to embed", f"the limit is {clock(limit)}")
     layout = "stereo" if sound.channels == 2 else "mono"
     with av.open(data, "w", format="mp3") as file:
         stream = file.add_stream("mp3", _MP3_RATE, {"compression_level": "7"}, layout=layout)
@@ -288,11 +308,20 @@ def _mp3(path: Path) -> bytes | None:
     return data.getvalue()
 
 
-def _sound(sound: Path, page: Path, embed: bool) -> list[str]:
+def _embedded(sound: Path, page: Path) -> str:
+    """The recording as a data URL; or failing that its bare name, which tells of no folder."""
+    try:
+        return f"data:audio/mpeg;base64,{base64.b64encode(_mp3(sound)).decode()}"
+    except FileError as error:
+        message = "Warning: %s. %s has no sound until that file is put beside it, or chosen in it."
+        logger.warning(message, error, page)
+    if kind := unplayable(sound):
+        logger.warning("Warning: convert it first, since most browsers cannot play %s.", kind)
+    return urllib.parse.quote(os.fsencode(sound.name))
+
+
+def _linked(sound: Path, page: Path) -> list[str]:
     """Addresses of the recording, to be tried in turn."""
-    with contextlib.suppress(FileError):  # The recording has gone since it was scored.
-        if embed and (data := _mp3(sound)):
-            return [f"data:audio/mpeg;base64,{base64.b64encode(data).decode()}"]
     addresses = [Path(os.path.abspath(sound)).as_uri()]
     if not (relative := Path(storage.relative(sound, page.parent))).is_absolute():
         addresses.insert(0, urllib.parse.quote(os.fsencode(relative.as_posix())))
@@ -305,13 +334,16 @@ def page(record: Record, path: Path, *, embed: bool, back: str = "") -> str:
     Args:
         record: The song.
         path: Where the page will lie.
-        embed: Whether the sound goes inside the page, if it is short. Otherwise it is linked.
+        embed: Whether the page is to be sent, and so holds the sound, if that is short, and no
+            path. Otherwise the sound is linked.
         back: The address of the song on its catalogue's page.
     """
     axis, song = _Axis(record), record["song"]
     palette = colours(list(song["emotions"] or ()))
     charts = [_emotion_chart(axis, palette), *(_value_chart(axis, name) for name in _values(song))]
     views = {_VIEWS[name].capitalize(): view for name, view in (song["by"] or {}).items()}
+    sound = Path(record["audio"]) if record["audio"] else None
+    addresses = [] if not sound else [_embedded(sound, path)] if embed else _linked(sound, path)
     return pages.render(
         "song.html",
         title=record["title"] or Path(record["id"]).name or record["id"],
@@ -333,7 +365,9 @@ def page(record: Record, path: Path, *, embed: bool, back: str = "") -> str:
         cells=_cells,
         signed=_signed,
         disagreement=disagreement,
-        audio=_sound(Path(record["audio"]), path, embed) if record["audio"] else [],
+        warnings=[_FOLDERS.sub("", warning) for warning in record["warnings"]],
+        audio=addresses,
+        is_left_out=embed,
         back=back,
         nonce=os.urandom(12).hex(),
     )

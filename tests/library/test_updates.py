@@ -29,6 +29,7 @@ from jaxmer.library.plans import Absence, Scoring
 from jaxmer.library.store import SourceFiles, Stored
 from jaxmer.music.emotions import EMOTIONS
 from jaxmer.readers import audio, discovery, files
+from jaxmer.reports import timeline
 from tests import sounds
 from tests.conftest import read_csv
 
@@ -375,6 +376,29 @@ def test_a_single_songs_page_holds_the_sound_and_no_tags(run, suffix):
     samples = audio.open_sound(Path("sent.mp3")).mono(16_000)
     assert len(samples) / 16_000 == pytest.approx(2, abs=0.15)
     assert np.abs(np.fft.rfft(samples, 16_000)).argmax() == 440
+
+
+@pytest.mark.parametrize("room", [1_000, 10**6])
+def test_a_page_to_send_holds_no_folder_of_the_senders(run, tmp_path, monkeypatch, caplog, room):
+    monkeypatch.setattr(timeline, "_EMBEDDED_BYTES", room)
+    sound = sounds.write(tmp_path / "private: this is v1.2/song.wav", sounds.tone(440, 2))
+    sound.write_bytes(sound.read_bytes()[:40_000])
+    write("private lyrics/words.lrc", "\0\1" * 9)
+    write("private.csv", f"id,audio,lyrics\nprivate/song,{sound},private lyrics/words.lrc")
+    said = run("private.csv") + caplog.text
+    page = re.sub('base64,[^"]+', "", Path("out/song.html").read_text())
+    assert re.findall(r"Warning: ([\w.]+)", page) == ["words.lrc", "song.wav"]
+    assert not re.search(f"private|{tmp_path.name}|file:/", page)
+    assert ("too large to embed" in said) == (room == 1_000) == ('src="song.wav"' in page)
+
+
+def test_the_command_names_the_recordings_that_browsers_cannot_play(run):
+    Path("music").mkdir()
+    for at, name in enumerate(["aac.m4a", "alac.m4a", "wmav2.wma"]):
+        sounds.encode(Path("music", name), sounds.tone(300 + 99 * at), codec=Path(name).stem)
+    told = "1 alac in .m4a, 1 wmav2 in .wma. The first is"
+    assert [told in run("music", *flags) for flags in ([], [], ["--html"])] == [True, False, True]
+    assert "cannot play" not in run("music/alac.m4a", out="one")  # Its page holds an MP3.
 
 
 def test_a_catalogue_among_songs_hides_none(run):

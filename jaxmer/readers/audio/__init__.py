@@ -42,6 +42,8 @@ class Sound:
     channels: int
     stated_seconds: float  # Quick to know, but far off for some MP3s.
     bit_rate: float  # In bits a second: as the header states it, or else that of the whole file.
+    container: str  # FFmpeg's names, such as "mov" and "alac".
+    codec: str
 
     @functools.cached_property
     def seconds(self) -> float:
@@ -122,7 +124,8 @@ def open_sound(path: Path) -> Sound:
             rate = next((each for each in _OPUS_RATES if 0 < source <= each), rate)
         seconds = decoder.stated_seconds
         bit_rate = codec.bit_rate or 8 * path.stat().st_size / (seconds or math.inf)
-        sound = Sound(path, rate, codec.layout.nb_channels, seconds, bit_rate)
+        names = decoder.format, codec.codec.canonical_name
+        sound = Sound(path, rate, codec.layout.nb_channels, seconds, bit_rate, *names)
     if not samples.RATES[0] <= sound.rate <= samples.RATES[1]:
         raise FileError(path, "corrupt audio", f"its rate is {sound.rate:,} Hz")
     return sound

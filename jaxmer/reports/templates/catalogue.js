@@ -1,16 +1,17 @@
 // The catalogue's page. Users' text reaches the document only as text nodes.
 "use strict";
-const PAGE_SIZE = 50, NEIGHBOURS = 6, TAGS_SHOWN = 6, MARGIN = 22, DISAGREEMENT = 0.15;
+const PAGE_SIZE = 50, NEIGHBOURS = 6, TAGS_SHOWN = 6, MARGIN = 22, FINGER = 16, PROBES = 8, DISAGREEMENT = 0.15;
 const VIEWS = { lyrics: "Words", audio: "Sound", chords: "Chords" };
 const $ = id => document.getElementById(id);
 const { labels, quadrants, tags, tagThreshold, leastTagged, colours, folder } = JSON.parse($("settings").textContent);
 const songs = JSON.parse($("songs").textContent).slice(1).map((fields, row) => {
   const [key, hasPage, title, artist, album, seconds, audio, mood, valence, arousal, neutral,
-         emotions, shares, by, outline, offset, emotion, tagged] = fields;
+         emotions, shares, by, outline, offset, emotion, tagged, notes] = fields;
   return { row, key, hasPage, title, artist, album, seconds, audio, mood, valence, arousal, neutral,
-           emotions, shares, by, outline, offset, emotion, tags: tagged && tagged.map(share => share / 1e4),
+           emotions, shares, by, outline, offset, emotion, notes, tags: tagged && tagged.map(share => share / 1e6),
            placed: valence !== null && arousal !== null };
 });
+const byKey = new Map(songs.map(song => [song.key, song]));
 // A recording that the library has twice: each of its songs has them all as `copies`, the best first.
 for (const rows of JSON.parse($("copies").textContent)) {
   const copies = rows.map(row => songs[row]);
@@ -20,9 +21,6 @@ function once(list) {
   const listed = new Set(list);
   return list.filter(song => !song.copies || song.copies.find(copy => listed.has(copy)) === song);
 }
-const state = { mood: new Set(), emotion: new Set(), tag: new Set(), area: [null, null, null, null],
-                ticked: new Set(), sort: "Title", reversed: false, page: 0, chosen: null, likeness: null };
-let sorted = songs, shown = songs;
 
 function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -32,65 +30,129 @@ function element(tag, properties, ...children) {
 const colour = mood => Object.hasOwn(colours, mood) ? colours[mood] : "#9aa3b0";
 const dot = mood => element("i", { className: "dot", style: `background: ${colour(mood)}` });
 const count = number => number.toLocaleString("en");
-const signed = value => value === null ? "" : (value <= -0.005 ? "−" : "+") + Math.abs(value).toFixed(2);
-const percent = share => `${Math.round(100 * share)}%`;
+function fixed(value, digits) {  // Rounds as Python does for the song's own page: a tie goes to the even digit.
+  const isTie = value * 2 ** (digits + 1) % 2 === 1;
+  return (isTie ? 2 * Math.round(value * 10 ** digits / 2) / 10 ** digits : value).toFixed(digits);
+}
+const signed = value => value === null ? "" : (1 / value < 0 ? "-" : "+") + fixed(Math.abs(value), 2);
+const percent = share => `${fixed(100 * share, 0)}%`;
 const clock = time => time ? `${Math.floor(time / 60)}:${String(Math.floor(time % 60)).padStart(2, "0")}` : "";
 const byline = song => [song.artist, song.album].filter(Boolean).join(" · ");
 const fullName = song => [song.artist, song.title].filter(Boolean).join(" - ");
-const plain = text => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
+
+// The state, all of which is in the URL: #SONG?search=...&tag=...&tag=...
+
+const NO_FILTERS = { search: "", mood: [], tag: [], emotion: [], area: [null, null, null, null] };
+const DEFAULTS = { ...NO_FILTERS, sort: "Title", like: "", reversed: false, page: 0, ticked: [], relative: false };
+let state;  // Those, and `chosen`, the open song. `like` and `ticked` hold songs' keys.
+let typingIn = null;
+
+function readAddress() {
+  const query = new URLSearchParams(`song=${location.hash.slice(1).replace("?", "&")}`);
+  const known = (name, isKnown) => [...new Set(query.getAll(name))].filter(isKnown);
+  const area = query.getAll("area").map(parseFloat), [like = ""] = known("like", key => byKey.has(key));
+  state = {
+    chosen: byKey.get(query.get("song")) ?? null,
+    search: query.get("search") ?? "",
+    ...Object.fromEntries(Object.entries(chips).map(([group, names]) => [group, known(group, name => names.includes(name))])),
+    area: NO_FILTERS.area.map((_, at) => Number.isFinite(area[at]) ? area[at] : null),
+    sort: known("sort", name => sorts.has(name) && (name !== BY_SIMILARITY || like))[0] ?? DEFAULTS.sort,
+    like,
+    reversed: query.has("reversed"),
+    page: Math.max(0, parseInt(query.get("page")) || 0),
+    ticked: known("ticked", key => byKey.get(key)?.audio),
+    relative: query.has("relative"),
+  };
+  typingIn = null;
+  render();
+}
+const isDefault = name => String(state[name]) === String(DEFAULTS[name]);
+function address() {
+  const pairs = Object.keys(DEFAULTS).filter(name => !isDefault(name))
+    .flatMap(name => [state[name]].flat().map(value => [name, value ?? ""]));
+  return `#${encodeURIComponent(state.chosen?.key ?? "")}${pairs.length || !state.chosen ? "?" : ""}${new URLSearchParams(pairs)}`;
+}
+// Each change is a step for Back, but all that is typed into one field is one step.
+function go(changes, field = null) {
+  const before = address(), isRelisted = Object.keys(changes).some(name => LISTING.includes(name));
+  Object.assign(state, isRelisted && { page: 0 }, changes);
+  render();
+  if (address() === before) return;
+  history[field && field === typingIn ? "replaceState" : "pushState"](null, "", address());
+  typingIn = field;
+}
+const toggled = (list, item) => list.includes(item) ? list.filter(other => other !== item) : [...list, item];
+
+const ORDER = ["sort", "like", "reversed", "tag"], LISTING = [...ORDER, ...Object.keys(NO_FILTERS)];
+let sorted = songs, shown = songs, rendered = {};
+function render() {
+  const hasChanged = (...names) => names.some(name => String(state[name]) !== String(rendered[name]));
+  if (hasChanged(...ORDER)) sort();
+  if (hasChanged(...LISTING)) filter();
+  state.page = Math.min(state.page, Math.max(0, Math.ceil(shown.length / PAGE_SIZE) - 1));
+  if (hasChanged(...LISTING, "page")) showPage();
+  showControls();
+  if (state.chosen !== rendered.chosen) showSong(state.chosen, rendered.chosen);
+  if (hasChanged(...LISTING)) drawSongs(); else drawMarks();
+  rendered = { ...state };
+}
 
 // Sorting and filtering
 
 const collator = new Intl.Collator(undefined, { numeric: true, sensitivity: "base" });
-const BY_TAGS = "Chosen tags";
+const BY_TAGS = "Chosen tags", BY_SIMILARITY = "Similarity";
 const tagStrength = song => song.tags &&  // The geometric mean, as in `jaxmer playlist`.
-  [...state.tag].reduce((product, name) => product * song.tags[tags.indexOf(name)], 1) ** (1 / state.tag.size);
-let leastStrength = 0;
-function chooseTags() {
-  const ranked = Float64Array.from(songs.filter(song => song.tags), tagStrength).sort().reverse();
-  leastStrength = Math.min(tagThreshold, ranked[Math.ceil(leastTagged * ranked.length) - 1]);
-  sortBy(state.tag.size ? BY_TAGS : "Title");
-}
+  state.tag.reduce((product, name) => product * song.tags[tags.indexOf(name)], 1) ** (1 / state.tag.length);
 const sorts = new Map([  // A text sorts upward, a number downward, and a song with neither last.
   ["Title", song => song.title], ["Artist", song => song.artist || null], ["Album", song => song.album || null],
   ["Mood", song => song.mood], ["Valence", song => song.valence], ["Arousal", song => song.arousal],
   ["Length", song => song.seconds],
   ...quadrants.map((name, at) => [`Most ${name}`, song => song.shares && song.shares[at]]),
   ...labels.map((name, at) => [`Most ${name}`, song => song.emotions && song.emotions[at] * (1 - song.neutral)]),
-  ...tags.length ? [[BY_TAGS, song => state.tag.size ? tagStrength(song) : null]] : [],
+  ...tags.length ? [[BY_TAGS, song => state.tag.length ? tagStrength(song) : null]] : [],
+  [BY_SIMILARITY, null],
 ]);
-$("sort").append(...[...sorts.keys()].map(name => new Option(name)));
+$("sort").append(...[...sorts.keys()].map(name => new Option(name, name)));
 
-function sortBy(name, reversed = false) {
-  Object.assign(state, { sort: name, reversed });
-  $("sort").value = name;
-  const values = songs.map(sorts.get(name)), sign = reversed ? -1 : 1;
+function sort() {
+  const seed = state.sort === BY_SIMILARITY && byKey.get(state.like), sign = state.reversed ? -1 : 1;
+  const values = seed ? similarities(seed) : songs.map(sorts.get(state.sort));
   const isText = values.some(value => typeof value === "string");
   const compare = isText ? collator.compare : (a, b) => b - a;
   sorted = songs.filter(song => values[song.row] !== null)
     .sort((a, b) => sign * compare(values[a.row], values[b.row]))
     .concat(songs.filter(song => values[song.row] === null));
+  if (seed) sorted = [seed, ...sorted.filter(song => !isSameRecording(song, seed))];
   for (const heading of document.querySelectorAll("#songs-table th"))
-    heading.ariaSort = heading.textContent !== name ? null : isText !== reversed ? "ascending" : "descending";
-  filter();
+    heading.ariaSort = heading.textContent !== state.sort ? null : isText !== state.reversed ? "ascending" : "descending";
+}
+
+// Search ignores case, accents and punctuation: "AC/DC" finds AC-DC, ACDC and AC DC.
+const LETTERS = { Æ: "AE", Œ: "OE", Ø: "O", Ð: "D", Đ: "D", Ħ: "H", Ł: "L", Þ: "TH" };
+const PUNCTUATION = /[^\p{L}\p{N}\s]+/gu;
+const folded = text => text.replace(/[´ʹʻʼʾʿ]/g, "'").normalize("NFKD").toLowerCase().toUpperCase()
+  .replace(/\p{M}/gu, "").replace(/[ÆŒØÐĐĦŁÞ]/g, letter => LETTERS[letter]);
+const spellings = text => [text.replace(PUNCTUATION, ""), text.replaceAll("&", " AND ").replace(PUNCTUATION, " ").trim()];
+function matcher(search) {
+  const typed = folded(search).split(/\s+/).filter(Boolean), spelled = typed.map(spellings).filter(([joined]) => joined);
+  const words = spelled.length ? spelled : typed.map(word => [word]);  // Such as the band "!!!".
+  const searchable = text => [text, ...spellings(text)].join("\n");
+  return song => words.every(forms => forms.some(form =>
+    (song.text ??= searchable(folded(`${song.title} ${byline(song)}`))).includes(form)));
 }
 
 function filter() {
-  const words = plain($("search").value).split(/\s+/).filter(Boolean);
-  const [left, right, bottom, top] = state.area, hasArea = state.area.some(edge => edge !== null);
+  const matches = matcher(state.search), [left, right, bottom, top] = state.area;
   const between = (value, low, high) => value !== null && value >= (low ?? -Infinity) && value <= (high ?? Infinity);
+  const ranked = Float64Array.from(state.tag.length ? songs.filter(song => song.tags) : [], tagStrength).sort().reverse();
+  const leastStrength = Math.min(tagThreshold, ranked[Math.ceil(leastTagged * ranked.length) - 1]), anyArea = isDefault("area");
   shown = sorted.filter(song =>
-    (!state.mood.size || state.mood.has(song.mood))
-    && (!state.tag.size || (song.tags && tagStrength(song) >= leastStrength))
-    && (!state.emotion.size || state.emotion.has(song.emotion))
-    && (!hasArea || (between(song.valence, left, right) && between(song.arousal, bottom, top)))
-    && words.every(word => (song.text ??= plain(`${song.title} ${byline(song)}`)).includes(word)));
-  $("clear").hidden = !(words.length || hasArea || state.mood.size || state.emotion.size || state.tag.size);
-  const total = `${count(songs.length)} song${songs.length === 1 ? "" : "s"}`;
-  $("status").textContent = $("clear").hidden ? total : `${count(shown.length)} of ${total}`;
-  showPage(0);
-  showSaving();
-  drawSongs();
+    (!state.mood.length || state.mood.includes(song.mood))
+    && (!state.tag.length || (song.tags && tagStrength(song) >= leastStrength))
+    && (!state.emotion.length || state.emotion.includes(song.emotion))
+    && (anyArea || (between(song.valence, left, right) && between(song.arousal, bottom, top)))
+    && matches(song));
+  if (state.sort === BY_SIMILARITY) shown = once(shown);
 }
 
 const chips = { mood: songs.some(song => song.shares) ? [...quadrants, "neutral"] : [], tag: tags,
@@ -100,76 +162,81 @@ for (const [group, names] of Object.entries(chips)) {
   for (const name of names) {
     const having = songs.filter(song => group === "tag" ? song.tags : song[group] === name).length;
     if (!having) continue;
-    const chip = element("button", { className: "chip", ariaPressed: "false" },
+    const chip = element("button", { className: "chip", name: group, value: name },
                          ...group === "tag" ? [name] : [dot(name), name, element("small", {}, count(having))]);
     chip.onclick = () => {
-      if (!state[group].delete(name)) state[group].add(name);
-      chip.ariaPressed = state[group].has(name);
-      if (group === "tag") chooseTags(); else filter();
+      const chosen = toggled(state[group], name);
+      go({ [group]: chosen, ...group === "tag" && sortForTags(chosen) });
     };
     box.append(chip);
   }
   box.parentNode.hidden = !box.children.length;
 }
+function sortForTags(chosen) {  // Tags rank the list, unless another order was asked for.
+  if (state.sort === BY_TAGS && !chosen.length) return { sort: DEFAULTS.sort, reversed: false };
+  if (isDefault("sort") && chosen.length) return { sort: BY_TAGS, reversed: false };
+}
 
 const edges = [...document.querySelectorAll("#area input")];
-function setArea(area) {
-  state.area = area;
-  edges.forEach((input, at) => input.value = area[at] ?? "");
-  filter();
-}
-$("area").oninput = () => {
-  state.area = edges.map(input => input.value === "" ? null : input.valueAsNumber);
-  filter();
-};
-$("search").oninput = filter;
-$("sort").onchange = () => sortBy($("sort").value);
-$("reverse").onclick = () => sortBy(state.sort, !state.reversed);
+const edgeIn = input => input.value === "" ? null : input.valueAsNumber;
+$("area").oninput = event => go({ area: edges.map(edgeIn) }, event.target);
+$("search").oninput = event => go({ search: event.target.value }, event.target);
+$("sort").onchange = () => go({ sort: $("sort").value, reversed: false });
+$("reverse").onclick = () => go({ reversed: !state.reversed });
 for (const button of document.querySelectorAll("#songs-table th button"))
-  button.onclick = () => sortBy(button.textContent, state.sort === button.textContent && !state.reversed);
-$("clear").onclick = () => {
-  $("search").value = "";
-  $("search").focus();
-  for (const group in chips) state[group].clear();
-  if (state.sort === BY_TAGS) sortBy("Title");
-  for (const chip of document.querySelectorAll(".chip")) chip.ariaPressed = "false";
-  setArea([null, null, null, null]);
-};
+  button.onclick = () => go({ sort: button.textContent, reversed: state.sort === button.textContent && !state.reversed });
+$("clear").onclick = () => { go({ ...NO_FILTERS, ...sortForTags([]) }); $("status").focus(); };
+
+function showControls() {
+  const seed = byKey.get(state.like), total = `${count(songs.length)} song${songs.length === 1 ? "" : "s"}`;
+  Object.assign($("sort").lastChild, { hidden: !seed, disabled: !seed, text: `Similar to ${seed?.title.slice(0, 20)}` });
+  $("sort").value = state.sort;
+  if ($("search").value !== state.search) $("search").value = state.search;
+  $("reverse").ariaPressed = state.reversed;
+  edges.forEach((input, at) => { if (edgeIn(input) !== state.area[at]) input.value = state.area[at] ?? ""; });
+  for (const chip of document.querySelectorAll(".chip")) chip.ariaPressed = state[chip.name].includes(chip.value);
+  $("clear").hidden = Object.keys(NO_FILTERS).every(isDefault);
+  $("status").textContent = shown.length === songs.length ? total : `${count(shown.length)} of ${total}`;
+  for (const row of $("list").rows) {
+    row.ariaCurrent = row.song === state.chosen ? "true" : null;
+    row.querySelector("input").checked = state.ticked.includes(row.song.key);
+  }
+  if (state.chosen) $("timeline").href = `pages/${encodeURIComponent(state.chosen.key)}.html${address()}`;
+  showSaving();
+}
 
 // The list, a page at a time
 
 function listRow(song) {
-  const tick = element("input", { type: "checkbox", checked: state.ticked.has(song), disabled: !song.audio,
-                                  ariaLabel: `Put ${song.title} in the playlist` });
-  tick.onchange = () => { state.ticked[tick.checked ? "add" : "delete"](song); showSaving(); };
+  const tick = element("input", { type: "checkbox", autocomplete: "off", disabled: !song.audio,
+                                  ariaLabel: `Put ${song.title} in the playlist`,
+                                  onchange: () => go({ ticked: toggled(state.ticked, song.key) }) });
+  const title = element("button", { className: "link title", dir: "auto" }, song.title);
+  const lacks = [!song.audio && "no recording", !song.mood && song.valence === null && "not scored"].filter(Boolean);
   const number = (text, label) => {
     const cell = element("td", { className: "number" }, ...text ? [text] : []);
     if (label) cell.dataset.label = label;
     return cell;
   };
-  return element("tr", { song, onclick: event => event.target === tick || choose(song, true) },
-    element("td", {}, tick),
-    element("td", { className: "name" }, element("button", { className: "link title", dir: "auto" }, song.title),
+  return element("tr", { song, onclick: event => event.target.closest("label") || choose(song, title) },
+    element("td", {}, element("label", {}, tick)),
+    element("td", { className: "name" }, title, ...lacks.map(text => element("small", { className: "lack" }, text)),
             element("bdi", { className: "quiet" }, byline(song))),
     element("td", { className: "mood" }, ...song.mood ? [dot(song.mood), song.mood] : []),
     number(signed(song.valence), "valence"), number(signed(song.arousal), "arousal"), number(clock(song.seconds)));
 }
 
-function showPage(page) {
-  const first = (state.page = page) * PAGE_SIZE, last = Math.min(first + PAGE_SIZE, shown.length);
+function showPage() {
+  const first = state.page * PAGE_SIZE, last = Math.min(first + PAGE_SIZE, shown.length);
   $("list").replaceChildren(...shown.slice(first, last).map(listRow));
   $("pager").hidden = shown.length <= PAGE_SIZE;
   $("place").textContent = `${count(first + 1)} to ${count(last)}`;
-  $("previous").disabled = !page;
+  $("previous").disabled = !state.page;
   $("next").disabled = last === shown.length;
-  markChosen();
-}
-function markChosen() {
-  for (const row of $("list").rows) row.ariaCurrent = row.song === state.chosen ? "true" : null;
 }
 function focusSong(place, part = ".title") {
   if (place < 0 || place >= shown.length) return;
-  if (Math.floor(place / PAGE_SIZE) !== state.page) showPage(Math.floor(place / PAGE_SIZE));
+  go({ page: Math.floor(place / PAGE_SIZE) });
   const row = $("list").rows[place % PAGE_SIZE];
   (row.querySelector(`${part}:enabled`) ?? row.querySelector(".title")).focus();
 }
@@ -188,32 +255,70 @@ $("search").onkeydown = event => {
   focusSong(0);
 };
 
+// Where the recordings are, now that this page may have been moved, with them or without
+
+const parts = path => path.split("/").filter(Boolean);
+function relativePath(start, path) {
+  const from = parts(start), to = parts(path);
+  while (from.length && unescape(from[0]) === unescape(to[0])) { from.shift(); to.shift(); }
+  return [...from.length ? from.fill("..") : ["."], ...to].join("/");
+}
+const addresses = song => [new URL(relativePath(folder, song.audio), location), new URL(`file://${song.audio}`)];
+const loads = url => new Promise(resolve => {
+  const probe = element("audio", { preload: "metadata", src: url });
+  probe.onloadedmetadata = probe.onerror = () => { resolve(!probe.error); probe.removeAttribute("src"); probe.load(); };
+});
+// Songs that lie equally many folders up moved together. A page can tell only by loading some of them.
+const depth = song => song.depth ??= parts(relativePath(folder, song.audio)).lastIndexOf("..");
+async function rightAddress(group) {
+  const step = Math.ceil(group.length / PROBES);
+  for (const urls of group.filter((_, at) => at % step === 0).map(addresses)) {
+    if (unescape(urls[0]) === unescape(urls[1])) break;
+    for (const at of [0, 1]) if (await loads(urls[at])) return at;
+  }
+  return location.protocol === "file:" ? 0 : 1;
+}
+async function locate(list) {
+  const right = new Map();
+  for (const up of new Set(list.map(depth)))
+    right.set(up, await rightAddress(songs.filter(song => song.audio && depth(song) === up)));
+  return list.map(song => addresses(song)[right.get(depth(song))]);
+}
+
 // The playlist: the ticked songs, or else each recording that is listed
 
-const playlist = () => state.ticked.size ? [...state.ticked] : once(shown.filter(song => song.audio));
+const playlist = () => state.ticked.length ? state.ticked.map(key => byKey.get(key)) : once(shown.filter(song => song.audio));
 function showSaving() {
-  const size = playlist().length;
-  $("save").textContent = `Save ${count(size)}${state.ticked.size ? " ticked" : ""} as a playlist`;
+  const size = playlist().length, hasTicks = state.ticked.length > 0, silent = shown.filter(song => !song.audio).length;
+  const leftOut = [[silent, "with no recording"], [shown.length - silent - size, "listed twice"]]
+    .filter(([number]) => number && !hasTicks).map(([number, why]) => `${count(number)} ${why}`);
+  $("save").textContent = `Save ${count(size)}${hasTicks ? " ticked" : ""} as a playlist`;
   $("save").disabled = !size;
-  $("untick").hidden = !state.ticked.size;
+  $("left-out").textContent = leftOut.length ? `Not saved: ${leftOut.join(", ")}.` : "";
+  $("untick").hidden = !hasTicks;
+  $("relative").checked = state.relative;
 }
-function playlistEntry(song) {
-  const unsafe = /[\p{Cc}\p{Cs}\u2028\u2029]/gu;
-  let path = `file://${song.audio}`;
+function playlistEntry(song, url) {
+  const unsafe = /[\p{Cc}\p{Cs}\u2028\u2029]/gu, here = new URL(".", location);
+  const isRelative = state.relative && url.protocol === here.protocol && url.host === here.host;
+  let path = isRelative ? relativePath(here.pathname, url.pathname) : url.href;
   try {
-    if (decodeURIComponent(song.audio).search(unsafe) < 0) path = decodeURIComponent(song.audio).replace(/^\/(?=[A-Z]:)/i, "");
+    const name = decodeURIComponent(path.replace(/^file:\/\/(?:\/(?=[A-Z]:)|(?=\/))/i, ""));
+    if ((isRelative || !url.host) && name.search(unsafe) < 0) path = name;
   } catch { /* The name is not UTF-8, and stays a URL. */ }
   if (song.offset !== null)
-    path = `#EXTVLCOPT:start-time=${song.offset.toFixed(2)}\n` +
-           `#EXTVLCOPT:stop-time=${(song.offset + song.seconds).toFixed(2)}\n${path}`;
-  return `#EXTINF:${Math.round(song.seconds ?? -1)},${fullName(song).replace(unsafe, " ")}\n${path}\n`;
+    path = `#EXTVLCOPT:start-time=${fixed(song.offset, 2)}\n` +
+           `#EXTVLCOPT:stop-time=${fixed(song.offset + song.seconds, 2)}\n${path}`;
+  return `#EXTINF:${song.seconds ? fixed(song.seconds, 0) : -1},${fullName(song).replace(unsafe, " ")}\n${path}\n`;
 }
-$("save").onclick = () => {
-  const file = new Blob(["#EXTM3U\n", ...playlist().map(playlistEntry)], { type: "audio/x-mpegurl" });
-  const name = [...state.mood, ...state.tag, ...state.emotion].join(" ") || "playlist";
+$("save").onclick = async () => {
+  const list = playlist(), name = [...state.mood, ...state.tag, ...state.emotion].join(" ") || "playlist";
+  const entries = (await locate(list)).map((url, at) => playlistEntry(list[at], url));
+  const file = new Blob(["#EXTM3U\n", ...entries], { type: "audio/x-mpegurl" });
   element("a", { href: URL.createObjectURL(file), download: `${name}.m3u8` }).click();
 };
-$("untick").onclick = () => { state.ticked.clear(); showPage(state.page); showSaving(); $("save").focus(); };
+$("relative").onchange = () => go({ relative: $("relative").checked });
+$("untick").onclick = () => { go({ ticked: [] }); $("save").focus(); };
 
 // The map
 
@@ -223,7 +328,7 @@ const extent = placed.reduce(([low, high], { valence, arousal }) =>
 const isSigned = placed.some(song => song.shares) || (extent[0] >= -1 && extent[1] <= 1);
 const reach = Math.max(0.3, Math.ceil(10 * Math.max(-extent[0], extent[1])) / 10);
 const [low, high] = isSigned ? [-reach, reach] : [Math.floor(extent[0]), Math.floor(extent[1]) + 1];
-let side = 0, hovered = null, drag = null;
+let side = 0, hovered = null, drag = null, wasDrag = false;
 const toX = valence => MARGIN + (valence - low) / (high - low) * (side - 2 * MARGIN);
 const toY = arousal => side - toX(arousal);
 const toValue = x => Math.round(100 * (low + (x - MARGIN) / (side - 2 * MARGIN) * (high - low))) / 100;
@@ -304,7 +409,7 @@ function cheapest(cost) {
 }
 const songAt = ({ offsetX, offsetY }) => cheapest((x, y) => {
   const distance = Math.hypot(x - offsetX, y - offsetY);
-  return distance < 16 ? distance : Infinity;
+  return distance < FINGER ? distance : Infinity;
 });
 function hover(song) {
   hovered = song;
@@ -321,20 +426,27 @@ map.onpointermove = event => {
   const { offsetX: x, offsetY: y } = event;
   if (!drag) return hover(songAt(event));
   if (!drag.area && Math.hypot(x - drag.x, y - drag.y) < 6) return;
-  const ordered = (a, b) => [Math.min(a, b), Math.max(a, b)].map(toValue);
+  const ordered = (a, b) => {  // A straight stroke is as wide as a finger.
+    const half = Math.max(Math.abs(a - b), FINGER) / 2;
+    return [(a + b) / 2 - half, (a + b) / 2 + half].map(toValue);
+  };
   drag.area = [...ordered(drag.x, x), ...ordered(side - drag.y, side - y)];
   drawMarks();
 };
-map.onpointerup = event => {
-  const area = drag?.area, song = songAt(event);
-  drag = null;
-  if (area) setArea(area);
-  else if (song) choose(song);
-  else setArea([null, null, null, null]);
+map.onpointerup = () => {
+  const area = drag?.area;
+  [drag, wasDrag] = [null, Boolean(area)];
+  if (area) go({ area });
+};
+map.onclick = event => {  // Any sooner, and a tap would land on the sheet that it opens.
+  if (wasDrag) return;
+  const song = songAt(event);
+  opener = map;
+  go(song ? { chosen: song } : { area: NO_FILTERS.area });
 };
 map.onpointercancel = map.onpointerleave = () => { drag = null; hover(null); };
 map.onkeydown = event => {
-  if (event.key === "Enter" && hovered) return choose(hovered, true);
+  if (event.key === "Enter" && hovered) return choose(hovered, map);
   const way = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] }[event.key];
   if (!way) return;
   event.preventDefault();
@@ -349,7 +461,7 @@ map.onkeydown = event => {
 new ResizeObserver(() => map.clientWidth === side || drawSongs()).observe(map);
 matchMedia("(prefers-color-scheme: dark)").onchange = drawSongs;
 
-// Likeness, as `jaxmer similar` computes it
+// Similarity, as `jaxmer similar` computes it
 
 let spaces = null;
 function readVectors() {
@@ -374,7 +486,8 @@ function cosine(a, b) {
   for (let at = 0; at < a.length; at++) { ab += a[at] * b[at]; aa += a[at] * a[at]; bb += b[at] * b[at]; }
   return ab / (Math.sqrt(aa * bb) || 1);
 }
-function likeness(song) {
+const isSameRecording = (a, b) => a === b || Boolean(a.copies?.includes(b));
+function similarities(song) {
   const inputs = (spaces ??= readVectors()).filter(vectors => vectors[song.row]);
   const scores = songs.map(() => null);
   if (!spaces.length && song.placed)  // The catalogue has no vectors.
@@ -384,30 +497,35 @@ function likeness(song) {
     const mean = cosines.reduce((a, b) => a + b) / cosines.reduce(size => size + 1, 0);
     cosines.forEach((value, row) => scores[row] += value - mean);  // A missing input counts as the mean.
   }
-  for (const copy of song.copies ?? []) if (copy !== song) scores[copy.row] = null;
   return scores;
 }
 
 // The chosen song
 
 const player = document.querySelector("audio");
-let addresses = [], opener = null;
-function relativeAddress(path) {
-  const from = folder.split("/").filter(Boolean), to = path.split("/").filter(Boolean);
-  while (from.length && from[0] === to[0]) { from.shift(); to.shift(); }
-  return ["."].concat(from.map(() => ".."), to).join("/");
+let loaded = null, untried = [], opener = null;  // The player's song may outlast its sheet.
+function load(song) {
+  loaded = song?.audio ? song : null;
+  player.pause();
+  $("playing").hidden = !loaded;
+  $("unplayable").hidden = true;
+  $("reopen").textContent = loaded ? fullName(loaded) : "";
+  untried = loaded ? addresses(loaded) : [];
+  if (loaded) player.src = untried.shift();
 }
-confine(player, () => state.chosen);
+confine(player, () => loaded);
 player.onerror = () => {
-  if (addresses.length) player.src = addresses.shift();
+  if (untried.length) player.src = untried.shift();
   else $("unplayable").hidden = false;
 };
+$("reopen").onclick = () => choose(loaded, null);
+$("stop").onclick = () => { const song = loaded; load(null); returnFocus(song); };
 
 function shareBars(heading, names, shares, most = Infinity) {
   if (!shares) return "";
   const rows = names.map((name, at) => [name, shares[at]]).sort((a, b) => b[1] - a[1]).slice(0, most).flatMap(([name, share]) => [
     element("span", {}, name),
-    element("span", { className: "bar", style: `width: ${100 * share}%; background: ${colour(name)}` }),
+    element("span", { className: "bar", style: `width: ${100 * share}%; background: ${names === tags ? "var(--link)" : colour(name)}` }),
     element("span", { className: "number" }, percent(share))]);
   return element("section", {}, element("h3", {}, heading), element("div", { className: "shares" }, ...rows));
 }
@@ -426,74 +544,66 @@ function places(song) {
   return [table, element("p", { className: "clash" }, opposed)];
 }
 function neighbour(song) {
-  const button = element("button", { className: "link title", dir: "auto", onclick: () => choose(song, true) }, song.title);
+  const button = element("button", { className: "link title", dir: "auto", onclick: () => choose(song, opener) }, song.title);
   return element("li", {}, dot(song.mood), element("span", {}, button, element("bdi", { className: "quiet" }, song.artist)));
 }
 
-function choose(song, moveFocus = false) {
-  if (!$("song").contains(document.activeElement)) opener = document.activeElement;
-  const address = song ? `#${encodeURIComponent(song.key)}` : "";
-  if (song !== state.chosen) show(song);
-  if (address !== location.hash) location.hash = address || "-";
-  if (moveFocus) (song ? $("details").querySelector("h2") : opener)?.focus({ preventScroll: true });
+function choose(song, from) {
+  opener = from;
+  go({ chosen: song });
+  $("title").focus({ preventScroll: true });
+  from?.closest("tr")?.scrollIntoView({ block: "nearest" });  // Out from under the sheet.
 }
-function show(song) {
-  state.chosen = song;
-  $("details").hidden = !song;
-  $("invitation").hidden = Boolean(song);
-  $("unplayable").hidden = true;
-  player.hidden = !song?.audio;
-  player.pause();
-  if (song?.audio) {
-    addresses = [`file://${song.audio}`];
-    player.src = relativeAddress(song.audio);
-  }
+function returnFocus(song) {
+  const rows = [...$("list").rows], row = [opener?.closest("tr")?.song, song].map(s => rows.find(row => row.song === s)).find(Boolean);
+  (opener === map ? map : row?.querySelector(".title") ?? $("status")).focus({ preventScroll: !row });
+}
+function showSong(song, before) {
+  const hadFocus = document.activeElement.matches("body, #song *");
+  $("heading").hidden = $("details").hidden = !song;
+  $("invitation").hidden = $("closed").hidden = Boolean(song);
+  if (song ? song !== loaded : player.paused) load(song);
   if (song) describe(song);
-  markChosen();
-  drawMarks();
+  else if (before && hadFocus) returnFocus(before);
 }
 function describe(song) {
-  $("details").querySelector("h2").textContent = song.title;
+  $("title").textContent = song.title;
   $("byline").textContent = byline(song);
-  $("copies-note").textContent = song.copies ? `The library has this recording ${song.copies.length} times.` : "";
+  $("notes").replaceChildren(...[
+    !song.audio && "This song has no recording, so it cannot be played or put in a playlist.",
+    song.copies && `The library has this recording ${song.copies.length} times.`,
+    ...song.notes.map(warning => `Warning: ${warning}.`),
+  ].filter(Boolean).map(note => element("p", { className: "quiet" }, note)));
   $("outline").replaceChildren(...song.outline.map(([mood, steps]) => element("span", {
     title: mood ?? "not scored", style: `flex: ${steps}; background: ${mood ? colour(mood) : "var(--rule)"}` })));
   $("outline").ariaLabel = song.outline.map(([mood]) => mood ?? "not scored").join(", then ");
-  $("timeline").href = `pages/${encodeURIComponent(song.key)}.html`;
   $("timeline").hidden = !song.hasPage;
   $("no-timeline").hidden = song.hasPage;
   const none = song.neutral === null ? "" : ` (chance of none ${percent(song.neutral)})`;
   $("scores").replaceChildren(shareBars("Likeliest tags", tags, song.tags, TAGS_SHOWN),
                               shareBars(`Emotions of the words${none}`, labels, song.emotions),
                               shareBars("Quadrants", quadrants, song.shares), ...places(song));
-  const scores = state.likeness = likeness(song);
-  song.neighbours = once(songs.filter(other => other !== song && scores[other.row] !== null))
+  const scores = similarities(song);
+  song.neighbours = once(songs.filter(other => !isSameRecording(other, song) && scores[other.row] !== null))
     .sort((a, b) => scores[b.row] - scores[a.row]).slice(0, NEIGHBOURS);
   $("neighbours").replaceChildren(...song.neighbours.map(neighbour));
   $("alike").hidden = !song.neighbours.length;
   $("song").scrollTop = 0;
 }
 $("more").onclick = () => {
-  const scores = state.likeness, name = `Like ${state.chosen.title.slice(0, 20)}`;
-  $("sort").querySelector(".like")?.remove();
-  $("sort").append(element("option", { className: "like", value: name }, name));
-  sorts.set(name, song => scores[song.row]);
-  sortBy(name);
+  go({ ...NO_FILTERS, sort: BY_SIMILARITY, like: state.chosen.key, reversed: false });
   focusSong(0);
+  if (getComputedStyle($("song")).position === "fixed") $("search").scrollIntoView();
 };
-$("close").onclick = () => choose(null, true);
+$("close").onclick = () => go({ chosen: null });
 document.onkeydown = event => {
-  if (event.key === "Escape" && state.chosen) choose(null, true);
+  if (event.key === "Escape") go({ chosen: null });
   if (event.key !== "/" || event.target.matches("input:not([type=checkbox])")) return;
   event.preventDefault();
   $("search").select();
   $("search").focus();
 };
-window.onhashchange = () => {
-  const song = songs.find(song => `#${encodeURIComponent(song.key)}` === location.hash) ?? null;
-  if (song !== state.chosen) show(song);
-};
 
-sortBy(state.sort);
+window.onpopstate = readAddress;
+readAddress();
 hover(null);
-window.onhashchange();
