@@ -24,7 +24,7 @@ from jaxmer.music.songs import Song
 
 MAX_LETTERS = 65_000  # With the spaces between words. An hour of songs has about 30,000.
 
-_CACHE_FORMAT = 1
+_CACHE_FORMAT = 2
 _NO_MATCH = "these lyrics were not heard in the recording"
 # The columns of the scores. The model's own tokens follow.
 _GAP, _BLANK, _PAUSE, _WILDCARD, _SPACE, _OWN = range(6)
@@ -38,6 +38,7 @@ _BLANK_COST, _PAUSE_COST = 0.09, 0.03  # Of a frame inside a word, and of one be
 _ONSET, _ONSET_COST = 8, 0.05  # A line's first blanks cost more, or it would start too early.
 _BONUS = 1.8  # For each token. It about offsets the cost of a letter where nothing is sung.
 _JUMP, _CLEAR_JUMP = 50.0, 25.0  # The cost of a skip or a repeat; and where the words are clear.
+_FEWEST = 6  # Letters. A line of which an end of the recording leaves fewer is not counted.
 _FASTEST = 18  # Tokens a second. A lyric with more for its recording is taken to outlast it.
 
 # A margin is how much more a path scores than that of the reversed lyric, in the same frames.
@@ -46,6 +47,7 @@ _CLEAR_MARGIN = 0.3  # For each token.
 _EXPECTED, _WRITTEN, _REPEATED, _SWITCH = 0.4, 0.2, -0.05, 15.0  # See `_supported`.
 
 _CONFIDENCE = 2.7, -1.1  # A logistic regression of "starts within 1 s" on the score of a token.
+_LEAST_CONFIDENCE = 0.1  # A short line that is not sung costs less to squeeze in than to skip.
 
 
 Spelling = list[list[int]]
@@ -230,8 +232,8 @@ def _best_path(scores: np.ndarray, lines: Sequence[Spelling], jump: float, cut: 
     gains = scores[np.arange(len(states)), emitted] + _BONUS * starts
     letters, owners, passes = np.flatnonzero(is_token & (emitted != _SPACE)), np.vstack(rows), []
     for frames in np.split(letters, 1 + np.diff(np.cumsum(emitted == _GAP)[letters]).nonzero()[0]):
-        if len(frames):
-            line, words, _ = owners[states[frames] // 2].T
+        line, words, _ = owners[states[frames] // 2].T
+        if len(frames) and len(set(states[frames])) >= min(_FEWEST, sum(map(len, lines[line[0]]))):
             passes.append((frames, int(line[0]), words))
     return _Path(score, gains, starts, passes)
 
@@ -265,14 +267,14 @@ def decode(model: AcousticModel, emissions: np.ndarray, texts: Sequence[str]) ->
         np.array([each[span].sum() for span in spans])
         for each in (path.tokens, path.gains, null.gains)
     )
-    ranks = np.cumsum([any(line) for line in spelled])[[at for _, at, _ in path.passes]]
+    ranks = np.cumsum(list(map(any, spelled))).take([at for _, at, _ in path.passes])
     confidences = scipy.special.expit(_CONFIDENCE[0] * gains / counts + _CONFIDENCE[1])
     sung = []
     for number in _supported(ranks, gains - null_gains, counts):
         frames, at, words = path.passes[number]
         timed = _timed(texts[at].split(), words, frames, model.frame_seconds)
-        confidence = round(float(confidences[number]), 2)
-        sung.append((at, Line(texts[at], timed[0].start, timed[-1].end, confidence, timed)))
+        if (confidence := round(float(confidences[number]), 2)) >= _LEAST_CONFIDENCE:
+            sung.append((at, Line(texts[at], timed[0].start, timed[-1].end, confidence, timed)))
     if not sung:
         return _unaligned(texts, "no_match", _NO_MATCH)
     return Alignment("ok", "", _as_written(texts, sung))

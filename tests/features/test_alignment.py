@@ -66,6 +66,16 @@ def test_lines_that_are_not_sung_have_no_times(aligner):
     assert found.lines[4] == alignment.Line("* * *", words=(("*", None, None),) * 3)
 
 
+@pytest.mark.parametrize("outro", [0, 1, 10])
+def test_a_last_line_that_is_not_sung_is_not_squeezed_into_the_outro(aligner, outro):
+    samples, starts = singing.sing(1, VERSE[0], 5, VERSE[1], *CHORUS, outro)
+    for last in (*BRIDGE, "Oh my"):
+        assert starts_of(aligner.align(song_of(samples, [*VERSE, *CHORUS, last]))) == [
+            *starts,
+            None,
+        ]
+
+
 def test_a_verse_that_is_not_written_is_not_filled_with_other_lines(aligner):
     samples, starts = singing.sing(2, *VERSE, *CHORUS, *OTHER, *OTHER[::-1], *BRIDGE)
     found = aligner.align(song_of(samples, VERSE + CHORUS + BRIDGE))
@@ -94,7 +104,7 @@ def test_a_clip_gets_its_own_lines_of_the_whole_lyric(aligner):
     texts = VERSE + CHORUS + BRIDGE + OTHER
     samples, starts = singing.sing(*texts)
     cut = starts[2] + 8.5 * singing.LETTER_SECONDS  # Just before "home".
-    clip = samples[round(cut * singing.RATE) : round(starts[5] * singing.RATE)]
+    clip = samples[round(cut * singing.RATE) : round((starts[5] + 0.2) * singing.RATE)]  # To "Qui".
     found = aligner.align(song_of(clip, texts))
     expected = [0.04, starts[3] - cut, starts[4] - cut]
     assert starts_of(found) == pytest.approx([None, None, *expected, None, None, None])
