@@ -130,9 +130,8 @@ def steadiness(runs: Path) -> Table:
 
     def scored(sounds: list[np.ndarray]) -> np.ndarray:
         """Valence, arousal and the quadrants' probabilities; NaN for no answer."""
-        moods: list[Any] = network.predict(sounds, RATE)
-        rows = (np.append(m.valence_arousal, m.quadrants) if m.answered else None for m in moods)
-        return np.array([np.full(6, np.nan) if row is None else row for row in rows])
+        found: Any = network.predict(sounds, RATE)
+        return np.column_stack([found.valence, found.arousal, found.quadrants])
 
     def opening(path: Path) -> np.ndarray:
         return audio.open_sound(path).mono(RATE)[: _COPIED_SECONDS * RATE]

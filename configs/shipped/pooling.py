@@ -30,9 +30,9 @@ def get_config(presets: str = "small") -> ConfigDict:
     pool.audio = "runs/shipped/audio/predictions-mirex_like-values.csv"
     pool.chords = "runs/shipped/chords/predictions.csv"
     pool.songs_with_lines = 200  # The songs whose lines are scored too, to calibrate lines.
-    # The words' largest share of the arousal. At a third, they must be twice as strong as the sound
-    # to reverse it.
-    pool.words_of_arousal = 1 / 3
+    # The words' largest share of the arousal. At this one, even other songs' words would reverse
+    # the arousal of under 3% of the clearer half by sound.
+    pool.words_of_arousal = 0.45
     pool.exports = exports = ConfigDict()
     exports.lyrics = "../../small"  # Where the pool's export finds that of each input.
     exports.audio = "../../audio"

@@ -64,8 +64,8 @@ class Calibration:
     def fit(cls, found: np.ndarray, signs: np.ndarray) -> "Calibration":
         """Fits songs to their signs by logistic regression, and lines to their songs.
 
-        No corpus rates the arousal of lines, so their log-odds are given the mean and the standard
-        deviation of their songs'. What the data cannot tell is left as it is.
+        No corpus rates the arousal of lines, so their log-odds are given their songs' mean and mean
+        absolute deviation, which suits their heavy tails. What the data cannot tell stays as it is.
 
         Args:
             found: `[songs, rows, 4]`, the `evidence` of each song and its lines, padded with NaN.
@@ -87,6 +87,8 @@ class Calibration:
             return cls(slopes.round(4).tolist())
         odds, felt = lines[:, :2], lines[:, 2]
         centre = np.average(odds, 0, felt)
-        line = songs.std(0) / (felt[:, None] * (odds - centre)).std(0)
+        line = np.abs(songs - songs.mean(0)).mean(0) / np.abs(felt[:, None] * (odds - centre)).mean(
+            0
+        )
         bias = songs.mean(0) / felt.mean() - line * centre
         return cls(*np.round([slopes, line, bias], 4).tolist())

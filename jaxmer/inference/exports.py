@@ -96,5 +96,4 @@ def name(title: str, folders: Iterable[Path]) -> str:
         for file in sorted(folder.rglob("*"))
         if file.suffix in (".safetensors", ".json")
     ]
-    found = f"{title} ({storage.digest(list(map(storage.file_digest, files)))[:8]})"
-    return migrations.NAMES.get(found, found)
+    return f"{title} ({storage.digest(list(map(storage.file_digest, files)))[:8]})"

@@ -106,6 +106,13 @@ class EmotionMember(SongModel):
         self.languages = record.get("languages")
         self._calibration = Calibration(**record.get("calibration", {}))
 
+    @classmethod
+    def of(cls, network: Any) -> "EmotionMember":
+        """The member of an audio model that is already open."""
+        member = cls(Path(), {"model": "sound"})
+        member._network = network
+        return member
+
     @property
     def labels(self) -> Sequence[str]:
         return EMOTIONS if "lyrics" in self.reads else ()

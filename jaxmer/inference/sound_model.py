@@ -3,20 +3,20 @@
 import dataclasses
 import functools
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
-import soxr
 
 from jaxmer import provenance
-from jaxmer.errors import JaxmerError
-from jaxmer.inference import exports, moods
-from jaxmer.inference.moods import Mood
+from jaxmer.inference import curves, exports, members, moods
+from jaxmer.inference.clips import Clip, listed, waveform
+from jaxmer.inference.moods import Mood, Rows
+from jaxmer.log import logger
 from jaxmer.models import musicnn, sound_network
-from jaxmer.music.samples import RATES
+from jaxmer.music.emotions import DIMENSIONS, QUADRANTS
 from jaxmer.music.songs import Song
 from jaxmer.readers import audio
 from jaxmer.readers.audio import Waveform
@@ -99,31 +99,46 @@ class SoundModel:
         """Whether `score` will give the song an answer. That then costs only the heads."""
         return song.waveform is not None and isinstance(self._of(song.waveform), _Projected)
 
-    def predict(self, clips: Sequence[np.ndarray], rate: int) -> list[Mood]:
-        """Returns a mood with one row for each clip, an array of mono samples at `rate`."""
-        projected = (self._projected(self._resampled(clip, rate)) for clip in clips)
-        return [self._mood(each, np.zeros((0, 2))) for each in projected]
+    def predict(self, clips: Iterable[Clip] | Clip, rate: int | None = None) -> Rows:
+        """Scores whole clips. A clip is a path, or an array of samples as `jaxmer.Song` takes it.
 
-    def encode(self, clip: np.ndarray, rate: int) -> np.ndarray:
+        Args:
+            clips: A list of clips, an array with a row for each, or one clip.
+            rate: The sample rate of arrays, if it is not the model's.
+
+        Returns:
+            For each clip, its valence and arousal, and the probability of each quadrant and of
+            each tag, as `tag_calm`. What is not music gets NaN, and a warning in the log.
+
+        Raises:
+            JaxmerError: A clip cannot be read, is empty, or holds NaN.
+        """
+        names = *DIMENSIONS, *QUADRANTS, *(f"tag_{name}" for name in self.tags)
+        table = np.full((len(each := listed(clips)), len(names)), np.nan)
+        for number, clip in enumerate(each):
+            mood = self._mood(self._of(waveform(clip, rate, self.rate)), np.zeros((0, 2)))
+            if mood.valence_arousal is None or mood.quadrants is None:
+                logger.warning("Clip %s gets NaN: %s.", number, mood.reason)
+            else:
+                table[number] = *mood.valence_arousal[0], *mood.quadrants[0], *mood.tags.values()
+        return Rows.of(names, table, quadrants=table[:, 2:6])
+
+    def predict_over_time(
+        self, clip: Clip, rate: int | None = None, step: float = 0.5
+    ) -> dict[str, np.ndarray]:
+        """Follows one clip, as `jaxmer.predict_over_time` does with the model `audio`."""
+        song = Song("the clip", waveform=waveform(clip, rate, self.rate))
+        return curves.over_time(members.EmotionMember.of(self), song, step)
+
+    def encode(self, clip: Clip, rate: int | None = None) -> np.ndarray:
         """Returns a clip's patches as a batch of one for `apply`, `[1, patches, samples]`."""
-        patches = musicnn.cut(self._resampled(clip, rate), stride=self.stride)
+        patches = musicnn.cut(waveform(clip, rate, self.rate).at(self.rate), stride=self.stride)
         return patches.only(patches.sampled)[:][None]
 
-    def _resampled(self, clip: np.ndarray, rate: int) -> np.ndarray:
-        samples = np.asarray(clip)
-        if samples.ndim != 1 or not np.isfinite(samples).all():
-            raise JaxmerError(
-                "a clip must be one channel of finite samples, of the shape [samples]"
-            )
-        if not RATES[0] <= rate <= RATES[1]:
-            raise JaxmerError(f"a sample rate of {rate} Hz is out of range")
-        samples = samples.astype(np.float32, copy=False)
-        return samples if rate == self.rate else soxr.resample(samples, rate, self.rate)
-
-    def _of(self, waveform: Waveform) -> _Projected | str:
-        if waveform not in self._known:
-            self._known[waveform] = self._projected(waveform.at(self.rate))
-        return self._known[waveform]
+    def _of(self, sound: Waveform) -> _Projected | str:
+        if sound not in self._known:
+            self._known[sound] = self._projected(sound.at(self.rate))
+        return self._known[sound]
 
     def _projected(self, samples: np.ndarray) -> _Projected | str:
         """Runs the frozen network on a recording, or returns why it gets no answer."""

@@ -15,12 +15,6 @@ from jaxmer import storage
 
 Record = dict[str, Any]
 
-NAMES = {
-    "small (1c455a3c)": "small (5b94c56c)",
-    "large (60e9ff9b)": "large (da6474e1)",
-}
-"""Format 3 kept these two pools in one file. They keep their names, which catalogues record."""
-
 
 def upgrade(record: Record) -> Record:
     """Returns the model.json of any format as the current one would have it."""

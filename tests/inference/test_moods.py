@@ -77,7 +77,8 @@ def test_calibration_finds_the_songs_slope_and_gives_lines_their_spread():
     assert fitted.song == pytest.approx([0.5, 1], abs=0.07)
     songs, *lines = 4 * np.arctanh(fitted.values(found)).swapaxes(0, 1)
     np.testing.assert_allclose(np.nanmean(lines, (0, 1)), songs.mean(0), atol=0.01)
-    np.testing.assert_allclose(np.nanstd(lines, (0, 1)), songs.std(0), rtol=0.02)
+    deviations = (np.nanmean(np.abs(x - songs.mean(0)), (0, 1)) for x in (lines, songs[None]))
+    np.testing.assert_allclose(*deviations, rtol=0.02)
 
 
 def test_a_text_with_no_answer_is_no_evidence():

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import scipy.signal
 import scipy.special
+import soundfile
 import soxr
 
 import jaxmer
@@ -63,7 +64,7 @@ def test_the_quadrants_are_the_products_of_the_values_odds(model):
 
 
 def test_tags_tell_fast_music_from_slow(model):
-    fast, slow = (mood.tags for mood in model.predict([FAST, SLOW], RATE))
+    fast, slow = (mood.tags for mood in model.score([recording(FAST), recording(SLOW)]))
     asked = "calm happy sad energetic tense dreamy romantic playful gloomy party chill".split()
     assert len(fast) >= 25
     assert fast.keys() >= set(asked)
@@ -77,7 +78,7 @@ def test_words_move_the_tags():
         (record,) = jaxmer.predict(jaxmer.Song(audio=FAST, rate=RATE, lyrics=lyrics))
         return record["song"]["tags"]
 
-    (own,) = sound_model.load().predict([FAST], RATE)
+    (own,) = sound_model.load().score([recording(FAST)])
     alone, glad = tags(None), tags("We are so happy, and I love this sunny day")
     grim = tags("I cry alone in sorrow and in pain")
     assert alone == pytest.approx(own.tags, abs=1e-3)
@@ -98,7 +99,7 @@ def test_a_long_recording_is_sampled_and_each_line_still_hears_itself(model, mon
     assert heard == [17, 1]
     np.testing.assert_allclose(lined.valence_arousal[0], bare.valence_arousal[0], atol=1e-6)
     (fast,) = model.predict([FAST], RATE)
-    assert lined.valence_arousal[1, 1] == pytest.approx(fast.valence_arousal[0, 1], abs=0.15)
+    assert lined.valence_arousal[1, 1] == pytest.approx(fast["arousal"], abs=0.15)
     assert lined.valence_arousal[1, 1] > lined.valence_arousal[2, 1] + 0.2
 
 
@@ -143,7 +144,7 @@ def test_an_export_of_format_3_has_two_networks_and_no_tags(model, tmp_path):
     record = {"kind": "export", "format": 3, "model": "sound", "width": 13, "least_music": 0.3}
     storage.write_json(tmp_path / "model.json", record)
 
-    (mood,) = sound_model.load(tmp_path).predict([FAST], RATE)
+    (mood,) = sound_model.load(tmp_path).score([recording(FAST)])
     np.testing.assert_allclose(mood.quadrants[0], shares, atol=1e-6)
     np.testing.assert_allclose(mood.valence_arousal[0], [0.3, 0], atol=1e-6)
     assert mood.embedding.shape == (1, 13)
@@ -174,20 +175,30 @@ def test_lines_are_scored_by_their_own_sound(model):
         (np.sin(2 * np.pi * 440 * TIME), "like a plain tone"),
         (scipy.signal.chirp(TIME, 50, 6, 7_000, "logarithmic"), "like a plain tone"),
         (0 * TIME, "silent"),
-        (TIME[:0], "silent"),
         (np.pad(FAST[: RATE // 2], RATE), "under 1 s"),
     ],
-    ids=["white", "brown", "sine", "sweep", "silence", "empty", "blip"],
+    ids=["white", "brown", "sine", "sweep", "silence", "blip"],
 )
 def test_what_is_not_music_gets_a_reason(model, samples, reason):
-    (mood,) = model.predict([samples], RATE)
+    (mood,) = model.score([recording(samples)])
     assert not mood.answered
     assert reason in mood.reason
+    assert np.isnan(list(model.predict(samples)[0].values())).all()
 
 
-@pytest.mark.parametrize(
-    ("clip", "rate"), [(np.zeros((9, 2)), RATE), ([0.1, np.nan], RATE), (FAST, 0)]
-)
+def test_predict_takes_any_clip_and_gives_what_a_song_gets(model, tmp_path):
+    (mood,) = model.score([recording(FAST)])
+    soundfile.write(tmp_path / "a.wav", FAST, RATE, "FLOAT")
+    stereo = np.stack([FAST, FAST])
+    for row in model.predict([FAST, stereo, np.int32(stereo.T * 2**31), tmp_path / "a.wav"]):
+        expected = *mood.valence_arousal[0], mood.quadrants[0, 2], mood.tags["sad"]
+        found = [row[name] for name in ("valence", "arousal", "sad", "tag_sad")]
+        assert found == pytest.approx(expected, abs=1e-3)
+    own = model.predict_over_time(stereo, RATE, 2)
+    np.testing.assert_equal(own, jaxmer.predict_over_time(stereo, RATE, 2, model="audio"))
+
+
+@pytest.mark.parametrize(("clip", "rate"), [(TIME[:0], RATE), ([0.1, np.nan], RATE), (FAST, 0)])
 def test_a_bad_clip_is_refused(model, clip, rate):
     with pytest.raises(JaxmerError):
         model.predict([clip], rate)
@@ -201,7 +212,7 @@ def test_speech_gets_a_reason(model, tmp_path):
     subprocess.run(
         ["espeak-ng", "-v", "en-gb-scotland+m5", "-w", tmp_path / "a.wav", text], check=True
     )
-    (mood,) = model.predict([audio.open_sound(tmp_path / "a.wav").mono(RATE)], RATE)
+    (mood,) = model.score([recording(audio.open_sound(tmp_path / "a.wav").mono(RATE))])
     assert "like speech" in mood.reason
 
 
@@ -213,7 +224,7 @@ def test_copies_of_real_songs_score_alike(model, corpus):
         titles = ("Silence around it", "30 dB quieter, in 16 bits", "MP3 at 64 kbit/s")
         moods = model.predict([song, *(COPIES[t](song) for t in titles)], RATE)
         moods += model.predict([soxr.resample(song, RATE, 44_100)], 44_100)
-        values = np.array([mood.valence_arousal[0] for mood in moods])
+        values = np.array([(row["valence"], row["arousal"]) for row in moods])
         assert np.abs(values - values[0]).max() < 0.35 / 4
 
 
@@ -221,7 +232,7 @@ def test_copies_of_real_songs_score_alike(model, corpus):
 def test_apply_gives_what_predict_does(model):
     inputs = np.concatenate([model.encode(clip, RATE) for clip in (FAST, SLOW)])
     found = jax.jit(model.apply)(model.variables, inputs)
-    expected = [mood.quadrants[0] for mood in model.predict([FAST, SLOW], RATE)]
+    expected = model.predict([FAST, SLOW], RATE).quadrants
     np.testing.assert_allclose(found.quadrants, expected, atol=1e-3)
 
 
