@@ -1,6 +1,7 @@
 """Music emotion recognition in JAX. docs/api.md describes these functions."""
 
 from jaxmer.api import (
+    align,
     compare,
     describe,
     embed,
@@ -27,6 +28,7 @@ __all__ = [
     "JaxmerError",
     "Song",
     "__version__",
+    "align",
     "compare",
     "describe",
     "embed",

@@ -243,6 +243,8 @@ def predict(
     transcribe: bool | None = None,
     whisper: str | None = None,
     chords: bool | None = None,
+    align: bool | None = None,
+    aligner: str | None = None,
 ) -> list[dict[str, Any]]:
     """Scores songs, as a whole and line by line.
 
@@ -256,6 +258,9 @@ def predict(
         chords: Whether to recognise the chords of a recording that has no sheet, for its
             `timeline`. By default they are recognised unless a path is a folder or a table. A
             model that scores recognised chords always gets them.
+        align: Whether to time lyrics that have a recording and no times, so that each line gets
+            its sound and chords. By default only `large` does.
+        aligner: The name or folder of the wav2vec 2.0 CTC model that aligns them.
 
     Returns:
         A dictionary for each song, as `jaxmer predict --json` prints it. A file that cannot be
@@ -267,8 +272,36 @@ def predict(
 
     songs = arguments.songs(paths)
     predictor = Predictor.load(model, transcription.choose(transcribe, whisper))
-    found = predictor.showing_chords(chords, songs).predict(discovery.find(songs))
-    return [record for _, records in found for record in records]
+    predictor = predictor.showing_chords(chords, songs).aligning(align, aligner)
+    return [record for _, records in predictor.predict(discovery.find(songs)) for record in records]
+
+
+@_public()
+def align(
+    paths: Songs,
+    lyrics: str | Path | None = None,
+    *,
+    out: str | Path | None = None,
+    format: str | None = None,
+    aligner: str | None = None,
+) -> list[dict[str, Any]]:
+    """Times each line and word of plain lyrics or a sheet, by forced alignment with the recording.
+
+    Args:
+        paths: As for `predict`. A recording with no lyrics has those beside it, or in its tags.
+        lyrics: The file of one recording's lyrics. Words in memory go in a `Song`.
+        out: A folder to write into; or for one song, a file. No file is ever replaced.
+        format: `lrc` or `chordpro`. With no `out`, each result has that file as its `text`.
+        aligner: The name or folder of a wav2vec 2.0 CTC model. The usual one is downloaded once.
+
+    Returns:
+        A dictionary for each song, as `jaxmer align --json` prints it.
+    """
+    from jaxmer.library import aligning
+
+    songs = [*arguments.songs(paths), *(arguments.songs(lyrics) if lyrics else ())]
+    folder = Path(out) if out else None
+    return list(aligning.align(songs, format=format, out=folder, aligner=aligner))
 
 
 @_public()

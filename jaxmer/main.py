@@ -6,6 +6,7 @@
   jaxmer playlist CATALOGUE --mood=MOOD       write a playlist
   jaxmer embed PATH...                        give a vector for each song
   jaxmer read PATH...                         show how files are understood
+  jaxmer align AUDIO [LYRICS]                 time the lines and words of a song, or a folder
   jaxmer separate AUDIO... --out=DIR          split songs into voice and accompaniment
   jaxmer --config=configs/joint.py[:preset]   train or resume, evaluate, and write the report;
                                               also lyrics.py, audio.py, separation.py, fusion.py
@@ -34,6 +35,7 @@ COMMANDS = {
     **{name: f"search:{name}" for name in ("similar", "playlist")},
     **{name: f"runs:{name}" for name in ("train", "sweep", "compare", "export")},
     "eval": "runs:evaluate",
+    "align": "align:align",
     "read": "read:read",
     "rebuild": "rebuild:rebuild",
     "keys": "rebuild:score_keys",

@@ -30,6 +30,7 @@ def switch(help: str, default: bool | None = False) -> Flag:
 JSON = {"json": switch("Print one JSON object for each song.")}
 SHARD = {"shard": Flag("Do only part I of N, as in 3/8.")}
 IMPORT = {"import": Flag("A Python file or module that defines your own model.", [], list)}
+ALIGNER = {"aligner": Flag("The name or folder of the wav2vec 2.0 CTC model that aligns lyrics.")}
 TRANSCRIPTION = {
     "transcribe": switch(
         "Transcribe audio that has no lyrics. On if the extra `transcribe` is installed; "

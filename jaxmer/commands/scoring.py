@@ -34,7 +34,14 @@ _CHORDS = switch(
 )
 
 
-@command(_SCORING | {"chords": _CHORDS}, paths=True)
+_ALIGN = switch(
+    "Time plain lyrics and sheets in their recordings, so that each line gets its sound and "
+    "chords. On for --model=large; --noalign turns it off. It downloads 380 MB once.",
+    None,
+)
+
+
+@command(_SCORING | {"chords": _CHORDS, "align": _ALIGN} | flags.ALIGNER, paths=True)
 def predict(values: Values, paths: list[str]) -> int:
     """jaxmer predict PATH... [--json] [--out=DIR [--html]] [--model=NAME_OR_DIR] [--shard=I/N]
 
@@ -51,7 +58,7 @@ def predict(values: Values, paths: list[str]) -> int:
             print(timeline.text(record), flush=True)
 
     predictor = _load(values).showing_chords(values.chords, map(Path, paths))
-    return _score(values, paths, predictor, show)
+    return _score(values, paths, predictor.aligning(values.align, values.aligner), show)
 
 
 @command(

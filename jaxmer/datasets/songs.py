@@ -173,6 +173,7 @@ def _merged(
         declared_key=sheets[0].declared_key if sheets else None,
         audio=sounds[0] if sounds else song.audio if song.in_memory else None,
         chords=tuple(sheets[0].progression) if sheets else (),
+        heard=sheets[0].heard if sheets else song.heard,
         warnings=(
             *song.warnings,
             *(f"{path} is not used: another file of this song is of its kind" for path in spare),
@@ -251,10 +252,14 @@ def with_lines(song: Song, sung: Sequence[Segment]) -> Song:
 
 
 def under(line: Segment, chords: Sequence[TimedChord]) -> list[Chord]:
+    return [each.chord for each in sounding(line, chords)]
+
+
+def sounding(line: Segment, chords: Sequence[TimedChord]) -> list[TimedChord]:
     """The chords that sound for half a second of the line, or for half of it."""
     start, end = line.start or 0, line.end or 0
     least = min(0.5, (end - start) / 2)
-    return [c.chord for c in chords if min(end, c.end) - max(start, c.start) > least]
+    return [c for c in chords if min(end, c.end) - max(start, c.start) > least]
 
 
 def with_sheet(lines: Sequence[Segment], sheet: Song) -> list[Segment]:

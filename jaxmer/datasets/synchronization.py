@@ -1,28 +1,48 @@
-"""`data.align`: times the lyrics of a dataset's songs by forced alignment."""
+"""Times the lyrics of loaded songs by forced alignment, for datasets and for scoring."""
 
 import dataclasses
 from collections.abc import Iterator
 
+import tqdm
 from ml_collections import ConfigDict
 
 from jaxmer.datasets import songs as song_loader
-from jaxmer.errors import FileError
+from jaxmer.errors import FileError, JaxmerError
 from jaxmer.features import alignment
 from jaxmer.music.songs import Song
 
 
+def load_aligner(name: str | None = None, *, now: bool = True) -> alignment.Aligner:
+    """The aligner of a model, or else the usual one. With `now`, any download fails here."""
+    aligner = alignment.Aligner(str(name or alignment.MODEL))
+    if now:
+        _ = aligner.acoustic_model
+    return aligner
+
+
+def align(aligner: alignment.Aligner, song: Song) -> alignment.Alignment:
+    """As `aligner.align`, with a progress bar on a terminal."""
+    total = round(song.seconds or 0)
+    with tqdm.tqdm(None, "Aligning", total, leave=False, unit="s", disable=None, delay=1) as bar:
+        return aligner.align(song, lambda done, _: bar.update(round(done) - bar.n))
+
+
 class Synchronizer:
-    """Loads songs with the words that are sung in their recordings, at their times."""
+    """For `data.align`: loads songs with the words that are sung in them, at their times."""
 
     def __init__(self, data: ConfigDict) -> None:
-        self._aligner = alignment.Aligner(data.aligner)
+        self._aligner = load_aligner(data.aligner, now=False)
 
     def load(self, song: Song, *, recognise: bool = False) -> Iterator[Song]:
         """As `songs.load`, but keeps no waveform."""
         for loaded in song_loader.load(song, recognise=recognise):
-            yield dataclasses.replace(self.timed(loaded), waveform=None)
+            try:
+                timed = self._timed(loaded)
+            except FileError as error:  # It is the model's, and would else be counted as a song's.
+                raise JaxmerError(str(error)) from error
+            yield dataclasses.replace(timed, waveform=None)
 
-    def timed(self, song: Song) -> Song:
+    def _timed(self, song: Song) -> Song:
         """A loaded song with its sung lines. One with times, or no recording, is left as it is.
 
         Lyrics that do not align may be another song's. They are then only among its `written`
@@ -30,7 +50,7 @@ class Synchronizer:
         """
         if not song.can_be_aligned:
             return song
-        found = self._aligner.align(song)
+        found = align(self._aligner, song)
         if found.status != "ok":
             error = FileError(song.path, "lyrics that do not align", found.reason)
             song = dataclasses.replace(song, written=song.lines, unread=(*song.unread, error))

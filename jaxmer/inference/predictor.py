@@ -3,24 +3,29 @@
 import collections
 import concurrent.futures
 import dataclasses
+import functools
 import itertools
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from jaxmer import backend
 from jaxmer.datasets import songs as song_loader
-from jaxmer.errors import FileError
+from jaxmer.errors import FileError, JaxmerError
 from jaxmer.features import transcription
-from jaxmer.inference import pools
+from jaxmer.inference import exports, pools
 from jaxmer.inference.moods import INPUTS, PLACES, Mood, SongModel
+from jaxmer.log import logger
 from jaxmer.music.emotions import DIMENSIONS, QUADRANTS, mood_at
 from jaxmer.music.songs import Song
 from jaxmer.readers import files
+
+if TYPE_CHECKING:
+    from jaxmer.features.alignment import Aligner
 
 Record = dict[str, Any]
 """One song's result, as `jaxmer predict --json` prints it."""
@@ -39,11 +44,13 @@ class Predictor:
     """Reads songs, and scores them with a model.
 
     With `chords`, the records show recognised chords even if the model does not score them.
+    `aligner` is called only once a song needs one, and gives None if lyrics are not to be aligned.
     """
 
     model: SongModel
     transcriber: transcription.Transcriber | None = None
     chords: bool = False
+    aligner: Callable[[], "Aligner | None"] = lambda: None
 
     @classmethod
     def load(
@@ -63,6 +70,31 @@ class Predictor:
                 isinstance(x, Path) and (os.path.isdir(x) or files.is_table(x)) for x in songs
             )
         return dataclasses.replace(self, chords=wanted)
+
+    def aligning(self, wanted: bool | None, name: str | None = None) -> "Predictor":
+        """Sets `aligner`. By default `large` aligns, if the model for that can be downloaded.
+
+        Raises:
+            JaxmerError: If alignment is asked for, or a model is named, and it cannot be had.
+        """
+        is_large = self.model.folder == exports.SHIPPED / pools.SIZES["large"]
+        if wanted is False or not (wanted or name or is_large):
+            return self
+        from jaxmer.datasets import synchronization  # Scoring alone does not wait for it.
+
+        @functools.cache
+        def aligner() -> "Aligner | None":
+            try:
+                return synchronization.load_aligner(name)
+            except JaxmerError as error:
+                if wanted or name:
+                    raise
+                logger.warning("Lyrics are not aligned: %s.", error)
+                return None
+
+        if wanted or name:
+            aligner()  # It then fails before anything is scored or written.
+        return dataclasses.replace(self, aligner=aligner)
 
     @property
     def recognises(self) -> bool:
@@ -95,7 +127,37 @@ class Predictor:
     def score(self, songs: Sequence[Song], embed: Embed = False) -> list[Record]:
         """Returns a record for each song that has been read."""
         found = self.model.score(songs)
-        return [self.record(*pair, embed) for pair in zip(songs, found, strict=True)]
+        return [
+            self._with_alignment(self.record(song, mood, embed), song, embed)
+            for song, mood in zip(songs, found, strict=True)
+        ]
+
+    def _with_alignment(self, record: Record, song: Song, embed: Embed) -> Record:
+        """Alignment replaces the timeline alone. The song is still scored on all its words."""
+        if not song.can_be_aligned:
+            return record | {"alignment": None}
+        inputs = "words and chords" if song.chords and "chords" not in song.heard else "words"
+        alone = f"each line is scored from its {inputs} alone, without the sound"
+        if not (aligner := self.aligner()):
+            if "audio" in self.model.reads:
+                record["warnings"].append(
+                    f"the lyrics have no times, so {alone}; --align times them"
+                )
+            return record | {"alignment": {"status": "off", "unsung": []}}
+        from jaxmer.datasets import synchronization
+
+        found, unsung = synchronization.align(aligner, song), []
+        if found.status == "ok":
+            timed = song_loader.performed(song, found)
+            record["timeline"] = self.record(timed, *self.model.score([timed]), embed)["timeline"]
+            if unsung := [line.text for line in found.lines if line.text and line.start is None]:
+                record["warnings"].append(
+                    f"lines that were not heard in the recording ({len(unsung):,}, such as "
+                    f"{unsung[0][:60]!r}) count for the song, and are not in the timeline"
+                )
+        else:
+            record["warnings"].append(f"{found.reason}, so {alone}")
+        return record | {"alignment": {"status": found.status, "unsung": unsung}}
 
     def _transcribed(self, song: Song) -> Song:
         """Speech has words too, but they are not lyrics."""

@@ -6,7 +6,7 @@ that is not mounted, in a folder that cannot be read, or outside the run's paths
 
 import collections
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from jaxmer.library.store import SourceFiles, Store, Stored
@@ -16,15 +16,21 @@ if TYPE_CHECKING:
 
 
 class Scoring(NamedTuple):
-    """The model's name, and the vectors and chords that the catalogue is to hold; see `Stored`."""
+    """The model's name, and the vectors, chords and times that the catalogue is to hold.
+
+    See `Stored`. `aligner` is the predictor's.
+    """
 
     model: str
     vectors: int
     chords: bool = False
+    aligner: Callable[[], object] = lambda: None
 
     def is_met_by(self, stored: Stored) -> bool:
         lacks_chords = self.chords and stored.source.sound and not stored.chords
-        return stored.model == self.model and stored.vectors >= self.vectors and not lacks_chords
+        if stored.model != self.model or stored.vectors < self.vectors or lacks_chords:
+            return False
+        return not (stored.unaligned and stored.source.sound and self.aligner())
 
 
 class Absence(NamedTuple):

@@ -50,7 +50,7 @@ CREATE TABLE entries (
     number INTEGER PRIMARY KEY AUTOINCREMENT,
     key BLOB UNIQUE, kind TEXT, root BLOB, files BLOB, mount BLOB,
     stamp TEXT, content TEXT, sound_stamp TEXT, sound TEXT, model TEXT, vectors INT, fresh INT,
-    home BLOB, chords INT DEFAULT 0);
+    home BLOB, chords INT DEFAULT 0, unaligned INT DEFAULT 0);
 CREATE INDEX entries_by_content ON entries (content);
 CREATE INDEX entries_by_sound ON entries (sound_stamp);
 CREATE TABLE songs (
@@ -75,7 +75,7 @@ _SONG = (
 )
 _ENTRY = (
     "number, key, kind, root, files, mount, home, stamp, content, sound_stamp, sound, model, "
-    "vectors, fresh, (SELECT count(*) FROM songs WHERE entry = entries.number), chords"
+    "vectors, fresh, (SELECT count(*) FROM songs WHERE entry = entries.number), chords, unaligned"
 )
 _SCORED = "status != 'error'"
 _WITHOUT_PAGE = (  # The page of a single song lies outside `pages/`.
@@ -209,6 +209,7 @@ class Stored(NamedTuple):
         songs: How many songs it holds.
         chords: Whether it was scored with chord recognition on. Those of format 2 count as not,
             since another method recognised theirs.
+        unaligned: Whether it may have lyrics to align, and was scored with alignment off.
     """
 
     number: int
@@ -218,6 +219,7 @@ class Stored(NamedTuple):
     provisional: bool
     songs: int
     chords: bool = False
+    unaligned: bool = False
 
 
 class StoredSong(NamedTuple):
@@ -393,9 +395,10 @@ class Store(_Database):
         )
         return int(self._run("SELECT number FROM entries WHERE key = ?", values["key"])[0][0])
 
-    def set_chords(self, entry: int, recognised: bool) -> None:
-        """Sets an entry's `Stored.chords`."""
-        self._run("UPDATE entries SET chords = ? WHERE number = ?", recognised, entry)
+    def set_options(self, entry: int, *, chords: bool, unaligned: bool) -> None:
+        """Sets those fields of an entry's `Stored`."""
+        query = "UPDATE entries SET chords = ?, unaligned = ? WHERE number = ?"
+        self._run(query, chords, unaligned, entry)
 
     def put(
         self, source: SourceFiles, records: Sequence["Record"], vectors: int, base: str = ""

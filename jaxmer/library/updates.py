@@ -89,7 +89,7 @@ def update(
     with opening.locked(folder, shard), Scan(request.paths, folder) as found:
         if not request.array_inputs and not request.overwrite:
             model = migrations.as_catalogued(folder, shard, model)
-        _walk(found, request, model, every=bool(on_record), chords=predictor.recognises)
+        _walk(found, request, model, predictor, every=bool(on_record))
         if not found.reached and not request.prune:
             for _, (record,) in predictor.predict(found.entries()):
                 on_error(record)
@@ -123,7 +123,9 @@ def _describe(predictor: Predictor, option: str | None) -> Model:
     return Model(model.name, option, labels, spaces, model.research_only, list(model.tags))
 
 
-def _walk(found: Scan, request: UpdateRequest, model: Model, *, every: bool, chords: bool) -> None:
+def _walk(
+    found: Scan, request: UpdateRequest, model: Model, predictor: Predictor, *, every: bool
+) -> None:
     """Walks the library before anything is written."""
     folder = request.folder
     written = list(folder.glob("*.html"))
@@ -135,7 +137,8 @@ def _walk(found: Scan, request: UpdateRequest, model: Model, *, every: bool, cho
     ) as found.store:
         found.store.hold()
         lines = request.array_lines or found.store.state.array_lines
-        found.scoring = Scoring(model.name, 1 + lines if model.spaces else 0, chords)
+        vectors = 1 + lines if model.spaces else 0
+        found.scoring = Scoring(model.name, vectors, predictor.recognises, predictor.aligner)
         found.walk(request.shard, storage.OutputFiles(written), every=every)
 
 
@@ -283,7 +286,8 @@ class _Update:
         self._found.set_outcome(source.key, outcome, [record["id"] for record in records])
         made = step.origin or self._found.scoring
         number = self._put(source, stored, records, made.vectors)
-        store.set_chords(number, made.chords)
+        unaligned = any((x["alignment"] or {}).get("status") == "off" for x in records)
+        store.set_options(number, chords=made.chords, unaligned=unaligned)
         if not store.state.pages and records[0]["audio"]:  # Otherwise its own page has it noted.
             self._summary.note_link(records[0]["audio"])
         return number, None

@@ -72,7 +72,7 @@ def as_catalogued(folder: Path, shard: Shard, model: Model) -> Model:
 
 
 class _Format2(Store):
-    """A store whose songs have no `start` or `offset`, and its entries no `home` or `chords`."""
+    """A store whose songs have no `start` or `offset`, and its entries no `home` or options."""
 
     def with_views(self) -> Store:
         """Hides the tables behind views that have the new columns."""
@@ -83,7 +83,10 @@ class _Format2(Store):
             "outline, NULL AS start FROM main.songs"
         )
         self._run(f"CREATE TEMP VIEW fingerprints AS {_CHECKSUMS}")
-        self._run("CREATE TEMP VIEW entries AS SELECT *, '' AS home, 0 AS chords FROM main.entries")
+        self._run(
+            "CREATE TEMP VIEW entries AS "
+            "SELECT *, '' AS home, 0 AS chords, 1 AS unaligned FROM main.entries"
+        )
         return self
 
     def record(self, song: int, *, vectors: bool = False) -> "Record":
@@ -113,6 +116,7 @@ class _Format2(Store):
         self._run("ALTER TABLE songs ADD COLUMN start REAL")
         self._run("ALTER TABLE entries ADD COLUMN home BLOB")
         self._run("ALTER TABLE entries ADD COLUMN chords INT DEFAULT 0")
+        self._run("ALTER TABLE entries ADD COLUMN unaligned INT DEFAULT 1")
         self._run("UPDATE entries SET home = ?", os.fsencode(self.state.folder))
         self._run("PRAGMA user_version = 3")
         self.mark_stale("tables", "index")
@@ -132,8 +136,11 @@ class _Format2(Store):
 
 def _from_format_2(record: "Record") -> "Record":
     """Adds the fields that records have gained. It leaves a current record as it is."""
+    is_untimed = any(line["text"] and line["start"] is None for line in record["timeline"])
+    unaligned = {"status": "off", "unsung": []} if is_untimed and record["audio"] else None
     return record | {
         "offset": record.get("offset"),
+        "alignment": record.get("alignment", unaligned),
         "song": {"tags": None} | _with_one_mood(record["song"]),
         "timeline": [
             {"written_chords": [], "reason": None} | _with_one_mood(line)

@@ -1,5 +1,6 @@
 """Reads chord sheets: chords over lyrics, ChordPro and OnSong. docs/sheets.md states the rules."""
 
+import dataclasses
 import itertools
 import re
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ from jaxmer.readers.sheets.lexer import Kind, SheetRow, read_rows
 
 MAX_LINE_LENGTH = 2_000
 MAX_LINES = 500_000
+RECOGNISED = "{x_chords: recognised}"  # Marks a sheet that `align` made from a recording.
 
 
 def read_sheet(path: Path) -> list[Song]:
@@ -48,7 +50,8 @@ def parse_sheet(text: str, path: str = "<text>") -> list[Song]:
         raise FileError(
             path, "no chords found", "expected chords above the lyrics or in [brackets]"
         )
-    return [song for song in songs if song.lines]
+    heard = ("chords",) if RECOGNISED in lines else ()
+    return [dataclasses.replace(song, heard=heard) for song in songs if song.lines]
 
 
 def is_sheet(text: str) -> bool:

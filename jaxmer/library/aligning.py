@@ -1,0 +1,196 @@
+"""`align`: times the lyrics of songs, and writes them into files that do not exist yet."""
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from jaxmer.datasets import songs as song_loader
+from jaxmer.datasets import synchronization
+from jaxmer.errors import FileError, JaxmerError
+from jaxmer.features.alignment import Aligner, Alignment, Line
+from jaxmer.library.summary import progress
+from jaxmer.music.songs import Song
+from jaxmer.readers import audio, discovery, files, sheets
+from jaxmer.readers.audio import tags
+from jaxmer.readers.lyrics import cleaning, synced
+from jaxmer.reports import aligned_lyrics
+
+Record = dict[str, Any]
+"""One song's result, as `jaxmer align --json` prints it."""
+
+_SUFFIXES = {"lrc": (".lrc", ".elrc"), "chordpro": files.SHEET_SUFFIXES}
+
+
+class _Task(NamedTuple):
+    entry: Song | FileError
+    file: Path | None = None  # Where its result goes.
+
+
+def align(
+    songs: Sequence[Path | Song],
+    *,
+    format: str | None = None,
+    out: Path | None = None,
+    beside: bool = False,
+    aligner: str | None = None,
+) -> Iterator[Record]:
+    """Yields a record for each song. One that cannot be read or written has the status `error`.
+
+    Args:
+        songs: As `discovery.find` takes them; or one recording and its lyrics, by any names.
+        format: "lrc" or "chordpro". With no file to go into, the result is the record's `text`.
+        out: The folder to write into; or for one song, a file with a suffix of either format.
+        beside: Whether, with no `out`, to write beside each recording that lacks such a file.
+        aligner: The model's name or folder.
+
+    Raises:
+        JaxmerError: Before anything is written, if the model cannot be had.
+    """
+    if format not in (None, *_SUFFIXES):
+        raise JaxmerError(f"--format must be {' or '.join(_SUFFIXES)}, not {format!r}")
+    if out or beside:
+        format = format or (out and _format_of(out)) or "lrc"
+    tasks = _plan(songs, out, _SUFFIXES[format][0] if format and (out or beside) else "")
+    if out and _format_of(out) and (tasks[1:] or _format_of(out) != format):
+        raise FileError(out, "names one file", "give one song in that file's format, or a folder")
+    model = synchronization.load_aligner(aligner, now=any(map(_has_audio, tasks)))
+    with progress(len(tasks), "song") as bar:
+        for task in tasks:
+            try:
+                record = _do(task, model, format, is_optional=not out)
+            except FileError as error:
+                record = {"path": error.path, "status": "error", "error": str(error)}
+            bar.update()
+            with bar.external_write_mode():
+                yield record
+
+
+def _has_audio(task: _Task) -> bool:
+    return isinstance(task.entry, Song) and discovery.has_audio(task.entry)
+
+
+def _format_of(out: Path) -> str | None:
+    """The format that a file's name asks for, or None for a folder."""
+    named = (name for name, suffixes in _SUFFIXES.items() if out.suffix.lower() in suffixes)
+    return None if out.is_dir() else next(named, None)
+
+
+def _plan(songs: Sequence[Path | Song], out: Path | None, suffix: str) -> list[_Task]:
+    """Finds the songs. With a `suffix`, each has a file; under `out`, subfolders are kept."""
+    if out and (out.parts[:1] == ("gs:",) or (out.is_file() and not _format_of(out))):
+        raise FileError(out, "not a local folder")
+    roots, tasks = [song for song in songs if isinstance(song, Path) and song.is_dir()], []
+    for entry in _find(songs):
+        if isinstance(entry, FileError) or not suffix:
+            tasks.append(_Task(entry))
+            continue
+        source = next(filter(audio.is_audio, entry.own_files), None)
+        if out and not source and any(_is_under(file, out) for file in entry.own_files):
+            continue  # An earlier run wrote it.
+        name = source.stem if source and not entry.span else Path(entry.id).name
+        folder = source.parent if source else Path()
+        if out:
+            root = next((root for root in roots if folder.is_relative_to(root)), folder)
+            folder = out / folder.relative_to(root)
+        tasks.append(_Task(entry, out if out and _format_of(out) else folder / (name + suffix)))
+    return tasks
+
+
+def _is_under(file: Path, folder: Path) -> bool:
+    return folder.is_dir() and file.resolve().is_relative_to(folder.resolve())
+
+
+def _find(songs: Sequence[Path | Song]) -> Iterator[Song | FileError]:
+    """A recording that is named with no lyrics has those that lie beside it."""
+    named = [song for song in songs if isinstance(song, Path) and not song.is_dir()]
+    sounds = list(filter(audio.is_audio, named))
+    if len(songs) == len(named) == 2 and len(sounds) == 1:
+        (sound,), (text,) = sounds, {*named} - {*sounds}
+        yield Song(str(sound.with_suffix("")), files=(sound, text), source=str(sound))
+        return
+    alone = discovery.beside(sounds if sounds == named else ())
+    yield from discovery.find([*songs, *(text for texts in alone.values() for text in texts)])
+
+
+def _do(task: _Task, aligner: Aligner, format: str | None, *, is_optional: bool) -> Record:
+    """If its file `is_optional`, a song that has times already, or a sheet, is left alone."""
+    if isinstance(entry := task.entry, FileError):
+        raise entry
+    song = song_loader.load(entry, decode=False)[0]
+    record: Record = {"path": str(song.recording or song.path), "status": "ok", "reason": None}
+    has_result = song.has_chords if format == "chordpro" else song.is_timed and song.has_words
+    if task.file and is_optional and has_result:
+        reason = "it has a sheet" if format == "chordpro" else "its lyrics have times"
+        return record | {"status": "kept", "reason": reason, "lines": [], "warnings": []}
+    if song.unread and not song.has_words:
+        raise song.unread[0]
+    if song.has_words and discovery.has_audio(entry):
+        song = song_loader.load(_as_written(entry), recognise=format == "chordpro")[0]
+        if song.unread and not song.waveform:
+            raise song.unread[-1]
+    found = synchronization.align(aligner, song)
+    record |= {"status": found.status, "reason": found.reason or None}
+    record["lines"] = [_as_json(line) for line in found.lines if line.text]
+    record["warnings"] = list(song.warnings)
+    if found.status != "ok" or not format:
+        return record
+    text = aligned_lyrics.lrc(song, found) if format == "lrc" else _chordpro(song, found)
+    if not task.file:
+        return record | {"text": text}
+    _create(task.file, text.encode(errors="replace"))
+    return record | {"file": str(task.file)}
+
+
+def _as_written(entry: Song) -> Song:
+    """Leaves out timed lyrics if there are others: those of an earlier run lack unsung lines."""
+    texts = {file: _read(file) for file in entry.own_files if not audio.is_audio(file)}
+    timed = [file for file, text in texts.items() if synced.is_synced(text)]
+    if not any(text.strip() for file, text in texts.items() if file not in timed):
+        return entry
+    return dataclasses.replace(entry, files=tuple(x for x in entry.files if x not in timed))
+
+
+def _read(file: Path) -> str:
+    """Nothing if it cannot be read, which loading the song reports."""
+    with contextlib.suppress(FileError), files.reading(file):
+        return files.read_text(file)
+    return ""
+
+
+def _chordpro(song: Song, found: Alignment) -> str:
+    if song.recognised or not song.chords:
+        return aligned_lyrics.chordpro(song, found)
+    texts = [_read(file) for file in song.own_files if not audio.is_audio(file)]
+    texts += [text for text in (song.sheet, song.lyrics) if isinstance(text, str)]
+    texts += tags.read_tags(song.recording).lyrics if song.recording else ()
+    bare = (cleaning.without_markup(files.plain_text(text)) for text in texts)
+    sheet = next(filter(sheets.is_sheet, bare), aligned_lyrics.inline(song.lines))
+    return aligned_lyrics.timed_sheet(sheet, found)
+
+
+def _as_json(line: Line) -> Record:
+    words = [word._asdict() for word in line.words]
+    return vars(line) | {"words": words, "repeats": list(map(_as_json, line.repeats))}
+
+
+def _create(path: Path, data: bytes) -> None:
+    """Makes a file, unless it is there with these bytes.
+
+    The system itself refuses a name that is taken, be that in another case or by a link.
+    """
+    with files.reading(path):
+        if path.is_file() and path.stat().st_size == len(data) and path.read_bytes() == data:
+            return
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if os.path.lexists(path):
+            raise FileError(path, "exists, and is not replaced", "move it, or give another --out")
+        file = path.open("xb")
+        try:
+            with file:
+                file.write(data)
+        except BaseException:
+            path.unlink()
+            raise
