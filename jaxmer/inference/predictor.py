@@ -51,6 +51,7 @@ class Predictor:
     transcriber: transcription.Transcriber | None = None
     chords: bool = False
     aligner: Callable[[], "Aligner | None"] = lambda: None
+    aligns_by_default: bool = False
 
     @classmethod
     def load(
@@ -61,7 +62,8 @@ class Predictor:
         backend.warn_of_idle_gpu()
         if transcriber:  # It then spends no time on a language that the model will not score.
             transcriber = dataclasses.replace(transcriber, languages=loaded.languages)
-        return cls(loaded, transcriber)
+        is_large = model == "large" and loaded.folder.is_relative_to(exports.SHIPPED)
+        return cls(loaded, transcriber, aligns_by_default=is_large)
 
     def showing_chords(self, wanted: bool | None, songs: Iterable[Song | Path]) -> "Predictor":
         """Sets `chords`. By default it is on for songs that are named, not a folder or a table."""
@@ -77,8 +79,7 @@ class Predictor:
         Raises:
             JaxmerError: If alignment is asked for, or a model is named, and it cannot be had.
         """
-        is_large = self.model.folder == exports.SHIPPED / pools.SIZES["large"]
-        if wanted is False or not (wanted or name or is_large):
+        if wanted is False or not (wanted or name or self.aligns_by_default):
             return self
         from jaxmer.datasets import synchronization  # Scoring alone does not wait for it.
 
@@ -138,26 +139,24 @@ class Predictor:
             return record | {"alignment": None}
         inputs = "words and chords" if song.chords and "chords" not in song.heard else "words"
         alone = f"each line is scored from its {inputs} alone, without the sound"
-        if not (aligner := self.aligner()):
-            if "audio" in self.model.reads:
-                record["warnings"].append(
-                    f"the lyrics have no times, so {alone}; --align times them"
-                )
-            return record | {"alignment": {"status": "off", "unsung": []}}
-        from jaxmer.datasets import synchronization
+        status, unsung = "off", []
+        reason = f"the lyrics have no times, so {alone}; predict --align times them"
+        if aligner := self.aligner():
+            from jaxmer.datasets import synchronization
 
-        found, unsung = synchronization.align(aligner, song), []
-        if found.status == "ok":
+            found = synchronization.align(aligner, song)
+            status, reason = found.status, f"{found.reason}, so {alone}"
+        if status == "ok":
             timed = song_loader.performed(song, found)
             record["timeline"] = self.record(timed, *self.model.score([timed]), embed)["timeline"]
-            if unsung := [line.text for line in found.lines if line.text and line.start is None]:
-                record["warnings"].append(
-                    f"lines that were not heard in the recording ({len(unsung):,}, such as "
-                    f"{unsung[0][:60]!r}) count for the song, and are not in the timeline"
-                )
-        else:
-            record["warnings"].append(f"{found.reason}, so {alone}")
-        return record | {"alignment": {"status": found.status, "unsung": unsung}}
+            unsung = [line.text for line in found.lines if line.text and line.start is None]
+            reason = "the lines are timed by alignment"
+            if unsung:
+                reason += f"; those not heard ({len(unsung):,}, such as {unsung[0][:60]!r}) count "
+                reason += "for the song, and are not in the timeline"
+        elif "audio" not in self.model.reads:
+            reason = found.reason if aligner else "the lyrics have no times"
+        return record | {"alignment": {"status": status, "reason": reason, "unsung": unsung}}
 
     def _transcribed(self, song: Song) -> Song:
         """Speech has words too, but they are not lyrics."""

@@ -137,7 +137,11 @@ class _Format2(Store):
 def _from_format_2(record: "Record") -> "Record":
     """Adds the fields that records have gained. It leaves a current record as it is."""
     is_untimed = any(line["text"] and line["start"] is None for line in record["timeline"])
-    unaligned = {"status": "off", "unsung": []} if is_untimed and record["audio"] else None
+    unaligned = (
+        {"status": "off", "reason": "the lyrics have no times", "unsung": []}
+        if is_untimed and record["audio"]
+        else None
+    )
     return record | {
         "offset": record.get("offset"),
         "alignment": record.get("alignment", unaligned),

@@ -126,7 +126,9 @@ def _summary(song: Record) -> list[str]:
 def _sources(record: Record) -> str:
     used = [f"{name} (as heard)" if name in record["heard"] else name for name in record["used"]]
     model = model_and_terms(record["model"], record["research_only"])
-    return f"From {', '.join(used) or 'nothing'}, by {model}"
+    said = f"From {', '.join(used) or 'nothing'}, by {model}"
+    reason = (record.get("alignment") or {}).get("reason", "")
+    return f"{said}. {reason[0].upper()}{reason[1:]}" if reason else said
 
 
 def _title(record: Record) -> str:

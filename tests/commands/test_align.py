@@ -15,7 +15,6 @@ from hypothesis import strategies as st
 import jaxmer
 from jaxmer.datasets import songs
 from jaxmer.features import alignment
-from jaxmer.inference import exports, pools
 from jaxmer.inference.predictor import Predictor
 from jaxmer.library import updates
 from jaxmer.music import chords
@@ -210,8 +209,6 @@ def scored(predictor):
 
 def test_predict_gives_lines_their_times_and_chords_and_the_song_the_same_score(folder):
     class Counting(catalogues.WordModel):
-        folder = None
-
         def _mood(self, song):
             mood = super()._mood(song)
             mood.valence_arousal[0, 0] = len(song.lines) / 10
@@ -224,23 +221,26 @@ def test_predict_gives_lines_their_times_and_chords_and_the_song_the_same_score(
     )
     assert timed["timeline"][0]["chords"] == ["C:maj", "A:min"]
     assert timed["song"] == plain["song"]
-    assert timed["alignment"] == {"status": "ok", "unsung": UNSUNG}
+    assert (timed["alignment"]["status"], timed["alignment"]["unsung"]) == ("ok", UNSUNG)
     assert UNSUNG[0] in timeline.text(timed)
     assert "--align" not in timeline.text(timed)
-    assert re.search("words alone.*--align", timeline.text(plain))
+    assert not plain["warnings"]
+    updates.update(updates.UpdateRequest([folder], Path("out")), predictor, None, pytest.fail)
+    page = "".join(x.read_text(encoding="utf-8") for x in Path("out").glob("*.html"))
+    for shown in (plain["alignment"]["reason"], timeline.text(plain), page):
+        assert re.search("words alone.*--align", shown)
 
     add("music/a", "\n".join(UNSUNG))
     wrong = scored(predictor.aligning(True))
     assert [(x["text"], x["start"]) for x in wrong["timeline"]] == [(x, None) for x in UNSUNG]
     assert wrong["alignment"]["status"] == "no_match"
-    assert "not heard" in wrong["warnings"][0]
+    assert "not heard" in timeline.text(wrong)
 
 
 @pytest.fixture
 def large():
-    model = catalogues.WordModel()
-    model.folder = exports.SHIPPED / pools.SIZES["large"]
-    return Predictor(model)
+    assert [Predictor.load(x).aligns_by_default for x in ("large", None)] == [True, False]
+    return Predictor(catalogues.WordModel(), aligns_by_default=True)
 
 
 def test_a_catalogue_scores_again_only_what_alignment_would_change(folder, large, caplog):
