@@ -149,14 +149,11 @@ def accuracy() -> Table:
         for measure, row in counts.items()
     ]
     bands = sorted(corpora.locate(corpora.get("mir1k")).glob("*/accompaniment.*"))[::7]
-    timed = [
-        alignment.decode(
-            model, model.emissions(audio.open_sound(path).mono(RATE)), song.texts
-        ).status
-        == "ok"
-        for path, song in zip(bands[: _INSTRUMENTALS.value], itertools.cycle(songs[::-1]))
-    ]
-    title = f"Percentages. Of {len(timed)} instrumentals, {sum(timed)} got times"
+    heard = [model.emissions(audio.open_sound(x).mono(RATE)) for x in bands[: _INSTRUMENTALS.value]]
+    timed = [alignment.decode(model, x, song.texts).status == "ok" for x in heard for song in songs]
+    title = (
+        f"Percentages. Of {len(timed)} pairs of an instrumental and a lyric, {sum(timed)} got times"
+    )
     return Table(title, ["", *columns], rows)
 
 

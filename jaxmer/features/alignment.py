@@ -223,7 +223,7 @@ def _best_path(scores: np.ndarray, lines: Sequence[Spelling], jump: float, cut: 
     columns = [[column for *_, column in row] for row in rows]
     graph = ctc.line_graph(columns, _BLANK, _GAP, jump=jump, cut=cut, bonus=_BONUS)
     graph.columns[np.flatnonzero(graph.columns == _SPACE) + 1] = _PAUSE
-    for gap, row in zip(np.flatnonzero(graph.columns == _GAP), rows, strict=False):
+    for gap, row in zip(graph.gaps, rows, strict=False):
         graph.arcs[:2, gap + 2 : gap + 2 * min(_ONSET + 1, len(row)) : 2] -= _ONSET_COST
     states, score = ctc.viterbi(scores, graph)
 

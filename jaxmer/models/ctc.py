@@ -21,7 +21,8 @@ class Graph(NamedTuple):
 
     columns: Int[np.ndarray, " states"]  # The column of the scores that each state emits.
     arcs: Float[np.ndarray, "3 states"]  # Of coming from itself, the state before, and two before.
-    jumps: Float[np.ndarray, " states"]  # A jump weighs the sum of this at its two ends.
+    gaps: Int[np.ndarray, " gaps"]  # The states from which a path may jump.
+    jumps: Float[np.ndarray, " states"]  # Of jumping to it.
     first: Float[np.ndarray, " states"]
     last: Float[np.ndarray, " states"]
 
@@ -48,10 +49,10 @@ def line_graph(
     arcs[2] = -np.inf
     arcs[2, 3::2] = np.where((tokens[1:] != tokens[:-1]) & (columns[2:-1:2] != gap), 0, -np.inf)
     arcs[1:, 1::2] += bonus
-    jumps = np.where(columns == gap, -jump / 2, -np.inf).astype(np.float32)
+    jumps = np.where(columns == gap, -jump, -np.inf).astype(np.float32)
     first = np.full(len(columns), -cut, np.float32)
     first[0] = 0
-    return Graph(columns, arcs, jumps, first, first[::-1])
+    return Graph(columns, arcs, gaps, jumps, first, first[::-1])
 
 
 def viterbi(scores: Float[np.ndarray, "frames columns"], graph: Graph) -> tuple[np.ndarray, float]:
@@ -64,12 +65,7 @@ def viterbi(scores: Float[np.ndarray, "frames columns"], graph: Graph) -> tuple[
     Returns:
         The state of each frame, `[frames]`, and the path's score.
     """
-    spare = max(_FEWEST_STATES, 1 << (len(graph.columns) - 1).bit_length()) - len(graph.columns)
-    padded = Graph(
-        np.pad(graph.columns, (0, spare)),
-        *(np.append(x, np.full((*x.shape[:-1], spare), -np.inf, x.dtype), -1) for x in graph[1:]),
-    )
-    padded = jax.device_put(padded)
+    padded = jax.device_put(_padded(graph))
     chunks = [
         (np.resize(part, (_CHUNK, scores.shape[1])), np.arange(_CHUNK) < len(part))
         for part in np.split(scores, range(_CHUNK, len(scores), _CHUNK))
@@ -85,11 +81,23 @@ def viterbi(scores: Float[np.ndarray, "frames columns"], graph: Graph) -> tuple[
     return np.concatenate(paths[::-1])[: len(scores)], float(totals.max())
 
 
+def _padded(graph: Graph) -> Graph:
+    """The same graph, with unreachable states and repeated gaps up to powers of two."""
+    states = max(_FEWEST_STATES, 1 << (len(graph.columns) - 1).bit_length())
+    gaps = max(states // 32, 1 << (len(graph.gaps) - 1).bit_length())
+
+    def pad(x: np.ndarray, value: float = -np.inf) -> np.ndarray:
+        return np.append(x, np.full((*x.shape[:-1], states - x.shape[-1]), value, x.dtype), -1)
+
+    columns, arcs, sources, *ends = graph
+    return Graph(pad(columns, 0), pad(arcs), np.resize(sources, gaps), *map(pad, ends))
+
+
 def _advance(graph: Graph, best: Array, frame: tuple[Array, Array]) -> tuple[Array, Array]:
     """The best score of each state after a frame, and before it. Padding changes nothing."""
     scores, is_real = frame
     shifted = jnp.pad(best, (2, 0), constant_values=-jnp.inf)
-    entering = (best + graph.jumps).max() + graph.jumps
+    entering = best[graph.gaps].max() + graph.jumps
     for step in range(3):
         entering = jnp.maximum(entering, shifted[2 - step :][: len(best)] + graph.arcs[step])
     emitted = scores.at[graph.columns].get(mode="promise_in_bounds", wrap_negative_indices=False)
@@ -109,17 +117,10 @@ def _trace(
     _, history = jax.lax.scan(lambda *x: _advance(graph, *x), best, (scores, real))
 
     def back(state: Array, frame: Array) -> tuple[Array, Array]:
-        def before(source: Array, jump: Array) -> Array:
-            near = jnp.maximum(state - jnp.arange(3), 0)
-            weights = jnp.where(jnp.arange(3) <= state, graph.arcs[:, state], -jnp.inf)
-            choices = jnp.append(history[frame, near] + weights, jump)
-            return jnp.append(near, source)[choices.argmax()]
-
-        def of_gap() -> Array:
-            leaving = history[frame] + graph.jumps
-            return before(leaving.argmax(), leaving.max() + graph.jumps[state])
-
-        found = jax.lax.cond(graph.jumps[state] > -jnp.inf, of_gap, lambda: before(state, -jnp.inf))
+        near, leaving = state - jnp.arange(3), history[frame, graph.gaps]
+        steps = jnp.where(near >= 0, history[frame, near] + graph.arcs[:, state], -jnp.inf)
+        choices = jnp.append(steps, leaving.max() + graph.jumps[state])
+        found = jnp.append(near, graph.gaps[leaving.argmax()])[choices.argmax()]
         return jnp.where(real[frame], found, state), state
 
     return jax.lax.scan(back, state, jnp.arange(_CHUNK), reverse=True)

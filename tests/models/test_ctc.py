@@ -35,7 +35,8 @@ def test_jumps_and_cuts_across_chunks_score_as_in_a_dense_hmm(frames):
     rng = np.random.default_rng(frames)
     lines = [rng.integers(2, 8, size).tolist() for size in (4, 1, 6, 3)]
     graph = ctc.line_graph(lines, BLANK, GAP, jump=3, cut=2, bonus=0.4)
-    moves = graph.jumps[:, None] + graph.jumps.astype(float)  # [from, to]
+    is_gap = graph.columns == GAP
+    moves = np.where(is_gap[:, None] & is_gap, -3.0, -np.inf)  # [from, to]
     for step, weights in enumerate(graph.arcs):
         to = np.arange(step, len(moves))
         moves[to - step, to] = np.maximum(moves[to - step, to], weights[to])
