@@ -65,10 +65,16 @@ _MUSICNN_TAGS = {
 
 
 def get_config(presets: str = "") -> ConfigDict:
-    # The music/speech classifier has the encoder's settings, since one pass serves both.
-    config = settings.load_config(str(settings.CONFIGS / "shipped/music.py")).unlock()
+    config = settings.load_config(str(settings.CONFIGS / "audio.py")).unlock()
     config.learners = "constant,mfcc,mood_model"
+    config.refit = True
+
     config.data.corpus = "panda4q,deam,mirex_like"
+    config.data.forms = "mixture"
+    config.data.folds = 5
+
+    # The encoder is the music/speech classifier's, since one pass serves both.
+    config.model = settings.load_config(str(settings.CONFIGS / "shipped/music.py")).model
 
     # musicnn's pooled and hidden features, then harmony and pulse.
     config.kernel.blocks = "534=0.35, 200=0.15, 50=0.2, 40=0.04"
@@ -93,7 +99,7 @@ def get_config(presets: str = "") -> ConfigDict:
     mood.music_classifier = "runs/shipped/music/export"  # An export of configs/shipped/music.py.
     # A recording gets an answer if its patches' mean probability of music is at least this. It is
     # below a half because turning a song away is worse than scoring some speech.
-    mood.least_music = 0.3
+    mood.least_music = 0.4
 
     return settings.apply_presets(config, presets, _PRESETS)
 
