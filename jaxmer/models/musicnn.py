@@ -53,6 +53,7 @@ _BLOCK = 4_000  # Levels are measured over this many samples.
 _EDGE = 0.03  # Sound begins at the first sample above this share of the level, and ends likewise.
 _QUIET = 0.01  # A patch below this share of the level is a pause.
 _LEAST_SAMPLED = 16  # A stride leaves this many patches or more, about 48 seconds.
+_TILE = 32  # Frames. A whole patch's Toeplitz matrix would be mostly zeros.
 _CPU_BATCH, _BATCH = 2, 16  # Every call has this many patches, so one shape is compiled.
 
 _batch_norm = functools.partial(nn.BatchNorm, epsilon=1e-3)
@@ -72,28 +73,69 @@ def log_mel(audio: Float[Array, "batch samples"]) -> Float[Array, "batch frames 
     return jnp.log10(1 + 10_000 * power @ spectral.mel_filters(RATE, DFT, BANDS))
 
 
-class TemporalConv(nn.Module):
-    """`nn.Conv(filters, (frames, 1))` of one channel, as a product with a Toeplitz matrix.
+def timbral_conv(
+    x: Float[Array, "batch time bands"], kernel: Float[Array, "frames kernel_bands filters"]
+) -> Float[Array, "shifts filters batch time"]:
+    """A convolution that is padded in time alone, by a DFT across the bands.
+
+    A circular correlation holds every unpadded output, for about a third of the multiplications.
+    """
+    (batch, time, bands), (taps, width, filters) = x.shape, kernel.shape
+    forward, inverse = spectral.dft_matrices(bands)
+    x = jnp.einsum("kcm,btm->kcbt", forward, jnp.pad(x, ((0, 0), (taps // 2, taps // 2), (0, 0))))
+    x = jnp.stack([x[..., n : n + time] for n in range(taps)], 2).reshape(len(x), 2 * taps, -1)
+    real, imaginary = jnp.einsum("kcm,smf->ckfs", forward[..., :width], kernel)
+    spectra = jnp.block([[real, imaginary], [-imaginary, real]]) @ x
+    y = inverse[: bands - width + 1] @ spectra.reshape(2 * len(x), -1)
+    return y.reshape(-1, filters, batch, time)
+
+
+def temporal_conv(
+    x: Float[Array, "batch time bands"], kernel: Float[Array, "frames 1 filters"]
+) -> Float[Array, "bands batch tiled_time filters"]:
+    """A padded convolution in time, as whole tiles of `_TILE` frames times a Toeplitz matrix.
 
     XLA's own convolution is up to 80 times slower on a CPU with so long and thin a kernel.
     """
+    (batch, time, bands), span = x.shape, _TILE + len(kernel)
+    x = jnp.pad(x.transpose(2, 0, 1), ((0, 0), (0, 0), ((len(kernel) - 1) // 2, span)))
+    tiles = jnp.stack([x[..., at : at + span] for at in range(0, time, _TILE)], 2)
+    shifted = [jnp.pad(kernel[:, 0], ((n, _TILE - n), (0, 0))) for n in range(_TILE)]
+    y = tiles.reshape(-1, span) @ jnp.concatenate(shifted, 1)
+    return y.reshape(bands, batch, -1, kernel.shape[2])
+
+
+class PooledConv(nn.Module):
+    """A convolution of one channel, ReLU, batch normalisation, and the maximum over frequency.
+
+    Outside training, what follows the convolution is monotonic in each channel. So the maximum is
+    taken first, or the minimum where it decreases, and the large array is read only once.
+
+    Attributes:
+        filters: How many there are.
+        size: Their frames and bands.
+    """
 
     filters: int
-    frames: int
+    size: tuple[int, int]
 
     @nn.compact
     def __call__(
-        self, x: Float[Array, "batch time bands"]
-    ) -> Float[Array, "batch bands time filters"]:
-        shape = (self.frames, 1, 1, self.filters)
-        kernel = self.param("kernel", nn.initializers.lecun_normal(), shape)
+        self, x: Float[Array, "batch time bands"], norm: nn.BatchNorm
+    ) -> Float[Array, "batch time filters"]:
+        shape = (*self.size, 1, self.filters)
+        kernel = self.param("kernel", nn.initializers.lecun_normal(), shape)[:, :, 0]
         bias = self.param("bias", nn.initializers.zeros, (self.filters,))
-        time = jnp.arange(x.shape[1])
-        taps = time[:, None] - time + (self.frames - 1) // 2
-        toeplitz = (
-            kernel[:, 0, 0].at[taps].get(mode="fill", fill_value=0, wrap_negative_indices=False)
-        )
-        return jnp.einsum("bsm,stf->bmtf", x, toeplitz) + bias
+        conv, axis = (temporal_conv, 3) if self.size[1] == 1 else (timbral_conv, 1)
+
+        def in_order(y: Array) -> Array:
+            return jnp.moveaxis(y, axis - 4, -1)[..., : x.shape[1], :]
+
+        if not norm.use_running_average:
+            return max_over(norm(nn.relu(in_order(conv(x, kernel)) + bias)), 0)
+        low, high = norm(jnp.outer(jnp.arange(2.0), jnp.ones_like(bias)))
+        signs = jnp.where(high < low, -1, 1)
+        return norm(nn.relu(signs * in_order(max_over(conv(x, signs * kernel), 0)) + bias))
 
 
 class FrontEnd(nn.Module):
@@ -105,16 +147,13 @@ class FrontEnd(nn.Module):
     def __call__(
         self, mel: Float[Array, "batch time bands"], *, train: bool
     ) -> Float[Array, "batch time channels"]:
-        x = _batch_norm(not train, name="input_norm")(mel[..., None])
-        outputs = []
-        for bands, filters in zip(TIMBRAL_BANDS, self.filters[:2], strict=True):
-            name = f"timbral_{bands}"
-            y = nn.Conv(filters, (7, bands), padding=((3, 3), (0, 0)), name=name)(x)
-            outputs.append(max_over(_batch_norm(not train, name=f"{name}_norm")(nn.relu(y)), 2))
-        for frames, filters in zip(TEMPORAL_FRAMES, self.filters[2:], strict=True):
-            name = f"temporal_{frames}"
-            y = TemporalConv(filters, frames, name=name)(x[..., 0])
-            outputs.append(max_over(_batch_norm(not train, name=f"{name}_norm")(nn.relu(y)), 1))
+        x = _batch_norm(not train, name="input_norm")(mel[..., None])[..., 0]
+        sizes = {f"timbral_{bands}": (7, bands) for bands in TIMBRAL_BANDS}
+        sizes |= {f"temporal_{frames}": (frames, 1) for frames in TEMPORAL_FRAMES}
+        outputs = [
+            PooledConv(filters, size, name=name)(x, _batch_norm(not train, name=f"{name}_norm"))
+            for (name, size), filters in zip(sizes.items(), self.filters, strict=True)
+        ]
         return jnp.concatenate(outputs, 2)
 
 

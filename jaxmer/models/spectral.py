@@ -23,6 +23,17 @@ def hann(size: int) -> np.ndarray:
     return np.hanning(size + 1)[:-1].astype(np.float32)
 
 
+@functools.cache
+def dft_matrices(size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Returns `rfft` as `[bins, 2, size]` and `irfft` as `[size, bins * 2]`, real parts first."""
+    forward = np.fft.rfft(np.eye(size), axis=0)
+    inverse = [np.fft.irfft(unit * np.eye(len(forward)), size, axis=0) for unit in (1, 1j)]
+    return (
+        np.stack([forward.real, forward.imag], 1).astype(np.float32),
+        np.stack(inverse, 2).reshape(size, -1).astype(np.float32),
+    )
+
+
 def frame(x: Array, size: int, hop: int, *, pad_mode: str | None = None) -> Array:
     """Cuts `[..., samples]` into `[..., frames, size]`.
 
