@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import glob
 import importlib.util
 import os
@@ -13,6 +14,7 @@ from typing import Any
 
 import jax
 import numpy as np
+import threadpoolctl
 
 from jaxmer import storage
 from jaxmer.errors import JaxmerError
@@ -51,6 +53,16 @@ def product_dtype() -> str:
 def cores() -> int:
     """The cores that this process may use, which under Slurm are fewer than the machine's."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def one_blas_thread() -> contextlib.AbstractContextManager[Any]:
+    """Keeps NumPy's products in the calling thread. BLAS's idle threads spin on the other cores."""
+    return _blas().limit(limits=1)  # type: ignore[no-any-return]
+
+
+@functools.cache
+def _blas() -> threadpoolctl.ThreadpoolController:
+    return threadpoolctl.ThreadpoolController().select(user_api="blas")
 
 
 def limit_cpu_threads(count: int) -> None:

@@ -21,6 +21,8 @@
 `jaxmer COMMAND --help` lists a command's flags. The forms with --config are the command `train`.
 """
 
+import atexit
+import gc
 import os
 import pkgutil
 import sys
@@ -48,6 +50,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     if args in ([], ["-h"], ["--help"], ["help"], ["--version"]):
         print(__version__ if args == ["--version"] else __doc__)
         return 0
+    if argv is None:  # The process is ours. Imports make a million objects, and little garbage.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
     command = "train" if args[0].startswith("-") else args.pop(0)
     console.set_up()
     try:

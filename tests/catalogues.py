@@ -23,6 +23,9 @@ class WordModel:
     def __init__(self):
         self.spaces, self.widths = {"audio": "a (0)"}, {"audio": 1}
 
+    def is_music(self, song):
+        return True
+
     def score(self, songs):
         return list(map(self._mood, songs))
 

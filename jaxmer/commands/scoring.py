@@ -132,6 +132,7 @@ def _load(values: Values) -> Predictor:
         from jaxmer.experiments import own_models  # It imports the training code.
 
         own_models.import_module(name)
+    backend.keep_freed_memory()
     backend.cache_compiled_code()
     return Predictor.load(values.model, transcription.choose(values.transcribe, values.whisper))
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import scipy.special
+import scipy  # It imports `special` on first use, which a sheet or a lyric never makes.
 
 from jaxmer import storage
 from jaxmer.datasets import spelling, tokens

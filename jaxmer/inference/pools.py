@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy.special
+import scipy  # It imports `special` and `optimize` on first use.
 
 from jaxmer import storage
 from jaxmer.errors import FileError
@@ -66,7 +66,6 @@ class LogOpinionPool:
     @classmethod
     def fit(cls, opinions: Opinions, labels: np.ndarray) -> "LogOpinionPool":
         """Maximises each set's likelihood on the examples that all of its models score."""
-        import scipy.optimize  # Slow to import, and only training needs it.
 
         def loss(weights: np.ndarray, logits: np.ndarray, truth: np.ndarray) -> float:
             found = scipy.special.log_softmax(np.tensordot(weights, logits, 1), axis=1)
@@ -102,8 +101,6 @@ class LinearPool:
     @classmethod
     def fit(cls, opinions: Opinions, labels: np.ndarray, mean: Sequence[float]) -> "LinearPool":
         """Non-negative least squares for each set and value, shrunk towards a plain average."""
-        import scipy.optimize  # Slow to import, and only training needs it.
-
         weights = {}
         for names in subsets(list(opinions)):
             count, columns = len(names), []

@@ -116,14 +116,16 @@ class Predictor:
             embed: The vectors that the records are to have.
             read: Takes the place of the method `read`. Several threads call it at once.
         """
-        for group in _groups(_read_ahead(entries, read or self.read)):
-            songs = [song for _, found in group if isinstance(found, list) for song in found]
-            records = iter(self.score(list(map(self._transcribed, songs)), embed))
-            for entry, found in group:
-                if isinstance(found, FileError):
-                    yield entry, [failure(entry, found)]
-                else:
-                    yield entry, list(itertools.islice(records, len(found)))
+        start = functools.partial(self._start, read or self.read)
+        with backend.one_blas_thread():
+            for group in _groups(_read_ahead(entries, start)):
+                songs = [song for _, found in group if isinstance(found, list) for song in found]
+                records = iter(self.score(list(map(self._transcribed, songs)), embed))
+                for entry, found in group:
+                    if isinstance(found, FileError):
+                        yield entry, [failure(entry, found)]
+                    else:
+                        yield entry, list(itertools.islice(records, len(found)))
 
     def score(self, songs: Sequence[Song], embed: Embed = False) -> list[Record]:
         """Returns a record for each song that has been read."""
@@ -157,6 +159,17 @@ class Predictor:
         elif "audio" not in self.model.reads:
             reason = found.reason if aligner else "the lyrics have no times"
         return record | {"alignment": {"status": status, "reason": reason, "unsung": unsung}}
+
+    def _start(self, read: Reader, entry: Song | FileError) -> _Read:
+        """Reads an entry, and runs the audio network on it, so that each core has its own song."""
+        try:
+            found = entry if isinstance(entry, FileError) else read(entry)
+        except FileError as error:
+            found = error
+        for song in found if isinstance(found, list) else ():
+            if song.waveform:
+                self.model.is_music(song)  # The model keeps what this computes.
+        return entry, found
 
     def _transcribed(self, song: Song) -> Song:
         """Speech has words too, but they are not lyrics."""
@@ -309,20 +322,15 @@ def failure(entry: Song | FileError, error: FileError) -> Record:
     return {"id": name, "path": error.path, "status": "error", "error": str(error)}
 
 
-def _read(entry: Song | FileError, read: Reader) -> _Read:
-    try:
-        return entry, entry if isinstance(entry, FileError) else read(entry)
-    except FileError as error:
-        return entry, error
-
-
-def _read_ahead(entries: Iterable[Song | FileError], read: Reader) -> Iterator[_Read]:
+def _read_ahead(
+    entries: Iterable[Song | FileError], read: Callable[[Song | FileError], _Read]
+) -> Iterator[_Read]:
     """Reads in order, one entry on each core. `entries` is consumed by the calling thread."""
     cores = backend.cores()
     with concurrent.futures.ThreadPoolExecutor(cores) as readers:
         pending: collections.deque[concurrent.futures.Future[_Read]] = collections.deque()
         for entry in entries:
-            pending.append(readers.submit(_read, entry, read))
+            pending.append(readers.submit(read, entry))
             if len(pending) > cores:
                 yield pending.popleft().result()
         while pending:

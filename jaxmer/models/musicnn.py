@@ -97,11 +97,13 @@ def temporal_conv(
 
     XLA's own convolution is up to 80 times slower on a CPU with so long and thin a kernel.
     """
-    (batch, time, bands), span = x.shape, _TILE + len(kernel)
-    x = jnp.pad(x.transpose(2, 0, 1), ((0, 0), (0, 0), ((len(kernel) - 1) // 2, span)))
-    tiles = jnp.stack([x[..., at : at + span] for at in range(0, time, _TILE)], 2)
-    shifted = [jnp.pad(kernel[:, 0], ((n, _TILE - n), (0, 0))) for n in range(_TILE)]
-    y = tiles.reshape(-1, span) @ jnp.concatenate(shifted, 1)
+    (batch, time, bands), frames = x.shape, len(kernel)
+    padding = (frames - 1) // 2, frames // 2 + 1 + -time % _TILE
+    x = jnp.pad(x.transpose(2, 0, 1), ((0, 0), (0, 0), padding))
+    tiles = spectral.frame(x, _TILE + frames, _TILE).reshape(-1, _TILE + frames)
+    taps = np.arange(_TILE + frames)[:, None] - np.arange(_TILE)
+    toeplitz = jnp.pad(kernel[:, 0], ((_TILE, _TILE), (0, 0)))[taps + _TILE]
+    y = tiles @ toeplitz.reshape(len(taps), -1)
     return y.reshape(bands, batch, -1, kernel.shape[2])
 
 

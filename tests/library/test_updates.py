@@ -47,6 +47,9 @@ class StandIn:
         self.spaces, self.widths = {"lyrics": "a (0)"}, {"lyrics": 4}
         self.scored, self.meanwhile = [], lambda: None
 
+    def is_music(self, song):
+        return True
+
     def score(self, songs):
         self.meanwhile()
         self.scored += [song.id for song in songs]
