@@ -4,29 +4,30 @@
 
 The songs are made-up lyrics. Scoring that many would take hours and would measure the model, so the
 catalogue is built by a stand-in with the default model's name and the widths of its vectors, which
-answers at random. The other commands run as users run them, each in a new process.
+answers at random. Each song gets a random fingerprint, and one in twenty is a copy. The other
+commands run as users run them, each in a new process.
 """
 
+import collections
 import contextlib
-import functools
-import os
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 from absl import app, flags
 
-from benchmarks.rounds import timed
+from benchmarks.rounds import run_python
 from jaxmer.reports.tables import Table
 
 _SONGS = flags.DEFINE_list("songs", ["1000", "10000", "100000"], "The sizes of the libraries.")
 _FOLDER = flags.DEFINE_string("folder", None, "Where to keep them. By default they are deleted.")
 _BUILD = flags.DEFINE_bool("build", False, "Be the process that builds a catalogue.")
 _LINES, _ALBUM = 4, 12
+_COPIES = 0.05  # The share of the songs that repeat an earlier recording.
 _WORDS = ("river", "night", "paper", "summer", "engine", "ghost", "window", "honey", "north")
 
 
@@ -43,10 +44,11 @@ def write_library(folder: Path, songs: int) -> None:
 def build() -> None:
     """Runs `predict music --out=results` with the stand-in."""
     from jaxmer.inference import moods, pools, predictor
-    from jaxmer.library import updates
+    from jaxmer.library import duplicates, updates
     from jaxmer.music.emotions import EMOTIONS, SIGNS
 
     real, rng = pools.load(), np.random.default_rng(0)
+    taken: collections.deque[duplicates.Fingerprint] = collections.deque(maxlen=1_000)
 
     def mood(rows: int) -> moods.Mood:
         place = np.tanh(rng.normal(0, 0.4, (1, 2))).repeat(rows, 0)
@@ -61,6 +63,12 @@ def build() -> None:
         neutral, tags = np.full(rows, rng.uniform(0, 0.4)), {n: rng.random() for n in real.tags}
         return moods.Mood(emotions, neutral, quadrants, place, tags=tags, by=by)
 
+    def fingerprint(_: None) -> duplicates.Fingerprint:
+        is_copy = taken and rng.random() < _COPIES
+        new = duplicates.Fingerprint(rng.bytes(duplicates.BYTES), rng.uniform(150, 330), 256_000)
+        taken.append(taken[rng.integers(len(taken))] if is_copy else new)
+        return taken[-1]
+
     class StandIn:
         def __getattr__(self, name: str) -> Any:
             return getattr(real, name)
@@ -70,7 +78,8 @@ def build() -> None:
 
     model: Any = StandIn()
     request = updates.UpdateRequest([Path("music")], Path("results"))
-    updates.update(request, predictor.Predictor(model), None, lambda bad: sys.exit(bad["error"]))
+    with mock.patch.object(duplicates, "fingerprint", fingerprint):
+        updates.update(request, predictor.Predictor(model), None, lambda x: sys.exit(x["error"]))
 
 
 def measure(folder: Path, songs: int) -> Iterator[list[str]]:
@@ -82,15 +91,9 @@ def measure(folder: Path, songs: int) -> Iterator[list[str]]:
         "playlist --mood": "jaxmer.main playlist results --mood=sadness",
         "playlist --from --to": "jaxmer.main playlist results --from=sad --to=joy",
     }
-    env = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
     for name, command in steps.items():
-        arguments = [sys.executable, "-m", *command.split()]
-        job = subprocess.Popen(arguments, cwd=folder, env=env, stdout=subprocess.DEVNULL)
-        seconds, (_, status, usage) = timed(functools.partial(os.wait4, job.pid, 0))
-        if status:
-            sys.exit(f"error: {command} failed")
-        times = (f"{value:.1f}" for value in (seconds, usage.ru_utime + usage.ru_stime))
-        yield [name, f"{songs:,}", *times, f"{usage.ru_maxrss / 1024:,.0f}"]
+        wall, cpu, megabytes, _ = run_python(["-m", *command.split()], folder)
+        yield [name, f"{songs:,}", f"{wall:.1f}", f"{cpu:.1f}", f"{megabytes:,.0f}"]
 
 
 def main(_: list[str]) -> None:

@@ -7,10 +7,12 @@ work in the folder, where `benchmarks.inputs` has left it.
 import dataclasses
 import os
 import resource
+import shlex
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -76,12 +78,31 @@ def held_out_loss(probe: list, centres: np.ndarray, contexts: np.ndarray, noise:
     return float(np.mean(losses))
 
 
+class Cost(NamedTuple):
+    """Of a process: seconds on the clock and of CPU time, peak memory, and what it printed."""
+
+    wall: float
+    cpu: float
+    megabytes: float
+    output: str
+
+
+def run_python(arguments: Sequence[str], folder: Path | None = None, **env: object) -> Cost:
+    """Runs Python in `folder`, with this checkout and further variables. Exits if it fails."""
+    env = {"PYTHONPATH": Path(__file__).resolve().parents[1], **env}
+    variables = os.environ | {name: str(value) for name, value in env.items()}
+    with tempfile.TemporaryFile("w+", encoding="utf-8") as output:
+        job = subprocess.Popen(
+            [sys.executable, *arguments], cwd=folder, env=variables, stdout=output
+        )
+        seconds, (_, status, usage) = timed(lambda: os.wait4(job.pid, 0))
+        if status:
+            sys.exit(f"error: python {shlex.join(arguments)} failed")
+        output.seek(0)
+        return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, output.read())
+
+
 def run_jaxmer(arguments: list[str], cache: Path) -> list[str]:
     """Runs a command in a process of its own. Returns its seconds, CPU seconds and peak MB."""
-    command, env = [sys.executable, "-m", "jaxmer.main", *arguments], {"JAXMER_CACHE": str(cache)}
-    job = subprocess.Popen(command, env=os.environ | env, stdout=subprocess.DEVNULL)
-    seconds, (_, status, usage) = timed(lambda: os.wait4(job.pid, 0))
-    if status:
-        sys.exit("error: the job failed")
-    costs = seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
-    return [f"{value:,.0f}" for value in costs]
+    cost = run_python(["-m", "jaxmer.main", *arguments], JAXMER_CACHE=cache)
+    return [f"{value:,.0f}" for value in cost[:3]]

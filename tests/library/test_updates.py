@@ -84,7 +84,7 @@ def model(monkeypatch, tmp_path):
 def _one_at_a_time(monkeypatch):
     """Each song is read just before it is scored, and no thread reads ahead."""
     monkeypatch.setattr(predictor, "_GROUP", 1)
-    monkeypatch.setattr(predictor, "_read_ahead", lambda e, r: (predictor._read(x, r) for x in e))
+    monkeypatch.setattr(predictor, "_read_ahead", lambda entries, read: map(read, entries))
 
 
 @pytest.fixture
