@@ -358,7 +358,7 @@ def test_the_catalogue_explains_what_is_missing_and_rounds_as_a_songs_page_does(
     catalogues.write(tmp_path, [*records, failure | {"model": "made up (0)"}], song_pages=True)
     browser.open(tmp_path / "index.html")
     assert browser.texts("#failed li") == [failure["error"]]
-    assert browser.texts("#left-out, .lack") == ["Not saved: 1 with no recording.", "no recording"]
+    assert browser.texts("#left-out, .lack") == ["Of these, 1 with no recording.", "no recording"]
     browser.one(".lack").click()
     assert re.search("(?s)has no recording.*4.wav: corrupt audio", browser.one("#notes").text)
     browser.run("choose(songs[0])")

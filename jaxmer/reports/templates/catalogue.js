@@ -289,12 +289,12 @@ async function locate(list) {
 
 const playlist = () => state.ticked.length ? state.ticked.map(key => byKey.get(key)) : once(shown.filter(song => song.audio));
 function showSaving() {
-  const size = playlist().length, hasTicks = state.ticked.length > 0, silent = shown.filter(song => !song.audio).length;
-  const leftOut = [[silent, "with no recording"], [shown.length - silent - size, "listed twice"]]
-    .filter(([number]) => number && !hasTicks).map(([number, why]) => `${count(number)} ${why}`);
+  const size = playlist().length, hasTicks = state.ticked.length > 0, recorded = shown.filter(song => song.audio);
+  const leftOut = [[shown.length - recorded.length, "with no recording"], [recorded.length - once(recorded).length, "listed twice"]]
+    .filter(([number]) => number).map(([number, why]) => `${count(number)} ${why}`);
   $("save").textContent = `Save ${count(size)}${hasTicks ? " ticked" : ""} as a playlist`;
   $("save").disabled = !size;
-  $("left-out").textContent = leftOut.length ? `Not saved: ${leftOut.join(", ")}.` : "";
+  $("left-out").textContent = leftOut.length ? `Of these, ${leftOut.join(" and ")}.` : "";
   $("untick").hidden = !hasTicks;
   $("relative").checked = state.relative;
 }
