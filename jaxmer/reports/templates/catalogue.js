@@ -593,7 +593,7 @@ function describe(song) {
 $("more").onclick = () => {
   go({ ...NO_FILTERS, sort: BY_SIMILARITY, like: state.chosen.key, reversed: false });
   focusSong(0);
-  if (getComputedStyle($("song")).position === "fixed") $("search").scrollIntoView();
+  if (getComputedStyle($("song")).position === "fixed") $("status").scrollIntoView();
 };
 $("close").onclick = () => go({ chosen: null });
 document.onkeydown = event => {
