@@ -213,6 +213,8 @@ def _outputs(model: FinishedModel, dataset: Dataset, *, by_song: bool) -> dict[s
 def _read(data: ConfigDict, model: FinishedModel) -> Dataset:
     """Reads the first kind of label that the data has, of those that the model can give."""
     kinds = ["classes", "multi_label", "regression"] if model.label_sets else ["regression"]
+    if (corpus := corpora.CORPORA.get(data.corpus)) and corpus.scale and not corpus.classes:
+        kinds = ["regression"]
     if model.text_model:
         kinds.sort(key=model.text_model.target.kind.__ne__)
     names = list(dict.fromkeys(name for labels in model.label_sets for name in labels))
