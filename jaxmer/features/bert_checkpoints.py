@@ -114,7 +114,9 @@ def opened_weights(
     """
     try:
         stored = {}
-        for name, value in safetensors.numpy.load_file(folder / hub.WEIGHTS).items():
+        # A mapped file would be in memory beside its copy.
+        arrays = safetensors.numpy.load_file(folder / hub.WEIGHTS, backend="pread")
+        for name, value in arrays.items():
             for theirs, ours in renamed.items():
                 name = re.sub(theirs, ours, name)
             stored[name] = value.astype(np.float32, copy=False)

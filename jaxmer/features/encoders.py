@@ -137,13 +137,15 @@ class TextEncoder:
     @functools.cached_property
     def weights(self) -> dict[str, Any]:
         """`params` and `table` on the device, with the kernels in `dtype`."""
-
-        def cast(path: jax.tree_util.KeyPath, array: np.ndarray) -> np.ndarray:
-            is_kernel = "kernel" in jax.tree_util.keystr(path)
-            return array.astype(self.dtype, copy=False) if is_kernel else array
-
         params, table = self.read_weights()
-        return jax.device_put({"params": jax.tree.map_with_path(cast, params), "table": table})
+        leaves, tree = jax.tree.flatten_with_path({"params": params, "table": table})
+        del params, table
+        moved = []
+        while leaves:  # One at a time, so that the weights are never held twice.
+            path, array = leaves.pop(0)
+            dtype = self.dtype if "kernel" in jax.tree_util.keystr(path) else array.dtype
+            moved.append(jax.device_put(array.astype(dtype, copy=False)).block_until_ready())
+        return dict(tree.unflatten(moved))
 
     def tokenize(self, texts: Sequence[str]) -> list[np.ndarray]:
         """Returns each text's token ids: its windows end to end, each between special tokens."""

@@ -78,14 +78,14 @@ def find(model: str | Path, shipped: Mapping[str, str]) -> Path:
     return folder
 
 
-def load_network(model: str | Path) -> Any:
+def load_network(model: str | Path, **options: Any) -> Any:
     """Opens one of `NETWORKS`, or an export with one network. Its module is imported only now."""
     folder = find(model, NETWORKS)
     kind = read(folder).get("model")
     if kind not in _MODULES:
         detail = f"it holds a model of the kind {kind!r}, for predict, separate or load_vectors"
         raise FileError(folder, "not an export of a text or an audio model", detail)
-    return importlib.import_module(f"jaxmer.inference.{_MODULES[kind]}").load(folder)
+    return importlib.import_module(f"jaxmer.inference.{_MODULES[kind]}").load(folder, **options)
 
 
 def name(title: str, folders: Iterable[Path]) -> str:

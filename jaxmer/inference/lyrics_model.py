@@ -264,12 +264,13 @@ def _mean_features(
     return jnp.einsum("...pl,...plf->...f", shares, vectors.reshape(*mask.shape, -1))
 
 
-def load(size_or_folder: str | Path = "small") -> LyricsModel:
+def load(size_or_folder: str | Path = "small", dtype: str = "float32") -> LyricsModel:
     """Reads a lyrics model.
 
     Args:
         size_or_folder: One of `SIZES`, or the folder of such an export. `large` downloads its
             encoders from the Hugging Face Hub when it first scores a text.
+        dtype: Of those encoders' matrix products. The int8 trunk's are always float32.
 
     Raises:
         JaxmerError: There is no such model, or its files are damaged.
@@ -283,6 +284,7 @@ def load(size_or_folder: str | Path = "small") -> LyricsModel:
                 each["layers"],
                 weights.pop(_adapters_key(number), {}),
                 MAX_TOKENS,
+                "float32" if each["name"] == BUILT_IN else dtype,
             )
             for number, each in enumerate(record["encoders"])
         ]

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import scipy  # It imports `special` on first use, which a sheet or a lyric never makes.
 
-from jaxmer import storage
+from jaxmer import backend, storage
 from jaxmer.datasets import spelling, tokens
 from jaxmer.errors import FileError
 from jaxmer.features import harmony
@@ -119,7 +119,9 @@ class EmotionMember(SongModel):
 
     @functools.cached_property
     def _network(self) -> Any:
-        return exports.load_network(self.folder)
+        if "audio" in self.reads:
+            return exports.load_network(self.folder)
+        return exports.load_network(self.folder, dtype=backend.product_dtype())
 
     def score(self, songs: Sequence[Song]) -> list[Mood]:
         if not any(map(self._has_input, songs)):

@@ -199,3 +199,17 @@ def test_pooling_finds_the_weights_that_made_the_labels():
     alone = np.exp(weights["a"][0] * a[0])
     np.testing.assert_allclose(pooled[0], alone / alone.sum())
     assert np.isnan(pooled[1]).all()
+
+
+def test_a_song_gets_the_same_answer_alone_and_among_others():
+    rng = np.random.default_rng(0)
+    samples, rate = soundfile.read(RECORDING, frames=1_500_000)
+    songs = [
+        jaxmer.Song(audio=samples[start : start + rate * seconds], rate=rate)
+        for start, seconds in zip(rng.integers(0, 200_000, 4), (8, 4, 13, 7), strict=True)
+    ]
+    together = jaxmer.predict(songs, transcribe=False, chords=False)
+    assert len({record["song"]["valence"] for record in together}) == len(songs)
+    for song, record in zip(songs, together, strict=True):
+        (alone,) = jaxmer.predict(song, transcribe=False, chords=False)
+        assert (alone["song"], alone["timeline"]) == (record["song"], record["timeline"])

@@ -1,7 +1,9 @@
 """musicnn against its authors' TensorFlow code, and its cached features."""
 
+import functools
 from pathlib import Path
 
+import flax.linen as nn
 import jax
 import numpy as np
 import pytest
@@ -32,6 +34,35 @@ def test_outputs_are_tensorflows(corpus, weights):
     with np.load(TENSORFLOW) as expected:
         np.testing.assert_allclose(found.hidden, expected[f"{weights}_hidden"], atol=2e-3)
         np.testing.assert_allclose(found.tags, expected[f"{weights}_tags"], atol=2e-3)
+
+
+@pytest.mark.parametrize("train", [False, True])
+@pytest.mark.parametrize("size", [(7, 5), (32, 1)])
+def test_pooled_convolutions_are_flaxs(size, train):
+    class Block(nn.Module):
+        plain: bool
+
+        @nn.compact
+        def __call__(self, x):
+            norm = nn.BatchNorm(not train, name="norm")
+            if not self.plain:
+                return musicnn.PooledConv(4, size, name="conv")(x, norm)
+            padding = ((size[0] - 1) // 2, size[0] // 2), (0, 0)
+            return norm(nn.relu(nn.Conv(4, size, padding=padding, name="conv")(x[..., None]))).max(
+                2
+            )
+
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(2, 37, 12)).astype(np.float32)
+    shapes = jax.eval_shape(Block(plain=True).init, jax.random.key(0), x)
+    variables = jax.tree.map(lambda a: rng.normal(size=a.shape).astype(np.float32), shapes)
+    variables["batch_stats"]["norm"]["var"] **= 2
+    variables["params"]["norm"]["scale"] = np.float32([1.5, -0.7, 0, -2])
+    expected, found = (
+        jax.jit(functools.partial(Block(plain).apply, mutable="batch_stats"))(variables, x)
+        for plain in (True, False)
+    )
+    jax.tree.map(functools.partial(np.testing.assert_allclose, atol=1e-3), found, expected)
 
 
 @pytest.mark.slow
