@@ -101,8 +101,9 @@ def prepare(folder: Path, works: str) -> None:
         if (lyrics := folder / f"{count}-lyrics").name in works:
             lyrics.mkdir()
             for at, song in enumerate(itertools.islice(corpora.read("nju_musicmood"), count)):
-                text = "\n".join(line.text for line in song.lines)
-                (lyrics / f"{at}.txt").write_text(text, encoding="utf-8")
+                timed = ((*divmod(line.start or 0, 60), line.text) for line in song.lines)
+                text = "".join(f"[{m:02.0f}:{s:05.2f}]{words}\n" for m, s, words in timed)
+                (lyrics / f"{at}.lrc").write_text(text, encoding="utf-8")
     if (mp3s := folder / f"{_MP3S}-mp3s").name in works:
         library.write_mp3s(mp3s, _MP3S)
 

@@ -37,6 +37,7 @@ Reader = Callable[[Song], list[Song]]
 
 _Read = tuple[Song | FileError, list[Song] | FileError]
 _GROUP = 32  # Songs without audio that are scored together.
+_kept: dict[str, SongModel] = {}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Predictor:
         cls, model: str | Path | None, transcriber: transcription.Transcriber | None = None
     ) -> "Predictor":
         """Takes `small` (the default), `large`, `open`, or the folder of an export."""
-        loaded = pools.load(model)
+        loaded = _reused(pools.load(model))
         backend.warn_of_idle_gpu()
         if transcriber:  # It then spends no time on a language that the model will not score.
             transcriber = dataclasses.replace(transcriber, languages=loaded.languages)
@@ -237,6 +238,16 @@ class Predictor:
                     and not np.isnan(vectors[at, 0])
                 }
         return record
+
+
+def _reused(model: SongModel) -> SongModel:
+    """The last model that ships is kept, so that a loop of calls reads its weights once."""
+    if not isinstance(model, SongModel) or not model.folder.is_relative_to(exports.SHIPPED):
+        return model
+    if (kept := _kept.get(model.name)) is None:
+        _kept.clear()
+        kept = _kept[model.name] = model
+    return kept
 
 
 def rows(mood: Mood, by: Mapping[str, Mood], labels: Sequence[str], count: int) -> list[Record]:

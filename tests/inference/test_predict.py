@@ -90,6 +90,13 @@ def test_words_and_sound_give_one_answer_and_each_its_own_view():
     assert (foreign["status"], foreign["song"]) == ("ok", sound["song"])
 
 
+def test_a_loop_of_calls_reads_the_weights_once(monkeypatch):
+    jaxmer.predict(jaxmer.Song(lyrics=LRC))
+    monkeypatch.setattr(exports, "read_weights", None)
+    (record,) = jaxmer.predict(jaxmer.Song(lyrics=LINES["fear"]))
+    assert record["song"]["emotion"] == "fear"
+
+
 def test_only_the_open_model_is_not_for_research_alone():
     song = jaxmer.Song(sheet=f"[C]{LINES['joy']}")
     (small,), (public,) = jaxmer.predict(song), jaxmer.predict(song, model="open")

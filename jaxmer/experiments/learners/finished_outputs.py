@@ -13,7 +13,7 @@ from jaxmer import storage
 from jaxmer.datasets import songs as song_loader
 from jaxmer.datasets.dataset import Dataset
 from jaxmer.errors import JaxmerError
-from jaxmer.inference import exports, text_models
+from jaxmer.inference import exports, pools, text_models
 from jaxmer.inference.predictor import Predictor, Record
 from jaxmer.metrics.predictions import Target
 from jaxmer.music.emotions import DIMENSIONS, QUADRANTS
@@ -33,7 +33,7 @@ class FinishedModel:
 
     @functools.cached_property
     def predictor(self) -> Predictor:
-        return Predictor.load(self.source)
+        return Predictor(pools.load(self.source))  # A kept model would not be cited again.
 
     @functools.cached_property
     def export(self) -> Mapping[str, Any]:
