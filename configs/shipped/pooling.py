@@ -5,8 +5,9 @@
 It needs the runs of audio.py and chords.py, whose test predictions it pools with a lyrics model's.
 No model has learned from the artists that it scores here.
 
-`small` takes about 3 minutes of one core. On `mirex_like`, its words have a mean AUC of 80.4 for
-the signs of valence and arousal, the sound 79.6, and their pool 85.6.
+It also calibrates the words of songs and of lines to the sound's scale. `small` takes about 3
+minutes of one core, and `large` 11. On `mirex_like`, `small`'s words have a mean AUC of 80.1 for
+the signs of valence and arousal, the sound 76.1, and their pool 84.2.
 """
 
 from ml_collections import ConfigDict

@@ -308,8 +308,8 @@ class Pool(SongModel):
         embedding = moods.unit(np.hstack(whole)) if whole and len(whole) == len(parts) else None
         reason = next((view.reason for view in views.values() if view.reason), "")
         unscored = {row: why for view in views.values() for row, why in view.unscored.items()}
-        own = {"embedding": embedding, "reason": reason, "unscored": unscored}
-        return dataclasses.replace(self._pool(views), **own)
+        pooled = self._pool(views)
+        return dataclasses.replace(pooled, embedding=embedding, reason=reason, unscored=unscored)
 
     def _pool(self, found: Mapping[str, Mood]) -> Mood:
         if isinstance(self._rule, SignPool):

@@ -70,8 +70,8 @@ def test_the_fit_finds_the_weights_that_made_the_signs():
 @pytest.mark.parametrize(
     ("model", "name", "spaces"),
     [
-        ("small", "small (30d2f99d)", {"lyrics": "small (3bc5c8c3)", "audio": "audio (29b479c7)"}),
-        ("large", "large (2b2b7577)", {"lyrics": "large (855d1591)", "audio": "audio (29b479c7)"}),
+        ("small", "small (8159623f)", {"lyrics": "small (3bc5c8c3)", "audio": "audio (29b479c7)"}),
+        ("large", "large (3f16503c)", {"lyrics": "large (855d1591)", "audio": "audio (29b479c7)"}),
         ("open", "open (c5d23799)", {"lyrics": "open (c5d23799)"}),
         (STORED / "2/fusion-export", "fusion-export (b1fe2175)", None),
         (STORED / "3/fusion-export", "fusion-export (a756b9fd)", None),

@@ -177,7 +177,7 @@ def test_a_manifest_reads_the_same_however_it_is_saved(tmp_path, separator, colu
 
 def test_the_models_that_ship_are_small_and_have_cards():
     assert sum(file.stat().st_size for file in exports.SHIPPED.rglob("*")) < 40e6
-    for folder in exports.SHIPPED.iterdir():
+    for folder in (file.parent for file in exports.SHIPPED.rglob("model.json")):
         assert all(
             part in (folder / "README.md").read_text()
             for part in ("Terms:", "## Scores", "## Limits")
