@@ -135,7 +135,7 @@ def accuracy() -> Table:
         if any(name in song.recording.path.name for name in _SONGS.value):
             peers = [other for other in songs if other.corpus == song.corpus]
             others = (2 * peers)[peers.index(song) + 1 :][:3]
-            outcomes = collections.defaultdict(list)
+            outcomes: dict[str, list[bool]] = collections.defaultdict(list)
             for measure, outcome in trials(model, song, others):
                 outcomes[measure] += outcome.tolist()
             for measure, column in itertools.product(outcomes, ("all", song.half)):
@@ -210,8 +210,8 @@ def hour() -> Table:
     parts, lines, seconds = [], [], 0.0
     for song in itertools.cycle(references()):
         parts.append(song.samples()[: round((audio.MAX_SECONDS - seconds) * RATE)])
-        starts = ((line.text, seconds + (line.start or 0)) for line in song.lines)
-        lines += [Segment(text, start) for text, start in starts if start < audio.MAX_SECONDS]
+        shifted = ((line.text, seconds + (line.start or 0)) for line in song.lines)
+        lines += [Segment(text, start) for text, start in shifted if start < audio.MAX_SECONDS]
         if (seconds := seconds + len(parts[-1]) / RATE) >= audio.MAX_SECONDS - 1:
             break
     texts = [line.text for line in lines]

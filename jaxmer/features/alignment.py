@@ -24,7 +24,7 @@ from jaxmer.music.songs import Song
 
 MAX_LETTERS = 65_000  # With the spaces between words. An hour of songs has about 30,000.
 
-_CACHE_FORMAT = 2
+_CACHE_FORMAT = 3
 _NO_MATCH = "these lyrics were not heard in the recording"
 # The columns of the scores. The model's own tokens follow.
 _GAP, _BLANK, _PAUSE, _WILDCARD, _SPACE, _OWN = range(6)
@@ -42,9 +42,9 @@ _FEWEST = 6  # Letters. A line of which an end of the recording leaves fewer is 
 _FASTEST = 18  # Tokens a second. A lyric with more for its recording is taken to outlast it.
 
 # A margin is how much more a path scores than that of the reversed lyric, in the same frames.
-_LEAST_MARGIN = 1.1  # Divided by the root of the number of tokens passed.
+_LEAST_MARGIN = 1.0  # Divided by the root of the number of tokens passed.
 _CLEAR_MARGIN = 0.3  # For each token.
-_EXPECTED, _WRITTEN, _REPEATED, _SWITCH = 0.4, 0.2, -0.05, 15.0  # See `_supported`.
+_EXPECTED, _WRITTEN, _REPEATED, _SWITCH = 0.4, 0.15, -0.05, 15.0  # See `_supported`.
 
 _CONFIDENCE = 2.7, -1.1  # A logistic regression of "starts within 1 s" on the score of a token.
 _LEAST_CONFIDENCE = 0.1  # A short line that is not sung costs less to squeeze in than to skip.
@@ -151,7 +151,7 @@ class Aligner:
 
 def _restored(fields: dict[str, Any]) -> Line:
     words, repeats = itertools.starmap(Word, fields["words"]), map(_restored, fields["repeats"])
-    return Line(**fields | {"words": tuple(words), "repeats": tuple(repeats)})
+    return dataclasses.replace(Line(**fields), words=tuple(words), repeats=tuple(repeats))
 
 
 def _unaligned(texts: Sequence[str], status: str, reason: str) -> Alignment:
@@ -238,14 +238,13 @@ def _best_path(scores: np.ndarray, lines: Sequence[Spelling], jump: float, cut: 
     return _Path(score, gains, starts, passes)
 
 
-def _reversed(lines: Sequence[Spelling]) -> list[Spelling]:
-    """The same words from last to first: a lyric that fits any other song as well as this does."""
-
-    def parts(word: list[int]) -> Spelling:
+def _reversed(line: Spelling) -> Spelling:
+    """The same words from last to first, which fit any other song as well as the line does."""
+    parts = []
+    for word in line:
         size = 4 if len(word) > _LONGEST_WORD else _LONGEST_WORD
-        return [word[start : start + size] for start in range(0, len(word), size)]
-
-    return [[part for word in line for part in parts(word)][::-1] for line in reversed(lines)]
+        parts += [word[start : start + size] for start in range(0, len(word), size)]
+    return parts[::-1]
 
 
 def decode(model: AcousticModel, emissions: np.ndarray, texts: Sequence[str]) -> Alignment:
@@ -256,8 +255,10 @@ def decode(model: AcousticModel, emissions: np.ndarray, texts: Sequence[str]) ->
     scores = frame_scores(model, emissions)
     is_excerpt = _length(spelled) > _FASTEST * len(scores) * model.frame_seconds
     cut = 0.0 if is_excerpt else 0.9  # As a share of a jump, which it is then preferred to.
-    path, null = (_best_path(scores, x, _JUMP, cut * _JUMP) for x in (spelled, _reversed(spelled)))
-    margin, tokens = path.score - null.score, path.tokens.sum()
+    backwards = list(map(_reversed, spelled))  # The mean of two orders of its lines is steadier.
+    lyrics = spelled, backwards[::-1], backwards
+    path, null, other = (_best_path(scores, lyric, _JUMP, cut * _JUMP) for lyric in lyrics)
+    margin, tokens = path.score - (null.score + other.score) / 2, path.tokens.sum()
     if margin <= _LEAST_MARGIN * tokens**0.5:
         return _unaligned(texts, "no_match", _NO_MATCH)
     if margin > _CLEAR_MARGIN * tokens:
