@@ -201,7 +201,7 @@ def test_a_new_tag_changes_the_row_and_not_the_scores(music, update, scored):
         "music/joy.flac",
         "4.0",
     )
-    update(path, EXPORT)  # Naming the recording alone does not take its lyrics away.
+    update(path, EXPORT, "--nochords")  # Naming the recording alone does not take its lyrics away.
     assert (scored, rows()[0]) == ([], row)
     sounds.write(path, sounds.band("Am F", 2))
     update(music, EXPORT)

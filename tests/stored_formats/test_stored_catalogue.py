@@ -1,5 +1,6 @@
 """A catalogue of format 2, which release 0.3.0 made, opens whole and keeps its scores."""
 
+import copy
 import json
 import shutil
 import sqlite3
@@ -27,12 +28,13 @@ def _copy(tmp_path, monkeypatch):
 
 @pytest.fixture
 def _same_weights(monkeypatch):
-    """The default model has the name that it had in 0.3.0."""
+    """The default model has the name, and the width of vectors, that it had in 0.3.0."""
     name, load = read_csv(Path("bundled/songs.csv"))[-1]["model"], pools.load
 
     def renamed(option):
-        model = load(option)
-        model.name = model.name if option else name
+        model = copy.copy(load(option))
+        if not option:
+            model.name, model.widths = name, {**model.widths, "audio": 251}
         return model
 
     monkeypatch.setattr(pools, "load", renamed)
