@@ -6,8 +6,8 @@ A command is cold with an empty `JAXMER_CACHE`, so that it compiles and computes
 warm when it is run again, into a new folder. A call is cold in a new process, imports included, and
 warm when that process makes it again. Models from the Hub must have been downloaded before.
 
-The small inputs are the example song of 86 seconds and a sheet. The large ones are lyrics of
-`nju_musicmood`, and the whole MP3s of `benchmarks.library`.
+The small inputs are a sheet, the example song of 86 seconds, and to align, the shortest song of
+`ultrastar`. The large ones are lyrics of `nju_musicmood`, and the MP3s of `benchmarks.library`.
 """
 
 import itertools
@@ -23,6 +23,7 @@ from absl import app
 from benchmarks import library
 from benchmarks.rounds import run_python
 from jaxmer.datasets import corpora
+from jaxmer.readers.tables import label_tables
 
 _ROOT = Path(__file__).parents[1]
 _FILES = {
@@ -47,13 +48,15 @@ class Row(NamedTuple):
     """A command's arguments, or a call of `jaxmer`.
 
     Attributes:
-        work: `OUT` in a command, and `out` in a call, is a new folder. That of the warm run has the
+        work: `OUT` in a command, and `out` in a call, is a new folder. That of the last run has the
             row's name.
         needs: The row whose folder it reads.
+        once: Whether a command is run only cold, since it is long and caches little.
     """
 
     work: str
     needs: str = ""
+    once: bool = False
 
 
 ROWS = {
@@ -70,12 +73,12 @@ ROWS = {
     "similar": Row(f"similar {_MP3S}-mp3s/000.mp3 --in=mp3s", "mp3s"),
     "similar_new": Row("similar lyric.lrc --in=lyrics", "lyrics"),
     "playlist": Row("playlist lyrics --mood=sad", "lyrics"),
-    "align": Row("align song.opus lyric.lrc"),
+    "align": Row("align sung.opus sung.txt"),
     "separate": Row("separate song.opus --out=OUT"),
-    "joint": Row("--config=configs/joint.py --workdir=OUT"),
-    "eval": Row("eval --workdir=joint", "joint"),
+    "joint": Row("--config=configs/joint.py --workdir=OUT", once=True),
+    "eval": Row("eval --workdir=joint", "joint", once=True),
     "export": Row("export --workdir=joint --out=OUT", "joint"),
-    "compare": Row("compare joint joint-cold", "joint"),
+    "compare": Row("compare joint", "joint"),
     "py_read": Row('jaxmer.read("300-lyrics")'),
     "py_predict": Row('jaxmer.predict(["song.opus", "song.lrc"])'),
     "py_curves": Row(f'jaxmer.predict_over_time("{_MP3S}-mp3s/000.mp3")'),
@@ -104,23 +107,28 @@ def prepare(folder: Path, works: str) -> None:
                 timed = ((*divmod(line.start or 0, 60), line.text) for line in song.lines)
                 text = "".join(f"[{m:02.0f}:{s:05.2f}]{words}\n" for m, s, words in timed)
                 (lyrics / f"{at}.lrc").write_text(text, encoding="utf-8")
+    if "sung.opus" in works:
+        sung = min(corpora.read("ultrastar"), key=lambda path: path.stat().st_size)
+        (words,) = label_tables.read_lyrics(sung.with_suffix(".csv"), one_song=True)
+        shutil.copy(sung, folder / "sung.opus")
+        (folder / "sung.txt").write_text("\n".join(x.text for x in words.lines), encoding="utf-8")
     if (mp3s := folder / f"{_MP3S}-mp3s").name in works:
         library.write_mp3s(mp3s, _MP3S)
 
 
 def measure(folder: Path, name: str) -> list[str]:
-    work, cache = ROWS[name].work, folder / "caches" / name
-    if work.startswith("jaxmer."):
-        cost = run_python(["-c", _TWICE.format(name=name, call=work)], folder, JAXMER_CACHE=cache)
-        (cold, warm), megabytes = map(float, cost.output.split()), cost.megabytes
+    row, cache = ROWS[name], folder / "caches" / name
+    if row.work.startswith("jaxmer."):
+        program = _TWICE.format(name=name, call=row.work)
+        costs = [run_python(["-c", program], folder, JAXMER_CACHE=cache)]
+        seconds = list(map(float, costs[0].output.split()))
     else:
-        commands = (work.replace("OUT", out).split() for out in (f"{name}-cold", name))
-        first, second = (
-            run_python(["-m", "jaxmer.main", *each], folder, JAXMER_CACHE=cache)
-            for each in commands
-        )
-        cold, warm, megabytes = first.wall, second.wall, max(first.megabytes, second.megabytes)
-    return [f"`{name}`", f"`{work}`", f"{cold:.1f}", f"{warm:.2f}", f"{megabytes:,.0f}"]
+        outs = [name] if row.once else [f"{name}-cold", name]
+        commands = (["-m", "jaxmer.main", *row.work.replace("OUT", out).split()] for out in outs)
+        costs = [run_python(command, folder, JAXMER_CACHE=cache) for command in commands]
+        seconds = [cost.wall for cost in costs]
+    cold, warm = f"{seconds[0]:.1f}", "" if row.once else f"{seconds[1]:.2f}"
+    return [f"`{name}`", f"`{row.work}`", cold, warm, f"{max(x.megabytes for x in costs):,.0f}"]
 
 
 def main(argv: list[str]) -> None:
