@@ -196,7 +196,9 @@ def _changes(
     each = v.shape[1] // u.shape[1]
 
     v = v.reshape(*u.shape[:2], each, -1)
-    pull = rate * jax.nn.sigmoid(-jnp.sum(u[:, :, None] * v, -1, keepdims=True))
+    # As a product and a sum, a CPU would first copy each centre once for each of its contexts.
+    scores = jnp.einsum("bcd,bced->bce", u, v, precision="highest")
+    pull = rate * jax.nn.sigmoid(-scores[..., None])
     misses = sum(  # A centre's pairs share its scores against the negatives.
         _is_miss(share.contexts[:, i::each], share.negatives).astype(u.dtype) for i in range(each)
     )
