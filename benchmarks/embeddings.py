@@ -22,21 +22,20 @@ class _Lines:
         self._lines = list(map(str.split, (folder / "lines.txt").read_text("utf-8").splitlines()))
         self.settings = Settings(**self.record["settings"])
 
-    def count(self) -> dict[str, int]:
-        found = collections.Counter(itertools.chain.from_iterable(self._lines))
-        return {word: found[word] for word in self.record["words"]}
-
-    def index(self) -> dict[str, pairs.Pairs]:
-        """Looks up every word, and numbers the pairs."""
-        numbers = {word: number for number, word in enumerate(self.record["words"])}
-        ids = np.fromiter(map(numbers.get, itertools.chain.from_iterable(self._lines)), np.int32)
+    def index(self) -> tuple[np.ndarray, dict[str, pairs.Pairs]]:
+        """The words' counts, and the numbered pairs. As in the job, a word is looked up once."""
+        seen: dict[str, int] = collections.defaultdict(itertools.count().__next__)
+        words = itertools.chain.from_iterable(self._lines)
+        found = np.fromiter(map(seen.__getitem__, words), np.int32)
+        ids = np.argsort([seen[word] for word in self.record["words"]])[found]
         offsets = np.cumsum([0, *map(len, self._lines)])
-        words, no_chords = pairs.Stream(ids, offsets), pairs.Stream(ids[:0], 0 * offsets)
-        return {"train": pairs.index_pairs(words, no_chords, word_window=5, chord_window=1)}
+        streams = pairs.Stream(ids, offsets), pairs.Stream(ids[:0], 0 * offsets)
+        train = pairs.index_pairs(*streams, word_window=5, chord_window=1)
+        return np.bincount(ids), {"train": train}
 
     def task(self) -> SkipGramTask:
-        noise = pairs.index_noise(np.array(list(self.count().values())), 0)
-        return SkipGramTask(self.settings, ["mono_w"], self.index(), noise, seed=0)
+        counts, splits = self.index()
+        return SkipGramTask(self.settings, ["mono_w"], splits, pairs.index_noise(counts, 0), seed=0)
 
     def loss(self, centres: np.ndarray, contexts: np.ndarray) -> float:
         noise = self.settings.negatives * self.settings.negative_weight
@@ -92,10 +91,11 @@ def subword(folder: Path) -> Iterator[Round]:
     from jaxmer.experiments.learners import pretraining  # The other rows do not pay its imports.
 
     lines, vectors = _Lines(folder), settings.load_config("configs/lyrics.py").vectors
-    counts = lines.count()
+    frequencies, splits = lines.index()
+    counts = dict(zip(lines.record["words"], frequencies.tolist(), strict=True))
     lexicon = Lexicon.covering(list(counts), vectors.buckets)
     start = np.random.default_rng(0).random((len(lexicon), vectors.dim), np.float32)
     start = (2 * start - 1) / vectors.dim
     lines.settings = pretraining.subword_settings(vectors.dim, vectors.learning_rate)
-    task = pretraining.subword_task(lines.settings, lexicon, counts, lines.index(), start, seed=0)
+    task = pretraining.subword_task(lines.settings, lexicon, counts, splits, start, seed=0)
     return _passes(lines, task, lexicon)

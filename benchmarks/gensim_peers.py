@@ -28,9 +28,14 @@ def _loss(record: dict[str, Any], model: Word2Vec) -> float:
     )
 
 
-def _train(model: Word2Vec, source: dict[str, Any]) -> Word2Vec:
-    sizes = {"total_examples": model.corpus_count, "total_words": model.corpus_total_words}
-    model.train(**source, **sizes, epochs=1)
+def _train(model: Word2Vec, source: dict[str, Any], share: float = 1.0) -> Word2Vec:
+    """A pass over this share of the lines. From a file, gensim stops at `total_words`."""
+    lines, words = round(share * model.corpus_count), round(share * model.corpus_total_words)
+    if "corpus_iterable" in source:
+        source = {"corpus_iterable": source["corpus_iterable"][:lines]}
+    else:
+        lines //= model.workers  # Each thread lowers its rate by the lines that it has read itself.
+    model.train(**source, total_examples=lines, total_words=words, epochs=1)
     return model
 
 
@@ -57,13 +62,17 @@ def subword(folder: Path) -> Iterator[Round]:
 
 
 def skipgram_to_loss(folder: Path, from_file: bool = False) -> Iterator[Round]:
-    """The quickest of nine settings tried, with 1 to 10 negatives, to reach the paper's loss."""
+    """The quickest settings found that reach the paper's loss.
+
+    The search covered the rate, 1 to 10 negatives, the share of a pass, shrunk windows and
+    subsampling.
+    """
     record, source = json.loads((folder / "lines.json").read_text()), _source(folder, from_file)
 
     def run() -> Word2Vec:
-        model = Word2Vec(workers=cores(), vector_size=200, negative=1, alpha=0.05, **_SAME)
+        model = Word2Vec(workers=cores(), vector_size=200, negative=1, alpha=0.12, **_SAME)
         model.build_vocab(**source)
-        return _train(model, source)
+        return _train(model, source, share=0.6)
 
     while True:
         span, model = measured(run)

@@ -89,7 +89,8 @@ def skipgram(folder: Path) -> None:
 
 def skipgram_to_loss(folder: Path) -> None:
     """Like gensim's, our settings are the quickest found that reach the paper's held-out loss."""
-    changes = {"train.passes": 0.5, "train.learning_rate": 0.4, "train.row_limit": 0.5}
+    changes = {"train.steps": 1_500, "train.learning_rate": 0.65, "train.decay": 0.55}
+    changes |= {"train.row_limit": 0.65, "model.negative_weight": 0.55 / 16}
     _lines(folder, "greer,fast", changes)
 
 
