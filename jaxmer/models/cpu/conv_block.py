@@ -164,6 +164,15 @@ def moments_of_one_channel(x: Image, kernel: Array, pool: Pool) -> Moments:
     return mean + level * kernel.sum((0, 1, 2)), square - mean**2
 
 
+@jax.custom_jvp
+def _elu(x: Array) -> Array:
+    """`nn.elu`, whose slope is found from its output. That is one array to hold, and not three."""
+    return jnp.where(x > 0, x, jnp.exp(x) - 1)
+
+
+_elu.defjvps(lambda tangent, y, _: tangent * (jnp.minimum(y, 0) + 1))
+
+
 class CpuConvBlock(ConvBlock):
     """An equal of `ConvBlock`. A checkpoint of either loads into the other."""
 
@@ -185,8 +194,8 @@ class CpuConvBlock(ConvBlock):
                 mean.value, variance.value = sign * batch_mean, jnp.maximum(batch_variance, 0)
 
         def activate(pooled: Image) -> Image:
-            normal = (pooled - sign * mean.value) * jax.lax.rsqrt(variance.value + EPSILON)
-            return nn.elu(sign * scale * normal + bias)
+            gain = sign * scale * jax.lax.rsqrt(variance.value + EPSILON)
+            return _elu(pooled * gain + (bias - sign * mean.value * gain))
 
         if x.shape[3] == 1 and not any(np.mod(x.shape[1:3], self.pool)):
             update_stats(*moments_of_one_channel(x, kernel, self.pool))

@@ -33,18 +33,19 @@ def conv2d(x: Image, kernel: Array) -> Image:
 
 def _kernel_cotangent(x: Image, cotangent: Image) -> Array:
     """One product for each band: three bands of the input against three shifts of the cotangent."""
-    x = jnp.pad(x, ((0, 0), (1, 1), (0, 0), (0, 0)))
-    frames = x.shape[2]
+    _, bands, frames, channels = x.shape
+    # Transposed once, so that any three bands lie together as the rows of a matrix.
+    x = jnp.pad(x.transpose(1, 3, 0, 2).reshape(bands, channels, -1), ((1, 1), (0, 0), (0, 0)))
 
     def add(band: Array, total: Array) -> Array:
-        inputs = jnp.concatenate([x[:, band + i] for i in range(3)], 2)
+        inputs = jax.lax.dynamic_slice_in_dim(x, band, 3).reshape(3 * channels, -1)
         row = jnp.pad(cotangent[:, band], ((0, 0), (1, 1), (0, 0)))
         shifted = jnp.concatenate([row[:, 2 - j : 2 - j + frames] for j in range(3)], 2)
-        return total + jnp.einsum("btc,btk->ck", inputs, shifted)
+        return total + inputs @ shifted.reshape(-1, shifted.shape[2])
 
-    zeros = jnp.zeros((3 * x.shape[3], 3 * cotangent.shape[3]), x.dtype)
-    total = jax.lax.fori_loop(0, cotangent.shape[1], add, zeros)
-    return total.reshape(3, x.shape[3], 3, -1).swapaxes(1, 2)
+    zeros = jnp.zeros((3 * channels, 3 * cotangent.shape[3]), x.dtype)
+    total = jax.lax.fori_loop(0, bands, add, zeros)
+    return total.reshape(3, channels, 3, -1).swapaxes(1, 2)
 
 
 def _conv2d_backward(saved: tuple[Image, Array], cotangent: Image) -> tuple[Image, Array]:
