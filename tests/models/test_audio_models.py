@@ -100,7 +100,7 @@ def test_a_block_is_convolution_normalisation_elu_and_pooling(kind, shape, pool,
     np.testing.assert_allclose(alone(params, x), jax.jit(plain)(params, x)[:1], atol=1e-4)
 
 
-@pytest.mark.parametrize(("size", "stride"), [(15, 2), (15, 1), (16, 1)])
+@pytest.mark.parametrize(("size", "stride"), [(15, 2), (5, 1), (15, 1), (16, 1)])
 def test_a_long_convolution_by_dft_is_the_plain_one(size, stride):
     x, kernel = normal(2, 1_051, 48), normal(size, 48, 50)
     ours, plain = (

@@ -154,8 +154,9 @@ def conv1d(x: Array, kernel: Array, stride: int) -> Array:
     x = jnp.pad(x[:, :length], ((0, 0), (0, max(0, length - x.shape[1])), (0, 0)))
     kernel = jnp.pad(kernel, ((0, taps * stride - len(kernel)), (0, 0), (0, 0)))
     x, kernel = x.reshape(len(x), length // stride, -1), kernel.reshape(taps, -1, kernel.shape[2])
-    is_large = len(x) * count >= 1_000 and min(kernel.shape[1:]) >= 48
-    if is_large and 8 <= taps <= 16 and x.dtype == jnp.float32:
+    # The outputs must repay the kernel's transform, and the channels that of the tiles.
+    is_large = taps * len(x) * count >= 4_000 and taps * min(kernel.shape[1:]) >= 240
+    if is_large and 5 <= taps <= 16 and x.dtype == jnp.float32:
         return overlap_save(x, kernel)
     return jax.lax.conv_general_dilated(
         x, kernel, (1,), "VALID", dimension_numbers=("NWC", "WIO", "NWC")
