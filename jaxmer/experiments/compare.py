@@ -202,7 +202,7 @@ def _cells(seeds: Sequence[Predictions], measured: Mapping[str, scores.Metric]) 
             continue
         each = [found[score] for found in values]
         mean = float(np.mean(each))
-        low, high = scores.interval(np.mean([found[score] for found in samples], axis=0), mean)
+        low, high = metric.ci95(mean, np.mean([found[score] for found in samples], axis=0))
         cells += [
             tables.score(mean, metric.percent),
             tables.score(float(np.std(each, ddof=1)), metric.percent) if len(each) > 1 else "",

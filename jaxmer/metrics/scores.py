@@ -264,6 +264,7 @@ class Metric:
         shown: Whether the main table has a column for it. The report has the others in a second.
         percent: Whether tables give it times 100.
         chance: Its mean where it is defined for no name.
+        biased: Whether it is a share whose resamples lie to one side of it.
     """
 
     title: str
@@ -272,6 +273,17 @@ class Metric:
     shown: bool = True
     percent: bool = True
     chance: float = 0.0
+    biased: bool = False
+
+    def ci95(self, score: float, samples: np.ndarray) -> list[float]:
+        """The `interval` of a score's draws, less their median bias if the metric is `biased`.
+
+        Average precision is higher the fewer distinct examples there are, and a draw has only 63%
+        of them. So every draw of a mean over rare labels can lie above the score.
+        """
+        if self.biased:
+            samples = np.clip(samples - (np.nanmedian(samples) - score), 0, 1)
+        return interval(samples)
 
 
 _REGRESSION = {
@@ -288,11 +300,11 @@ METRICS: dict[Kind, dict[str, Metric]] = {
         "macro_recall": Metric("Recall", macro_recall, shown=False),
         "kappa": Metric("Kappa", within_folds(kappa), shown=False),
         "auc": Metric("AUC", within_folds(mean_auc)),
-        "pr_auc": Metric("PR-AUC", within_folds(mean_pr_auc), shown=False),
+        "pr_auc": Metric("PR-AUC", within_folds(mean_pr_auc), shown=False, biased=True),
     },
     "multi_label": {
         "auc": Metric("AUC", within_folds(label_auc), per_name=True, chance=0.5),
-        "pr_auc": Metric("PR-AUC", within_folds(label_pr_auc), per_name=True),
+        "pr_auc": Metric("PR-AUC", within_folds(label_pr_auc), per_name=True, biased=True),
         "macro_f1": Metric("Macro-F1", label_macro_f1),
         "micro_f1": Metric("Micro-F1", label_micro_f1),
     },
@@ -378,21 +390,17 @@ def resample(predictions: Predictions) -> dict[str, np.ndarray]:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-def interval(samples: np.ndarray, score: float | None = None) -> list[float]:
-    """The central 95% of the draws in which a score is defined, widened to hold `score`.
-
-    Draws can lie to one side of it: one that lacks a rare label leaves it out of a mean PR-AUC.
-    """
-    low, high = np.nanquantile(samples, [0.025, 0.975]).tolist()
-    return [low, high] if score is None else [min(low, score), max(high, score)]
+def interval(samples: np.ndarray) -> list[float]:
+    """The central 95% of the draws in which a score is defined."""
+    return [float(bound) for bound in np.nanquantile(samples, [0.025, 0.975])]
 
 
 def summarise(predictions: Predictions) -> dict[str, Any]:
     """A model's entry in metrics.json: each score, its `_ci95`, and for classes, `confusion`."""
-    samples = resample(predictions)
+    samples, measured = resample(predictions), columns(predictions.target)
     summary: dict[str, Any] = {}
     for name, value in measure(predictions).items():
-        summary |= {name: value, f"{name}_ci95": interval(samples[name], value)}
+        summary |= {name: value, f"{name}_ci95": measured[name].ci95(value, samples[name])}
     if predictions.target.kind == "classes":
         summary["confusion"] = _whole(predictions).confusion[0].astype(int).tolist()
     return summary

@@ -271,8 +271,21 @@ def test_a_claim_holds_where_it_is_planted_and_not_in_noise(planted):
     assert found["similarity"] == pytest.approx(0.8, abs=0.1)  # 4 / (4 + 1)
 
 
-def test_an_interval_holds_its_score_when_most_draws_lack_some_rare_labels():
-    rows, target = np.arange(40), Target("multi_label", map(str, range(40)))
-    made = Predictions(rows, rows, 0 * rows, np.eye(40), np.zeros((40, 40)), target)
-    assert np.quantile(scores.resample(made)["pr_auc"], 0.025) > 1 / 40
-    assert scores.summarise(made)["pr_auc_ci95"][0] == pytest.approx(1 / 40)
+def test_only_pr_aucs_interval_is_corrected_for_the_bias_of_its_resamples():
+    rows, target = np.arange(200), Target("multi_label", map(str, range(30)))
+
+    def tested(seed):
+        rng = np.random.default_rng(seed)
+        labels = (rng.random((200, 30)) < 0.06).astype(float)
+        outputs = labels + rng.normal(size=labels.shape)
+        return Predictions(rows, rows, rows % 5, labels, outputs, target)
+
+    made = tested(0)
+    draws, found = scores.resample(made), scores.summarise(made)
+    assert np.quantile(draws["pr_auc"], 0.1) > found["pr_auc"]
+    low, high = found["pr_auc_ci95"]
+    assert (low + high) / 2 == pytest.approx(found["pr_auc"], abs=0.005)
+    assert high - low == pytest.approx(np.ptp(np.quantile(draws["pr_auc"], [0.025, 0.975])))
+    assert low < np.mean([scores.measure(tested(seed))["pr_auc"] for seed in range(1, 9)]) < high
+    for name in "auc", "macro_f1":
+        assert found[f"{name}_ci95"] == np.quantile(draws[name], [0.025, 0.975]).tolist()
