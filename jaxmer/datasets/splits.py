@@ -2,7 +2,6 @@
 
 import collections
 import hashlib
-import warnings
 from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
@@ -17,33 +16,35 @@ _INNER_FOLDS = 3
 def shuffled_folds(size: int, folds: int, seed: int) -> np.ndarray:
     """The paper's folds: neither stratified nor grouped."""
     splitter = model_selection.KFold(folds, shuffle=True, random_state=seed)
-    return _name_folds(size, [test for _, test in splitter.split(np.zeros(size))])
+    found = np.zeros(size, int)
+    for fold, (_, test) in enumerate(splitter.split(found)):
+        found[test] = fold
+    return found.astype(str)
 
 
-class _StratifiedGroupKFold(model_selection.StratifiedGroupKFold):
-    """Gives scikit-learn's folds several times sooner, by trying a group in all folds at once."""
+def grouped_folds(labels: np.ndarray, groups: np.ndarray, folds: int, seed: int) -> np.ndarray:
+    """Folds that keep each group whole, and each class about even. Needs `folds` groups.
 
-    def _find_best_fold(
-        self, y_counts_per_fold: np.ndarray, y_cnt: np.ndarray, group_y_counts: np.ndarray
-    ) -> int:
-        trials = y_counts_per_fold + np.eye(self.n_splits)[:, :, None] * group_y_counts
-        spreads = (trials / y_cnt).std(1).mean(1).tolist()
-        sizes, best = y_counts_per_fold.sum(1).tolist(), 0
+    They are those of scikit-learn's `StratifiedGroupKFold`, several times sooner, and the same
+    whichever version is installed. The most lopsided group goes first, each to the fold that leaves
+    the classes most evenly spread, or in a tie to the smaller.
+    """
+    classes, members = (np.unique(each, return_inverse=True)[1] for each in (labels, groups))
+    counts = np.zeros((members.max() + 1, classes.max() + 1))
+    np.add.at(counts, (members, classes), 1)
+    shuffled = np.random.RandomState(seed).permutation(len(counts))  # Its stream never changes.
+    totals, placed = counts.sum(0), np.zeros(len(counts), int)
+    filled, each_fold = np.zeros((folds, len(totals))), np.eye(folds)[:, :, None]
+    for group in shuffled[np.argsort(-counts[shuffled].std(1), kind="stable")]:
+        spreads = ((filled + each_fold * counts[group]) / totals).std(1).mean(1).tolist()
+        sizes, best = filled.sum(1).tolist(), 0
         for fold, spread in enumerate(spreads):
             is_close = abs(spread - spreads[best]) <= 1e-8 + 1e-5 * spreads[best]
             if spread < spreads[best] or (is_close and sizes[fold] < sizes[best]):
                 best = fold
-        return best
-
-
-def grouped_folds(labels: np.ndarray, groups: np.ndarray, folds: int, seed: int) -> np.ndarray:
-    """Folds that keep each group whole, and each class about even. Needs `folds` groups."""
-    splitter = _StratifiedGroupKFold(folds, shuffle=True, random_state=seed)
-    # It warns of a small class, which `shortfall` reports.
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        return _name_folds(
-            len(labels), [test for _, test in splitter.split(labels, labels, groups)]
-        )
+        placed[group] = best
+        filled[best] += counts[group]
+    return placed[members].astype(str)
 
 
 def cyclic_folds(groups: np.ndarray, folds: int = 5) -> np.ndarray:
@@ -121,13 +122,6 @@ def _most_folds(
         f"too few songs or artists to split: {len(set(groups))}, and each part needs its own. "
         "The copies of a song count as one"
     )
-
-
-def _name_folds(size: int, tests: list[np.ndarray]) -> np.ndarray:
-    folds = np.zeros(size, int)
-    for fold, test in enumerate(tests):
-        folds[test] = fold
-    return folds.astype(str)
 
 
 def shortfall(labels: Sequence[str], groups: Sequence[str], folds: int, unit: str) -> str | None:
