@@ -17,7 +17,7 @@ class WordModel:
     """Stands in for a model. A song's mood is told by a word in it, and all sound is alike."""
 
     name, labels, reads, tags = "words (0)", EMOTIONS, ("lyrics", "audio"), ("calm", "party")
-    embeds, languages, research_only = ("audio",), None, False
+    embeds, languages, research_only, target = ("audio",), None, False, None
     reads_recognised_chords = signed = False
 
     def __init__(self):

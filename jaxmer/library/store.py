@@ -138,6 +138,7 @@ class Model:
         spaces: For each input that gets vectors, the name of the model that makes them.
         research_only: Whether its terms allow research alone, if that is known.
         tags: The names of its mood tags.
+        ratings: The names of its ratings, other than valence and arousal.
     """
 
     name: str
@@ -146,6 +147,7 @@ class Model:
     spaces: Mapping[str, str] = dataclasses.field(default_factory=dict)
     research_only: bool | None = None
     tags: Sequence[str] = ()
+    ratings: Sequence[str] = ()
 
 
 @dataclasses.dataclass

@@ -12,6 +12,8 @@ from jaxmer.library.store import INPUTS, Store
 from jaxmer.music.emotions import DIMENSIONS, QUADRANTS, leading_tags
 from jaxmer.reports.tables import inert
 
+_PREFIXES = {"emotions": "p_", "quadrants": "quadrant_", "tags": "tag_", "values": "value_"}
+
 
 def append(store: Store, paths: Mapping[str, Path], added: Sequence[Record]) -> None:
     """Commits the store, and then writes the rows of the songs that were added to it."""
@@ -35,11 +37,12 @@ def _header(table: str, store: Store) -> list[str]:
     scores = ["emotion", "quadrant", *DIMENSIONS, *(f"p_{name}" for name in model.labels)]
     scores += [f"quadrant_{name}" for name in QUADRANTS]
     moods = ["mood", "neutral", *(f"{source}_{name}" for source in INPUTS for name in DIMENSIONS)]
+    ratings = [f"value_{name}" for name in model.ratings]
     if table == "lines":
-        return ["id", "line", "start", "end", "text", "chords", *scores, *moods, "reason"]
+        return ["id", "line", "start", "end", "text", "chords", *scores, *moods, "reason", *ratings]
     names = ["id", "path", "title", "artist", "status", "model", "used"]
-    tags = ["tags", *(f"tag_{name}" for name in model.tags)]
-    return [*names, *scores, "message", "audio", "album", "seconds", *moods, "offset", *tags]
+    last = ["offset", "tags", *(f"tag_{name}" for name in model.tags), *ratings]
+    return [*names, *scores, "message", "audio", "album", "seconds", *moods, *last]
 
 
 def _rows(table: str, records: Iterable[Record], header: Sequence[str]) -> Iterator[Iterable[Any]]:
@@ -57,7 +60,7 @@ def _rows(table: str, records: Iterable[Record], header: Sequence[str]) -> Itera
 def _flattened(row: Record, extra: Record) -> Record:
     """A song's or a line's fields, with the nested scores under their columns' names."""
     cells = row | extra
-    for group, prefix in ("emotions", "p_"), ("quadrants", "quadrant_"), ("tags", "tag_"):
+    for group, prefix in _PREFIXES.items():
         cells |= {prefix + name: share for name, share in (row.get(group) or {}).items()}
     quadrants = row.get("quadrants") or {}
     cells["quadrant"] = max(quadrants, key=quadrants.__getitem__, default="")

@@ -20,6 +20,7 @@ from jaxmer.library.scanning import Scan
 from jaxmer.library.store import Model, Shard, SourceFiles, Store, Stored
 from jaxmer.library.summary import UpdateSummary, progress
 from jaxmer.migrations import catalogues as migrations
+from jaxmer.music.emotions import DIMENSIONS
 from jaxmer.music.songs import Song
 from jaxmer.readers import audio
 from jaxmer.readers.discovery import has_audio
@@ -120,7 +121,9 @@ def _describe(predictor: Predictor, option: str | None) -> Model:
     option = os.path.abspath(option) if option and os.path.isdir(option) else option or "small"
     model = predictor.model
     labels, spaces = list(model.labels), dict(model.spaces)
-    return Model(model.name, option, labels, spaces, model.research_only, list(model.tags))
+    rated = model.target.names if model.target and model.target.is_regression else ()
+    ratings = [name for name in rated if name not in DIMENSIONS]
+    return Model(model.name, option, labels, spaces, model.research_only, list(model.tags), ratings)
 
 
 def _walk(

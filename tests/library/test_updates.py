@@ -42,6 +42,7 @@ class StandIn:
     name, labels, reads = "stand-in (0)", EMOTIONS, ("lyrics", "audio")
     embeds, tags = ("lyrics",), ()
     languages, research_only, reads_recognised_chords, signed = None, False, False, False
+    target = None
 
     def __init__(self):
         self.spaces, self.widths = {"lyrics": "a (0)"}, {"lyrics": 4}
