@@ -220,6 +220,8 @@ def _require_same(
         if run.target.kind == "classes":
             is_same = _class(path, line, cells[name], run.target) == known
             known = run.target.names[known]
+        elif run.target.kind == "multi_label":  # folds.csv has the shares of soft labels.
+            is_same = (labels.read_number(path, line, name, cells[name]) >= 0.5) == known
         else:  # It may have been rounded.
             value = labels.read_number(path, line, name, cells[name])
             is_same = math.isclose(value, known, rel_tol=1e-3, abs_tol=6e-3)

@@ -30,7 +30,7 @@ def corpus(folder, name, kind, ends=(1, 9), size=24):
         values = np.interp(np.array(signs) * (1 - n / 100), (-1, 1), ends)
         labels = {
             "ratings": dict(zip(("valence", "arousal"), values, strict=True)),
-            "quadrants": {"emotion": quadrant},
+            "quadrants": {"Quadrant": quadrant},
             "polarity": {"polarity": "positive" if signs[0] > 0 else "negative"},
         }[kind]
         text = f"{WORDS[signs[0]][0]} {WORDS[signs[1]][1]} {name}{n}"

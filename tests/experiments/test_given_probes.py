@@ -101,6 +101,24 @@ def test_compare_refuses_other_examples_folds_and_labels(run, theirs, change, me
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("target", "truth", "output"),
+    [("multi_label", "true_", "p_"), ("regression", "", "predicted_")],
+)
+def test_compare_takes_the_shares_and_ratings_of_folds_csv(target, truth, output, tmp_path):
+    rows = [row | {"calm": (n % 8 + 1) / 10, "tense": n % 2} for n, row in enumerate(ROWS)]
+    train(tmp_path, rows=rows, target=target, label_column="calm,tense")
+    tested = [
+        row | {output + name: row[truth + name] for name in ("calm", "tense")}
+        for row in read_csv(tmp_path / "w/folds.csv")
+        if row["fold"]
+    ]
+    assert jaxmer.compare([tmp_path / "w", write_csv(tmp_path / "p.csv", tested)]).rows[-1][3] == "100.0"  # fmt: skip
+    tested[0][truth + "tense"] = 1 - float(tested[0][truth + "tense"])
+    with pytest.raises(jaxmer.JaxmerError, match=":2: other labels"):
+        jaxmer.compare([tmp_path / "w", write_csv(tmp_path / "p.csv", tested)])
+
+
 def test_a_changed_file_is_noticed_and_the_workdir_needs_none(tmp_path):
     first = train(tmp_path, target="valence_arousal")
     assert first["results"]["good"]["r2"] > 0.99

@@ -55,6 +55,8 @@ def test_valence_arousal_is_the_regression_of_two_columns(tmp_path):
     named = load(file, target="regression", label_column="Valence,Arousal").to_json()
     assert named == load(file, target="valence_arousal").to_json()
     assert load(file, target="regression", label_column="arousal").plain()[:2] == [[1], [3]]
+    with pytest.raises(JaxmerError, match=r"t.csv:2: .*valence is 2.*target=regression"):
+        load(file, label_column="valence,arousal")
 
 
 @pytest.mark.parametrize(
@@ -66,7 +68,8 @@ def test_valence_arousal_is_the_regression_of_two_columns(tmp_path):
         ("regression", "a,b", ["1;", "2;"], "t.csv: constant column: 'b' is always empty"),
         ("regression", "a,c", ["1;2"], "t.csv:1: missing column: expected 'c', but found"),
         ("regression", "a,A", ["1;2"], "names a column twice"),
-        ("emotion", "a,b", ["1;2", "2;-1"], "t.csv:3: unreadable b.*negative"),
+        ("emotion", "a,b", ["1;2", "2;-1"], "t.csv:3: not a share.*b is -1"),
+        ("emotion", "a,b", ["62.5;37.5", "5.3;2"], "t.csv:3: not a share.*target=regression"),
         ("multi_label", "a,b", ["1;0,5", "1;12"], "t.csv:3: unreadable label: '12' for b"),
         ("multi_label", "", ["0.2;0,5"], "t.csv:1: columns of shares.*label_column: b"),
         ("multi_label", "a,c", ["1;0"], "t.csv:1: missing column: expected 'c'"),
@@ -147,6 +150,11 @@ def test_named_ratings_go_from_a_table_to_predict_and_eval(tmp_path, cli):
     assert record["song"]["values"] == pytest.approx(rated(1), rel=0.5, abs=0.2)
     assert record["song"]["valence"] is None
     assert "joyful activation +0." in cli("predict", song, f"--model={export}")[1]
+
+    assert cli("predict", song, f"--model={export}", f"--out={tmp_path / 'c'}")[0] == 0
+    for name, scored in ("songs", record["song"]), ("lines", record["timeline"][0]):
+        row = read_csv(tmp_path / "c" / f"{name}.csv")[0]
+        assert {x: float(row[f"value_{x}"]) for x in NAMES} == pytest.approx(scored["values"])
 
     flags = (f"--model={export}", f"--config.data.path={file}", f"--workdir={tmp_path / 'e'}")
     assert cli("eval", *flags)[0] == 0

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from jaxmer.errors import FileError
 from jaxmer.music.emotions import DIMENSIONS
-from jaxmer.music.songs import CLASSES, MULTI_LABEL, Segment, Song
+from jaxmer.music.songs import CLASSES, MULTI_LABEL, RATINGS, Segment, Song
 from jaxmer.readers import tables, times
 from jaxmer.readers.tables import labels
 from jaxmer.readers.tables.labels import Wanted
@@ -26,7 +26,7 @@ COLUMNS: tables.Columns = {
     "end": ("end", "end_time", "end_s", "end_sec", "end_seconds", "stop"),
     "label": (
         *("emotion", "label", "mood", "class", "sentiment", "polarity"),
-        *("emotions", "labels", "moods"),
+        *("emotions", "labels", "moods", "quadrant"),
     ),
     "applies": ("value", "applies", "present"),
     **{
@@ -236,9 +236,13 @@ def known_values(values: Iterable[float]) -> tuple[float | None, ...]:
 def _with_shares(segment: Segment, classes: Sequence[str]) -> Segment:
     """Reads its values as the votes for each class. Its label is the first with the most."""
     votes = dict(zip(classes, (value or 0.0 for value in segment.values), strict=False))
-    if negative := [name for name, count in votes.items() if count < 0]:
-        raise FileError(segment.source, f"unreadable {negative[0]}", "a share cannot be negative")
-    if not (total := sum(votes.values())):
+    total = sum(votes.values())
+    for name, count in votes.items():
+        is_mean = count > 1 and count % 1 and abs(total - 100) > 1  # Or else it is a percentage.
+        if count < 0 or is_mean or name in DIMENSIONS:
+            detail = f"{name} is {count:g}; to learn ratings, set --config.data.target={RATINGS}"
+            raise FileError(segment.source, "not a share or a count of votes", detail)
+    if not total:
         return dataclasses.replace(segment, label="", values=())
     shares = tuple(count / total for count in votes.values())
     return dataclasses.replace(segment, label=max(votes, key=votes.__getitem__), values=shares)
