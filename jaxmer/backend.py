@@ -57,7 +57,7 @@ def cores() -> int:
 
 def one_blas_thread() -> contextlib.AbstractContextManager[Any]:
     """Keeps NumPy's products in the calling thread. BLAS's idle threads spin on the other cores."""
-    return _blas().limit(limits=1)  # type: ignore[no-any-return]
+    return _blas().limit(limits=1)
 
 
 @functools.cache

@@ -145,7 +145,7 @@ class TextEncoder:
             path, array = leaves.pop(0)
             dtype = self.dtype if "kernel" in jax.tree_util.keystr(path) else array.dtype
             moved.append(jax.device_put(array.astype(dtype, copy=False)).block_until_ready())
-        return dict(tree.unflatten(moved))
+        return dict(jax.tree.unflatten(tree, moved))
 
     def tokenize(self, texts: Sequence[str]) -> list[np.ndarray]:
         """Returns each text's token ids: its windows end to end, each between special tokens."""

@@ -151,7 +151,7 @@ class Predictor:
             status, reason = found.status, f"{found.reason}, so {alone}"
         if status == "ok":
             timed = song_loader.performed(song, found)
-            record["timeline"] = self.record(timed, *self.model.score([timed]), embed)["timeline"]
+            record["timeline"] = self.record(timed, self.model.score([timed])[0], embed)["timeline"]
             unsung = [line.text for line in found.lines if line.text and line.start is None]
             reason = "the lines are timed by alignment"
             if unsung:
