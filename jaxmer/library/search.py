@@ -52,9 +52,9 @@ def similar(
 ) -> list[dict[str, Any]]:
     """Returns the songs of a catalogue that feel most like one or more songs, the nearest first.
 
-    Similarity is the mean cosine over the given songs and the inputs that they have. Where another
-    song lacks one of those, it counts as the catalogue's average in that input. The given songs and
-    their copies are left out, and a recording that the catalogue has twice is listed once.
+    Similarity to a song is the mean cosine over the inputs that it has, and to several the mean of
+    those. Where another song lacks an input, it counts as the catalogue's average in that. The
+    given songs and their copies are left out, and a recording that occurs twice is listed once.
 
     Args:
         song: The id or a file of a catalogued song, which is then not read again; or the files of
@@ -77,11 +77,15 @@ def similar(
             detail = f"`jaxmer embed MUSIC --out={folder}`, with the same --model, adds them"
             raise FileError(folder, "the catalogue has no vectors", detail)
         known, scored = _seeds(opened, song)
-        for seed in (seeds := [*known.values(), *scored]):
-            if not seed["vectors"].keys() & inputs:
+        seeds, query = [*known.values(), *scored], dict[str, np.ndarray]()
+        present = [name for name in inputs if next(opened.vectors(name), None)]
+        for seed in seeds:
+            if not (having := [name for name in inputs if name in seed["vectors"]]):
                 raise FileError(seed["id"], f"no {' or '.join(inputs)} that the model can compare")
-        having = {n: [s["vectors"][n] for s in seeds if n in s["vectors"]] for n in inputs}
-        query = {name: np.mean(vectors, 0) for name, vectors in having.items() if vectors}
+            # An input that no song of the catalogue has takes no share of the mean.
+            having = [name for name in having if name in present] or having
+            for name in having:
+                query[name] = query.get(name, 0) + seed["vectors"][name] / len(having) / len(seeds)
         keys, scores = _similarities(opened, query)
         outside = [seed["fingerprint"] for seed in scored if seed.get("fingerprint")]
         in_folders = [
@@ -238,7 +242,7 @@ def _score(songs: "Songs", model: Model) -> list["Record"]:
 def _similarities(
     catalogue: Catalogue, query: Mapping[str, np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the key of each song that has an input of the query, and the song's similarity."""
+    """Returns the key of each song that has an input of the query, and its dot products' sum."""
     columns = []
     for name, vector in query.items():
         batches = [(keys, matrix @ vector) for keys, matrix in catalogue.vectors(name)]
@@ -247,8 +251,8 @@ def _similarities(
     keys = np.unique(np.concatenate([np.zeros(0, int), *(having for having, _ in columns)]))
     scores = np.zeros(len(keys))
     for having, cosines in columns:
-        scores += cosines.mean() / len(columns)
-        scores[np.searchsorted(keys, having)] += (cosines - cosines.mean()) / len(columns)
+        scores += cosines.mean()
+        scores[np.searchsorted(keys, having)] += cosines - cosines.mean()
     return keys, scores
 
 

@@ -130,13 +130,18 @@ def test_a_cap_leaves_each_artist_their_best_songs(tmp_path, cli):
     assert [credits.count(name) for name in ("ann", "bo", "cy")] == [1, 1, 1]
 
 
-def test_several_seeds_give_the_mean_of_their_similarities(large, cli):
+@pytest.mark.parametrize("inputs", [1, 2])
+def test_several_seeds_give_the_mean_of_their_similarities(large, cli, inputs):
     folder, records = large
-    seeds = [records[0]["audio"], records[1]["id"]]
+    both = next(r for r in records if len(r["vectors"]) == 2)
+    other = next(r for r in records if len(r["vectors"]) == inputs and r is not both)
+    seeds = [both["audio"], other["id"]]
     each = [{s["id"]: s["similarity"] for s in search.similar(x, folder, count=999)} for x in seeds]
     found = listed(cli, "similar", *seeds, f"--in={folder}", "--count=999")
     expected = {name: (each[0][name] + each[1][name]) / 2 for name in each[0].keys() & each[1]}
-    assert {song["id"]: song["similarity"] for song in found} == pytest.approx(expected, abs=2e-4)
+    found = {song["id"]: song["similarity"] for song in found}
+    assert found.keys() == (each[0].keys() | each[1]) - {both["id"], other["id"]}
+    assert {name: found[name] for name in expected} == pytest.approx(expected, abs=2e-4)
 
 
 def test_a_relative_playlist_plays_wherever_its_library_is(tmp_path, cli):
