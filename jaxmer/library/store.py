@@ -334,6 +334,9 @@ class Store(_Database):
             if store.format > FORMAT:
                 detail = f"its format is {store.format}, and this jaxmer reads up to {FORMAT}"
                 raise FileError(path, "catalogue from a newer jaxmer", detail)
+            if store.format == FORMAT:  # A table or column that is missing shows before any work.
+                store._run(f"SELECT {_ENTRY} FROM entries LIMIT 0")
+                store._run("SELECT bits FROM fingerprints LIMIT 0")
             state = json.loads(store._run("SELECT json FROM state")[0][0])
             store.state = State(**state | {"model": Model(**state["model"])})
             store._run("PRAGMA foreign_keys = ON")

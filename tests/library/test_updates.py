@@ -488,6 +488,21 @@ def test_a_damaged_database_gets_one_error_until_overwrite(run, cli, damage):
     assert len(songs()) == 4
 
 
+@pytest.mark.parametrize(
+    "damage", ["DROP TABLE fingerprints", "ALTER TABLE entries RENAME COLUMN chords TO other"]
+)
+def test_every_command_refuses_another_schema_and_changes_nothing(run, cli, damage):
+    library()
+    run("music")
+    with sqlite3.connect("out/catalogue.sqlite") as db:
+        db.execute(damage)
+    before = {path: path.read_bytes() for path in Path("out").glob("*.*")}
+    searches = cli("similar", "music/b", "--in=out"), cli("playlist", "out", "--near=0,0")
+    for said in (*(each[2] for each in searches), run("music", status=1)):
+        assert (said.count("error: "), "--overwrite` starts it again" in said) == (1, True)
+    assert {path: path.read_bytes() for path in Path("out").glob("*.*")} == before
+
+
 def test_the_sql_is_that_of_sqlite_3_24():
     newer = r"(?i)\biif\(|\bRETURNING\b|\bOVER \(|NULLS (FIRST|LAST)|->>|DROP COLUMN|FILTER \(WHERE"
     assert not re.search(newer, Path(store.__file__).read_text())
