@@ -21,6 +21,7 @@ import numpy as np
 
 from jaxmer.errors import FileError
 from jaxmer.library import duplicates
+from jaxmer.music.songs import LEAST_GAP
 
 if TYPE_CHECKING:
     from jaxmer.inference.predictor import Record
@@ -678,7 +679,7 @@ def columns_of(record: "Record", base: str) -> list[Any]:
 def _outline(lines: Sequence["Record"]) -> str:
     """The moods at even steps through a song, as JSON: pairs of a mood and its steps.
 
-    The steps are of time if the lines have times, or else of lines.
+    The steps are of time if the lines have times, or else of lines. A gap has no mood.
     """
     if not lines:
         return "[]"
@@ -687,6 +688,10 @@ def _outline(lines: Sequence["Record"]) -> str:
     length = (lines[-1]["end"] or starts[-1]) if timed else len(lines)
     steps = (np.arange(_OUTLINE) + 0.5) / _OUTLINE * length
     chosen = np.searchsorted(starts, steps, "right") - 1
+    if timed:
+        ends = np.array([line["end"] for line in lines], float)
+        is_before_gap = np.array([*starts[1:], length]) - ends >= LEAST_GAP
+        chosen[is_before_gap[chosen] & (steps >= ends[chosen])] = -1
     moods = [lines[at]["mood"] if at >= 0 else None for at in chosen]
     runs = [(mood, len(list(run))) for mood, run in itertools.groupby(moods)]
     return json.dumps(runs, separators=(",", ":"))

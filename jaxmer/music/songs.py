@@ -36,6 +36,9 @@ TARGETS = {
 }
 """The choices of `config.data.target`, each with its kind of label."""
 
+LEAST_GAP = 2.0
+"""Seconds. A shorter time between two lines is a breath, through which their moods are drawn."""
+
 OTHER_LABELS = "*"
 """Among a segment's `labels`, stands for each label that they do not name."""
 

@@ -20,6 +20,7 @@ from jaxmer.inference.predictor import Record
 from jaxmer.log import logger, printable
 from jaxmer.music import chords
 from jaxmer.music.emotions import DIMENSIONS, EMOTIONS, QUADRANTS
+from jaxmer.music.songs import LEAST_GAP
 from jaxmer.readers import audio
 from jaxmer.reports import pages
 from jaxmer.reports.tables import Table
@@ -45,7 +46,6 @@ _COLOURS |= {"sad": _BLUE, "happy": _GOLD, "angry": _RED, "relaxed": _SKY, "neut
 _VIEWS = {"lyrics": "words", "audio": "sound", "chords": "chords"}
 _DISAGREEMENT = 0.15  # How far the valences of words and sound must lie on either side of 0.
 _TAGS = 6  # The likeliest ones are shown.
-_GAP = 2.0  # Seconds. A shorter time between two lines is a breath, and curves run through it.
 
 
 def clock(seconds: float | None) -> str:
@@ -184,7 +184,7 @@ def _with_gaps(lines: Sequence[Record], seconds: float) -> list[Record]:
     empty = dict.fromkeys(lines[0]) | {"text": "", "chords": [], "reason": "a gap with no line"}
     found, time = [], 0.0
     for line in (*lines, {"start": seconds, "end": seconds}):
-        if line["start"] - time >= _GAP:
+        if line["start"] - time >= LEAST_GAP:
             found.append(empty | {"start": time, "end": line["start"]})
         found.append(line)
         time = max(time, line["end"])

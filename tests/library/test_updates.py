@@ -4,6 +4,7 @@ import base64
 import contextlib
 import dataclasses
 import gc
+import json
 import os
 import re
 import shutil
@@ -501,6 +502,13 @@ def test_every_command_refuses_another_schema_and_changes_nothing(run, cli, dama
     for said in (*(each[2] for each in searches), run("music", status=1)):
         assert (said.count("error: "), "--overwrite` starts it again" in said) == (1, True)
     assert {path: path.read_bytes() for path in Path("out").glob("*.*")} == before
+
+
+def test_an_outline_gives_a_gap_no_mood_and_runs_through_a_breath():
+    spans = (2, 7, "sad"), (8, 12, "happy"), (24, 32, "angry")
+    timeline = [{"start": start, "end": end, "mood": mood} for start, end, mood in spans]
+    *_, outline, _ = store.columns_of({"id": "a", "timeline": timeline}, "")
+    assert json.loads(outline) == [[None, 2], ["sad", 6], ["happy", 4], [None, 12], ["angry", 8]]
 
 
 def test_the_sql_is_that_of_sqlite_3_24():
