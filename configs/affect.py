@@ -36,6 +36,7 @@ def get_config(presets: str = "") -> ConfigDict:
     affect.lowest_rating = -1.0  # The valence or arousal that stands for surely low.
     affect.highest_rating = 1.0  # The one that stands for surely high.
     affect.neutral_corpora = ""  # The sources that calibrate the rate of neutral. By default all.
+    affect.scale_line_arousal = False  # Whether the export gives lines their songs' spread of it.
     affect.topics = 52  # The principal components that follow the 12 scores in an embedding.
 
     config.affect.english = english = ConfigDict()

@@ -49,4 +49,5 @@ def get_config() -> ConfigDict:
     affect.ridge.update(shared=0.1, song_emotions=0.1, song_quadrants=0.03)
     affect.multilingual_ridge.update(shared=0.04, song_emotions=0.1, song_quadrants=0.01)
     affect.neutral_corpora += f",{_SONGS}"
+    affect.scale_line_arousal = False  # Its pool calibrates it, on real lyrics.
     return config

@@ -47,4 +47,5 @@ def get_config() -> ConfigDict:
     )
     affect.ridge.update(shared=0.1, song_emotions=0.05, song_quadrants=0.01)
     affect.neutral_corpora = "songbook_emotions"
+    affect.scale_line_arousal = True
     return config

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from jaxmer.features import batches
 from jaxmer.inference import moods
 from jaxmer.inference.moods import Mood
 from jaxmer.models import lyrics_heads
@@ -26,6 +27,12 @@ def evidence(mood: Mood) -> np.ndarray:
     positive, negative = (np.where(signs == sign, logits, -np.inf).max(1) for sign in (1, -1))
     songness = np.where(np.isnan(mood.neutral), np.nan, mood.songness)
     return np.column_stack([positive - negative, 1 - mood.neutral, songness])
+
+
+def stacked(each: Sequence[np.ndarray]) -> np.ndarray:
+    """The `evidence` of several songs as `[songs, rows, 4]`, padded with NaN."""
+    padded, mask = batches.pad(each, max(map(len, each)))
+    return np.where(mask[..., None], padded, np.nan)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,7 +75,7 @@ class Calibration:
         absolute deviation, which suits their heavy tails. What the data cannot tell stays as it is.
 
         Args:
-            found: `[songs, rows, 4]`, the `evidence` of each song and its lines, padded with NaN.
+            found: `[songs, rows, 4]`, the `stacked` evidence of each song and its lines.
             signs: `[songs, 2]` of the true values: 1 for positive, 0 for negative, or NaN.
         """
         from sklearn.linear_model import LogisticRegression  # Only training needs it.
@@ -87,8 +94,7 @@ class Calibration:
             return cls(slopes.round(4).tolist())
         odds, felt = lines[:, :2], lines[:, 2]
         centre = np.average(odds, 0, felt)
-        line = np.abs(songs - songs.mean(0)).mean(0) / np.abs(felt[:, None] * (odds - centre)).mean(
-            0
-        )
+        spread = np.abs(felt[:, None] * (odds - centre)).mean(0)
+        line = np.abs(songs - songs.mean(0)).mean(0) / spread
         bias = songs.mean(0) / felt.mean() - line * centre
         return cls(*np.round([slopes, line, bias], 4).tolist())

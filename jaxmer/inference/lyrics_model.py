@@ -321,10 +321,11 @@ def quantised_adapters(adapters: bert.Params) -> dict[str, Any]:
     }
 
 
-def save(model: LyricsModel, folder: storage.Place, card: str) -> None:
+def save(model: LyricsModel, folder: storage.Place, card: str, **about: Any) -> None:
     """Writes an export that `load` reads, with its heads in float16 and its adapters in int8.
 
     An int8 trunk is copied into it, unless the export `open` beside it has the same one.
+    `about` is what else its model.json is to hold.
     """
     weights, described = jax.tree.map(np.float16, model.weights), []
     for number, encoder in enumerate(model.encoders):
@@ -336,6 +337,6 @@ def save(model: LyricsModel, folder: storage.Place, card: str) -> None:
             for file in () if shared else encoder.files:
                 storage.write_bytes(folder / TRUNK.name / file.name, file.read_bytes())
     exports.write_weights(folder, weights)
-    about: dict[str, Any] = {"research_only": model.research_only, "languages": model.languages}
+    about |= {"research_only": model.research_only, "languages": model.languages}
     about["width"] = model.weights["embedding"]["centre"].shape[1]
     exports.finish(folder, {"model": "lyrics", **about, "encoders": described}, card)

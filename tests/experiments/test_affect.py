@@ -5,7 +5,8 @@ import pytest
 
 import jaxmer
 from jaxmer.errors import JaxmerError
-from jaxmer.inference import lyrics_model
+from jaxmer.experiments.learners import affect
+from jaxmer.inference import exports, lyrics_model
 from tests.conftest import write_csv
 
 pytestmark = pytest.mark.slow
@@ -30,12 +31,23 @@ def train(config, folder, name, changes):
     return metrics["results"], folder / name / "export"
 
 
+def test_open_ships_with_the_calibration_that_its_config_fits():
+    assert jaxmer.load_config("configs/shipped/open.py").affect.scale_line_arousal
+    fitted = affect.line_arousal(lyrics_model.load("open"))
+    shipped = exports.read(exports.SHIPPED / "open")["calibration"]
+    assert shipped["line"][1] > 1.2
+    for name, pair in shipped.items():
+        assert getattr(fitted, name) == pytest.approx(pair, abs=2e-3)
+
+
 def test_the_affect_model_learns_through_its_adapters(tmp_path, tiny_bert):
     rows = exclusive_or(tmp_path)
     changes = {"learners": "affect", "encoder.small": tiny_bert, "affect.layers": "2"}
     changes |= {"affect.draws": 30_000, "train.learning_rate": 0.03, "affect.head.steps": 100}
     frozen, _ = train("affect.py", tmp_path, "frozen", changes | {"model.lora_rank": 0})
-    tuned, export = train("affect.py", tmp_path, "tuned", changes | {"model.lora_rank": 4})
+    changes |= {"model.lora_rank": 4, "affect.scale_line_arousal": True}
+    tuned, export = train("affect.py", tmp_path, "tuned", changes)
+    assert exports.read(export)["calibration"]["line"][1] != 1
     assert frozen["affect"]["accuracy"] < 0.8 < 0.97 < tuned["affect"]["accuracy"]
     texts = [lyrics_model.Text((row["text"],), english=True) for row in rows]
     found = lyrics_model.load(export).score_texts(texts)

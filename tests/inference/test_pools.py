@@ -72,7 +72,7 @@ def test_the_fit_finds_the_weights_that_made_the_signs():
     [
         ("small", "small (8159623f)", {"lyrics": "small (3bc5c8c3)", "audio": "audio (29b479c7)"}),
         ("large", "large (3f16503c)", {"lyrics": "large (855d1591)", "audio": "audio (29b479c7)"}),
-        ("open", "open (c5d23799)", {"lyrics": "open (c5d23799)"}),
+        ("open", "open (7fff6b5e)", {"lyrics": "open (7fff6b5e)"}),
         (STORED / "2/fusion-export", "fusion-export (b1fe2175)", None),
         (STORED / "3/fusion-export", "fusion-export (a756b9fd)", None),
         (STORED / "3/joint-export", "joint-export (3c6b5364)", None),

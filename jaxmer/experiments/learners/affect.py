@@ -17,7 +17,9 @@ from ml_collections import ConfigDict
 
 from jaxmer import settings, storage
 from jaxmer.datasets import affect_labels, sampling, tokens
+from jaxmer.datasets.corpora import model_labelled
 from jaxmer.datasets.dataset import Dataset
+from jaxmer.datasets.starter import SONGBOOK
 from jaxmer.errors import JaxmerError
 from jaxmer.experiments.learners import distillation
 from jaxmer.experiments.learners.base import Context, Learner
@@ -25,9 +27,11 @@ from jaxmer.experiments.learners.networks import trainer_stage
 from jaxmer.features import caches, weight_files
 from jaxmer.features.batches import Arrays, RowBatches
 from jaxmer.features.encoders import TextEncoder
-from jaxmer.inference import lyrics_model
+from jaxmer.inference import calibration, lyrics_model
+from jaxmer.inference.calibration import Calibration
 from jaxmer.inference.lyrics_model import LyricsModel, Text
 from jaxmer.models import bert, lyrics_heads
+from jaxmer.music.songs import Song
 from jaxmer.reports import affect as report
 from jaxmer.reports.results import Results
 from jaxmer.reports.supervised import PART_CARD
@@ -377,7 +381,20 @@ class AffectModel(Learner):
     def export(self, fold: int, out: storage.Place, results: Callable[[], Results] | None) -> None:
         model, names = self._model(fold), [each.encoder for each in self._tunings.values()]
         card = report.card(model, names, self.config, results()) if results else PART_CARD
-        lyrics_model.save(model, out, card)
+        fitted = line_arousal(model) if self.config.affect.scale_line_arousal else Calibration()
+        lyrics_model.save(model, out, card, calibration=dataclasses.asdict(fitted))
+
+
+def line_arousal(model: LyricsModel) -> Calibration:
+    """Gives the arousal of lines the mean and spread of their songs', on the starter songbook.
+
+    That needs no labels. Valence stays as it is, since lines have labels for it.
+    """
+    books = model_labelled.songbook_emotions(SONGBOOK)  # A song's last segment is its whole text.
+    songs = model.score([Song("", song.lines[:-1]) for song in books])
+    found = calibration.stacked(list(map(calibration.evidence, songs)))
+    fitted = Calibration.fit(found, np.full((len(found), 2), np.nan))
+    return Calibration(line=(1.0, fitted.line[1]), line_bias=(0.0, fitted.line_bias[1]))
 
 
 def _features(encoders: Sequence[TextEncoder], texts: _Texts) -> np.ndarray:

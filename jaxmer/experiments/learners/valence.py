@@ -15,7 +15,7 @@ from jaxmer.datasets.dataset import Dataset, Example
 from jaxmer.errors import JaxmerError
 from jaxmer.experiments.learners.base import Context, Learner
 from jaxmer.experiments.learners.fusion import ChordModel
-from jaxmer.features import batches, harmony
+from jaxmer.features import harmony
 from jaxmer.inference import calibration, exports, members, moods, pools
 from jaxmer.inference.calibration import Calibration
 from jaxmer.music.emotions import DIMENSIONS, NEUTRAL_RADIUS
@@ -118,8 +118,7 @@ class _Words(_Input):
         network = exports.load_network(self.source)
         each = map(calibration.evidence, network.score(songs, cache=True))
         rows = [x if len(song.lines) > 1 else x[:1] for song, x in zip(songs, each, strict=True)]
-        padded, mask = batches.pad(rows, max(map(len, rows)))
-        return np.where(mask[..., None], padded, np.nan)
+        return calibration.stacked(rows)
 
     def fitted(self, fold: int, parts: Sequence[str] = _FITTED) -> Calibration:
         """The calibration that some parts of a fold give."""
