@@ -10,6 +10,7 @@ The small inputs are a sheet, the example song of 86 seconds, and to align, the 
 `ultrastar`. The large ones are lyrics of `nju_musicmood`, and the MP3s of `benchmarks.library`.
 """
 
+import concurrent.futures
 import itertools
 import shutil
 import sys
@@ -20,10 +21,7 @@ from typing import NamedTuple
 
 from absl import app
 
-from benchmarks import library
 from benchmarks.rounds import run_python
-from jaxmer.datasets import corpora
-from jaxmer.readers.tables import label_tables
 
 _ROOT = Path(__file__).parents[1]
 _FILES = {
@@ -97,7 +95,14 @@ def with_needs(names: Sequence[str]) -> Iterator[str]:
 
 
 def prepare(folder: Path, works: str) -> None:
-    """Writes the small inputs, and the large ones that `works` names."""
+    """Writes the small inputs, and the large ones that `works` names.
+
+    It is run in a process of its own, since a child's peak memory starts at its parent's.
+    """
+    from benchmarks import library
+    from jaxmer.datasets import corpora
+    from jaxmer.readers.tables import label_tables
+
     for name, source in _FILES.items():
         shutil.copy(_ROOT / source, folder / name)
     for count in _LYRICS:
@@ -136,7 +141,9 @@ def main(argv: list[str]) -> None:
         sys.exit(f"error: no row {', '.join(sorted(unknown))}; known: {', '.join(ROWS)}")
     names = list(dict.fromkeys(with_needs(argv[1:] or list(ROWS))))
     with tempfile.TemporaryDirectory() as scratch:
-        prepare(Path(scratch), " ".join(ROWS[name].work for name in names))
+        with concurrent.futures.ProcessPoolExecutor(1) as pool:
+            works = " ".join(ROWS[name].work for name in names)
+            pool.submit(prepare, Path(scratch), works).result()
         print("| Row | Command or call | Cold, s | Warm, s | Peak MB |\n|---|---|--:|--:|--:|")
         for name in names:
             print(f"| {' | '.join(measure(Path(scratch), name))} |", flush=True)
