@@ -207,7 +207,9 @@ def _headlines(model: Any, found: sound_network.Outputs) -> list[str]:
         return head.scored(rows, found.valence_arousal[rows], head.dataset.tested_in[rows])
 
     dataset, signs, ratings = model.dataset, values("quadrants"), values("ratings")
-    quadrants = found.quadrants[:, list(map(list(QUADRANTS).index, dataset.target.names))]
+    quadrants = np.asarray(found.quadrants)[
+        :, list(map(list(QUADRANTS).index, dataset.target.names))
+    ]
     known = (dataset.column("id"), dataset.column("group"), dataset.tested_in, dataset.labels)
     figures = (
         scores.measure(Predictions(*known, quadrants, dataset.target).select(_own(model)))[
@@ -232,7 +234,7 @@ def words(runs: Path) -> Table:
     found = _by_fold(model, model.joined)
     values = (mood.valence_arousal for mood in pool.score(read))
     said = np.array([np.full(2, np.nan) if each is None else each[0] for each in values])
-    heard, logits = found.valence_arousal[rows], scipy.special.logit(found.tags[rows])
+    heard, logits = np.asarray(found.valence_arousal)[rows], scipy.special.logit(found.tags[rows])
     rule = pools.SignPool(**pool.record["pooling"])
     shifts = (rule.pool({"audio": heard, "lyrics": said}) - heard) @ model.tag_slopes(found).T
     labels = np.column_stack(list(model.tags.values()))[rows]

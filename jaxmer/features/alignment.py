@@ -146,7 +146,7 @@ class Aligner:
 
         sound = hashlib.sha256(samples.data).hexdigest()
         found = caches.cached(["alignments", _CACHE_FORMAT, model.key, sound, texts], compute)
-        return Alignment(**found | {"lines": tuple(map(_restored, found["lines"]))})
+        return Alignment(found["status"], found["reason"], tuple(map(_restored, found["lines"])))
 
 
 def _restored(fields: dict[str, Any]) -> Line:

@@ -142,7 +142,7 @@ class Wav2Vec2(nn.Module):
         """Returns the output of each transformer layer, `[batch, frames, width]`."""
         options, layers = self.options, self.options.transformer
         if options.standardise:
-            audio = nn.standardize(audio, epsilon=1e-7, algorithm="stable")
+            audio = nn.standardize(audio - audio.mean(-1, keepdims=True), epsilon=1e-7)
         x = FeatureEncoder(options, name="convolutions")(audio)
         x = nn.LayerNorm(layers.epsilon, name="projection_norm")(x)
         x = nn.Dense(layers.width, name="projection")(x)

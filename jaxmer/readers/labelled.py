@@ -131,7 +131,7 @@ def _join(found: Sequence[Song | FileError], rated: Sequence[Song], root: Path, 
     index = _Index(root if root.is_dir() else root.parent, found if rated else ())
     uses = collections.Counter(_plain(rating.id) for rating in rated)
     own: dict[int, Song] = {}
-    unmatched = []
+    unmatched: list[FileError] = []
     for rating in rated:
         place, name = rating.lines[0].source, repr(rating.id)
         matches = index.find(rating, by_artist=uses[_plain(rating.id)] > 1)

@@ -86,7 +86,7 @@ def _principal_axes(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     is_wide = len(x) < x.shape[1]
     squares, axes = np.linalg.eigh(np.float64(x @ x.T if is_wide else x.T @ x))
     kept = squares > 1e-7 * squares[-1]
-    squares, axes = squares[kept], np.float32(axes[:, kept])
+    squares, axes = squares[kept], axes[:, kept].astype(np.float32)
     return squares / len(x), x.T @ axes / np.sqrt(np.float32(squares)) if is_wide else axes
 
 

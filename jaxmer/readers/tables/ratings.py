@@ -70,7 +70,8 @@ def read_both(folder: Path) -> list[Song]:
 
 
 def _no_table(place: Path, wanted: Wanted) -> FileError:
-    *first, last = ["id", *["time"] * (wanted.target == CURVES), *(wanted.numbers or ["labels"])]
+    columns = list(wanted.numbers) or ["labels"]
+    *first, last = ["id", *["time"] * (wanted.target == CURVES), *columns]
     detail = f"expected a table with the columns {', '.join(first)} and {last}"
     return tables.MissingColumn(place, "no table of labels", detail)
 
