@@ -169,7 +169,7 @@ def _match(
 ) -> dict[LabelledSong, tuple[FeatureFile, str]]:
     """Each song's file and id. No id may fit two songs, and no song two ids."""
     sources = {each.source.name for each in songs}
-    own = {name: [f for f in opened if _is_named_for(f.path, name)] or opened for name in sources}
+    own = {name: _named_for(name, opened) for name in sources}
 
     def find(each: LabelledSong, *names: object) -> list[tuple[FeatureFile, str]]:
         corpus, known = each.source.name, [str(name) for name in names if name]
@@ -207,10 +207,13 @@ def _match(
     return entries
 
 
-def _is_named_for(path: Path, corpus: str) -> bool:
-    """As `deam.npz`, `mert_deam.npz` and `deam/mert.npz` are for the corpus deam."""
-    word = rf"(?<![^\W_]){re.escape(corpus)}(?![^\W_])"
-    return bool(corpus and re.search(word, f"{path.parent.name}/{path.stem}", re.IGNORECASE))
+def _named_for(corpus: str, opened: Sequence[FeatureFile]) -> Sequence[FeatureFile]:
+    """For deam, those like `deam.npz`, or else `mert_deam.npz`, or else `deam/mert.npz`, or all."""
+    word = re.compile(rf"(?<![^\W_]){re.escape(corpus)}(?![^\W_])", re.IGNORECASE)
+    exact = [file for file in opened if word.fullmatch(file.path.stem)]
+    by_name = [file for file in opened if word.search(file.path.stem)]
+    by_folder = [file for file in opened if word.search(file.path.parent.name)]
+    return (exact or by_name or by_folder or opened) if corpus else opened
 
 
 def _is_same_song(a: LabelledSong, b: LabelledSong) -> bool:

@@ -134,7 +134,8 @@ def test_two_tables_that_share_ids_take_their_own_files_or_prefixed_ids(tmp_path
     both = f"{table(tmp_path / 'a.csv')},{table(tmp_path / 'b.csv', IDS[::-1])}"
     own = {"a": BY_ID, "b": {name: -x for name, x in BY_ID.items()}}
     joined = {f"{corpus}/{name}": x for corpus in own for name, x in own[corpus].items()}
-    apart = ",".join(str(saved(tmp_path, own[corpus], corpus)) for corpus in own)
+    (folder := tmp_path / "a_against_b").mkdir()
+    apart = ",".join(str(saved(folder, own[corpus], corpus)) for corpus in own)
     for features in (apart, saved(tmp_path, joined, "features")):
         found = load(both, features).features["features"]
         np.testing.assert_array_equal(found, np.vstack([VECTORS, -VECTORS[::-1]]))
