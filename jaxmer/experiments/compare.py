@@ -224,10 +224,9 @@ def _tests(
     same_data = entry.runs[0].examples == baseline.runs[0].examples
     if not same_data or not all(significance.same_examples(ours[0], p) for p in (*ours, *theirs)):
         return ["other examples", ""] * len(measured)
-    defined = [name for name in measured if name in scores.measure(ours[0])]
-    tests, cells = significance.paired_test(ours, theirs, defined), []
+    tests, cells = significance.paired_test(ours, theirs, list(measured)), []
     for name, metric in measured.items():
-        if name in defined:
+        if name in tests:
             gain = tables.score(tests[name]["difference"], metric.percent, sign="+")
             cells += [gain, tables.p_value(tests[name]["p"])]
         else:

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxmer.datasets import splits
 from jaxmer.datasets.corpora import CORPORA, polarity
-from jaxmer.datasets.dataset import Dataset
+from jaxmer.datasets.dataset import Dataset, measure
 from jaxmer.errors import JaxmerError
 from jaxmer.experiments import folds
 from jaxmer.experiments.learners.base import Learner
@@ -51,6 +51,14 @@ def extra_folds(dataset: Dataset) -> dict[str, np.ndarray]:
             found[key] = parts(key, test, inside)
         found[f"without_{name}"] = parts(f"without_{name}", inside, learnable & (corpus != name))
     return found
+
+
+def described_by(dataset: Dataset, fold: int) -> Dataset:
+    """The dataset, summarised for an export by the corpora and sizes of one of `extra_folds`."""
+    name = ",".join(dict.fromkeys(dataset.column("corpus")[dataset.rows("train", fold)].tolist()))
+    counted = measure(dataset.examples, dataset.target, dataset.labels, dataset.folds[[fold]])
+    summary = dataclasses.replace(dataset.summary, name=name, split_sizes=counted["split_sizes"])
+    return dataclasses.replace(dataset, summary=summary)
 
 
 def _tested_corpora(dataset: Dataset) -> list[str]:
@@ -114,13 +122,7 @@ def _board(
         return
 
     def row(learner: Learner) -> Row:
-        parts = {n + 1: predict(learner, levels, level, {n: test}) for n, test in tests.items()}
-        fields = ("ids", "groups", "labels", "outputs")
-        ids, groups, labels, outputs = (
-            np.concatenate([getattr(part, field) for part in parts.values()]) for field in fields
-        )
-        numbers = np.repeat(list(parts), [len(part.ids) for part in parts.values()]).astype(str)
-        found = Predictions(ids, groups, numbers, labels, outputs, dataset.target)
+        found = predict(learner, levels, level, tests)
         is_signs = corpus in dataset.summary.categorical
         return Row(learner.title, _scored(found, columns, is_signs=is_signs))
 

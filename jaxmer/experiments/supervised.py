@@ -175,7 +175,8 @@ def _evaluate(run: Run, request: runner.Request) -> Results:
             names = head.dataset.target.names
             other = _read(request.other, _with_parts(head.learners), trained=names)
             other = other.head(next(iter(other.heads)))
-            other = other_data.for_testing(other, head.dataset, is_text=head.is_text)
+            learned = dataclasses.replace(head.dataset, folds=head.dataset.folds[[first]])
+            other = other_data.for_testing(other, learned, is_text=head.is_text)
             return _results(rows, other, {first: other.rows("test")})
         # While a run is under way, a fold counts once it has every model that the first has.
         later = () if request.stage else range(1, context.summary.folds)
@@ -250,11 +251,15 @@ def _predictions(
         whole = folds.Levels(levels.songs, levels.wanted)
         return _predictions(learner.for_songs, whole, levels.unit, songs)
     tested, outputs = levels.dataset, folds.spread(levels.dataset, np.zeros(0), None)
-    for fold, test in tests.items():
+    named = np.empty(len(outputs), object)
+    for fold, test in reversed(
+        list(tests.items())
+    ):  # Of those that share a given split, the first.
         found = learner.predict_for_all(fold, tested, test)[test]
         outputs[test] = folds.filled(learner.context.dataset, fold, found)
+        named[test] = learner.tested_in(fold, tested, test)
     rows = np.unique(np.concatenate(list(tests.values())))
-    return levels.at(level, rows, outputs[rows], learner.tested_in(tested)[rows])
+    return levels.at(level, rows, outputs[rows], named[rows].astype(str))
 
 
 # Exporting.
@@ -265,6 +270,9 @@ def _export(run: Run, out: storage.Place, stage: str | None) -> None:
     context, tested = run.data, range(run.data.summary.folds)
     fold = _first_fold(context, stage)
     fold = len(tested) if context.config.get("refit") and not stage else fold
+    is_across = fold >= len(tested) and context.extra_folds[fold - len(tested)] != "refit"
+    if is_across:
+        context = _with_learners(context, cross_corpus.described_by(context.whole, fold))
     models = [model for head in context.heads.values() if (model := _exported(head, fold, stage))]
     if not models:
         raise FileError(run.workdir.path, "no fold is trained yet")
@@ -277,6 +285,7 @@ def _export(run: Run, out: storage.Place, stage: str | None) -> None:
         )
     alone = first.has_stages and not first.parts and fold in tested
     request = runner.Request(first.stage_name(fold) if alone and not others else None)
+    request = runner.Request(stage) if is_across else request
     first.export(fold, out, lambda: _evaluate(run, request))
     for model in () if first.exports_all_heads else others:
         model.export(fold, out / "heads" / model.context.head, lambda: _evaluate(run, request))

@@ -347,6 +347,8 @@ def _score(sample: Sample) -> dict[str, np.ndarray]:
     target, found = sample.predictions.target, {}
     for key, metric in METRICS[target.kind].items():
         values = metric.compute(sample)
+        if metric.per_name and target.is_regression:
+            values = np.where(sample.counts > 0, values, np.nan)
         found[key] = _mean_of_defined(values, metric.chance) if metric.per_name else values
         if metric.per_name:
             found |= {f"{key}_{name}": values[:, n] for n, name in enumerate(target.names)}
@@ -358,7 +360,10 @@ def _whole(predictions: Predictions) -> Sample:
 
 
 def measure(predictions: Predictions) -> dict[str, float]:
-    """Every score that is defined. A label that no example has, or all have, gets no AUC."""
+    """Every score that is defined.
+
+    A label that no example has, or all have, gets no AUC, and a column with no rating no score.
+    """
     found = _score(_whole(predictions))
     return {name: float(value[0]) for name, value in found.items() if not np.isnan(value[0])}
 

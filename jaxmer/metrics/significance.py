@@ -59,7 +59,7 @@ def paired_test(
         names: The scores. By default, those of `scores.tested`.
 
     Returns:
-        For each score, what `difference_test` gives.
+        For each score that is defined, what `difference_test` gives.
     """
     if not all(same_examples(model[0], other) for other in (*model, *baseline)):
         raise ValueError("A paired test needs the same examples on both sides.")
@@ -69,12 +69,13 @@ def paired_test(
         return np.mean(ours, 0) - np.mean(theirs, 0)
 
     target, groups = model[0].target, len(set(model[0].groups))
-    limit = np.inf if target.is_regression else 1.0
+    limit, defined = np.inf if target.is_regression else 1.0, scores.measure(model[0])
     return {
         name: difference_test(
             difference(scores.measure, name), difference(scores.resample, name), groups, limit
         )
         for name in names or scores.tested(target)
+        if name in defined
     }
 
 

@@ -26,7 +26,7 @@ def of(results: Results) -> list[str]:
 
 def _comparisons(board: Scoreboard, *, headline: bool) -> Iterator[str]:
     """A regression gets a sentence for each value, and other targets for their first score."""
-    tested, columns = scores.tested(board.target), scores.columns(board.target)
+    tested, columns = board.tested, scores.columns(board.target)
     usual = tested if board.target.is_regression else tested[:1]
     where = "the test data" if headline else board.title[0].lower() + board.title[1:]
     wanted = [*(board.ranking.contest if headline else ()), *board.highlights]

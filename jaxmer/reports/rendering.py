@@ -73,10 +73,10 @@ def _cell(found: Mapping[str, Any], key: str, metric: scores.Metric) -> str:
 
 def comparison_table(board: Scoreboard) -> Table:
     """The paired tests of a board."""
-    columns, tested = scores.columns(board.target), scores.tested(board.target)
+    columns = scores.columns(board.target)
     header = ["Model", "Against"]
     rows = [[board.titles[t["model"]], board.titles[t["baseline"]]] for t in board.comparisons]
-    for key in tested:
+    for key in board.tested:
         header += [columns[key].title, "p"]
         for row, test in zip(rows, board.comparisons, strict=True):
             row += [tables.difference(test[key]), tables.p_value(test[key]["p"])]
@@ -157,7 +157,7 @@ def _score_blocks(boards: Sequence[Scoreboard]) -> Iterator[str | Table | Figure
     folds = any(len(set(each.folds)) > 1 for each in board.predictions.values())
     yield findings.say("intervals", folds)
     yield from score_tables(board, every_metric=True)
-    panels = {key: scores.columns(target)[key].title for key in scores.tested(target)}
+    panels = {key: scores.columns(target)[key].title for key in board.tested}
     yield Figure(
         plots.intervals(titled, panels),
         "The same scores with their 95% intervals. The grey ticks mark the first row's score.",

@@ -113,6 +113,12 @@ class Scoreboard:
         baselines = [name for name in self.rows if name in self.baselines]
         return Ranking(title, self.titles, self.validation, baselines)
 
+    @property
+    def tested(self) -> list[str]:
+        """Those of `scores.tested` that are defined."""
+        found = next(iter(self.scores.values()))
+        return [name for name in scores.tested(self.target) if name in found]
+
     @functools.cached_property
     def scores(self) -> dict[str, dict[str, Any]]:
         """Each row's `scores.summarise`."""

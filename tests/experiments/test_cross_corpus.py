@@ -170,6 +170,48 @@ def test_arousal_is_not_scored_after_learning_only_polarity(tmp_path):
     assert "r2_arousal" not in found["left_out"]["results"]["tfidf"]
     other = jaxmer.evaluate(run, overrides={"data.path": corpus(tmp_path, "c", "quadrants")})
     assert other["results"]["tfidf"]["pearson_valence"] > 0.9
+    other = jaxmer.evaluate(run, overrides={"data.path": corpus(tmp_path, "d", "polarity")})
+    scored = other["results"]["tfidf"]
+    assert (scored["r2"], "r2_arousal" in scored) == (scored["r2_valence"], False)
+
+
+@pytest.mark.slow
+def test_a_model_without_a_corpus_is_evaluated_and_exported_as_itself(tmp_path):
+    paths = corpus(tmp_path, "a", "ratings"), corpus(tmp_path, "b", "ratings", (0, 100))
+    rng = np.random.default_rng(0)
+    for name in "ab":
+        np.savez(tmp_path / name, ids=range(24), x=rng.normal(np.tile(np.eye(4), (6, 1)), 0.4))
+    features = f"x={tmp_path / 'a.npz'},x={tmp_path / 'b.npz'}"
+    options = {"data.path": ",".join(paths), "data.features": features, "learners": "majority"}
+    config, run = jaxmer.load_config("configs/lyrics.py:cross_corpus", options), tmp_path / "run"
+    table = jaxmer.train(config, run)["cross_corpus"]["a"]["left_out"]["results"]["x"]
+    alone = jaxmer.evaluate(run, stage="x_without_a")["results"]["x"]
+    assert alone["pearson_valence"] == pytest.approx(table["pearson_valence"])
+    other = {"data.path": paths[0], "data.features": tmp_path / "a.npz"}
+    again = jaxmer.evaluate(run, stage="x_without_a", overrides=other)["results"]["x"]
+    assert again["pearson_valence"] == pytest.approx(table["pearson_valence"])
+
+    jaxmer.export(run, tmp_path / "export", stage="x_without_a")
+    card = (tmp_path / "export/README.md").read_text("utf-8")
+    assert "Trained on b, split" in card
+    assert f"{100 * table['pearson_valence']:.1f} [" in card
+
+
+@pytest.mark.slow
+def test_a_given_split_beside_folds_is_scored_by_the_first_folds_model(tmp_path):
+    paths, found = [corpus(tmp_path, name, "ratings") for name in "ab"], []
+    rows = read_csv(tmp_path / "a.csv")[2:]
+    write_csv(tmp_path / "a.csv", [x | {"split": ["train", "test"][n > 13]} for n, x in enumerate(rows)])  # fmt: skip
+    options = {"data.path": ",".join(paths), "data.target": "regression"}
+    ids = [f"{name}/{n}" for name in "ab" for n in range(24)]
+    np.savez(tmp_path / "x.npz", ids=ids, x=np.random.default_rng(0).normal(size=(48, 2)))
+    options["data.features"] = tmp_path / "x.npz"
+    for folds in 2, 3:
+        config = jaxmer.load_config("configs/audio.py", options | {"data.folds": folds})
+        jaxmer.train(config, run := tmp_path / str(folds))
+        found.append([x for x in read_csv(run / "predictions.csv") if x["id"].startswith("a/")])
+    assert found[0] == found[1]
+    assert [row["fold"] for row in found[0]] == ["1"] * 16
 
 
 @pytest.mark.slow

@@ -268,10 +268,10 @@ class Learner(abc.ABC):
             self._outputs[key] = folds.spread(dataset, rows, outputs)
         return self._outputs[key]
 
-    def tested_in(self, dataset: Dataset) -> np.ndarray:
-        """`[examples]`: names the model that tests each. Segments in one fold have "test"."""
+    def tested_in(self, fold: int, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+        """`[rows]`: names the model that scores each in a fold. A lone split of text has "test"."""
         one_split = self.context.is_text and dataset.summary.folds == 1
-        return np.asarray(dataset.folds[0] if one_split else dataset.tested_in)
+        return np.full(len(rows), "test" if one_split else str(fold + 1))
 
     # Reporting and exporting.
 

@@ -139,8 +139,8 @@ class _CrossValidated(Learner):
         found[test] = splits.grouped_folds(np.zeros(len(test)), groups, _FOLDS, self.config.seed)
         return found
 
-    def tested_in(self, dataset: Dataset) -> np.ndarray:
-        return self.inner.astype(str)
+    def tested_in(self, fold: int, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+        return np.asarray(self.inner[rows], str)
 
     def fit_predict(self, rows: np.ndarray, fifth: int) -> np.ndarray:
         """The outputs for `rows`, a fifth or the validation part, from a fit on other rows."""

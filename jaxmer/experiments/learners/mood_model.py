@@ -178,7 +178,8 @@ class MoodHead(KernelHead):
         parts = [self.outputs(self.joined(fold), rows) for fold, rows in tests.items()]
         found = jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
         rows = np.concatenate(list(tests.values()))
-        values = self.scored(rows, found.valence_arousal, tested.tested_in[rows])
+        named = np.concatenate([self.tested_in(fold, tested, own) for fold, own in tests.items()])
+        values = self.scored(rows, found.valence_arousal, named)
         title = f"Valence and arousal of {len(rows):,} test clips"
         boards = [Scoreboard("values", title, {self.name: Row(self.title, values)})]
         labels = np.column_stack(list(self.tags.values()))[rows]
