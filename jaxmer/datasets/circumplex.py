@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxmer.datasets import affect_labels, targets
 from jaxmer.datasets.corpora import polarity
@@ -55,7 +56,7 @@ class Aligned(NamedTuple):
     categorical: Sequence[str] = ()
 
 
-def rescaled(values: np.ndarray, source: Sequence[float], target: Sequence[float]) -> np.ndarray:
+def rescaled(values: np.ndarray, source: ArrayLike, target: ArrayLike) -> np.ndarray:
     """Maps `[..., names]` ratings by a straight line. An end is one number, or one a name."""
     (low, high), (new_low, new_high) = np.array(source, float), np.array(target, float)
     return np.asarray(new_low + (values - low) * (new_high - new_low) / (high - low))
@@ -115,7 +116,7 @@ def _join_first(
             _rescale(own, ends[source], ends[first])
             notes.append(_note(source, ends[source], ends[first]))
         _reassign(own, dataclasses.replace(source, scale=first.scale))
-    return notes, first and first.scale
+    return notes, first.scale if first else None
 
 
 def _ends(source: Source, songs: LabelledSongs, *, check: bool) -> np.ndarray:
@@ -148,7 +149,7 @@ def _ratings(line: Segment) -> np.ndarray:
     return np.array(line.values, float) if line.frames is None else line.frames
 
 
-def _rescale(songs: LabelledSongs, source: np.ndarray, target: Sequence[float]) -> None:
+def _rescale(songs: LabelledSongs, source: np.ndarray, target: ArrayLike) -> None:
     def mapped(line: Segment, _: Song) -> Segment:
         values = rescaled(_ratings(line), source, target)
         if line.frames is None:
@@ -166,7 +167,7 @@ def _place(songs: LabelledSongs, names: Sequence[str]) -> None:
 
     def placed(line: Segment, song: Song) -> Segment:
         point = dict(zip(DIMENSIONS, _point(line, song, source), strict=True))
-        return dataclasses.replace(line, labels=(), values=known_values(map(point.get, names)))
+        return dataclasses.replace(line, labels=(), values=known_values(point[x] for x in names))
 
     _relabel(songs, placed)
     if not any(each.song.lines for each in songs):
@@ -183,7 +184,8 @@ def _point(line: Segment, song: Song, source: Source) -> Sequence[float]:
     elif "adjective" in song.columns:
         return polarity.adjective_values(song)
     else:
-        shares = dict(zip(wanted.numbers, line.values, strict=False)) or {line.label: 1}
+        votes = (share or 0.0 for share in line.values)
+        shares = dict(zip(wanted.numbers, votes, strict=False)) or {line.label: 1}
         if unknown := [name for name in shares if name not in POINTS]:
             detail = (
                 f"the corpora differ in their labels, and so meet through valence and arousal, "
@@ -209,7 +211,7 @@ def _reassign(songs: LabelledSongs, source: Source) -> None:
         each.source = source
 
 
-def _note(source: Source, ends: np.ndarray, target: Sequence[float]) -> str:
+def _note(source: Source, ends: np.ndarray, target: ArrayLike) -> str:
     def span(pairs: np.ndarray) -> str:
         spans = [f"{low:.3g} to {high:.3g}" for low, high in pairs.reshape(2, -1).T]
         return " and ".join(spans[:1] if len(set(spans)) == 1 else spans)

@@ -131,9 +131,9 @@ class GivenFeatures:
         leaders = grouping.leaders(len(songs), links).tolist()
         for each, leader in zip(songs, leaders, strict=True):
             each.copy = songs[leader].copy
-        sets = [[songs[n].name for n in members] for members in grouping.sets_of(leaders)]
+        names = [[songs[n].name for n in members] for members in grouping.sets_of(leaders)]
         outcome = "They are kept on one side of the split."
-        return grouping.note("Several songs have the same features", sets, outcome)
+        return grouping.note("Several songs have the same features", names, outcome)
 
     def added_to(self, found: Dataset, owners: LabelledSongs, smoothing: float) -> Dataset:
         """The dataset with its `features`, given each example's song."""

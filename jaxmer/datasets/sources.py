@@ -234,9 +234,9 @@ def named(data: ConfigDict, only: str, *, merged: bool) -> list[Source]:
         raise JaxmerError(
             "cross_corpus needs two corpora or more, in --config.data.corpus or --config.data.path"
         )
-    known = ["given", "grouped", *(name for corpus in public for name in corpus.splits)]
-    if (split := data.get("split", "given")) not in known:
-        raise JaxmerError(f"--config.data.split must be one of {', '.join(known)}, not {split!r}")
+    splits = ["given", "grouped", *(name for corpus in public for name in corpus.splits)]
+    if (split := data.get("split", "given")) not in splits:
+        raise JaxmerError(f"--config.data.split must be one of {', '.join(splits)}, not {split!r}")
 
     any_kind = (several and not merged) or data.get("cross_corpus")
     scales, found = _scales(data.get("scale", ""), own), []
@@ -306,7 +306,7 @@ def _is_its_folder(
 
 def _scales(stated: str, names: Collection[str]) -> dict[str, tuple[float, float]]:
     """Reads `data.scale`: `LOW:HIGH` for all the user's tables, or `NAME=LOW:HIGH` for one."""
-    found = {}
+    found: dict[str, tuple[float, float]] = {}
     for entry in sorted(settings.split_names(stated), key=lambda entry: "=" in entry):
         name, _, ends = (part.strip() for part in entry.rpartition("="))
         try:

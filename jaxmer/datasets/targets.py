@@ -108,7 +108,7 @@ def drop_unlearned(
 def shares_of(target: Target, labels: np.ndarray, lines: Sequence[Segment]) -> np.ndarray:
     """`[examples, names]` soft labels: one-hot if a line has only a class, NaN if it has none."""
     shares = np.where(labels[:, None] < 0, np.nan, np.eye(len(target.names))[labels])
-    for row in np.flatnonzero(labels >= 0):
+    for row in np.flatnonzero(labels >= 0).tolist():
         shares[row] = lines[row].values or shares[row]
     return shares
 

@@ -39,7 +39,7 @@ def extra_folds(dataset: Dataset) -> dict[str, np.ndarray]:
                 "that it is tested on are taken out"
             )
         found = np.where(test, "test", "").astype(object)
-        held_out = splits.hold_out(groups[rows], np.ones(len(rows)), _VALIDATION)
+        held_out = splits.hold_out(groups[rows].tolist(), np.ones(len(rows)), _VALIDATION)
         found[rows] = np.where(held_out, "validation", "train")
         return found.astype(str)
 

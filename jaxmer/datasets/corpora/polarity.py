@@ -80,7 +80,7 @@ def greer_signs(folder: Path) -> Iterator[Song]:
 @register_derived("mirex_like", "lyrics", labels=DIMENSIONS)
 def mirex_signs(folder: Path) -> Iterator[Song]:
     """The lyrics of `mirex_like`, with the signs of their adjective's valence and arousal."""
-    for song in audio.mirex_like(folder):
+    for song in (each for each in audio.mirex_like(folder) if isinstance(each, Song)):
         found = zip(DIMENSIONS, signs(np.array(adjective_values(song))), strict=True)
         labels = tuple((name, bool(sign)) for name, sign in found if not np.isnan(sign))
         if song.lyrics and labels:

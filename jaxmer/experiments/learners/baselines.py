@@ -51,7 +51,7 @@ def tfidf_outputs(
     """Learns from the `train` rows. Returns the outputs for the `validation` rows, and `texts`."""
     parts = dataset.column("text")[train], dataset.column("text")[validation], texts
     words, target = [list(map(tokens.words, part)) for part in parts], dataset.target
-    labels = (folds.scored_labels(dataset, rows) for rows in (train, validation))
+    labels = folds.scored_labels(dataset, train), folds.scored_labels(dataset, validation)
     return linear.tfidf_baseline(words, *labels, len(target.names), target.kind)
 
 

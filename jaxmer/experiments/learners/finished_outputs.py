@@ -70,7 +70,7 @@ class FinishedModel:
         If the model has a head for the ratings of `corpus`, valence and arousal are that head's.
         """
         remaining = iter(tqdm.tqdm(songs, "Scoring", count, leave=False, disable=None))
-        found: list[Mapping[str, float]] = []
+        found: list[dict[str, float]] = []
         while group := list(itertools.islice(remaining, _AT_ONCE)):
             for song, mood in zip(group, self.predictor.model.score(group), strict=True):
                 found.append(_named(self.predictor.record(song, mood)))
