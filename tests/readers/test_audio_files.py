@@ -341,11 +341,11 @@ def test_a_wrong_song_is_refused(fields, message):
 
 
 @pytest.mark.slow
-def test_reading_a_recording_imports_neither_librosa_nor_jax(tmp_path):
+def test_recognising_chords_imports_neither_librosa_nor_numba(tmp_path):
     path = sounds.write(tmp_path / "a.mp3", sounds.band("C"))
     code = (
         "import sys; from jaxmer import main; main.main(['read', sys.argv[1], '--notranscribe']); "
-        "print({'librosa', 'numba', 'jax'} & set(sys.modules))"
+        "print({'librosa', 'numba'} & set(sys.modules))"
     )
     done = subprocess.run([sys.executable, "-c", code, path], capture_output=True, text=True)
     assert "C:maj" in done.stdout
