@@ -56,7 +56,9 @@ def test_each_metric_that_is_asked_for_is_shown_and_tested_in_its_own_unit(cli):
     everything = jaxmer.compare(STORED / "3/multi-label", metrics="all").header
     assert everything[3:-1:3] == ["AUC", "PR-AUC", "Macro-F1", "Micro-F1"]
     code, _, error = cli("compare", VALUES, "--metrics=pr_auc")
-    assert (code, "some of r2, pearson, ccc, rmse, not 'pr_auc'" in error) == (1, True)
+    assert code == 1
+    assert "some of r2, pearson, ccc, rmse" in error  # Other tests register metrics too.
+    assert "not 'pr_auc'" in error
 
 
 @pytest.mark.slow
