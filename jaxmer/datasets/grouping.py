@@ -140,7 +140,7 @@ def group_songs(songs: Sequence[Identity]) -> list[str]:
             ("name", name_key(song.name)),
             ("copy", song.copy),
         }
-        for song, links in zip(songs, _artist_links([song.artist for song in songs]), strict=True)
+        for song, links in zip(songs, artists.links([song.artist for song in songs]), strict=True)
     ]
     firsts: dict[Hashable, int] = {}
     links = [
@@ -162,15 +162,6 @@ def leaders(count: int, links: Iterable[tuple[int, int]]) -> np.ndarray:
     graph = scipy.sparse.coo_array((np.ones(len(pairs)), pairs.T), (count, count))
     _, sets = scipy.sparse.csgraph.connected_components(graph, directed=False)
     return np.asarray(np.unique(sets, return_index=True)[1][sets])
-
-
-def _artist_links(names: Sequence[str]) -> Iterator[set[str]]:
-    """A joint credit also goes with its first member, and with any that has songs alone."""
-    alone = set(map(artists.artist_key, names))
-    for name in names:
-        members = artists.members(name)
-        spellings = {artists.artist_key(name), artists.unspaced(name), *members[:1]}
-        yield (spellings | alone.intersection(members)) - {""}
 
 
 def _text_links(songs: Sequence[Identity]) -> Iterator[tuple[int, int]]:

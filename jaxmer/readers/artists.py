@@ -3,6 +3,7 @@
 import functools
 import re
 import unicodedata
+from collections.abc import Iterator, Sequence
 
 _LETTERS = str.maketrans(
     {"ø": "o", "ł": "l", "đ": "d", "ð": "d", "ı": "i", "æ": "ae", "œ": "oe", "$": "s"}
@@ -41,6 +42,18 @@ def members(name: str) -> list[str]:
         else:
             found += [*listed, part]
     return list(filter(None, map(artist_key, found)))
+
+
+def links(names: Sequence[str]) -> Iterator[set[str]]:
+    """Yields the keys of each credit. Two credits that share a key have an artist in common.
+
+    A joint credit also goes with its first member, and with any that has songs alone.
+    """
+    alone = set(map(artist_key, names))
+    for name in names:
+        listed = members(name)
+        spellings = {artist_key(name), unspaced(name), *listed[:1]}
+        yield (spellings | alone.intersection(listed)) - {""}
 
 
 def artist_in(file_name: str) -> str:
