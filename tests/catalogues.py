@@ -23,14 +23,14 @@ class WordModel:
     def __init__(self):
         self.spaces, self.widths = {"audio": "a (0)"}, {"audio": 1}
 
-    def is_music(self, song):
-        return True
+    def prepare(self, song):
+        pass
 
     def score(self, songs):
         return list(map(self._mood, songs))
 
     def _mood(self, song):
-        text, rows = " ".join(line.text for line in song.lines), 1 + len(song.lines)
+        text, rows = " ".join(x.text for x in song.written or song.lines), 1 + len(song.lines)
         valence, arousal = (0.6, 0.4) if "happy" in text else (-0.5 if "cry" in text else 0.3, -0.4)
         place = np.tile([valence, arousal], (rows, 1))
         sound = Mood(valence_arousal=place, embedding=np.ones((rows, 1)))

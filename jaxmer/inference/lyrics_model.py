@@ -139,7 +139,7 @@ class LyricsModel:
 
         With `cache`, the encoders' features go through the feature cache.
         """
-        texts = [self._song_and_lines([line.text for line in song.lines]) for song in songs]
+        texts = list(map(self._song_and_lines, songs))
         found = self.score_texts([text for song in texts for text in song], cache=cache)
         edges = itertools.pairwise(np.cumsum([0, *map(len, texts)]))
         moods = []
@@ -154,14 +154,14 @@ class LyricsModel:
             moods.append(mood if self._reads(whole) else Mood(reason=reason))
         return moods
 
-    def _song_and_lines(self, lines: Sequence[str]) -> list[Text]:
+    def _song_and_lines(self, song: Song) -> list[Text]:
         """A line is too short to be sure of its language, so it is given the song's if it can."""
-        whole = Text.of("\n".join(lines))
+        whole = Text.of("\n".join(line.text for line in song.written or song.lines))
         if not self._reads(whole):
             return [whole]
         return [whole] + [
             Text(tuple(tokens.passages(line)), whole.english and tokens.may_be_english(line))
-            for line in lines
+            for line in (each.text for each in song.lines)
         ]
 
     def _reads(self, text: Text) -> bool:

@@ -5,7 +5,6 @@ The network of each is imported only with its export, so that text never waits f
 
 import dataclasses
 import functools
-import itertools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -30,6 +29,8 @@ if TYPE_CHECKING:
     from jaxmer.inference.audio_models import AudioModel
     from jaxmer.inference.separators import Separator
     from jaxmer.inference.text_models import TrainedTextModel
+
+_Tokens = Mapping[Segment, Sequence[str]]  # Of the lines that have any, as written and as sung.
 
 _FOREIGN = "the lyrics are not in English, the model's language, and are not scored"
 # In words. A shorter song, or any song for a model of shorter texts, is read line by line.
@@ -131,6 +132,10 @@ class EmotionMember(SongModel):
             return list(map(self._calibration.apply, found))
         return list(map(_without_silence, found, songs))
 
+    def prepare(self, song: Song) -> None:
+        if "audio" in self.reads and song.waveform:
+            self._network.prepare(song.waveform)
+
     def is_music(self, song: Song) -> bool:
         return "audio" not in self.reads or bool(self._network.is_music(song))
 
@@ -158,31 +163,28 @@ class TextMember(SongModel):
 
     def score(self, songs: Sequence[Song]) -> list[Mood]:
         words = [_readable(song, self.languages) for song in songs]
-        lines = [
-            [line.text for line in itertools.compress(song.lines, each or ())]
-            for song, each in zip(songs, words, strict=True)
-        ]
-        segments = [self._segments(" ".join(texts)) for texts in lines]
-        distinct = list(dict.fromkeys(text for texts in (*lines, *segments) for text in texts))
+        segments = list(map(self._segments, songs, words))
+        lines = [line.text for each in words for line in each or ()]
+        distinct = list(dict.fromkeys(text for texts in (lines, *segments) for text in texts))
         rows = self._network.logits(distinct, embedding=True).astype(np.float64)
         known = dict(zip(distinct, rows, strict=True))
-        found = (self._mood(known, *song) for song in zip(words, lines, segments, strict=True))
+        found = (self._mood(known, *song) for song in zip(songs, words, segments, strict=True))
         return list(map(_noting_foreign, found, songs, words))
 
     def _mood(
         self,
         known: Mapping[str, np.ndarray],
-        words: Sequence[Sequence[str]] | None,
-        lines: Sequence[str],
+        song: Song,
+        words: _Tokens | None,
         segments: Sequence[str],
     ) -> Mood:
         """`known` has the logits of each text, followed by its embedding."""
-        if not words or not lines:
+        if not words:
             return Mood(reason=_FOREIGN if words is None else "")
         count = len(self.target.names)
-        found = np.array([known[text] for text in lines])
+        found = np.array([known[line.text] for line in words])
         found[:, :count] = self._outputs(found[:, :count], "line")
-        rows = _song_and_lines(found, list(map(len, words)))
+        rows = _song_and_lines(song, words, found)
         if segments:
             rows[0] = np.mean([known[text] for text in segments], 0)
             if self._counts:
@@ -191,7 +193,8 @@ class TextMember(SongModel):
             rows[0, :count] = self._outputs(rows[0, :count], "song")
         return Mood.of(self.target, rows[:, :count], rows[:, count:])
 
-    def _segments(self, text: str) -> list[str]:
+    def _segments(self, song: Song, words: _Tokens | None) -> list[str]:
+        text = " ".join(x.text for x in song.written or song.lines if words and x in words)
         length = self.record.get("segment_words", 0)
         if min(length, len(text.split())) < _SHORTEST_SEGMENT:
             return []
@@ -231,18 +234,18 @@ class JointMember(SongModel):
         words = _readable(song, self.languages)
         unread = Mood(reason=_FOREIGN if words is None else "")
         key = keys.signature(song.chords) if song.chords else keys.Key(0, "maj")
-        lines = [
-            [token for token in (*line, *tokens.chords(cast, key)) if token in self._space]
-            for line, cast in zip(words or [[]] * len(song.lines), song.casts, strict=True)
-        ]
-        if not any(lines):
+        lines = {}
+        for line in (*song.written, *song.lines):
+            given = *(words or {}).get(line, ()), *tokens.chords(line.cast, key)
+            if known := [token for token in given if token in self._space]:
+                lines[line] = known
+        if not lines:
             return Mood(by={"lyrics": unread})
-        sums = np.array([self._space.embed(line) for line in lines if line])
+        sums = np.array([self._space.embed(line) for line in lines.values()])
         outputs = scipy.special.softmax(_affine(sums, self._weights), axis=1)
-        embedding = _song_and_lines(sums, list(map(len, lines)))
-        embedding[0] = sums.sum(0)
-        mood = Mood.of(self.target, _song_and_lines(outputs, list(map(len, lines))), embedding)
-        used = {"chords" if tokens.is_chord(t) else "lyrics" for line in lines for t in line}
+        means = sums / [[len(line)] for line in lines.values()]  # Weighted, they add up to the sum.
+        mood = Mood.of(self.target, *(_song_and_lines(song, lines, x) for x in (outputs, means)))
+        used = {"chords" if tokens.is_chord(t) else "lyrics" for x in lines.values() for t in x}
         by = {"lyrics": dataclasses.replace(unread, embedding=mood.embedding)}
         by |= dict.fromkeys(used, mood)
         by["lyrics"] = _noting_foreign(by["lyrics"], song, words)
@@ -321,24 +324,31 @@ def _affine(features: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return np.asarray(features @ weights[:-1] + weights[-1])
 
 
-def _readable(song: Song, languages: Sequence[str] | None) -> list[list[str]] | None:
-    """Each line's words, with none for a foreign line; or None for a song in another language.
+def _readable(song: Song, languages: Sequence[str] | None) -> _Tokens | None:
+    """The words of each line but the foreign ones; or None for a song in another language.
 
     Only English can be told from other languages, so any other model reads all that it is given.
     """
-    texts = [tokens.clean(line.text) for line in song.lines]
+    texts = {line: tokens.clean(line.text) for line in (*song.written, *song.lines)}
     if list(languages or ()) != ["en"]:
-        return list(map(tokens.words, texts))
-    lines = [tokens.words(spelling.without_censored(spelling.restored(text))) for text in texts]
-    if not tokens.is_english([word for line in lines for word in line]):
+        return {line: words for line, text in texts.items() if (words := tokens.words(text))}
+    found = {
+        line: tokens.words(spelling.without_censored(spelling.restored(text)))
+        for line, text in texts.items()
+    }
+    if not tokens.is_english([word for line in song.written or song.lines for word in found[line]]):
         return None
-    return [line if tokens.english_share(line) > 0.4 else [] for line in lines]
+    return {
+        line: words for line, words in found.items() if words and tokens.english_share(words) > 0.4
+    }
 
 
-def _noting_foreign(mood: Mood, song: Song, words: Sequence[Sequence[str]] | None) -> Mood:
+def _noting_foreign(mood: Mood, song: Song, words: _Tokens | None) -> Mood:
     """Gives a reason to each line whose words `_readable` left out."""
-    pairs = enumerate(zip(song.lines, words or (), strict=False), 1)
-    left_out = [n for n, (x, read) in pairs if not read and tokens.words(tokens.clean(x.text))]
+    if words is None:
+        return mood
+    lines = enumerate(song.lines, 1)
+    left_out = [n for n, x in lines if x not in words and tokens.words(tokens.clean(x.text))]
     return dataclasses.replace(mood, unscored=dict.fromkeys(left_out, FOREIGN_LINE))
 
 
@@ -359,12 +369,13 @@ def _without_silence(mood: Mood, song: Song) -> Mood:
     return mood.without(1 + np.flatnonzero(silent), _NO_SOUND)
 
 
-def _song_and_lines(found: np.ndarray, lengths: Sequence[int]) -> np.ndarray:
-    """Rows for a `Mood`, from those of the lines that have tokens.
+def _song_and_lines(song: Song, lines: _Tokens, found: np.ndarray) -> np.ndarray:
+    """Rows for a `Mood`, from a row for each of `lines`. Any other line gets NaN.
 
-    The song is their mean, weighted by `lengths`, the tokens of every line. Other lines get NaN.
+    The song is the mean of its written lines, weighted by their tokens.
     """
-    scored = np.flatnonzero(lengths)
-    rows = np.full((1 + len(lengths), found.shape[1]), np.nan)
-    rows[0], rows[1 + scored] = np.average(found, 0, np.array(lengths)[scored]), found
-    return rows
+    rows, missing = dict(zip(lines, found, strict=True)), np.full(found.shape[1], np.nan)
+    written = [line for line in song.written or song.lines if line in lines]
+    weights = [len(lines[line]) for line in written]
+    whole = np.average([rows[line] for line in written], 0, weights) if written else missing
+    return np.array([whole, *(rows.get(line, missing) for line in song.lines)])

@@ -224,7 +224,17 @@ class SongModel(abc.ABC):
 
     @abc.abstractmethod
     def score(self, songs: Sequence[Song]) -> list[Mood]:
-        """Returns a mood for each song. One that lacks the inputs gets an empty `Mood()`."""
+        """Returns a mood for each song. One that lacks the inputs gets an empty `Mood()`.
+
+        The whole of an aligned song is scored on its `written` lines, as it is without alignment.
+        """
+
+    def prepare(self, song: Song) -> None:  # noqa: B027  (Most models have nothing to prepare.)
+        """Does ahead of `score` the work on a recording that does not depend on its lines.
+
+        It is optional, and several threads may call it at once. Its result lasts as long as the
+        song's waveform.
+        """
 
     def is_music(self, song: Song) -> bool:
         """False for a recording that the model takes for noise, a tone or speech."""

@@ -7,6 +7,7 @@ relative to its own. In place of a folder, it may hold a model.json. Under
 """
 
 import dataclasses
+import functools
 import itertools
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -175,10 +176,11 @@ RULES: dict[str, type[Rule]] = {
 """The rules, by the names that an export gives them."""
 
 
-def load(model: str | Path | None = None) -> SongModel:
+def load(model: str | Path | None = None, *, reuse: bool = True) -> SongModel:
     """Opens one of `SIZES`, by default `small`; `audio`, for the sound alone; or an export.
 
-    A folder that `rebuild` wrote stands for its `small`.
+    A folder that `rebuild` wrote stands for its `small`. With `reuse`, the last model that ships
+    is kept open, so that a loop of calls reads its weights once.
 
     Raises:
         JaxmerError: There is no such model, it is damaged, or it does not predict emotion.
@@ -186,14 +188,19 @@ def load(model: str | Path | None = None) -> SongModel:
     folder = exports.find(model or exports.SHIPPED, exports.NETWORKS | SIZES)
     if not (folder / "model.json").exists() and (folder / SIZES["small"]).exists():
         folder /= SIZES["small"]
-    return _open(folder, exports.read(folder))
+    return (_kept if reuse and folder.is_relative_to(exports.SHIPPED) else _open)(folder)
 
 
-def _open(folder: Path, record: Mapping[str, Any]) -> SongModel:
+def _open(folder: Path, record: Mapping[str, Any] | None = None) -> SongModel:
+    """Opens an export. `record` takes the place of its model.json."""
+    record = exports.read(folder) if record is None else record
     with exports.reading(folder):
         if kind := (members.KINDS | {"pool": Pool}).get(record["model"]):
             return kind(folder, record)
     raise FileError(folder, "not a model of emotion", "a separator is for `jaxmer separate`")
+
+
+_kept = functools.lru_cache(maxsize=1)(_open)
 
 
 def save(
@@ -284,6 +291,10 @@ class Pool(SongModel):
 
     def _width(self, name: str) -> int:
         return sum(member.widths[name] for member in self._embedders(name))
+
+    def prepare(self, song: Song) -> None:
+        for member in self.members.values():
+            member.prepare(song)
 
     def is_music(self, song: Song) -> bool:
         return all(member.is_music(song) for member in self.members.values())

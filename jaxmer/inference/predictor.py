@@ -25,7 +25,7 @@ from jaxmer.music.songs import Song
 from jaxmer.readers import files
 
 if TYPE_CHECKING:
-    from jaxmer.features.alignment import Aligner
+    from jaxmer.features.alignment import Aligner, Alignment
 
 Record = dict[str, Any]
 """One song's result, as `jaxmer predict --json` prints it."""
@@ -37,7 +37,6 @@ Reader = Callable[[Song], list[Song]]
 
 _Read = tuple[Song | FileError, list[Song] | FileError]
 _GROUP = 32  # Songs without audio that are scored together.
-_kept: dict[str, SongModel] = {}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,7 +58,7 @@ class Predictor:
         cls, model: str | Path | None, transcriber: transcription.Transcriber | None = None
     ) -> "Predictor":
         """Takes `small` (the default), `large`, `open`, or the folder of an export."""
-        loaded = _reused(pools.load(model))
+        loaded = pools.load(model)
         backend.warn_of_idle_gpu()
         if transcriber:  # It then spends no time on a language that the model will not score.
             transcriber = dataclasses.replace(transcriber, languages=loaded.languages)
@@ -129,47 +128,50 @@ class Predictor:
                         yield entry, list(itertools.islice(records, len(found)))
 
     def score(self, songs: Sequence[Song], embed: Embed = False) -> list[Record]:
-        """Returns a record for each song that has been read."""
-        found = self.model.score(songs)
+        """Returns a record for each song that has been read. Lyrics are aligned first."""
+        alignments = list(map(self._alignment, songs))
+        timed = [
+            song_loader.performed(song, found) if found and found.status == "ok" else song
+            for song, found in zip(songs, alignments, strict=True)
+        ]
         return [
-            self._with_alignment(self.record(song, mood, embed), song, embed)
-            for song, mood in zip(songs, found, strict=True)
+            self.record(song, mood, embed) | {"alignment": self._notice(song, found)}
+            for song, mood, found in zip(timed, self.model.score(timed), alignments, strict=True)
         ]
 
-    def _with_alignment(self, record: Record, song: Song, embed: Embed) -> Record:
-        """Alignment replaces the timeline alone. The song is still scored on all its words."""
-        if not song.can_be_aligned:
-            return record | {"alignment": None}
-        inputs = "words and chords" if song.chords and "chords" not in song.heard else "words"
-        alone = f"each line is scored from its {inputs} alone, without the sound"
-        status, unsung = "off", []
-        reason = f"the lyrics have no times, so {alone}; predict --align times them"
-        if aligner := self.aligner():
-            from jaxmer.datasets import synchronization
+    def _alignment(self, song: Song) -> "Alignment | None":
+        if not (song.can_be_aligned and (aligner := self.aligner())):
+            return None
+        from jaxmer.datasets import synchronization
 
-            found = synchronization.align(aligner, song)
-            status, reason = found.status, f"{found.reason}, so {alone}"
-        if status == "ok":
-            timed = song_loader.performed(song, found)
-            record["timeline"] = self.record(timed, self.model.score([timed])[0], embed)["timeline"]
+        return synchronization.align(aligner, song)
+
+    def _notice(self, song: Song, found: "Alignment | None") -> Record | None:
+        """A record's `alignment`: what its lines were scored from, and why."""
+        if found and found.status == "ok":
             unsung = [line.text for line in found.lines if line.text and line.start is None]
             reason = "the lines are timed by alignment"
             if unsung:
                 reason += f"; those not heard ({len(unsung):,}, such as {unsung[0][:60]!r}) count "
                 reason += "for the song, and are not in the timeline"
-        elif "audio" not in self.model.reads:
-            reason = found.reason if aligner else "the lyrics have no times"
-        return record | {"alignment": {"status": status, "reason": reason, "unsung": unsung}}
+            return {"status": "ok", "reason": reason, "unsung": unsung}
+        if not song.can_be_aligned:
+            return None
+        reason = found.reason if found else "the lyrics have no times"
+        if "audio" in self.model.reads:
+            inputs = "words and chords" if song.chords and "chords" not in song.heard else "words"
+            reason += f", so each line is scored from its {inputs} alone, without the sound"
+            reason += "" if found else "; predict --align times them"
+        return {"status": found.status if found else "off", "reason": reason, "unsung": []}
 
     def _start(self, read: Reader, entry: Song | FileError) -> _Read:
-        """Reads an entry, and runs the audio network on it, so that each core has its own song."""
+        """Reads an entry and prepares its songs. Each core does so for an entry of its own."""
         try:
             found = entry if isinstance(entry, FileError) else read(entry)
         except FileError as error:
             found = error
         for song in found if isinstance(found, list) else ():
-            if song.waveform:
-                self.model.is_music(song)  # The model keeps what this computes.
+            self.model.prepare(song)
         return entry, found
 
     def _transcribed(self, song: Song) -> Song:
@@ -197,10 +199,7 @@ class Predictor:
         # The recogniser can find chords in speech or a tone, and those are not shown.
         no_chords = "audio" in reasons and "chords" in song.heard
         casts = [()] * len(song.lines) if no_chords else song.casts
-        whole, *lines = rows(mood, by, self.model.labels, 1 + len(song.lines))
-        for row in (whole, *lines) if self.model.signed else ():
-            if row["valence"] is not None:
-                row["mood"] = mood_at(row["valence"], row["arousal"])
+        whole, *lines = rows(mood, by, self.model.labels, 1 + len(song.lines), self.model.signed)
         whole["tags"] = {name: round(share, PLACES) for name, share in mood.tags.items()} or None
         timeline: list[Record] = [
             {
@@ -240,17 +239,9 @@ class Predictor:
         return record
 
 
-def _reused(model: SongModel) -> SongModel:
-    """The last model that ships is kept, so that a loop of calls reads its weights once."""
-    if not isinstance(model, SongModel) or not model.folder.is_relative_to(exports.SHIPPED):
-        return model
-    if (kept := _kept.get(model.name)) is None:
-        _kept.clear()
-        kept = _kept[model.name] = model
-    return kept
-
-
-def rows(mood: Mood, by: Mapping[str, Mood], labels: Sequence[str], count: int) -> list[Record]:
+def rows(
+    mood: Mood, by: Mapping[str, Mood], labels: Sequence[str], count: int, signed: bool = False
+) -> list[Record]:
     """Returns the `count` rows of a mood as `predict` prints them, with None for what is absent.
 
     Args:
@@ -258,6 +249,7 @@ def rows(mood: Mood, by: Mapping[str, Mood], labels: Sequence[str], count: int) 
         by: The predictions from each input alone.
         labels: The names of `mood.emotions`.
         count: One for the song, and one for each line.
+        signed: Whether the signs of valence and arousal name a mood even with no `quadrants`.
     """
 
     def named(names: Sequence[str], array: np.ndarray | None) -> list[Record | None]:
@@ -290,7 +282,7 @@ def rows(mood: Mood, by: Mapping[str, Mood], labels: Sequence[str], count: int) 
             emotion = "neutral"
         found.append(
             {
-                "mood": mood_at(**values) if quadrants and values else emotion,
+                "mood": mood_at(**values) if values and (quadrants or signed) else emotion,
                 "emotion": emotion,
                 "emotions": emotions,
                 **(neutral or {"neutral": None}),

@@ -95,8 +95,12 @@ class SoundModel:
             for song in songs
         ]
 
+    def prepare(self, sound: Waveform) -> None:
+        """Runs the frozen network on a recording. Scoring it then costs only the heads."""
+        self._of(sound)
+
     def is_music(self, song: Song) -> bool:
-        """Whether `score` will give the song an answer. That then costs only the heads."""
+        """Whether `score` will give the song an answer."""
         return song.waveform is not None and isinstance(self._of(song.waveform), _Projected)
 
     def predict(self, clips: Iterable[Clip] | Clip, rate: int | None = None) -> Rows:

@@ -21,7 +21,7 @@ from jaxmer.music import chords
 from jaxmer.music.chords import TimedChord
 from jaxmer.music.songs import Segment, Song
 from jaxmer.reports import aligned_lyrics, timeline
-from tests import catalogues, singing, sounds
+from tests import STORED, catalogues, singing, sounds
 
 VERSE = "The harbour lights are burning low tonight"
 CHORUS = "So carry me home across the happy water"
@@ -210,17 +210,18 @@ def scored(predictor):
 def test_predict_gives_lines_their_times_and_chords_and_the_song_the_same_score(folder):
     class Counting(catalogues.WordModel):
         def _mood(self, song):
+            calls.append(song)
             mood = super()._mood(song)
-            mood.valence_arousal[0, 0] = len(song.lines) / 10
+            mood.valence_arousal[0, 0] = len(song.written or song.lines) / 10
             return mood
 
-    predictor = Predictor(Counting(), chords=True)
+    predictor, calls = Predictor(Counting(), chords=True), []
     plain, timed = scored(predictor.aligning(None)), scored(predictor.aligning(True))
     assert [(x["text"], x["start"]) for x in timed["timeline"]] == list(
         zip(PERFORMED, STARTS, strict=True)
     )
     assert timed["timeline"][0]["chords"] == ["C:maj", "A:min"]
-    assert timed["song"] == plain["song"]
+    assert (timed["song"], len(calls)) == (plain["song"], 2)
     assert (timed["alignment"]["status"], timed["alignment"]["unsung"]) == ("ok", UNSUNG)
     assert UNSUNG[0] in timeline.text(timed)
     assert "--align" not in timeline.text(timed)
@@ -235,6 +236,20 @@ def test_predict_gives_lines_their_times_and_chords_and_the_song_the_same_score(
     assert [(x["text"], x["start"]) for x in wrong["timeline"]] == [(x, None) for x in UNSUNG]
     assert wrong["alignment"]["status"] == "no_match"
     assert "not heard" in timeline.text(wrong)
+
+
+@pytest.mark.parametrize("name", ["open", STORED / "3/lyrics-export", STORED / "3/joint-export"])
+def test_an_aligned_song_is_scored_as_written_and_its_lines_as_sung(folder, name):
+    def near(row):
+        return pytest.approx(list(row["emotions"].values()), abs=1e-5)
+
+    (plain,), (timed,) = (jaxmer.predict(folder, model=name, align=x) for x in (False, True))
+    Path("music/a.lrc").write_text(jaxmer.align(folder, format="lrc")[0]["text"])
+    (sung,) = jaxmer.predict(["music/a.wav", "music/a.lrc"], model=name)
+    assert list(timed["song"]["emotions"].values()) == near(plain["song"])
+    assert list(timed["song"]["emotions"].values()) != near(sung["song"])
+    for line, expected in zip(timed["timeline"], sung["timeline"], strict=True):
+        assert list(line["emotions"].values()) == near(expected)
 
 
 @pytest.fixture

@@ -49,8 +49,8 @@ class StandIn:
         self.spaces, self.widths = {"lyrics": "a (0)"}, {"lyrics": 4}
         self.scored, self.meanwhile = [], lambda: None
 
-    def is_music(self, song):
-        return True
+    def prepare(self, song):
+        pass
 
     def score(self, songs):
         self.meanwhile()

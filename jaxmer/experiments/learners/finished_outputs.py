@@ -33,7 +33,7 @@ class FinishedModel:
 
     @functools.cached_property
     def predictor(self) -> Predictor:
-        return Predictor(pools.load(self.source))  # A kept model would not be cited again.
+        return Predictor(pools.load(self.source, reuse=False))  # Opening it cites its weights.
 
     @functools.cached_property
     def export(self) -> Mapping[str, Any]:
@@ -124,4 +124,5 @@ def of_clip(dataset: Dataset, row: int) -> Song:
         inside.append(Segment(example.text))
     if dataset.present["audio"][row] and (sound := dataset.forms.get("mixture")):
         waveform = Waveform(Song(audio=sound.read(row, 0, sound.lengths[row]), rate=RATE))
-    return dataclasses.replace(song, lines=tuple(inside), chords=chords, waveform=waveform)
+    lines = tuple(inside)
+    return dataclasses.replace(song, lines=lines, written=(), chords=chords, waveform=waveform)
