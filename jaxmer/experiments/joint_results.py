@@ -14,6 +14,7 @@ from jaxmer.datasets import joint_data, splits, tokens
 from jaxmer.datasets.joint_data import JointData
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.experiments import protocols, runner, transfer
+from jaxmer.experiments.protocols import Models
 from jaxmer.inference.vectors import Vectors
 from jaxmer.log import logger
 from jaxmer.metrics import significance
@@ -33,7 +34,6 @@ _COMPARISONS = (
 )
 
 JointRun: TypeAlias = runner.Run[JointData]
-Models: TypeAlias = Mapping[str, tuple[linear.Probe, Any]]
 
 
 def trained_vectors(

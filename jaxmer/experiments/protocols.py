@@ -2,22 +2,30 @@
 
 import dataclasses
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import joblib
 import numpy as np
+import scipy
+import sklearn
 import tqdm
 from ml_collections import ConfigDict
 
+from jaxmer import storage
 from jaxmer.datasets import splits
 from jaxmer.datasets.dataset import Dataset
 from jaxmer.errors import JaxmerError
+from jaxmer.features import caches
 from jaxmer.metrics.predictions import Predictions
 from jaxmer.models import linear
 from jaxmer.reports import findings
 from jaxmer.reports.joint import TITLES
 from jaxmer.reports.results import Row
+
+Models = Mapping[str, tuple[linear.Probe, Any]]
+"""By name, a probe and its features."""
 
 _PARALLEL_FROM = 300  # Examples. With fewer, starting the workers takes longer than the work.
 _MAX_WORKERS = 8
@@ -111,29 +119,39 @@ def _given(
     return protocol
 
 
-def cross_validate(
-    protocol: Protocol, models: Mapping[str, tuple[linear.Probe, Any]], data: Dataset, seed: int
-) -> dict[str, Row]:
-    """The rows of the majority class, and of each named probe on its features."""
-    folds = protocol.splits(data.labels, seed)
-    most = _MAX_WORKERS if len(data.labels) >= _PARALLEL_FROM else 1
-    pool = joblib.Parallel(min(len(folds), joblib.cpu_count(), most), return_as="generator")
-    done = pool(joblib.delayed(linear.fit_fold)(models, data.labels, fold) for fold in folds)
-    results = list(tqdm.tqdm(done, "Evaluating", len(folds), leave=False, disable=None))
-    return rows(protocol, data, results)
+def cross_validate(protocol: Protocol, models: Models, data: Dataset, seed: int) -> dict[str, Row]:
+    """The rows of the majority class, and of each named probe on its features.
+
+    The cache keeps each probe's results, so a later evaluation fits only those whose features
+    have changed.
+    """
+    labels, folds = data.labels, protocol.splits(data.labels, seed)
+
+    def fit(names: list[str]) -> Iterator[list[linear.FoldResult]]:
+        tasks = [joblib.delayed(fold.fit)(*models[n], labels) for n in names for fold in folds]
+        most = _MAX_WORKERS if len(labels) >= _PARALLEL_FROM else 1
+        pool = joblib.Parallel(min(len(tasks), joblib.cpu_count(), most), return_as="generator")
+        done = list(tqdm.tqdm(pool(tasks), "Evaluating", len(tasks), leave=False, disable=None))
+        return (done[first : first + len(folds)] for first in range(0, len(done), len(folds)))
+
+    code = storage.file_digest(Path(linear.__file__)), sklearn.__version__, scipy.__version__
+    key = ["probes", code, joblib.hash([labels, folds])]
+    fitted = caches.cached_each(key, list(models), fit, identify=lambda n: joblib.hash(models[n]))
+    majority = [fold.majority(labels) for fold in folds]
+    return rows(protocol, data, {"majority": majority, **dict(zip(models, fitted, strict=True))})
 
 
 def rows(
-    protocol: Protocol, data: Dataset, results: Sequence[Mapping[str, linear.FoldResult]]
+    protocol: Protocol, data: Dataset, results: Mapping[str, Sequence[linear.FoldResult]]
 ) -> dict[str, Row]:
-    """Joins the results of `Protocol.splits`. Validation scores are averaged over the folds."""
+    """Joins each row's results in the folds of `Protocol.splits`, and averages its validation."""
     tested = protocol.folds != ""
     columns = data.column("id"), protocol.groups, protocol.folds, data.labels
     ids, groups, folds, labels = (column[tested] for column in columns)
     order, found = np.argsort(np.argsort(folds, kind="stable")), {}
-    for name in results[0]:
-        outputs = np.concatenate([fold[name].probabilities for fold in results])[order]
-        known = [score for fold in results if (score := fold[name].validation) is not None]
+    for name, by_fold in results.items():
+        outputs = np.concatenate([probabilities for probabilities, _ in by_fold])[order]
+        known = [score for _, score in by_fold if score is not None]
         predictions = Predictions(ids, groups, folds, labels, outputs, data.target)
         validation = statistics.fmean(known) if known else None
         found[name] = Row(TITLES.get(name, name), predictions, validation)

@@ -172,7 +172,7 @@ def rows(workdir: Workdir, data: JointData, protocol: protocols.Protocol) -> dic
             linear.class_score(labels[tuned], head.logits(variables, tuned), "macro_f1"),
         )
         results.append({"recurrent": recurrent} | _linear_rows(probe, models, labels, fold))
-    return protocols.rows(protocol, data, results)
+    return protocols.rows(protocol, data, {n: [fold[n] for fold in results] for n in results[0]})
 
 
 def _linear_rows(
@@ -191,8 +191,6 @@ def _linear_rows(
 
     outputs["mean"] = np.mean([outputs[name] for name in _AVERAGED], 0)
     held_out["mean"] = np.mean([refitted(name) for name in _AVERAGED], 0)
-    found = {
-        n: FoldResult(outputs[n], fold.score(labels, held_out[n], "macro_f1")) for n in outputs
-    }
+    found = {name: fold.result(labels, outputs[name], held_out[name]) for name in outputs}
     chosen = max(found, key=lambda name: fold.score(labels, held_out[name], probe.select))
     return found | {"chosen": found[chosen]}

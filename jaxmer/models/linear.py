@@ -8,7 +8,7 @@ processes start quickly.
 import abc
 import dataclasses
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -308,12 +308,20 @@ class Ridge(Probe):
 
 def class_score(truth: np.ndarray, probabilities: np.ndarray, select: str) -> float:
     """The "macro_f1" or the "accuracy" of the likeliest classes, or the mean of "both"."""
-    guess = probabilities.argmax(1)
-    found = {
-        "accuracy": np.mean(truth == guess),
-        "macro_f1": metrics.f1_score(truth, guess, average="macro"),
-    }
+    guess, width = probabilities.argmax(1), probabilities.shape[1]
+    # A search calls this at every point, where scikit-learn's checks would cost more than the sums.
+    hits = np.bincount(truth[truth == guess], minlength=width)
+    sizes = np.bincount(np.append(truth, guess), minlength=width)
+    f1 = 2 * hits[sizes > 0] / sizes[sizes > 0]
+    found = {"accuracy": np.mean(truth == guess), "macro_f1": f1.mean()}
     return float(found.get(select, sum(found.values()) / 2))
+
+
+class FoldResult(NamedTuple):
+    """A classifier's probabilities for a fold's test rows, and its validation macro-F1."""
+
+    probabilities: np.ndarray
+    validation: float | None
 
 
 class Fold(NamedTuple):
@@ -327,28 +335,20 @@ class Fold(NamedTuple):
         """`class_score` of outputs for the validation rows of `inner`, end to end."""
         return class_score(np.hstack([labels[b] for _, b in self.inner]), held_out, select)
 
+    def result(self, labels: np.ndarray, outputs: np.ndarray, held_out: np.ndarray) -> FoldResult:
+        """From the outputs for the test rows, and those that `score` takes."""
+        return FoldResult(outputs, self.score(labels, held_out, "macro_f1") if self.inner else None)
 
-class FoldResult(NamedTuple):
-    """A classifier's probabilities for a fold's test rows, and its validation macro-F1."""
+    def fit(self, probe: Probe, features: Any, labels: np.ndarray) -> FoldResult:
+        """Tunes a classifier, trains it, and tests it."""
+        fitted = probe.fit(features, labels, self.train, self.inner)
+        return self.result(labels, fitted.predict(features[self.test]), fitted.held_out)
 
-    probabilities: np.ndarray
-    validation: float | None
-
-
-def fit_fold(
-    models: Mapping[str, tuple[Probe, Any]], labels: np.ndarray, fold: Fold
-) -> dict[str, FoldResult]:
-    """The results of the majority class, and of each named classifier on its features."""
-    sizes = len(fold.test), sum(len(rows) for _, rows in fold.inner)
-    shares = constant_baseline(labels[fold.train], labels.max() + 1)
-    found = {"majority": [np.tile(shares, (size, 1)) for size in sizes]}
-    for name, (probe, features) in models.items():
-        fitted = probe.fit(features, labels, fold.train, fold.inner)
-        found[name] = [fitted.predict(features[fold.test]), fitted.held_out]
-    return {
-        name: FoldResult(outputs, fold.score(labels, held_out, "macro_f1") if fold.inner else None)
-        for name, (outputs, held_out) in found.items()
-    }
+    def majority(self, labels: np.ndarray) -> FoldResult:
+        """The result of giving every row the shares of the classes in training."""
+        sizes = len(self.test), sum(len(rows) for _, rows in self.inner)
+        shares = constant_baseline(labels[self.train], labels.max() + 1)
+        return self.result(labels, *(np.tile(shares, (size, 1)) for size in sizes))
 
 
 def constant_baseline(labels: np.ndarray, width: int) -> np.ndarray:

@@ -46,6 +46,27 @@ def test_no_song_or_artist_is_on_both_sides():
     assert accuracy(song, names_the_song, data) < 0.4
 
 
+def test_a_probe_is_fitted_again_only_if_its_features_labels_folds_or_settings_differ(monkeypatch):
+    data, fit, fitted = examples(), linear.Fold.fit, []
+    monkeypatch.setattr(linear.Fold, "fit", lambda *given: fitted.append(1) or fit(*given))
+    song, artist, _ = protocols.plan(data, OPTIONS)
+    a, b = np.random.default_rng(7).normal(size=(2, 120, 3))
+    probe = linear.Logistic(3, [1.0])
+
+    def run(protocol, data, **models):
+        fitted.clear()
+        return protocols.cross_validate(protocol, models, data, 0), len(fitted) // OPTIONS.folds
+
+    first, count = run(song, data, a=(probe, a))
+    again, more = run(song, data, b=(probe, b), a=(probe, a.copy()))
+    assert (count, more) == (1, 1)
+    np.testing.assert_array_equal(again["a"].predictions.outputs, first["a"].predictions.outputs)
+    assert again["a"].validation == first["a"].validation != again["b"].validation
+    assert run(artist, data, a=(probe, a))[1] == 1
+    assert run(song, dataclasses.replace(data, labels=2 - data.labels), a=(probe, a))[1] == 1
+    assert run(song, data, a=(linear.Logistic(3, [0.1]), a))[1] == 1
+
+
 def test_a_fold_column_is_honoured_and_a_leak_in_it_is_reported():
     given, *_ = protocols.plan(examples(fold=lambda i: f"f{i // 30}"), OPTIONS)
     assert (given.name, given.folds[::30].tolist(), given.warning) == (

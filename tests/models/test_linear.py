@@ -2,7 +2,15 @@
 
 import numpy as np
 import pytest
-from sklearn import decomposition, linear_model, model_selection, pipeline, preprocessing, svm
+from sklearn import (
+    decomposition,
+    linear_model,
+    metrics,
+    model_selection,
+    pipeline,
+    preprocessing,
+    svm,
+)
 
 from jaxmer.models import linear
 
@@ -68,3 +76,13 @@ def test_the_affine_map_gives_the_probes_logits(labels):
 def test_ngrams_up_to_three():
     counts = linear.ngram_counts([["C", "G", "C", "G"], []], 3).toarray()
     assert counts.tolist() == [[2, 2, 1, 2, 1, 1], [0] * 6]  # C, C G, C G C, G, G C, G C G
+
+
+@pytest.mark.parametrize("size", [1, 4, 50])
+def test_the_macro_f1_of_a_search_is_exactly_that_of_scikit_learn(size):
+    rng = np.random.default_rng(size)
+    for truth, outputs in zip(
+        rng.integers(4, size=(20, size)), rng.random((20, size, 5)), strict=True
+    ):
+        expected = metrics.f1_score(truth, outputs.argmax(1), average="macro")
+        assert linear.class_score(truth, outputs, "macro_f1") == expected
