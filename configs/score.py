@@ -2,7 +2,7 @@
 
     jaxmer eval --model=small --config.data.path=my.csv --workdir=runs/small-on-mine
 
-docs/scoring.md describes the data, the rows and the baselines.
+docs/evaluation.md describes the data, the rows and the baselines.
 """
 
 from ml_collections import ConfigDict

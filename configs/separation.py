@@ -5,7 +5,7 @@
     jaxmer --config=configs/separation.py:musdb18      # as published; needs a GPU
 
 `small` is the model that ships. docs/separation.md lists the presets, and
-docs/results/separation.md has the scores.
+docs/results/audio.md has the scores.
 """
 
 from ml_collections import ConfigDict

@@ -71,7 +71,8 @@ def moody4q(folder: Path) -> Iterator[Song]:
     "lyrics",
     **github("Sam-Keays-3661034/NLP_Song2Mood", "e33f702deb6e25de1845fb2da6ea77a42ac2b952"),
     **NO_TERMS,
-    citation="NJU-MusicMood v1.0, Nanjing University.",
+    citation="H. Xue, L. Xue and F. Su. Multimodal Music Mood Classification by Fusion of Audio "
+    "and Lyrics. MMM 2015. The corpus is Nanjing University's NJU-MusicMood v1.0.",
     classes=_QUADRANTS,
 )
 def nju_musicmood(folder: Path) -> Iterator[Song]:

@@ -1,4 +1,4 @@
-"""Reads the joint job's table of labelled clips. docs/tables.md lists the columns.
+"""Reads the joint job's table of labelled clips. docs/joint.md lists the columns.
 
 A clip is a `Song` of one line, with words, chords and a label. The label is empty if its annotators
 reached none. Its `columns` hold any given fold, and the labels of `ANNOTATORS`.
