@@ -5,7 +5,8 @@ import numpy as np
 from jaxmer.inference import predictor
 from jaxmer.inference.moods import Mood
 from jaxmer.library import pages
-from jaxmer.library.store import Model, Shard, SourceFiles, Store
+from jaxmer.library.layout import Shard
+from jaxmer.library.store import Model, SourceFiles, Store
 from jaxmer.music.emotions import EMOTIONS, SIGNS
 
 TAGS = {"calm": 1.0, "dreamy": 1.0, "happy": 1.0, "party": 0.2}  # With the most that each reaches.
@@ -103,7 +104,9 @@ def write(folder, songs, *, shards=1, song_pages=False):
     parts = [Shard(part, shards) for part in range(shards)]
     stores = [Store.create(part.database(folder), MODEL) for part in parts]
     for number, record in enumerate(songs):
-        source = SourceFiles(record["id"], "folder", str(folder), (record["path"],))
+        source = SourceFiles(
+            record["id"], "folder", str(folder), (record["path"],), "", str(folder)
+        )
         stores[number % shards].put(source, [record], 1)
     for store in stores:
         store.state.pages = song_pages

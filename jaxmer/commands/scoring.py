@@ -12,7 +12,7 @@ from jaxmer.errors import FileError, JaxmerError
 from jaxmer.features import transcription
 from jaxmer.inference.predictor import Embed, Predictor, Record
 from jaxmer.library import embeddings, scanning, updates
-from jaxmer.library.store import Shard
+from jaxmer.library.layout import Shard
 from jaxmer.log import printable
 from jaxmer.readers import discovery
 from jaxmer.reports import timeline

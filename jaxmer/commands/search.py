@@ -2,14 +2,13 @@
 
 import json
 import os
-from pathlib import Path
 from typing import Any
 
 from jaxmer import storage
 from jaxmer.commands import flags
 from jaxmer.commands.flags import Flag, Values, command, switch
 from jaxmer.errors import JaxmerError
-from jaxmer.library import search
+from jaxmer.library import playlists, search
 from jaxmer.log import logger
 from jaxmer.reports.tables import Table
 
@@ -37,12 +36,7 @@ def similar(values: Values, files: list[str]) -> None:
     Lists the songs of a catalogue that feel like one or more songs. SONG is the id or a file of a
     catalogued song, which is then not read again, or the files of any other song.
     """
-    catalogue, listing = str(values["in"].value), _listing(values)
-    songs = search.similar(files, catalogue, by=values.by, **listing)
-    start = listing["relative_to"]
-    if values.out:
-        playable = [song for song in songs if song["audio"]] or songs
-        search.write_playlist(playable, Path(values.out), overwrite=values.overwrite, start=start)
+    songs = search.similar(files, str(values["in"].value), by=values.by, **_listing(values))
     if values.json:
         print("\n".join(map(json.dumps, songs)))
         return
@@ -96,8 +90,6 @@ def playlist(values: Values, paths: list[str]) -> None:
         catalogue,
         mood=_mood(starts[0]),
         to=_mood(values.to) if values.to else None,
-        out=values.out,
-        overwrite=values.overwrite,
         **_listing(values),
     )
     if values.json:
@@ -105,11 +97,12 @@ def playlist(values: Values, paths: list[str]) -> None:
     elif values.out:
         logger.info("Wrote %s, with %d of the catalogue's songs.", values.out, len(songs))
     else:
-        print(search.m3u8(songs), end="")
+        print(playlists.m3u8(songs), end="")
 
 
 def _listing(values: Values) -> dict[str, Any]:
-    return {name.replace("-", "_"): values[name].value for name in ("count", *_LISTING)}
+    names = "count", "out", "overwrite", *_LISTING
+    return {name.replace("-", "_"): values[name].value for name in names}
 
 
 def _shortest(path: str) -> str:

@@ -23,7 +23,6 @@ from beets.ui.commands import default_commands
 
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.library import mood_tags
-from jaxmer.migrations import catalogues as migrations
 from jaxmer.music.emotions import DIMENSIONS, leading_tags
 from jaxmer.music.songs import Song
 
@@ -294,11 +293,10 @@ def _set_scores(item: Item, record: "Record") -> None:
         if _is_ours(item, name):
             _set(item, name, value)
         _set(item, f"jaxmer_{name}", value)
-    shares = dict.fromkeys(filter(_is_tag_field, item.keys(with_album=False)))
-    for field, share in (
-        shares | {f"jaxmer_{n}": p for n, p in (song["tags"] or {}).items()}
-    ).items():
-        _set(item, field, share)
+    for field in filter(_is_tag_field, item.keys(with_album=False)):
+        del item[field]
+    for name, share in (song["tags"] or {}).items():
+        _set(item, f"jaxmer_{name}", share)
     item["jaxmer_model"] = record["model"]
     item["jaxmer_used"] = ", ".join(record["used"]) or "none"
 
@@ -315,7 +313,9 @@ def _is_ours(item: Item, field: str) -> bool:
         return item[field] in (last := item[f"jaxmer_{field}"], [last])
     if field == "mood" or not _own(item, "jaxmer_model") or _own(item, "jaxmer_used"):
         return False
-    return migrations.is_from_beets_plugin(field, item[field])
+    # Release 0.3.0 kept no copy of what it set. Its numbers have more decimals than people type.
+    value = item[field]
+    return field == "quadrant" or (isinstance(value, float) and round(value, 3) != value)
 
 
 def _set(item: Item, field: str, value: str | float | None) -> None:

@@ -10,7 +10,8 @@ import numpy as np
 
 from jaxmer.errors import JaxmerError
 from jaxmer.library import ownership
-from jaxmer.library.store import INPUTS, Shard, Store
+from jaxmer.library.layout import Shard
+from jaxmer.library.store import INPUTS, Store
 
 if TYPE_CHECKING:
     from jaxmer.inference.predictor import Predictor, Record

@@ -1,68 +1,20 @@
 """Opens a catalogue's folder, to search it or to write to it. JAX is not imported."""
 
 import contextlib
-import functools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from jaxmer import storage
 from jaxmer.errors import FileError
-from jaxmer.library import duplicates, ownership
-from jaxmer.library.store import Model, Shard, Store, shards_in
+from jaxmer.library import ownership
+from jaxmer.library.catalogue import Catalogue
+from jaxmer.library.layout import Shard, shards_in
+from jaxmer.library.store import Model, Store
 from jaxmer.log import logger
 from jaxmer.migrations import catalogues as migrations
 
 _ADVICE = "give --out another folder, or add --overwrite to start again"
-
-
-class Catalogue:
-    """The stores of a catalogue's shards, for reading. A song's key names it across them."""
-
-    def __init__(self, stores: Sequence[Store]) -> None:
-        self.stores, self.model = stores, stores[0].state.model
-
-    @functools.cached_property
-    def has_audio(self) -> bool:
-        return any(store.has_audio() for store in self.stores)
-
-    def key(self, store: Store, numbers: Any) -> Any:
-        """The key of a store's song, or the keys for an array of its songs' numbers."""
-        return numbers * len(self.stores) + self.stores.index(store)
-
-    def find(self, key: int) -> tuple[Store, int]:
-        """A song's store, and its number there."""
-        number, at = divmod(int(key), len(self.stores))
-        return self.stores[at], number
-
-    def vectors(self, name: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yields batches of the songs that have a vector of one input: keys, and vectors."""
-        for store in self.stores:
-            for numbers, matrix in store.vectors(name):
-                yield self.key(store, numbers), matrix
-
-    def copies(self, outside: Sequence[duplicates.Fingerprint] = ()) -> list[list[int]]:
-        """For each recording that occurs more than once, its songs' keys, the best copy first.
-
-        Args:
-            outside: Further recordings to look for. Each has the key -1.
-        """
-        batches = [np.array([(-1, *each) for each in outside], duplicates.ROW)]
-        for store in self.stores:
-            for batch in store.fingerprints():
-                batch["key"] = self.key(store, batch["key"])
-                batches.append(batch)
-        rows = np.concatenate(batches)
-        del batches
-        firsts = duplicates.groups(rows)
-        twice = np.flatnonzero(np.bincount(firsts)[firsts] > 1)
-        found: dict[int, list[int]] = {}
-        for at in twice[np.lexsort((rows["key"][twice], -rows["bit_rate"][twice]))]:
-            found.setdefault(firsts[at], []).append(int(rows["key"][at]))
-        return list(found.values())
 
 
 @contextlib.contextmanager
@@ -95,7 +47,7 @@ def open_catalogue(folder: Path) -> Iterator[Catalogue]:
             logger.warning(message, folder, len(shards), counts[0])
         for store in opened:
             warn_of_other_models(store)
-        yield Catalogue(opened)
+        yield Catalogue(folder, opened)
 
 
 def warn_of_other_models(store: Store) -> None:

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from jaxmer import storage
+from jaxmer.library import layout
 from jaxmer.library.store import Store, Written
 from jaxmer.log import logger
 
@@ -49,31 +50,11 @@ def remove(store: Store, path: Path) -> None:
     path.unlink(missing_ok=True)
 
 
-def page_name(song: str, path: str) -> str:
-    """The name of a song's page in `pages/`, from its id and its absolute path."""
-    return f"{_stem(song)}-{storage.digest([song, path])[:8]}.html"
-
-
-def single_page_name(song: str) -> str:
-    """The path from `pages/` to the page that a run of one song writes."""
-    return "../index song.html" if _stem(song).lower() == "index" else f"../{_stem(song)}.html"
-
-
-def page_path(folder: Path, name: str) -> Path:
-    return folder / name.removeprefix("../") if name.startswith("../") else folder / "pages" / name
-
-
 def remove_page(store: Store, folder: Path, name: str) -> None:
     """Deletes a page, unless the user has edited it."""
-    if not is_foreign(store, path := page_path(folder, name)):
+    if not is_foreign(store, path := layout.page_path(folder, name)):
         path.unlink(missing_ok=True)
     store.forget_page(name)
-
-
-def _stem(song: str) -> str:
-    """A song's id as a file's name, well within the 255 bytes that file systems allow."""
-    name = re.sub(r"[^\w .-]", "_", Path(song).name)[:60]
-    return name.encode()[:150].decode(errors="ignore").strip(". ") or "song"
 
 
 def replace(store: Store, path: Path, chunks: Iterable[bytes]) -> None:

@@ -3,7 +3,6 @@
 import base64
 import collections
 import itertools
-import json
 import math
 import os
 import urllib.parse
@@ -15,9 +14,9 @@ import numpy as np
 
 from jaxmer import storage
 from jaxmer.errors import FileError
-from jaxmer.library import opening, ownership, search, summary
-from jaxmer.library.opening import Catalogue
-from jaxmer.library.store import INPUTS, Shard, Store, StoredSong
+from jaxmer.library import layout, opening, ownership, search, summary
+from jaxmer.library.catalogue import Catalogue
+from jaxmer.library.store import INPUTS, Store, StoredSong, compact_json
 from jaxmer.log import logger
 from jaxmer.music.emotions import QUADRANTS, TAG_THRESHOLD
 from jaxmer.reports import pages, timeline
@@ -32,8 +31,8 @@ _ADVICE = "move it away, or add --overwrite"
 
 def write_single(store: Store, song: StoredSong, folder: Path, *, overwrite: bool) -> Path:
     """Writes the page of a run's one song, beside the tables. It lasts while that song does."""
-    name = ownership.single_page_name(song.id)
-    path = ownership.page_path(folder, name)
+    name = layout.single_page_name(song.id)
+    path = layout.page_path(folder, name)
     if ownership.is_foreign(store, path) and not overwrite:
         raise FileError(path, "exists already", _ADVICE)
     store.set_page(name, song.number)
@@ -49,23 +48,24 @@ def refresh(store: Store, folder: Path, on_link: Callable[[str], None] | None = 
 
     `on_link` is called with the recording of each page that is written.
     """
-    has_moved = store.state.folder != os.path.abspath(folder)  # Links to the audio are relative.
+    here = os.path.abspath(folder)
+    has_moved = store.state.folder != here  # Links to the audio are relative.
     for name, number in store.pages():
-        path = ownership.page_path(folder, name)
+        path = layout.page_path(folder, name)
         if number is None or (has_moved and path.parent != folder) or not path.exists():
             ownership.remove_page(store, folder, name)
     if has_moved:
-        store.state.folder = os.path.abspath(folder)
+        store.state.folder = here
         store.mark_stale("index")
     if store.state.pages:
         with summary.progress(store.count(without_page=True), "page") as bar:
             for done, song in enumerate(store.songs(without_page=True)):
-                path = ownership.page_path(folder, ownership.page_name(song.id, song.path))
-                back = f"../index.html#{urllib.parse.quote(path.stem)}"
-                _write_song(store, song, path, embed=False, back=back)
+                path = layout.page_path(folder, layout.page_name(song.id, song.path))
+                back, now = f"../index.html#{urllib.parse.quote(path.stem)}", song.seen_from(here)
+                _write_song(store, now, path, embed=False, back=back)
                 store.set_page(path.name, song.number)
-                if on_link and song.audio:
-                    on_link(song.audio)
+                if on_link and now.audio:
+                    on_link(now.audio)
                 bar.update()
                 if done % 100 == 0:
                     store.commit()
@@ -81,7 +81,7 @@ def _write(store: Store, path: Path, parts: Iterable[str]) -> None:
     ownership.replace(store, path, (part.encode(errors="replace") for part in parts))
 
 
-def refresh_index(store: Store, folder: Path, shard: Shard, overwrite: bool) -> list[Path]:
+def refresh_index(store: Store, folder: Path, shard: layout.Shard, overwrite: bool) -> list[Path]:
     """Writes the page of all the shards that have this one's model. Returns it, if there is one."""
     path = folder / "index.html"
     if ownership.is_foreign(store, path) and not overwrite:
@@ -92,18 +92,18 @@ def refresh_index(store: Store, folder: Path, shard: Shard, overwrite: bool) -> 
     if "index" in store.state.stale or not path.exists():
         with storage.locked(folder / ".lock-folder"), opening.open_shards(folder) as shards:
             alike = [each for each in shards if each.state.model.name == store.state.model.name]
-            _write(store, path, _index(Catalogue(alike), folder, shard.parts))
+            _write(store, path, _index(Catalogue(folder, alike), shard.parts))
         store.mark_written("index")
     return [path]
 
 
-def _index(catalogue: Catalogue, folder: Path, parts: int) -> Iterator[str]:
+def _index(catalogue: Catalogue, parts: int) -> Iterator[str]:
     """The page in parts, so that the songs are never all in memory."""
-    shards, model = catalogue.stores, catalogue.model
+    shards, model, copies = catalogue.stores, catalogue.model, catalogue.copies()
     scored = sum((collections.Counter(s.counts("model")) for s in shards), collections.Counter())
     head, foot = pages.render(
         "catalogue.html",
-        title=folder.resolve().name,
+        title=Path(catalogue.folder).resolve().name,
         model=timeline.model_and_terms(model.name, model.research_only),
         failed=sum(store.count() for store in shards) - scored.total(),
         errors=list(itertools.islice((e for store in shards for e in store.errors()), _ERRORS)),
@@ -116,27 +116,22 @@ def _index(catalogue: Catalogue, folder: Path, parts: int) -> Iterator[str]:
             "tagThreshold": TAG_THRESHOLD,
             "leastTagged": search.LEAST_TAGGED,
             "colours": timeline.colours(model.labels),
-            "folder": _url(os.path.abspath(folder)),
+            "folder": _url(catalogue.folder),
+            "copies": copies,
         },
         nonce=os.urandom(12).hex(),
     ).split(_DATA)
     yield head
     yield '<script type="application/json" id="songs">[null'
-    keys = []
+    artists = catalogue.artists(copies)
     for store in shards:
-        has_audio = store.has_audio()
         for song in store.songs():
-            keys.append(catalogue.key(store, song.number))
-            is_lacking = song.status != "ok" or (has_audio and not song.audio)
-            warnings = store.record(song.number)["warnings"] if is_lacking else []
-            text = json.dumps([*_song(song, store), warnings], separators=(",", ":"))
-            yield ",\n" + text.replace("<", "\\u003c")
+            key = catalogue.key(store, song.number)
+            fields = [key, sorted(artists.get(key, ())), *_song(song, store, catalogue)]
+            yield ",\n" + compact_json(fields).replace("<", "\\u003c")
     yield "]</script>\n"
-    rows = {key: row for row, key in enumerate(keys)}
-    copies = [[rows[key] for key in group if key in rows] for group in catalogue.copies()]
-    yield f'<script type="application/json" id="copies">{json.dumps(copies)}</script>\n'
     for name in INPUTS:
-        yield from _vectors(catalogue, np.array(keys, int), name)
+        yield from _vectors(catalogue, name)
     yield foot
 
 
@@ -144,18 +139,19 @@ def _url(path: str) -> str:
     return Path(path).as_uri().removeprefix("file://")
 
 
-def _song(song: StoredSong, store: Store) -> list[Any]:
+def _song(song: StoredSong, store: Store, catalogue: Catalogue) -> list[Any]:
     """A song in the order in which `catalogue.js` reads it. Only the page rounds its scores."""
-    scores = song.scores
+    scores, audio = song.scores, song.seen_from(catalogue.folder).audio
+    is_lacking = song.status != "ok" or (catalogue.has_audio and not audio)
     views = {name: list(view.values()) for name, view in (scores["by"] or {}).items()}
     return [
-        ownership.page_name(song.id, song.path).removesuffix(".html"),
+        layout.page_name(song.id, song.path).removesuffix(".html"),
         store.state.pages,
-        song.name,
+        song.title or os.path.basename(song.id) or song.id,
         song.artist or "",
         song.album or "",
         song.seconds,
-        song.audio and _url(song.audio),
+        audio and _url(audio),
         song.mood,
         *(scores[name] for name in ("valence", "arousal", "neutral")),
         scores["emotions"] and [scores["emotions"][name] for name in store.state.model.labels],
@@ -166,27 +162,25 @@ def _song(song: StoredSong, store: Store) -> list[Any]:
         scores["emotion"],
         # In millionths, as stored. A song of an earlier model may lack some.
         scores["tags"] and [round(1e6 * scores["tags"].get(n, 0)) for n in store.state.model.tags],
+        store.record(song.number)["warnings"] if is_lacking else [],
     ]
 
 
-def _vectors(catalogue: Catalogue, keys: np.ndarray, name: str) -> Iterator[str]:
-    """One input's vectors, in blocks of base64: each song's row on the page, then its int8 vector.
+def _vectors(catalogue: Catalogue, name: str) -> Iterator[str]:
+    """One input's vectors, in blocks of base64: the songs' keys as float64, then the int8 vectors.
 
-    Each vector is scaled to fill that range, and the page makes it a unit vector again. `keys` are
-    those of the page's songs, in its order.
+    Each vector is scaled to fill that range, and the page makes it a unit vector again.
     """
-    shards, order = catalogue.stores, np.argsort(keys)
+    shards = catalogue.stores
     size = sum(math.prod(store.vector_size(source)) for store in shards for source in INPUTS)
     full = max(store.vector_size(name)[1] for store in shards)
     width, axes = min(full, max(8, full * VECTOR_BYTES // max(size, 1))), None
     if width < full:  # Uncentred principal components best keep the dot products.
         moments = sum(matrix.T @ matrix for _, matrix in catalogue.vectors(name))
         axes = np.linalg.eigh(moments).eigenvectors[:, -width:]
-    for having, matrix in catalogue.vectors(name):
-        listed = np.isin(having, keys)  # Another job may be adding songs to its shard.
-        rows = order[np.searchsorted(keys, having[listed], sorter=order)]
-        matrix = matrix[listed] if axes is None else matrix[listed] @ axes
+    for keys, matrix in catalogue.vectors(name):
+        matrix = matrix if axes is None else matrix @ axes
         scaled = 127 * matrix / np.maximum(np.abs(matrix).max(1, keepdims=True), 1e-9)
-        data = rows.astype("<i4").tobytes() + scaled.round().astype("i1").tobytes()
+        data = keys.astype("<f8").tobytes() + scaled.round().astype("i1").tobytes()
         yield f'<script type="text/plain" data-vectors="{name}" data-width="{width}">'
         yield f"{base64.b64encode(data).decode()}</script>\n"

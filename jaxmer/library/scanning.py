@@ -18,8 +18,9 @@ from jaxmer.datasets import songs as song_loader
 from jaxmer.datasets import spelling
 from jaxmer.errors import FileError
 from jaxmer.library import plans
+from jaxmer.library.layout import Shard
 from jaxmer.library.plans import Absence, Scoring
-from jaxmer.library.store import Ledger, Shard, SourceFiles, Store
+from jaxmer.library.store import Ledger, SourceFiles, Store
 from jaxmer.migrations import catalogues as migrations
 from jaxmer.music.songs import Song
 from jaxmer.readers import audio, discovery

@@ -1,22 +1,18 @@
-"""Searches a catalogue for similar songs and by mood, and writes playlists. JAX is not imported."""
+"""Searches a catalogue for similar songs and by mood. JAX is not imported."""
 
-import collections
-import itertools
 import math
 import os
 import re
-import urllib.parse
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxmer import storage
 from jaxmer.errors import FileError, JaxmerError
-from jaxmer.library import duplicates, embeddings
-from jaxmer.library.opening import Catalogue, open_catalogue
+from jaxmer.library import duplicates, embeddings, playlists
+from jaxmer.library.catalogue import Catalogue
+from jaxmer.library.opening import open_catalogue
 from jaxmer.library.store import Model
 from jaxmer.log import logger
 from jaxmer.music.emotions import QUADRANTS, TAG_THRESHOLD
@@ -31,14 +27,7 @@ MoodQuery = str | Sequence[str] | Sequence[float]
 LEAST_TAGGED = 0.2
 """However rare a tag is, this share of a catalogue's tagged songs, the likeliest, has it."""
 
-_FIELDS = (
-    *("id", "path", "audio", "offset", "title", "artist", "album", "seconds"),
-    *("mood", "valence", "arousal"),
-)
-_NAME = (str, os.PathLike)
 _STRONGEST = 5  # A named mood lies at the mean point of this many of its strongest songs.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
-_AMBIGUOUS = re.compile(r"[#\s]|[^/]*:")  # Players read such a line as a comment or a URL.
 
 
 def similar(
@@ -47,6 +36,8 @@ def similar(
     *,
     count: int = 10,
     by: str = "both",
+    out: str | Path | None = None,
+    overwrite: bool = False,
     per_artist: int | None = None,
     relative_to: str | Path | None = None,
 ) -> list[dict[str, Any]]:
@@ -62,8 +53,10 @@ def similar(
         catalogue: The folder that `jaxmer predict --out` or `jaxmer embed --out` wrote.
         count: How many songs to return, at most.
         by: `audio`, `lyrics` or `both`.
+        out: A file that ends in `.m3u8` or `.m3u`, to write them to as a playlist.
+        overwrite: Whether that file may be replaced.
         per_artist: How many songs each artist may have, at most.
-        relative_to: The folder from which `path` and `audio` start. By default they are absolute.
+        relative_to: The folder from which the paths start. By default they are absolute.
 
     Returns:
         For each song, the fields that `playlist` gives, and `similarity`, from -1 to 1.
@@ -71,151 +64,48 @@ def similar(
     Raises:
         JaxmerError: If the catalogue has no vectors, or a song has none to compare with them.
     """
-    inputs, folder = embeddings.inputs_of(by), Path(catalogue)
-    with _open(folder, count, per_artist) as opened:
+    inputs = embeddings.inputs_of(by)
+    with open_catalogue(Path(catalogue).expanduser()) as opened:
         if not all(store.state.model.spaces for store in opened.stores):
-            detail = f"`jaxmer embed MUSIC --out={folder}`, with the same --model, adds them"
-            raise FileError(folder, "the catalogue has no vectors", detail)
-        known, scored = _seeds(opened, song)
-        seeds, query = [*known.values(), *scored], dict[str, np.ndarray]()
-        present = [name for name in inputs if next(opened.vectors(name), None)]
-        for seed in seeds:
-            if not (having := [name for name in inputs if name in seed["vectors"]]):
-                raise FileError(seed["id"], f"no {' or '.join(inputs)} that the model can compare")
-            # An input that no song of the catalogue has takes no share of the mean.
-            having = [name for name in having if name in present] or having
-            for name in having:
-                query[name] = query.get(name, 0) + seed["vectors"][name] / len(having) / len(seeds)
+            detail = f"`jaxmer embed MUSIC --out={catalogue}`, with the same --model, adds them"
+            raise FileError(catalogue, "the catalogue has no vectors", detail)
+        seeds, given = _seeds(opened, song)
+        query = _query(opened, seeds, inputs)
         keys, scores = _similarities(opened, query)
-        outside = [seed["fingerprint"] for seed in scored if seed.get("fingerprint")]
-        in_folders = [
-            _look_up(opened, seed["id"]) for seed in scored if os.path.isfile(seed["path"])
-        ]
-        given = {*known, *filter(None, in_folders), -1}
-        picker = _Picker(opened, keys, per_artist, opened.copies(outside), without=given)
-        if not (best := picker.first(np.argsort(-scores, kind="stable"), count)):
-            raise FileError(folder, f"no other song has {' or '.join(query)}")
+        recordings = [seed["fingerprint"] for seed in seeds if seed["fingerprint"]]
+        picker = playlists.Picker(opened, keys, count, per_artist, given, recordings)
+        if not (best := picker.first(np.argsort(-scores, kind="stable"))):
+            raise FileError(catalogue, f"no other song has {' or '.join(query)}")
         found = [
-            _result(opened, keys[at]) | {"similarity": round(min(float(scores[at]), 1), 4)}
-            for at in best
+            picker.result(at) | {"similarity": round(min(float(scores[at]), 1), 4)} for at in best
         ]
-    return _relative(found, relative_to)
+    return playlists.finish(found, relative_to, out, overwrite=overwrite)
 
 
-def _open(folder: Path, count: int, per_artist: int | None) -> AbstractContextManager[Catalogue]:
-    for flag, value in ("count", count), ("per-artist", per_artist):
-        if value is not None and value < 1:
-            raise JaxmerError(f"--{flag} must be at least 1, not {value}")
-    return open_catalogue(folder)
-
-
-class _Picker:
-    """Picks among some songs: only the best copy of a recording, and few songs of each artist.
-
-    Args:
-        catalogue: Their catalogue.
-        keys: The songs, which the methods name by their index here.
-        per_artist: The most songs of an artist, in any letter case. A duet counts for both.
-        copies: From `Catalogue.copies`.
-        without: The keys of songs to leave out, with their copies.
-
-    Attributes:
-        free: Whether each song can still be picked.
-    """
-
-    def __init__(
-        self,
-        catalogue: Catalogue,
-        keys: np.ndarray,
-        per_artist: int | None,
-        copies: Iterable[Sequence[int]],
-        without: Iterable[int] = (),
-    ) -> None:
-        index, unwanted = {key: at for at, key in enumerate(keys.tolist())}, set(without)
-        dropped = set(unwanted)
-        for group in copies:
-            listed = [key for key in group if key in index]
-            dropped.update(listed[1:] if unwanted.isdisjoint(group) else listed)
-        self.free = ~np.isin(keys, list(dropped))
-        self._per_artist, self._picked = per_artist, collections.Counter[str]()
-        self._artists: dict[int, list[str]] = collections.defaultdict(list)
-        self._songs: dict[str, list[int]] = collections.defaultdict(list)
-        for store in catalogue.stores if per_artist else ():
-            for number, credit in store.artists():
-                if (at := index.get(catalogue.key(store, number))) is not None:
-                    for artist in {name.strip() for name in credit.casefold().split(";")} - {""}:
-                        self._artists[at].append(artist)
-                        self._songs[artist].append(at)
-
-    def pick(self, at: int) -> int:
-        self.free[at] = False
-        for artist in self._artists[at]:
-            self._picked[artist] += 1
-            if self._picked[artist] == self._per_artist:
-                self.free[self._songs[artist]] = False
-        return at
-
-    def first(self, order: Iterable[int], count: int) -> list[int]:
-        """Picks up to `count` songs, each the next in `order` that is free."""
-        return list(itertools.islice((self.pick(at) for at in order if self.free[at]), count))
-
-
-def _result(catalogue: Catalogue, key: int) -> dict[str, Any]:
-    store, number = catalogue.find(key)
-    song = store.song(number)
-    fields = {name: getattr(song, name) for name in _FIELDS}
-    return fields | {name: song.scores[name] for name in ("emotion", "tags")}
-
-
-def _relative(songs: list[dict[str, Any]], folder: str | Path | None) -> list[dict[str, Any]]:
-    """Gives each path from a folder. Links are resolved only where that climbs fewer folders."""
-    if folder is None:
-        return songs
-    start = os.path.abspath(os.path.expanduser(folder))  # No shell expands `--flag=~`.
-
-    def shortened(path: str) -> str:
-        real = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
-        ways = storage.relative(path, start), storage.relative(real, os.path.realpath(start))
-        return min(map(Path, ways), key=lambda way: way.parts.count(os.pardir)).as_posix()
-
-    songs = [s | {n: s[n] and shortened(s[n]) for n in ("path", "audio")} for s in songs]
-    if not os.path.isdir(start) and all(song["path"].startswith("../") for song in songs):
-        message = "Warning: %s is no folder on this machine yet. The paths start from there."
-        logger.warning(message, folder)
-    return songs
-
-
-def _seeds(catalogue: Catalogue, songs: "Songs") -> tuple[dict[int, "Record"], list["Record"]]:
-    """The records of the given songs: those of the catalogue by their keys, and the others."""
+def _seeds(catalogue: Catalogue, songs: "Songs") -> tuple[list["Record"], set[int]]:
+    """The given songs' records, with vectors and fingerprints, and the keys of those catalogued."""
     is_list = isinstance(songs, Iterable) and not isinstance(songs, str | bytes | Mapping)
     listed: Any = songs if is_list and getattr(songs, "ndim", 1) == 1 else [songs]
-    known, outside = dict[int, "Record"](), []
-    given = [(song, _look_up(catalogue, song)) for song in listed]
+    keys, outside = dict[str, int | None](), []
+    for song in listed:
+        if isinstance(song, str | os.PathLike):
+            keys[os.fspath(song)] = catalogue.look_up(os.fspath(song))
+        else:
+            outside.append(song)
     # A new lyric file beside a catalogued recording makes the two a song from outside.
-    new = {os.path.splitext(x)[0] for x, key in given if key is None and isinstance(x, _NAME)}
-    for song, key in given:
-        if key is not None and os.path.splitext(song)[0] not in new:
-            store, number = catalogue.find(key)
-            if "vectors" in (record := store.record(number, vectors=True)):
-                known[key] = record
-                continue
-        outside.append(song)
+    new = {os.path.splitext(name)[0] for name, key in keys.items() if key is None}
+    known = {}
+    for name, key in keys.items():
+        record = {} if key is None or os.path.splitext(name)[0] in new else catalogue.record(key)
+        if "vectors" in record:
+            known[key] = record
+        else:
+            outside.append(name)
     scored = _score(outside, catalogue.model) if outside else []
     if not known and not scored:
         raise JaxmerError("give at least one song")
-    return known, scored
-
-
-def _look_up(catalogue: Catalogue, song: object) -> int | None:
-    """The key of the song that has this id, or this file."""
-    if not isinstance(song, _NAME):
-        return None
-    name = os.fspath(song)
-    found = [(catalogue.key(s, n), id_) for s in catalogue.stores for n, id_ in s.named(name)]
-    found = [(key, id_) for key, id_ in found if id_ == name] or found
-    if len({id_ for _, id_ in found}) > 1:
-        raise FileError(name, "several songs", f"name one by its id, such as {found[0][1]!r}")
-    return found[0][0] if found else None
+    in_folders = [catalogue.look_up(x["id"]) for x in scored if os.path.isfile(x["path"])]
+    return [*known.values(), *scored], set(filter(None, [*known, *in_folders]))
 
 
 def _score(songs: "Songs", model: Model) -> list["Record"]:
@@ -237,6 +127,22 @@ def _score(songs: "Songs", model: Model) -> list["Record"]:
         for song, record in zip(loaded, predictor.score(loaded, "song"), strict=True):
             records.append(record | {"fingerprint": duplicates.fingerprint(song.waveform)})
     return records
+
+
+def _query(
+    catalogue: Catalogue, seeds: Sequence["Record"], inputs: Sequence[str]
+) -> dict[str, np.ndarray]:
+    """A vector for each input, whose dot products with a song's add up to the mean similarity."""
+    query: dict[str, np.ndarray] = {}
+    present = [name for name in inputs if next(catalogue.vectors(name), None)]
+    for seed in seeds:
+        if not (having := [name for name in inputs if name in seed["vectors"]]):
+            raise FileError(seed["id"], f"no {' or '.join(inputs)} that the model can compare")
+        # An input that no song of the catalogue has takes no share of the mean.
+        having = [name for name in having if name in present] or having
+        for name in having:
+            query[name] = query.get(name, 0) + seed["vectors"][name] / len(having) / len(seeds)
+    return query
 
 
 def _similarities(
@@ -283,8 +189,7 @@ def playlist(
         out: A file that ends in `.m3u8` or `.m3u`, to write the playlist to.
         overwrite: Whether that file may be replaced.
         per_artist: How many songs each artist may have, at most.
-        relative_to: The folder from which the paths start, in the results and in `out`. By default
-            they are absolute.
+        relative_to: The folder from which the paths start. By default they are absolute.
 
     Returns:
         For each song in order, its `id`, `path`, `audio`, `offset`, `title`, `artist`, `album`,
@@ -293,25 +198,23 @@ def playlist(
     Raises:
         JaxmerError: If the mood is unknown, or no song has it.
     """
-    with _open(Path(catalogue), count, per_artist) as opened:
+    with open_catalogue(Path(catalogue).expanduser()) as opened:
         if not opened.has_audio:
             logger.warning("Warning: the catalogue has no recordings, so its texts are listed.")
         names = _names(mood) if to is None else []
         keys, points = _select(opened, names, placed=not names)
-        picker = _Picker(opened, keys, per_artist, opened.copies())
+        picker = playlists.Picker(opened, keys, count, per_artist)
         if names:
-            picked = picker.first(range(len(keys)), count)
+            picked = picker.first(range(len(keys)))
         elif not len(keys):
             raise FileError(catalogue, "no song has a valence and an arousal")
         elif to is None:
             distances = _distances(points, _point(opened, mood))
-            picked = picker.first(np.argsort(distances, kind="stable"), count)
+            picked = picker.first(np.argsort(distances, kind="stable"))
         else:
-            picked = _path(points, _point(opened, mood), _point(opened, to), count, picker)
-        chosen = _relative([_result(opened, key) for key in keys[picked]], relative_to)
-    if out:
-        write_playlist(chosen, Path(out), overwrite=overwrite, start=relative_to)
-    return chosen
+            picked = _path(points, _point(opened, mood), _point(opened, to), picker)
+        found = list(map(picker.result, picked))
+    return playlists.finish(found, relative_to, out, overwrite=overwrite)
 
 
 def _names(mood: MoodQuery) -> list[str]:
@@ -335,10 +238,9 @@ def _select(
         Their keys, and their valence and arousal, `[songs, 2]`, which only `placed` requires.
     """
     moods = _known(catalogue.model, names)
-    found = {s: s.places(moods, audio_only=catalogue.has_audio) for s in catalogue.stores}
-    keys = np.concatenate([catalogue.key(s, rows[:, 0].astype(int)) for s, rows in found.items()])
-    _, points, strengths = np.hsplit(np.concatenate(list(found.values())), [1, 3])
-    fits = np.isfinite(np.hstack([points, strengths]) if placed else strengths).all(1)
+    keys, places = catalogue.places(moods)
+    points, strengths = np.hsplit(places, [2])
+    fits = np.isfinite(places if placed else strengths).all(1)
     tags = strengths[:, [at for at, (kind, _) in enumerate(moods) if kind == "tag"]]
     if tags.size and fits.any():
         means = tags.prod(1) ** (1 / tags.shape[1])
@@ -388,14 +290,14 @@ def _distances(points: np.ndarray, point: np.ndarray) -> np.ndarray:
 
 
 def _path(
-    points: np.ndarray, start: np.ndarray, end: np.ndarray, count: int, picker: _Picker
+    points: np.ndarray, start: np.ndarray, end: np.ndarray, picker: playlists.Picker
 ) -> list[int]:
-    """The song nearest to each of `count` even steps, of those that are free, along the way.
+    """The song nearest to each of some even steps, of those that are free, along the way.
 
     The way runs between the songs that are nearest to its ends, which may lie beyond all songs.
     """
     start, end = (points[_distances(points, point).argmin()] for point in (start, end))
-    steps, chosen = np.linspace(start, end, min(count, picker.free.sum())), []
+    steps, chosen = np.linspace(start, end, min(picker.count, picker.free.sum())), []
     # The ends choose first, and then ever finer steps, as a cap may leave too few songs for all.
     inner = sorted(range(1, len(steps) - 1), key=lambda at: -(at & -at))
     for step in steps[list(dict.fromkeys([0, len(steps) - 1, *inner]))]:
@@ -403,43 +305,3 @@ def _path(
             distances = np.where(picker.free, _distances(points, step), np.inf)
             chosen.append(picker.pick(int(distances.argmin())))
     return sorted(chosen, key=lambda at: points[at] @ (end - start))
-
-
-def m3u8(songs: Sequence[Mapping[str, Any]]) -> str:
-    """An extended M3U playlist. A title stays on its line, and an odd path becomes a URL."""
-    lines = ["#EXTM3U"]
-    for song in songs:
-        title = song["title"] or os.path.basename(song["id"])
-        title = " - ".join(filter(None, (song["artist"], title)))
-        path = song["audio"] or song["path"]
-        lines.append(f"#EXTINF:{round(song['seconds'] or -1)},{_UNSAFE.sub(' ', title)}")
-        if (start := song.get("offset")) is not None:  # One track of a longer recording.
-            lines.append(f"#EXTVLCOPT:start-time={start:.2f}")
-            lines.append(f"#EXTVLCOPT:stop-time={start + song['seconds']:.2f}")
-        if _UNSAFE.search(path):
-            is_absolute = os.path.isabs(path)
-            path = Path(path).as_uri() if is_absolute else urllib.parse.quote(os.fsencode(path))
-        elif _AMBIGUOUS.match(path) and not os.path.isabs(path):
-            path = f"./{path}"
-        lines.append(path)
-    return "\n".join(lines) + "\n"
-
-
-def write_playlist(
-    songs: Sequence[Mapping[str, Any]],
-    path: Path,
-    *,
-    overwrite: bool,
-    start: str | Path | None = None,
-) -> None:
-    """Writes a playlist, of songs whose paths are absolute or from the folder `start`.
-
-    Its suffix keeps it from taking the place of a song or of a table.
-    """
-    if path.suffix.lower() not in (".m3u8", ".m3u"):
-        raise FileError(path, "not a playlist's name", "it must end in .m3u8 or .m3u")
-    files = (Path(start or "", s[name]) for s in songs for name in ("path", "audio") if s[name])
-    storage.OutputFiles([path]).refuse(files)
-    if os.path.lexists(path) and not overwrite:
-        raise FileError(path, "exists already", "add --overwrite to replace it")
-    storage.write_bytes(path, m3u8(songs).encode())

@@ -10,7 +10,6 @@ import dataclasses
 import itertools
 import json
 import os
-import re
 import sqlite3
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -20,7 +19,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 import numpy as np
 
 from jaxmer.errors import FileError
-from jaxmer.library import duplicates
+from jaxmer.library import duplicates, layout
 from jaxmer.music.songs import LEAST_GAP
 
 if TYPE_CHECKING:
@@ -33,7 +32,9 @@ INPUTS = ("audio", "lyrics")
 UNKNOWN = "unknown"
 """The content of an entry whose scores may not be those of its files, so that none matches it."""
 
-PRECISION = np.dtype("<f2")
+compact_json = json.JSONEncoder(separators=(",", ":")).encode
+
+_PRECISION = np.dtype("<f2")
 _APPLICATION = int.from_bytes(b"jxmr")
 _BATCH = 1_000  # Rows that are read at once. Between batches, another job can write.
 _OUTLINE = 32  # Steps.
@@ -72,7 +73,7 @@ INSERT INTO state VALUES ('');
 """
 _SONG = (
     "number, id, path, audio, title, artist, album, seconds, status, model, mood, valence, "
-    "arousal, scores, outline, start"
+    "arousal, start, (SELECT home FROM entries WHERE entries.number = entry), scores, outline"
 )
 _ENTRY = (
     "number, key, kind, root, files, mount, home, stamp, content, sound_stamp, sound, model, "
@@ -80,52 +81,13 @@ _ENTRY = (
 )
 _SCORED = "status != 'error'"
 _WITHOUT_PAGE = (  # The page of a single song lies outside `pages/`.
-    "NOT EXISTS (SELECT 1 FROM pages WHERE song = number AND substr(name, 1, 3) != x'2e2e2f')"
+    f"{_SCORED} AND NOT EXISTS "
+    "(SELECT 1 FROM pages WHERE song = number AND substr(name, 1, 3) != CAST('../' AS BLOB))"
 )
 _UNUSABLE = (  # Faults of the disk or of the permissions, after which the file is whole.
     *(sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_NOMEM),
     *(sqlite3.SQLITE_READONLY, sqlite3.SQLITE_PERM, sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED),
 )
-
-
-class Shard(NamedTuple):
-    """Part `part` of `parts`. A catalogue that is not sharded is part 0 of 1."""
-
-    part: int = 0
-    parts: int = 1
-
-    @property
-    def suffix(self) -> str:
-        """What tells apart the files of the jobs that share a folder."""
-        return f"-{self.part}-of-{self.parts}" if self.parts > 1 else ""
-
-    def database(self, folder: Path) -> Path:
-        return folder / f"catalogue{self.suffix}.sqlite"
-
-    def tables(self, folder: Path) -> dict[str, Path]:
-        return {name: folder / f"{name}{self.suffix}.csv" for name in ("songs", "lines")}
-
-    def arrays(self, folder: Path) -> dict[str, Path]:
-        """The arrays whose rows are those of the tables."""
-        return {name: path.with_suffix(".npy") for name, path in self.tables(folder).items()}
-
-    def outputs(self, folder: Path) -> list[Path]:
-        return [*self.tables(folder).values(), *self.arrays(folder).values()]
-
-    def journal(self, folder: Path) -> Path:
-        """What a catalogue of format 1 has in place of a database."""
-        return folder / f".journal{self.suffix}.jsonl"
-
-    def files(self, folder: Path) -> list[Path]:
-        return [self.database(folder), self.journal(folder), *self.outputs(folder)]
-
-
-def shards_in(folder: Path) -> list[Shard]:
-    """The shards that have a database or a journal in a folder."""
-    pattern = re.compile(r"(?:catalogue|\.journal)(?:-(\d+)-of-(\d+))?\.\w+")
-    matches = filter(None, map(pattern.fullmatch, os.listdir(folder) if folder.is_dir() else ()))
-    shards = sorted({Shard(int(match[1] or 0), int(match[2] or 1)) for match in matches})
-    return [s for s in shards if s.database(folder).exists() or s.journal(folder).exists()]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -185,7 +147,7 @@ class SourceFiles(NamedTuple):
         stamp: A digest of the files' sizes and times. If it is empty, they must be read again.
         content: A checksum of what is scored. It is empty for an entry that failed.
         sound_stamp: A digest of the recording's inode, size and times.
-        sound: The recording's fingerprint, which holds as long as `sound_stamp` does.
+        sound: A checksum of the recording's coded frames, which holds while `sound_stamp` does.
     """
 
     key: str
@@ -241,14 +203,19 @@ class StoredSong(NamedTuple):
     mood: str | None
     valence: float | None
     arousal: float | None
-    scores: dict[str, Any]  # The record's `song`.
-    outline: list[Any]  # Its moods from start to end; see `_outline`.
     offset: float | None
+    home: str  # Where the catalogue was when the song was last found.
+    scores: dict[str, Any]  # The record's `song`.
+    outline: list[Any]  # Its moods from start to end; see `outline`.
 
-    @property
-    def name(self) -> str:
-        """Its title, or else the last part of its id."""
-        return self.title or (os.path.basename(self.id) or self.id)
+    def seen_from(self, folder: str) -> "StoredSong":
+        """The song with today's paths, if its files have moved to `folder` with the catalogue."""
+
+        def current(path: str) -> str:
+            moved = layout.carried(path, self.home, folder)
+            return moved if moved != path and os.path.exists(moved) else path
+
+        return self._replace(path=current(self.path), audio=self.audio and current(self.audio))
 
 
 class Written(NamedTuple):
@@ -383,7 +350,7 @@ class Store(_Database):
         return map(self._stored, self._run(query, content))
 
     def sound(self, sound_stamp: str) -> str:
-        """The fingerprint of a recording, if it was taken when the file had this stamp."""
+        """The checksum of a recording, if it was taken when the file had this stamp."""
         query = "SELECT sound FROM entries WHERE sound_stamp = ? AND sound != '' LIMIT 1"
         return next((sound for (sound,) in self._run(query, sound_stamp)), "")
 
@@ -421,12 +388,10 @@ class Store(_Database):
         self._run("DELETE FROM songs WHERE entry = ?", entry)
         self.mark_stale("index", "arrays")
         for number, record in enumerate(records, entry << _SONG_BITS):
-            row = (number, entry, *columns_of(record, base))
+            row = (number, entry, *_columns(record, base))
             self._run(f"INSERT INTO songs VALUES ({', '.join('?' * len(row))})", *row)
-            data = zlib.compress(json.dumps(without_vectors(record)).encode())
-            self._run("INSERT INTO records VALUES (?, ?)", number, data)
-            if taken := record.get("fingerprint"):
-                self._run("INSERT INTO fingerprints VALUES (?, ?, ?, ?)", number, *taken)
+            self._set_record(number, record)
+            self.set_fingerprint(number, record.get("fingerprint"))
             for table, rows in ("vectors", [record]), ("line_vectors", record.get("timeline")):
                 if rows and "vectors" in rows[0]:
                     blobs = [_stacked(rows, name) for name in INPUTS]
@@ -447,7 +412,7 @@ class Store(_Database):
 
     def songs(self, *, without_page: bool = False) -> Iterator[StoredSong]:
         """The songs that did not fail, in the order of the tables."""
-        where = f"{_SCORED} AND {_WITHOUT_PAGE}" if without_page else _SCORED
+        where = _WITHOUT_PAGE if without_page else _SCORED
         return map(self._song, self._rows(_SONG, "songs", where))
 
     def errors(self) -> Iterator[str]:
@@ -462,18 +427,19 @@ class Store(_Database):
         query = "SELECT number FROM songs WHERE entry = ? ORDER BY number"
         return [number for (number,) in self._run(query, entry)]
 
-    def named(self, name: str) -> list[tuple[int, str]]:
-        """The numbers and ids of up to two songs that have this id, or else this file."""
+    def named(self, name: str, files: Sequence[str]) -> list[tuple[int, str]]:
+        """The numbers and ids of up to two songs that have this id, or else one of these files."""
         query = f"SELECT number, id FROM songs WHERE {_SCORED} AND"
-        files = map(os.fsencode, (os.path.abspath(name), os.path.realpath(name)))
-        rows = self._run(f"{query} id = ? LIMIT 2", os.fsencode(name))
-        rows = rows or self._run(f"{query} (path IN (?1, ?2) OR audio IN (?1, ?2)) LIMIT 2", *files)
+        paths, marks = list(map(os.fsencode, files)), ", ".join("?" * len(files))
+        rows = self._run(f"{query} id = ? LIMIT 2", os.fsencode(name)) or self._run(
+            f"{query} (path IN ({marks}) OR audio IN ({marks})) LIMIT 2", *paths, *paths
+        )
         with self._reporting():
             return [(number, os.fsdecode(song)) for number, song in rows]
 
     def count(self, *, without_page: bool = False) -> int:
         """How many songs there are, with those that failed; or how many need a page."""
-        where = f"{_SCORED} AND {_WITHOUT_PAGE}" if without_page else "1"
+        where = _WITHOUT_PAGE if without_page else "1"
         return int(self._run(f"SELECT count(*) FROM songs WHERE {where}")[0][0])
 
     def counts(self, column: Literal["mood", "model"]) -> dict[Any, int]:
@@ -516,6 +482,15 @@ class Store(_Database):
             numbers, data = zip(*rows, strict=True)
             yield np.array(numbers), self._matrix(data, len(rows))
 
+    def fingerprint(self, song: int) -> duplicates.Fingerprint | None:
+        rows = self._run("SELECT bits, seconds, bit_rate FROM fingerprints WHERE number = ?", song)
+        return duplicates.Fingerprint(*rows[0]) if rows else None
+
+    def set_fingerprint(self, song: int, fingerprint: duplicates.Fingerprint | None) -> None:
+        if fingerprint:
+            self._run("REPLACE INTO fingerprints VALUES (?, ?, ?, ?)", song, *fingerprint)
+            self.mark_stale("index")
+
     def fingerprints(self) -> Iterator[np.ndarray]:
         """Yields batches of the songs that have a fingerprint, as arrays of `duplicates.ROW`."""
         for rows in self._scan("number, bits, seconds, bit_rate", "fingerprints"):
@@ -530,7 +505,7 @@ class Store(_Database):
     def vector_size(self, name: str) -> tuple[int, int]:
         """How many songs have a vector of one input, and its width."""
         ((count, size),) = self._run(f"SELECT count({name}), max(length({name})) FROM vectors")
-        return count, (size or 0) // PRECISION.itemsize
+        return count, (size or 0) // _PRECISION.itemsize
 
     def record(self, song: int, *, vectors: bool = False) -> "Record":
         with self._reporting():
@@ -539,9 +514,7 @@ class Store(_Database):
         if vectors:
             self._attach("vectors", song, [record])
             self._attach("line_vectors", song, record.get("timeline", ()))
-            query = "SELECT bits, seconds, bit_rate FROM fingerprints WHERE number = ?"
-            for row in self._run(query, song):
-                record["fingerprint"] = duplicates.Fingerprint(*row)
+            record["fingerprint"] = self.fingerprint(song)
         return record
 
     def records(self, entry: int | None = None, *, vectors: bool = False) -> Iterator["Record"]:
@@ -567,6 +540,10 @@ class Store(_Database):
     def set_written(self, name: str, written: Written) -> None:
         self._run("REPLACE INTO written VALUES (?, ?, ?, ?)", name, *written)
 
+    def _set_record(self, song: int, record: "Record") -> None:
+        data = zlib.compress(json.dumps(without_vectors(record)).encode())
+        self._run("REPLACE INTO records VALUES (?, ?)", song, data)
+
     def _attach(self, table: str, song: int, rows: Sequence["Record"]) -> None:
         for blobs in self._run(f"SELECT audio, lyrics FROM {table} WHERE number = ?", song):
             named = zip(INPUTS, blobs, strict=True)
@@ -576,7 +553,7 @@ class Store(_Database):
 
     def _matrix(self, data: Sequence[bytes], rows: int) -> np.ndarray:
         with self._reporting():
-            return np.frombuffer(b"".join(data), PRECISION).reshape(rows, -1).astype(np.float32)
+            return np.frombuffer(b"".join(data), _PRECISION).reshape(rows, -1).astype(np.float32)
 
     def _stored(self, row: Sequence[Any]) -> Stored:
         number, key, kind, *places = row[:7]
@@ -588,9 +565,8 @@ class Store(_Database):
     def _song(self, row: Sequence[Any]) -> StoredSong:
         with self._reporting():
             names = [name and os.fsdecode(name) for name in row[1:4]]
-            return StoredSong._make(
-                [row[0], *names, *row[4:13], *map(json.loads, row[13:15]), row[15]]
-            )
+            home, scores, steps = os.fsdecode(row[14]), *map(json.loads, row[15:])
+        return StoredSong._make([row[0], *names, *row[4:14], home, scores, steps])
 
 
 class Ledger(_Database):
@@ -659,8 +635,8 @@ def without_vectors(record: "Record") -> "Record":
     return plain
 
 
-def columns_of(record: "Record", base: str) -> list[Any]:
-    """A record as the fields of a `StoredSong`, after its number."""
+def _columns(record: "Record", base: str) -> list[Any]:
+    """A record as a row of `songs`, after its number and its entry's."""
     scores = record.get("song", {})
     paths = [record.get(name) for name in ("path", "audio")]
     names = [record.get(name) for name in ("title", "artist", "album")]
@@ -670,19 +646,19 @@ def columns_of(record: "Record", base: str) -> list[Any]:
         *(name and name.encode(errors="replace").decode() for name in names),
         *map(record.get, ("seconds", "status", "model")),
         *map(scores.get, ("mood", "valence", "arousal")),
-        json.dumps(scores, separators=(",", ":")),
-        _outline(record.get("timeline", ())),
+        compact_json(scores),
+        compact_json(outline(record.get("timeline", ()))),
         record.get("offset"),
     ]
 
 
-def _outline(lines: Sequence["Record"]) -> str:
-    """The moods at even steps through a song, as JSON: pairs of a mood and its steps.
+def outline(lines: Sequence["Record"]) -> list[tuple[str | None, int]]:
+    """The moods at even steps through a song, as pairs of a mood and its steps.
 
     The steps are of time if the lines have times, or else of lines. A gap has no mood.
     """
     if not lines:
-        return "[]"
+        return []
     timed = lines[0]["start"] is not None
     starts = [line["start"] for line in lines] if timed else list(range(len(lines)))
     length = (lines[-1]["end"] or starts[-1]) if timed else len(lines)
@@ -693,8 +669,7 @@ def _outline(lines: Sequence["Record"]) -> str:
         is_before_gap = np.array([*starts[1:], length]) - ends >= LEAST_GAP
         chosen[is_before_gap[chosen] & (steps >= ends[chosen])] = -1
     moods = [lines[at]["mood"] if at >= 0 else None for at in chosen]
-    runs = [(mood, len(list(run))) for mood, run in itertools.groupby(moods)]
-    return json.dumps(runs, separators=(",", ":"))
+    return [(mood, len(list(run))) for mood, run in itertools.groupby(moods)]
 
 
 def _stacked(rows: Sequence["Record"], name: str) -> bytes | None:
@@ -703,4 +678,4 @@ def _stacked(rows: Sequence["Record"], name: str) -> bytes | None:
     some = next((vector for vector in vectors if vector is not None), None)
     if some is None:
         return None
-    return np.array([0 * some if v is None else v for v in vectors], PRECISION).tobytes()
+    return np.array([0 * some if v is None else v for v in vectors], _PRECISION).tobytes()

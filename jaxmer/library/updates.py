@@ -15,9 +15,10 @@ from jaxmer.errors import FileError
 from jaxmer.inference.predictor import Embed, Predictor, Record, names
 from jaxmer.library import duplicates, embeddings, opening, pages, plans, scanning, tables
 from jaxmer.library import store as stores
+from jaxmer.library.layout import Shard, shards_in
 from jaxmer.library.plans import Scoring, Step
 from jaxmer.library.scanning import Scan
-from jaxmer.library.store import Model, Shard, SourceFiles, Store, Stored
+from jaxmer.library.store import Model, SourceFiles, Store, Stored
 from jaxmer.library.summary import UpdateSummary, progress
 from jaxmer.migrations import catalogues as migrations
 from jaxmer.music.emotions import DIMENSIONS
@@ -132,7 +133,7 @@ def _walk(
     """Walks the library before anything is written."""
     folder = request.folder
     written = list(folder.glob("*.html"))
-    for shard in {request.shard, *stores.shards_in(folder)}:
+    for shard in {request.shard, *shards_in(folder)}:
         written += shard.files(folder)
     is_known = request.shard.database(folder).exists() and not request.overwrite
     with (
@@ -146,7 +147,7 @@ def _walk(
 
 
 def _other_shards(request: UpdateRequest) -> Iterator[Stored]:
-    for shard in stores.shards_in(request.folder):
+    for shard in shards_in(request.folder):
         if shard != request.shard:
             with migrations.open_shard(request.folder, shard) as store:
                 yield from store.entries()

@@ -9,16 +9,16 @@ import dataclasses
 import hashlib
 import json
 import os
-import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jaxmer import storage
 from jaxmer.errors import FileError
-from jaxmer.library import duplicates, ownership
+from jaxmer.library import duplicates, layout, ownership
 from jaxmer.library import store as stores
-from jaxmer.library.store import FORMAT, UNKNOWN, Model, Shard, SourceFiles, Store, shards_in
+from jaxmer.library.layout import Shard, shards_in
+from jaxmer.library.store import FORMAT, UNKNOWN, Model, SourceFiles, Store
 from jaxmer.music.emotions import QUADRANTS, mood_at
 
 if TYPE_CHECKING:
@@ -30,6 +30,10 @@ _CHECKSUMS = (  # In place of fingerprints, so that exact copies are known with 
     "SELECT songs.number, expanded(sound) AS bits, seconds, 0 AS bit_rate "
     "FROM main.songs JOIN main.entries ON entry = entries.number "
     "WHERE audio NOTNULL AND seconds AND sound != ''"
+)
+_SCORE_AGAIN = (
+    f"UPDATE entries SET content = '{UNKNOWN}' "
+    "WHERE number = (SELECT entry FROM songs WHERE songs.number = ?)"
 )
 
 
@@ -74,9 +78,19 @@ def as_catalogued(folder: Path, shard: Shard, model: Model) -> Model:
 class _Format2(Store):
     """A store whose songs have no `start` or `offset`, and its entries no `home` or options."""
 
+    def __init__(self, path: Path | None) -> None:
+        def mood_of(scores: str) -> str | None:
+            return _with_one_mood(row)["mood"] if (row := json.loads(scores)) else None
+
+        def expanded(checksum: str) -> bytes:
+            return hashlib.shake_128(checksum.encode()).digest(duplicates.BYTES)
+
+        super().__init__(path)
+        self._db.create_function("mood_of", 1, mood_of)
+        self._db.create_function("expanded", 1, expanded)
+
     def with_views(self) -> Store:
         """Hides the tables behind views that have the new columns."""
-        self._define_functions()
         self._run(
             "CREATE TEMP VIEW songs AS SELECT number, entry, id, path, audio, title, artist, "
             "album, seconds, status, model, mood_of(scores) AS mood, valence, arousal, scores, "
@@ -84,8 +98,8 @@ class _Format2(Store):
         )
         self._run(f"CREATE TEMP VIEW fingerprints AS {_CHECKSUMS}")
         self._run(
-            "CREATE TEMP VIEW entries AS "
-            "SELECT *, '' AS home, 0 AS chords, 1 AS unaligned FROM main.entries"
+            f"CREATE TEMP VIEW entries AS SELECT *, x'{os.fsencode(self.state.folder).hex()}' "
+            "AS home, 0 AS chords, 1 AS unaligned FROM main.entries"
         )
         return self
 
@@ -94,44 +108,30 @@ class _Format2(Store):
         return record if "error" in record else _from_format_2(record)
 
     def _song(self, row: Sequence[Any]) -> stores.StoredSong:
-        *_, scores, outline, start = stores.columns_of(self.record(row[0]), "")
-        return super()._song([*row[:-3], scores, outline, start])
-
-    def _define_functions(self) -> None:
-        def mood_of(scores: str) -> str | None:
-            return _with_one_mood(row)["mood"] if (row := json.loads(scores)) else None
-
-        def expanded(checksum: str) -> bytes:
-            return hashlib.shake_128(checksum.encode()).digest(duplicates.BYTES)
-
-        self._db.create_function("mood_of", 1, mood_of)
-        self._db.create_function("expanded", 1, expanded)
+        record = self.record(row[0])
+        outline = stores.outline(record["timeline"])
+        return super()._song(row)._replace(scores=record["song"], outline=outline)
 
     def upgrade(self) -> None:
         """Turns the file into format 3, in the transaction that the next `commit` ends."""
-        self._define_functions()
         self._run("BEGIN")
         self._run(stores.FINGERPRINTS)
         self._run(f"INSERT INTO fingerprints {_CHECKSUMS}")
         self._run("ALTER TABLE songs ADD COLUMN start REAL")
-        self._run("ALTER TABLE entries ADD COLUMN home BLOB")
-        self._run("ALTER TABLE entries ADD COLUMN chords INT DEFAULT 0")
-        self._run("ALTER TABLE entries ADD COLUMN unaligned INT DEFAULT 1")
+        for column in "home BLOB", "chords INT DEFAULT 0", "unaligned INT DEFAULT 1":
+            self._run(f"ALTER TABLE entries ADD COLUMN {column}")
         self._run("UPDATE entries SET home = ?", os.fsencode(self.state.folder))
         self._run("PRAGMA user_version = 3")
         self.mark_stale("tables", "index")
         self.state.folder = ""  # So that the songs' pages are written again, with the new moods.
-        for entry in self.entries():
-            for song in self.songs_of(entry.number):
-                record = self.record(song)
-                data = zlib.compress(json.dumps(record).encode())
-                self._run("UPDATE records SET json = ? WHERE number = ?", data, song)
-                *_, mood, _, _, scores, outline, _ = stores.columns_of(record, "")
-                query = "UPDATE songs SET mood = ?, scores = ?, outline = ? WHERE number = ?"
-                self._run(query, mood, scores, outline, song)
-                # The decoder of 0.3.0 took some whole files for damaged.
-                if any(" is damaged: " in warning for warning in record.get("warnings", ())):
-                    self.locate(entry.source._replace(content=UNKNOWN), entry.model, entry.vectors)
+        for song in self.songs():
+            self._set_record(song.number, record := self.record(song.number))
+            columns = map(stores.compact_json, (song.scores, song.outline))
+            query = "UPDATE songs SET mood = ?, scores = ?, outline = ? WHERE number = ?"
+            self._run(query, song.scores["mood"], *columns, song.number)
+            # The decoder of 0.3.0 took some whole files for damaged.
+            if any(" is damaged: " in warning for warning in record["warnings"]):
+                self._run(_SCORE_AGAIN, song.number)
 
 
 def _from_format_2(record: "Record") -> "Record":
@@ -166,19 +166,11 @@ def _with_one_mood(row: "Record") -> "Record":
 def _adopt_pages(store: Store, folder: Path) -> None:
     """Lists the pages that format 1 or 2 wrote and did not list, and commits."""
     for song in store.songs():
-        for name in (ownership.page_name(song.id, song.path), ownership.single_page_name(song.id)):
-            if ownership.page_path(folder, name).exists():
+        for name in (layout.page_name(song.id, song.path), layout.single_page_name(song.id)):
+            if layout.page_path(folder, name).exists():
                 store.set_page(name, song.number)
                 store.state.pages |= not name.startswith("../")
     store.commit()
-
-
-def is_from_beets_plugin(field: str, value: object) -> bool:
-    """Whether the plugin of 0.3.0, which kept no copy of what it set, set this field of a track.
-
-    Its numbers have more decimals than people type.
-    """
-    return field == "quadrant" or (isinstance(value, float) and round(value, 3) != value)
 
 
 def _model_of(journal: Path) -> Model:
@@ -214,7 +206,7 @@ def _read_journal(folder: Path, shard: Shard, database: Path | None) -> Store:
             )
         store.put(source._replace(content=_marked(line["state"])), records, 0, start)
     store.confirm()
-    store.state.model = Model(model.name, model.option, labels, research_only=model.research_only)
+    store.state.model = dataclasses.replace(model, labels=labels)
     store.commit()
     return store
 
@@ -238,6 +230,19 @@ def recognise(store: Store, entry: "Song", songs: Sequence["Song"], source: Sour
         is_right = texts == list(map(_read_lines, store.records(stored.number)))
         if (content := source.content if is_right else UNKNOWN) != stored.source.content:
             store.locate(stored.source._replace(content=content), stored.model, stored.vectors)
+    if songs[0].recording and not entry.span:
+        _add_fingerprint(store, source.content, songs[0].recording)
+
+
+def _add_fingerprint(store: Store, content: str, recording: Path) -> None:
+    """Gives one to the songs of an earlier format that will not be scored again."""
+    from jaxmer.readers import audio  # Searches do not wait for FFmpeg.
+
+    for stored in store.with_content(content):
+        known = store.fingerprint(song := store.songs_of(stored.number)[0])
+        if stored.model == store.state.model.name and not (known and known.bit_rate):
+            with contextlib.suppress(FileError):  # It was scored from its words alone.
+                store.set_fingerprint(song, duplicates.fingerprint(audio.Waveform(recording)))
 
 
 def _read_lines(record: "Record") -> list[str]:

@@ -1,6 +1,8 @@
 """A recording that a library has twice is listed once, and another take of it is not merged."""
 
+import contextlib
 import shutil
+import sqlite3
 from pathlib import Path
 
 import numpy as np
@@ -62,6 +64,29 @@ def test_each_recording_is_listed_once_by_its_best_copy(tmp_path, monkeypatch, c
     update()
     assert names(jaxmer.playlist("out", mood=(0, 0))) == sorted(["moved.flac", *others])
     assert names(jaxmer.playlist("out", mood="sadness")) == ["album.mp3"]
+
+
+@pytest.mark.parametrize("checksums", [False, True])
+def test_songs_of_an_earlier_format_get_fingerprints_and_keep_their_scores(
+    tmp_path, monkeypatch, cli, checksums
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(pools, "load", lambda option: catalogues.WordModel())
+    Path("music").mkdir()
+    for name in "a.mp3", "b.flac":
+        sounds.encode(Path("music", name), performance(0, 0))
+    command = "predict", "music", "--out=out", "--notranscribe"
+    cli(*command)
+    with contextlib.closing(sqlite3.connect("out/catalogue.sqlite")) as db:
+        db.executescript("UPDATE entries SET stamp = 'older'; DELETE FROM fingerprints")
+        if checksums:  # As in format 2. Format 1 has nothing in their place.
+            for column in "home", "chords", "unaligned":
+                db.execute(f"ALTER TABLE entries DROP COLUMN {column}")
+            db.executescript("ALTER TABLE songs DROP COLUMN start; DROP TABLE fingerprints")
+            db.execute("PRAGMA user_version = 2")
+    assert names(jaxmer.playlist("out", mood=(0, 0))) == ["a.mp3", "b.flac"]
+    assert "This run scored 0 songs" in cli(*command, "--noalign")[1]
+    assert names(jaxmer.playlist("out", mood=(0, 0))) == ["b.flac"]
 
 
 @pytest.mark.parametrize(("count", "errors"), [(0, 0), (300, 0.1), (2_100, 0.05)])

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from jaxmer.inference import pools, predictor
-from jaxmer.library import ownership, search, tables, updates
+from jaxmer.library import layout, ownership, search, tables, updates
 from tests import STORED, sounds
 from tests.conftest import read_csv
 
@@ -472,9 +472,7 @@ def test_a_catalogue_of_0_2_0_with_an_export_goes_on(old, update, scored, moved)
 def test_a_catalogue_of_0_2_0_is_scored_again_and_keeps_its_old_tables(old, update, cli):
     before, table = old("bundled"), Path("out/songs.csv").read_bytes()
     (page,) = Path("out/pages").iterdir()  # Its name holds a checksum of the library's place.
-    page.rename(
-        page.with_name(ownership.page_name("music/rain", os.path.abspath("music/rain.txt")))
-    )
+    page.rename(page.with_name(layout.page_name("music/rain", os.path.abspath("music/rain.txt"))))
     said = update("music/live")
     assert "2 songs are still scored by jaxmer 0.2.0 bundled" in said
     after = {row["id"]: row for row in rows()}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from jaxmer.library import pages, search
+from jaxmer.library import pages, playlists, search
 from jaxmer.library.duplicates import Fingerprint
 from jaxmer.reports import timeline
 from tests import catalogues, sounds
@@ -140,12 +140,16 @@ def test_search_filters_and_sorting_give_the_playlist_that_the_command_does(brow
     browser.one("#clear").click()
     browser.one("#mood-chips .chip:nth-child(3)").click()
     browser.one("#sort").send_keys("Most sad")
-    assert browser.save() == search.m3u8(search.playlist(folder, mood="sad", count=120))
+    assert browser.save() == playlists.m3u8(search.playlist(folder, mood="sad", count=120))
     for tags in (["party"], ["calm", "dreamy"]):
         browser.open(folder / "index.html")
         for tag in tags:
             browser.one(f"#tag-chips .chip:nth-child({[*catalogues.TAGS].index(tag) + 1})").click()
-        assert browser.save() == search.m3u8(search.playlist(folder, mood=tags, count=120))
+        assert browser.save() == playlists.m3u8(search.playlist(folder, mood=tags, count=120))
+    browser.one("#cap").send_keys("2")
+    browser.driver.refresh()
+    capped = search.playlist(folder, mood=tags, count=120, per_artist=2)
+    assert (browser.save(), 12 < len(capped) <= 24) == (playlists.m3u8(capped), True)
 
 
 @pytest.mark.slow
@@ -156,6 +160,8 @@ def test_the_page_lists_a_recording_once_as_the_commands_do(browser, tmp_path):
     catalogues.write(tmp_path, records, shards=2)
     browser.open(tmp_path / "index.html")
     assert re.findall(r"(\d)\.wav", "".join(sorted(browser.save().split()))) == list("13567")
+    marked = browser.run("[...document.querySelectorAll('.lack')].map(e => e.parentNode.innerText)")
+    assert sorted(re.findall(r"(\d)copy", "".join(marked))) == ["0", "2"]
     browser.press("/", records[0]["title"], browser.keys.ENTER, browser.keys.ENTER)
     nearest = titles(search.similar(records[0]["id"], tmp_path))
     assert browser.texts("#neighbours button") == nearest
@@ -197,7 +203,7 @@ def test_by_keyboard_a_song_leads_to_its_player_neighbours_and_timeline(browser,
     browser.actions().key_down(keys.SHIFT).send_keys(keys.TAB).key_up(keys.SHIFT).send_keys(
         " "
     ).perform()
-    assert browser.save() == search.m3u8(records[:1])
+    assert browser.save() == playlists.m3u8(records[:1])
     browser.one("#list .title").click()
     browser.one("#timeline").send_keys(keys.ENTER)
     browser.wait(lambda: browser.texts("h1") == [HOSTILE] and browser.run("player.duration"))
@@ -218,7 +224,7 @@ def test_the_players_keep_to_a_track_of_a_longer_recording(browser, tmp_path):
     sounds.write(tmp_path / "music/0.wav", sounds.tone(440, 30))
     catalogues.write(tmp_path, records, song_pages=True)
     browser.open(tmp_path / "index.html")
-    assert browser.save() == search.m3u8(sorted(records, key=lambda record: record["title"]))
+    assert browser.save() == playlists.m3u8(sorted(records, key=lambda record: record["title"]))
     browser.run("choose(songs[0])")
     browser.wait(lambda: browser.run("player.currentTime") == 10)
     browser.open(next(tmp_path.glob("pages/0-*")))
@@ -255,7 +261,7 @@ def test_back_forward_and_reload_restore_every_step(browser, catalogue):
         steps.append(browser.run(SEEN))
         assert steps[-1] != steps[-2]
     named = {record["title"]: record for record in records}
-    ticked = search.m3u8([named[title] for title in browser.texts("#list .title")[1::-1]])
+    ticked = playlists.m3u8([named[title] for title in browser.texts("#list .title")[1::-1]])
     browser.one("#timeline").click()
     browser.wait(lambda: browser.texts("#lines"))
     for seen in reversed(steps):

@@ -16,7 +16,8 @@ import pytest
 
 import jaxmer
 from jaxmer.inference import pools, predictor
-from jaxmer.library import embeddings, search
+from jaxmer.library import embeddings, playlists, search
+from jaxmer.library.duplicates import Fingerprint
 from jaxmer.music.songs import Song
 from tests import catalogues, sounds
 from tests.catalogues import made_up
@@ -130,6 +131,51 @@ def test_a_cap_leaves_each_artist_their_best_songs(tmp_path, cli):
     assert [credits.count(name) for name in ("ann", "bo", "cy")] == [1, 1, 1]
 
 
+@pytest.mark.parametrize(
+    ("credits", "size"),
+    [
+        (["Ann", "Ann feat. Bo", "Ann & Cy", "ANN (ft. Di)"], 1),
+        (["AC/DC", "AC-DC", "ACDC"], 1),
+        (["Bj\u00f6rk", "Bjo\u0308rk", "Bjork"], 1),
+        (["The Cure", "Cure, The", "Cure"], 1),
+        (["Ann & Her Orchestra", "Bo & Her Orchestra"], 2),
+        (["Various Artists", "Various Artists", "Unknown Artist", "Unknown Artist"], 4),
+    ],
+)
+def test_a_cap_knows_an_artist_by_any_spelling(tmp_path, credits, size):
+    songs = catalogues.records(tmp_path, len(credits))
+    catalogues.write(tmp_path, [s | {"artist": c} for s, c in zip(songs, credits, strict=True)])
+    assert len(search.playlist(tmp_path, mood=(0, 0), per_artist=1)) == size
+
+
+def test_a_copy_with_no_artist_counts_for_that_of_its_other_copy(tmp_path):
+    songs = list(catalogues.records(tmp_path, 3))
+    for song, artist, bits in zip(songs, ["Ann", None, "Ann"], [b"a", b"a", b"\x9e"], strict=True):
+        song |= {"artist": artist, "fingerprint": Fingerprint(bits * 128, 8, 1 + (not artist))}
+    catalogues.write(tmp_path, songs)
+    assert [len(search.playlist(tmp_path, mood=(0, 0), per_artist=n)) for n in (1, 2)] == [1, 2]
+
+
+@pytest.mark.parametrize("how", ["move both", "copy both", "move the catalogue"])
+def test_searches_follow_a_library_that_has_moved_with_its_catalogue(tmp_path, monkeypatch, how):
+    old, new = tmp_path / "old", tmp_path / "new/deeper"
+    songs = list(catalogues.records(old, 3))
+    songs[2]["audio"] = str(tmp_path / "another disk/2.wav")
+    for song in songs:
+        sounds.write(Path(song["audio"]), sounds.tone(440))
+    catalogues.write(old, songs)
+    shutil.copytree(old, new)
+    if how != "copy both":
+        shutil.rmtree(old if how == "move both" else new / "music")
+    monkeypatch.setenv("HOME", str(new))
+    music = (old if how == "move the catalogue" else new) / "music"
+    search.similar(music / "0.wav", "~", out="~/a.m3u8")
+    expected = {str(music / "1.wav"), songs[2]["audio"]}
+    assert set((new / "a.m3u8").read_text().splitlines()[2::2]) == expected
+    found = {song["audio"] for song in search.playlist(new, mood=(0, 0), relative_to=music)}
+    assert found == {"0.wav", "1.wav", os.path.relpath(songs[2]["audio"], music)}
+
+
 @pytest.mark.parametrize("inputs", [1, 2])
 def test_several_seeds_give_the_mean_of_their_similarities(large, cli, inputs):
     folder, records = large
@@ -240,12 +286,12 @@ def test_a_player_opens_the_playlist_and_titles_stay_titles(tmp_path):
         | {"title": "a\n/elsewhere.wav\r#EXTINF:1,b", "artist": "c\u2028d", "seconds": 1.0}
         for name in names
     ]
-    search.write_playlist(songs, tmp_path / "list.m3u", overwrite=False)
+    playlists.finish(songs, None, tmp_path / "list.m3u", overwrite=False)
     assert len((tmp_path / "list.m3u").read_text().splitlines()) == 5
     subprocess.run(["sox", tmp_path / "list.m3u", tmp_path / "all.wav"], check=True)
     assert sounds.soundfile.info(tmp_path / "all.wav").duration == 2
     with pytest.raises(jaxmer.JaxmerError, match="exists already"):
-        search.write_playlist(songs, tmp_path / "list.m3u", overwrite=False)
+        playlists.finish(songs, None, tmp_path / "list.m3u", overwrite=False)
 
 
 def test_a_path_that_would_break_its_line_is_a_url():
@@ -256,7 +302,7 @@ def test_a_path_that_would_break_its_line_is_a_url():
         "artist": None,
         "seconds": None,
     }
-    assert search.m3u8([song]) == "#EXTM3U\n#EXTINF:-1,a\nfile:///a%0Ab%E9.mp3\n"
+    assert playlists.m3u8([song]) == "#EXTM3U\n#EXTINF:-1,a\nfile:///a%0Ab%E9.mp3\n"
 
 
 @pytest.fixture

@@ -4,7 +4,6 @@ import base64
 import contextlib
 import dataclasses
 import gc
-import json
 import os
 import re
 import shutil
@@ -25,7 +24,7 @@ from hypothesis import strategies as st
 from jaxmer.datasets import songs as song_loader
 from jaxmer.inference import pools, predictor
 from jaxmer.inference.moods import Mood
-from jaxmer.library import plans, scanning, search, store, updates
+from jaxmer.library import plans, playlists, scanning, search, store, updates
 from jaxmer.library.plans import Absence, Scoring
 from jaxmer.library.store import SourceFiles, Stored
 from jaxmer.music.emotions import EMOTIONS
@@ -507,8 +506,8 @@ def test_every_command_refuses_another_schema_and_changes_nothing(run, cli, dama
 def test_an_outline_gives_a_gap_no_mood_and_runs_through_a_breath():
     spans = (2, 7, "sad"), (8, 12, "happy"), (24, 32, "angry")
     timeline = [{"start": start, "end": end, "mood": mood} for start, end, mood in spans]
-    *_, outline, _ = store.columns_of({"id": "a", "timeline": timeline}, "")
-    assert json.loads(outline) == [[None, 2], ["sad", 6], ["happy", 4], [None, 12], ["angry", 8]]
+    expected = [(None, 2), ("sad", 6), ("happy", 4), (None, 12), ("angry", 8)]
+    assert store.outline(timeline) == expected
 
 
 def test_the_sql_is_that_of_sqlite_3_24():
@@ -622,7 +621,7 @@ def test_the_tracks_of_a_cue_sheet_are_songs(run, model):
     run("music")
     assert model.scored == ["music/album #01", "music/album #02"]
     found = sorted(search.similar("music/album #01", "out"), key=lambda song: song["id"])
-    assert search.m3u8(found[:1]).splitlines()[2:] == [
+    assert playlists.m3u8(found[:1]).splitlines()[2:] == [
         "#EXTVLCOPT:start-time=1.00",
         "#EXTVLCOPT:stop-time=4.00",
         os.path.abspath("music/album.flac"),

@@ -62,6 +62,7 @@ def test_it_is_searched_as_it_is(name):
     before = {path: path.read_bytes() for path in Path(name).glob("*.*")}
     (song,) = jaxmer.playlist(name, mood="joy")
     assert (song["id"], song["emotion"], song["tags"]) == ("music/harbour", "joy", None)
+    assert song["audio"] == str(Path("music/harbour.flac").absolute())  # Both have moved.
     assert song in jaxmer.playlist(name, mood=song["mood"])
     assert {"sad"} <= moods(name) <= {*QUADRANTS, "neutral"}
     with pytest.raises(jaxmer.JaxmerError, match=r"has no tags.*jaxmer predict"):

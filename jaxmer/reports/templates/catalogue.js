@@ -3,19 +3,20 @@
 const PAGE_SIZE = 50, NEIGHBOURS = 6, TAGS_SHOWN = 6, MARGIN = 22, FINGER = 16, PROBES = 8, DISAGREEMENT = 0.15;
 const VIEWS = { lyrics: "Words", audio: "Sound", chords: "Chords" };
 const $ = id => document.getElementById(id);
-const { labels, quadrants, tags, tagThreshold, leastTagged, colours, folder } = JSON.parse($("settings").textContent);
+const { labels, quadrants, tags, tagThreshold, leastTagged, colours, folder, copies } = JSON.parse($("settings").textContent);
 const songs = JSON.parse($("songs").textContent).slice(1).map((fields, row) => {
-  const [key, hasPage, title, artist, album, seconds, audio, mood, valence, arousal, neutral,
+  const [number, artists, key, hasPage, title, artist, album, seconds, audio, mood, valence, arousal, neutral,
          emotions, shares, by, outline, offset, emotion, tagged, notes] = fields;
-  return { row, key, hasPage, title, artist, album, seconds, audio, mood, valence, arousal, neutral,
+  return { row, number, artists, key, hasPage, title, artist, album, seconds, audio, mood, valence, arousal, neutral,
            emotions, shares, by, outline, offset, emotion, notes, tags: tagged && tagged.map(share => share / 1e6),
            placed: valence !== null && arousal !== null };
 });
-const byKey = new Map(songs.map(song => [song.key, song]));
+// A song's key names it in the URL, and its number in the data. Another job may have added a number since.
+const byKey = new Map(songs.map(song => [song.key, song])), byNumber = new Map(songs.map(song => [song.number, song]));
 // A recording that the library has twice: each of its songs has them all as `copies`, the best first.
-for (const rows of JSON.parse($("copies").textContent)) {
-  const copies = rows.map(row => songs[row]);
-  for (const song of copies) song.copies = copies;
+for (const numbers of copies) {
+  const group = numbers.flatMap(number => byNumber.get(number) ?? []);
+  for (const song of group) song.copies = group;
 }
 function once(list) {
   const listed = new Set(list);
@@ -43,7 +44,7 @@ const fullName = song => [song.artist, song.title].filter(Boolean).join(" - ");
 // The state, all of which is in the URL: #SONG?search=...&tag=...&tag=...
 
 const NO_FILTERS = { search: "", mood: [], tag: [], emotion: [], area: [null, null, null, null] };
-const DEFAULTS = { ...NO_FILTERS, sort: "Title", like: "", reversed: false, page: 0, ticked: [], relative: false };
+const DEFAULTS = { ...NO_FILTERS, sort: "Title", like: "", reversed: false, page: 0, ticked: [], relative: false, cap: 0 };
 let state;  // Those, and `chosen`, the open song. `like` and `ticked` hold songs' keys.
 let typingIn = null;
 
@@ -62,6 +63,7 @@ function readAddress() {
     page: Math.max(0, parseInt(query.get("page")) || 0),
     ticked: known("ticked", key => byKey.get(key)?.audio),
     relative: query.has("relative"),
+    cap: Math.max(0, parseInt(query.get("cap")) || 0),
   };
   typingIn = null;
   render();
@@ -212,7 +214,8 @@ function listRow(song) {
                                   ariaLabel: `Put ${song.title} in the playlist`,
                                   onchange: () => go({ ticked: toggled(state.ticked, song.key) }) });
   const title = element("button", { className: "link title", dir: "auto" }, song.title);
-  const lacks = [!song.audio && "no recording", !song.mood && song.valence === null && "not scored"].filter(Boolean);
+  const marks = [!song.audio && "no recording", !song.mood && song.valence === null && "not scored",
+                 song.copies?.indexOf(song) > 0 && "copy"].filter(Boolean);
   const number = (text, label) => {
     const cell = element("td", { className: "number" }, ...text ? [text] : []);
     if (label) cell.dataset.label = label;
@@ -220,7 +223,7 @@ function listRow(song) {
   };
   return element("tr", { song, onclick: event => event.target.closest("label") || choose(song, title) },
     element("td", {}, element("label", {}, tick)),
-    element("td", { className: "name" }, title, ...lacks.map(text => element("small", { className: "lack" }, text)),
+    element("td", { className: "name" }, title, ...marks.map(text => element("small", { className: "lack" }, text)),
             element("bdi", { className: "quiet" }, byline(song))),
     element("td", { className: "mood" }, ...song.mood ? [dot(song.mood), song.mood] : []),
     number(signed(song.valence), "valence"), number(signed(song.arousal), "arousal"), number(clock(song.seconds)));
@@ -287,16 +290,26 @@ async function locate(list) {
 
 // The playlist: the ticked songs, or else each recording that is listed
 
-const playlist = () => state.ticked.length ? state.ticked.map(key => byKey.get(key)) : once(shown.filter(song => song.audio));
+function capped(list) {
+  const counts = new Map(), fits = song => song.artists.every(artist => (counts.get(artist) ?? 0) < state.cap);
+  return !state.cap ? list : list.filter(song => {
+    if (!fits(song)) return false;
+    for (const artist of song.artists) counts.set(artist, (counts.get(artist) ?? 0) + 1);
+    return true;
+  });
+}
+let playlist = [];
 function showSaving() {
-  const size = playlist().length, hasTicks = state.ticked.length > 0, recorded = shown.filter(song => song.audio);
-  const leftOut = [[shown.length - recorded.length, "with no recording"], [recorded.length - once(recorded).length, "listed twice"]]
+  const recorded = shown.filter(song => song.audio), distinct = once(recorded), hasTicks = state.ticked.length > 0;
+  playlist = hasTicks ? state.ticked.map(key => byKey.get(key)) : capped(distinct);
+  const leftOut = [[shown.length - recorded.length, "with no recording"], [recorded.length - distinct.length, "listed twice"]]
     .filter(([number]) => number).map(([number, why]) => `${count(number)} ${why}`);
-  $("save").textContent = `Save ${count(size)}${hasTicks ? " ticked" : ""} as a playlist`;
-  $("save").disabled = !size;
+  $("save").textContent = `Save ${count(playlist.length)}${hasTicks ? " ticked" : ""} as a playlist`;
+  $("save").disabled = !playlist.length;
   $("left-out").textContent = leftOut.length ? `Of these, ${leftOut.join(" and ")}.` : "";
   $("untick").hidden = !hasTicks;
   $("relative").checked = state.relative;
+  Object.assign($("cap"), { value: state.cap || "", disabled: hasTicks });
 }
 function playlistEntry(song, url) {
   const unsafe = /[\p{Cc}\p{Cs}\u2028\u2029]/gu, here = new URL(".", location);
@@ -312,12 +325,13 @@ function playlistEntry(song, url) {
   return `#EXTINF:${song.seconds ? fixed(song.seconds, 0) : -1},${fullName(song).replace(unsafe, " ")}\n${path}\n`;
 }
 $("save").onclick = async () => {
-  const list = playlist(), name = [...state.mood, ...state.tag, ...state.emotion].join(" ") || "playlist";
+  const list = playlist, name = [...state.mood, ...state.tag, ...state.emotion].join(" ") || "playlist";
   const entries = (await locate(list)).map((url, at) => playlistEntry(list[at], url));
   const file = new Blob(["#EXTM3U\n", ...entries], { type: "audio/x-mpegurl" });
   element("a", { href: URL.createObjectURL(file), download: `${name}.m3u8` }).click();
 };
 $("relative").onchange = () => go({ relative: $("relative").checked });
+$("cap").oninput = event => go({ cap: Math.max(0, parseInt(event.target.value) || 0) }, event.target);
 $("untick").onclick = () => { go({ ticked: [] }); $("save").focus(); };
 
 // The map
@@ -465,21 +479,16 @@ matchMedia("(prefers-color-scheme: dark)").onchange = drawSongs;
 
 let spaces = null;
 function readVectors() {
-  const found = new Map();
+  const found = {};
   for (const block of document.querySelectorAll("script[data-vectors]")) {
-    const bytes = Uint8Array.fromBase64?.(block.textContent) ?? decode(block.textContent);
-    const width = Number(block.dataset.width), size = bytes.length / (4 + width);
-    if (!found.has(block.dataset.vectors)) found.set(block.dataset.vectors, []);
-    new Int32Array(bytes.buffer, 0, size).forEach((row, at) => {
-      found.get(block.dataset.vectors)[row] = new Int8Array(bytes.buffer, 4 * size + at * width, width);
+    const text = atob(block.textContent), bytes = new Int8Array(text.length), vectors = found[block.dataset.vectors] ??= [];
+    for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
+    const width = Number(block.dataset.width), size = bytes.length / (8 + width);
+    new Float64Array(bytes.buffer, 0, size).forEach((number, at) => {
+      if (byNumber.has(number)) vectors[byNumber.get(number).row] = new Int8Array(bytes.buffer, 8 * size + at * width, width);
     });
   }
-  return [...found.values()];
-}
-function decode(base64) {
-  const text = atob(base64), bytes = new Uint8Array(text.length);
-  for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
-  return bytes;
+  return Object.values(found);
 }
 function cosine(a, b) {
   let ab = 0, aa = 0, bb = 0;
