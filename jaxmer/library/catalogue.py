@@ -60,9 +60,9 @@ class Catalogue:
             raise FileError(name, "several songs", f"name one by its id, such as {min(found)!r}")
         return found.get(name, next(iter(found.values()), None))
 
-    def places(self, moods: Sequence[tuple[str, str]]) -> tuple[np.ndarray, np.ndarray]:
-        """The keys of the songs that a playlist can hold, and the rest of `Store.places`."""
-        found = {s: s.places(moods, audio_only=self.has_audio) for s in self.stores}
+    def mood_scores(self, moods: Sequence[tuple[str, str]]) -> tuple[np.ndarray, np.ndarray]:
+        """The keys of the songs that a playlist can hold, and the rest of `Store.mood_scores`."""
+        found = {s: s.mood_scores(moods, audio_only=self.has_audio) for s in self.stores}
         keys = [self.key(store, rows[:, 0].astype(int)) for store, rows in found.items()]
         return np.concatenate(keys), np.concatenate(list(found.values()))[:, 1:]
 

@@ -10,11 +10,15 @@ from jaxmer.errors import FileError
 from jaxmer.library import ownership
 from jaxmer.library.catalogue import Catalogue
 from jaxmer.library.layout import Shard, shards_in
-from jaxmer.library.store import Model, Store
+from jaxmer.library.store import FORMAT, Model, Store
 from jaxmer.log import logger
 from jaxmer.migrations import catalogues as migrations
 
 _ADVICE = "give --out another folder, or add --overwrite to start again"
+_OLD = (
+    "Warning: %s is an earlier release's, so a recording may be listed twice. "
+    "Run `jaxmer predict` on its library again."
+)
 
 
 @contextlib.contextmanager
@@ -47,7 +51,10 @@ def open_catalogue(folder: Path) -> Iterator[Catalogue]:
             logger.warning(message, folder, len(shards), counts[0])
         for store in opened:
             warn_of_other_models(store)
-        yield Catalogue(folder, opened)
+        catalogue = Catalogue(folder, opened)
+        if any(store.format < FORMAT for store in opened) and catalogue.has_audio:
+            logger.warning(_OLD, folder)
+        yield catalogue
 
 
 def warn_of_other_models(store: Store) -> None:

@@ -72,13 +72,13 @@ def refresh(store: Store, folder: Path, on_link: Callable[[str], None] | None = 
     store.commit()
 
 
+def _write(store: Store, path: Path, parts: Iterable[str]) -> None:
+    ownership.replace(store, path, (part.encode(errors="replace") for part in parts))
+
+
 def _write_song(store: Store, song: StoredSong, path: Path, *, embed: bool, back: str = "") -> None:
     record = store.record(song.number) | {"audio": song.audio}
     _write(store, path, [timeline.page(record, path, embed=embed, back=back)])
-
-
-def _write(store: Store, path: Path, parts: Iterable[str]) -> None:
-    ownership.replace(store, path, (part.encode(errors="replace") for part in parts))
 
 
 def refresh_index(store: Store, folder: Path, shard: layout.Shard, overwrite: bool) -> list[Path]:
@@ -172,8 +172,8 @@ def _vectors(catalogue: Catalogue, name: str) -> Iterator[str]:
     Each vector is scaled to fill that range, and the page makes it a unit vector again.
     """
     shards = catalogue.stores
-    size = sum(math.prod(store.vector_size(source)) for store in shards for source in INPUTS)
-    full = max(store.vector_size(name)[1] for store in shards)
+    size = sum(math.prod(store.vector_shape(source)) for store in shards for source in INPUTS)
+    full = max(store.vector_shape(name)[1] for store in shards)
     width, axes = min(full, max(8, full * VECTOR_BYTES // max(size, 1))), None
     if width < full:  # Uncentred principal components best keep the dot products.
         moments = sum(matrix.T @ matrix for _, matrix in catalogue.vectors(name))

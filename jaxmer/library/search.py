@@ -212,7 +212,7 @@ def playlist(
             distances = _distances(points, _point(opened, mood))
             picked = picker.first(np.argsort(distances, kind="stable"))
         else:
-            picked = _path(points, _point(opened, mood), _point(opened, to), picker)
+            picked = _transition(points, _point(opened, mood), _point(opened, to), picker)
         found = list(map(picker.result, picked))
     return playlists.finish(found, relative_to, out, overwrite=overwrite)
 
@@ -225,7 +225,7 @@ def _names(mood: MoodQuery) -> list[str]:
     if names and len(names) == len(mood):
         return names
     if names or len(mood) != 2 or not np.isfinite(mood).all():
-        raise JaxmerError(f"a place is a valence and an arousal, as in (0.5, -0.2), not {mood!r}")
+        raise JaxmerError(f"a point is a valence and an arousal, as in (0.5, -0.2), not {mood!r}")
     return []
 
 
@@ -237,10 +237,10 @@ def _select(
     Returns:
         Their keys, and their valence and arousal, `[songs, 2]`, which only `placed` requires.
     """
-    moods = _known(catalogue.model, names)
-    keys, places = catalogue.places(moods)
-    points, strengths = np.hsplit(places, [2])
-    fits = np.isfinite(places if placed else strengths).all(1)
+    moods = _resolve(catalogue.model, names)
+    keys, scores = catalogue.mood_scores(moods)
+    points, strengths = np.hsplit(scores, [2])
+    fits = np.isfinite(scores if placed else strengths).all(1)
     tags = strengths[:, [at for at, (kind, _) in enumerate(moods) if kind == "tag"]]
     if tags.size and fits.any():
         means = tags.prod(1) ** (1 / tags.shape[1])
@@ -253,7 +253,7 @@ def _select(
     return keys[order[fits[order]]], points[order[fits[order]]]
 
 
-def _known(model: Model, given: Sequence[str]) -> list[tuple[str, str]]:
+def _resolve(model: Model, given: Sequence[str]) -> list[tuple[str, str]]:
     """The kind of each name, and its spelling in the catalogue. Commas part several names."""
     moods = [name for name in (*QUADRANTS, "neutral") if name not in model.labels]
     kinds = {"mood": moods, "emotion": model.labels, "tag": model.tags}
@@ -289,7 +289,7 @@ def _distances(points: np.ndarray, point: np.ndarray) -> np.ndarray:
     return np.asarray(np.hypot(points[:, 0] - point[0], points[:, 1] - point[1]))
 
 
-def _path(
+def _transition(
     points: np.ndarray, start: np.ndarray, end: np.ndarray, picker: playlists.Picker
 ) -> list[int]:
     """The song nearest to each of some even steps, of those that are free, along the way.

@@ -450,7 +450,7 @@ class Store(_Database):
     def has_audio(self) -> bool:
         return bool(self._run("SELECT 1 FROM songs WHERE audio NOTNULL LIMIT 1"))
 
-    def places(self, moods: Sequence[tuple[str, str]], *, audio_only: bool) -> np.ndarray:
+    def mood_scores(self, moods: Sequence[tuple[str, str]], *, audio_only: bool) -> np.ndarray:
         """Each song's number, valence, arousal and strength in each mood, `[songs, 3 + moods]`.
 
         Args:
@@ -502,7 +502,7 @@ class Store(_Database):
         """The number and the artist of each song that has one."""
         return self._rows("number, artist", "songs", "artist != ''")
 
-    def vector_size(self, name: str) -> tuple[int, int]:
+    def vector_shape(self, name: str) -> tuple[int, int]:
         """How many songs have a vector of one input, and its width."""
         ((count, size),) = self._run(f"SELECT count({name}), max(length({name})) FROM vectors")
         return count, (size or 0) // _PRECISION.itemsize

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from jaxmer.music.songs import Song
 
 _DAMAGED = "`jaxmer predict --overwrite` starts the catalogue again"
+_FORMAT_1 = "format 1: "  # Marks the checksum of a journal's entry.
 _CHECKSUMS = (  # In place of fingerprints, so that exact copies are known with no file read.
     "SELECT songs.number, expanded(sound) AS bits, seconds, 0 AS bit_rate "
     "FROM main.songs JOIN main.entries ON entry = entries.number "
@@ -40,7 +41,9 @@ _SCORE_AGAIN = (
 def open_shard(folder: Path, shard: Shard) -> Store:
     """Opens a shard of any format for reading, and leaves its files as they are."""
     if not shard.database(folder).exists():
-        return _read_journal(folder, shard, None)
+        store = _read_journal(folder, shard, None)
+        store.format = 1
+        return store
     if (store := Store.open(shard.database(folder))).format == FORMAT:
         return store
     store.close()
@@ -173,20 +176,13 @@ def _adopt_pages(store: Store, folder: Path) -> None:
     store.commit()
 
 
-def _model_of(journal: Path) -> Model:
-    """The model in a journal's header. The models of 0.2.0 are succeeded by `small`."""
-    header = next(_lines(journal), {})
-    if header.get("kind") != "predictions" or not isinstance(name := header.get("model"), str):
-        raise FileError(journal, "damaged", _DAMAGED, line=1)
-    if name.startswith("jaxmer 0.2.0 bundled"):
-        return Model(name, "small", research_only=True)
-    return Model(name, "")
-
-
 def _read_journal(folder: Path, shard: Shard, database: Path | None) -> Store:
     """Returns a new store, in the file `database` or else temporary, with a journal's songs."""
-    journal = shard.journal(folder)
-    model = _model_of(journal)
+    header = next(_lines(journal := shard.journal(folder)), {})
+    if header.get("kind") != "predictions" or not isinstance(name := header.get("model"), str):
+        raise FileError(journal, "damaged", _DAMAGED, line=1)
+    is_shipped = name.startswith("jaxmer 0.2.0 bundled")  # `small` succeeds those models.
+    model = Model(name, "small", research_only=True) if is_shipped else Model(name, "")
     store = Store.create(database, model)
     base, roots = _layout(journal, folder)
     labels: list[str] = []
@@ -198,13 +194,13 @@ def _read_journal(folder: Path, shard: Shard, database: Path | None) -> Store:
         if os.path.isabs(key):
             start = _working_folder(key, first["path"]) or base
             files = tuple(os.path.join(os.path.dirname(key), os.path.basename(n)) for n in names)
-            source = SourceFiles(key, "folder", roots[_top(first["path"])], files)
+            source = SourceFiles(key, "folder", roots[Path(first["path"]).parts[0]], files)
         else:
             start = base
             source = SourceFiles(
                 key, "table", "", tuple(os.path.join(base, name) for name in names)
             )
-        store.put(source._replace(content=_marked(line["state"])), records, 0, start)
+        store.put(source._replace(content=_FORMAT_1 + line["state"]), records, 0, start)
     store.confirm()
     store.state.model = dataclasses.replace(model, labels=labels)
     store.commit()
@@ -223,11 +219,14 @@ def recognise(store: Store, entry: "Song", songs: Sequence["Song"], source: Sour
             status = file.stat()
             rows.append((file.name, status.st_size, status.st_mtime_ns))
     texts = [[line.text for line in song.lines if line.text] for song in songs]
-    unchecked = [] if entry.span else list(store.with_content(_marked(storage.digest(rows))))
+    unchecked = [] if entry.span else list(store.with_content(_FORMAT_1 + storage.digest(rows)))
     if (own := store.entry(source.key)) and own.source.content == source.content:
         unchecked.append(own)
     for stored in unchecked:
-        is_right = texts == list(map(_read_lines, store.records(stored.number)))
+        is_right = texts == [
+            [line["text"] for line in x["timeline"] if line["text"] and "lyrics" not in x["heard"]]
+            for x in store.records(stored.number)
+        ]
         if (content := source.content if is_right else UNKNOWN) != stored.source.content:
             store.locate(stored.source._replace(content=content), stored.model, stored.vectors)
     if songs[0].recording and not entry.span:
@@ -243,15 +242,6 @@ def _add_fingerprint(store: Store, content: str, recording: Path) -> None:
         if stored.model == store.state.model.name and not (known and known.bit_rate):
             with contextlib.suppress(FileError):  # It was scored from its words alone.
                 store.set_fingerprint(song, duplicates.fingerprint(audio.Waveform(recording)))
-
-
-def _read_lines(record: "Record") -> list[str]:
-    lines = [] if "lyrics" in record["heard"] else record["timeline"]
-    return [line["text"] for line in lines if line["text"]]
-
-
-def _marked(state: str) -> str:
-    return f"format 1: {state}"
 
 
 def _lines(journal: Path) -> Iterator[dict[str, Any]]:
@@ -282,14 +272,10 @@ def _layout(journal: Path, folder: Path) -> tuple[str, dict[str, str]]:
         sample = sample or path
         if os.path.isabs(key):
             base = base or _working_folder(key, path)
-            place = os.path.dirname(key)
-            roots[_top(path)] = os.path.commonpath([roots.get(_top(path), place), place])
+            top, place = Path(path).parts[0], os.path.dirname(key)
+            roots[top] = os.path.commonpath([roots.get(top, place), place])
     nearby = (Path.cwd(), *folder.absolute().parents)
     return base or str(next((p for p in nearby if os.path.exists(p / sample)), Path.cwd())), roots
-
-
-def _top(path: str) -> str:
-    return Path(path).parts[0]
 
 
 def _working_folder(key: str, path: str) -> str:

@@ -451,7 +451,8 @@ def test_a_catalogue_of_0_2_0_gives_playlists_as_it_is(old, cli, name):
         os.path.abspath("music/harbour.flac"),
         float(before["music/harbour"]["valence"]),
     )
-    assert "has no vectors" in cli("similar", "music/rain.txt", "--in=out")[2]
+    said = cli("similar", "music/rain.txt", "--in=out")[2]
+    assert re.search("(?s)may be listed twice.*has no vectors", said)
     assert files() == contents
 
 

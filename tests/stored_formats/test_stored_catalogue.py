@@ -58,11 +58,12 @@ def scores(folder):
 
 
 @pytest.mark.parametrize("name", ["bundled", "sharded"])
-def test_it_is_searched_as_it_is(name):
+def test_it_is_searched_as_it_is(name, caplog):
     before = {path: path.read_bytes() for path in Path(name).glob("*.*")}
     (song,) = jaxmer.playlist(name, mood="joy")
     assert (song["id"], song["emotion"], song["tags"]) == ("music/harbour", "joy", None)
     assert song["audio"] == str(Path("music/harbour.flac").absolute())  # Both have moved.
+    assert "may be listed twice" in caplog.text
     assert song in jaxmer.playlist(name, mood=song["mood"])
     assert {"sad"} <= moods(name) <= {*QUADRANTS, "neutral"}
     with pytest.raises(jaxmer.JaxmerError, match=r"has no tags.*jaxmer predict"):
