@@ -256,8 +256,8 @@ def predict(
             transcribed if the extra `transcribe` is installed.
         whisper: The name or folder of the Whisper model that transcribes it.
         chords: Whether to recognise the chords of a recording that has no sheet, for its
-            `timeline`. By default they are recognised unless a path is a folder or a table. A
-            model that scores recognised chords always gets them.
+            `timeline`. By default they are recognised unless a path is a folder or a table, and
+            for aligned songs. A model that scores recognised chords always gets them.
         align: Whether to time lyrics that have a recording and no times, so that each line gets
             its sound and chords. By default only `large` does.
         aligner: The name or folder of the wav2vec 2.0 CTC model that aligns them.
@@ -279,7 +279,7 @@ def predict(
 @_public()
 def align(
     paths: Songs,
-    lyrics: str | Path | None = None,
+    lyrics: SongLike | None = None,
     *,
     out: str | Path | None = None,
     format: str | None = None,
@@ -289,7 +289,7 @@ def align(
 
     Args:
         paths: As for `predict`. A recording with no lyrics has those beside it, or in its tags.
-        lyrics: The file of one recording's lyrics. Words in memory go in a `Song`.
+        lyrics: The lyrics of one recording's file: a file, or a `Song` with `lyrics` or a `sheet`.
         out: A folder to write into; or for one song, a file. No file is ever replaced.
         format: `lrc` or `chordpro`. With no `out`, each result has that file as its `text`.
         aligner: The name or folder of a wav2vec 2.0 CTC model. The usual one is downloaded once.
@@ -298,9 +298,14 @@ def align(
         A dictionary for each song, as `jaxmer align --json` prints it.
     """
     from jaxmer.library import aligning
+    from jaxmer.readers import audio
 
-    songs = [*arguments.songs(paths), *(arguments.songs(lyrics) if lyrics else ())]
-    folder = Path(out) if out else None
+    songs = arguments.songs(paths)
+    if lyrics is not None:
+        if [isinstance(song, Path) and audio.is_audio(song) for song in songs] != [True]:
+            raise JaxmerError("lyrics go with the path of one recording; give samples in one Song")
+        songs += arguments.songs(lyrics)
+    folder = Path(out).expanduser() if out else None
     return list(aligning.align(songs, format=format, out=folder, aligner=aligner))
 
 
@@ -362,9 +367,10 @@ def separate(
     """
     from jaxmer.inference import separators
 
-    songs = arguments.songs(paths)
-    separator = separators.load(model)
-    found = separators.write_stems(songs, Path(out), separator.separate, overwrite=overwrite)
+    songs, folder = arguments.songs(paths), Path(out).expanduser()
+    found = separators.write_stems(
+        songs, folder, separators.load(model).separate, overwrite=overwrite
+    )
     return list(_raising(found))
 
 

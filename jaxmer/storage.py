@@ -6,6 +6,7 @@ import hashlib
 import io
 import json
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -20,6 +21,9 @@ from jaxmer.errors import FileError
 
 Place: TypeAlias = Path | epath.Path
 """A path that may lie in a bucket, such as `gs://name/folder`."""
+
+# What Windows forbids in a name: these characters, and a device's name such as AUX.
+_UNPORTABLE = re.compile(r'[\0-\x1f<>:"/\\|?*]|^(?=(?i:con|prn|aux|nul|com\d|lpt\d) *(?:\.|$))')
 
 
 def _naming_failures(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -103,6 +107,17 @@ def place(name: str | os.PathLike[str]) -> epath.Path:
 
 def is_remote(path: str | Place) -> bool:
     return "://" in str(path)
+
+
+def portable_name(text: str) -> str:
+    """A title as the name of a file on any system. It may be empty."""
+    return _UNPORTABLE.sub("_", text[:60].strip(". "))
+
+
+def require_local_folder(path: Path) -> None:
+    """Refuses a file or a bucket as the folder to write into."""
+    if path.parts[:1] == ("gs:",) or path.is_file():
+        raise FileError(path, "not a local folder")
 
 
 def native_name(path: Path) -> str | bytes:

@@ -31,8 +31,7 @@ def align(values: Values, paths: list[str]) -> int:
     backend.cache_compiled_code()
     backend.warn_of_idle_gpu()
     songs = list(map(Path, paths))
-    is_one = len(songs) <= 2 and not any(song.is_dir() for song in songs)
-    is_one = is_one and len(list(filter(audio.is_audio, songs))) == 1
+    is_one = not any(map(Path.is_dir, songs)) and sum(map(audio.is_audio, songs)) == 1
     records = aligning.align(
         songs,
         format=values.format or (None if values.json or values.out else "lrc"),
@@ -56,13 +55,13 @@ def align(values: Values, paths: list[str]) -> int:
 
 def _show(record: aligning.Record) -> None:
     for warning in record["warnings"]:
-        logger.warning("Warning: %s", warning)
+        logger.warning("Warning, of %s: %s", record["path"], warning)
     if record["status"] != "ok":
         outcome = "left as it is" if record["status"] == "kept" else "no times"
         logger.warning("%s: %s: %s.", record["path"], outcome, record["reason"])
         return
     if unsung := sum(line["start"] is None for line in record["lines"]):
-        said = "%s: %d of its %d lines were not heard, and have no times; --json names them."
+        said = "%s: lines that were not heard have no times: %d of %d, which --json names."
         logger.warning(said, record["path"], unsung, len(record["lines"]))
     shown = record["text"].splitlines() if "text" in record else [record["file"]]
     print(*map(printable, shown), sep="\n", flush=True)

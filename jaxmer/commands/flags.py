@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import itertools
+import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -65,7 +66,7 @@ class Command:
         for name, flag in self.flags.items():
             _DEFINE[flag.type](name, flag.default, flag.help, flag_values=values)
         overrides, args = _split_overrides(args) if self.config else ([], args)
-        others = [arg for arg in args if arg not in ("--help", "-h")]
+        others = [_with_home(arg) for arg in args if arg not in ("--help", "-h")]
         try:
             paths = values(["jaxmer", *others])[1:]
         except flags.Error as error:
@@ -80,6 +81,10 @@ class Command:
         for name, flag in self.flags.items():
             if flag.required and not values[name].value:
                 raise JaxmerError(f"--{name} is required; see --help")
+        for name in values["import"].value if "import" in values else ():
+            from jaxmer.experiments import own_models  # It imports the training code.
+
+            own_models.import_module(name)
         return self.run(values, paths or overrides) or 0
 
     def _help(self, config: str | None, overrides: Sequence[str]) -> str:
@@ -111,6 +116,12 @@ def command(
         config: If its arguments are `--config.a.b=value` flags, names the config that they change.
     """
     return lambda run: Command(run, declared, paths, config)
+
+
+def _with_home(arg: str) -> str:
+    """Expands the `~` of `--flag=~/folder`, which shells leave as it is."""
+    flag, equals, value = arg.partition("=")
+    return flag + equals + os.path.expanduser(value) if flag.startswith("--") else arg
 
 
 def _split_overrides(args: Sequence[str]) -> tuple[list[str], list[str]]:

@@ -14,6 +14,7 @@ from jaxmer.inference.predictor import Embed, Predictor, Record
 from jaxmer.library import embeddings, scanning, updates
 from jaxmer.library.layout import Shard
 from jaxmer.log import printable
+from jaxmer.music.songs import Song
 from jaxmer.readers import discovery
 from jaxmer.reports import timeline
 
@@ -28,8 +29,8 @@ _SCORING = {
 
 
 _CHORDS = switch(
-    "Recognise and show the chords of recordings that have no sheet. On for songs that are named; "
-    "off for a folder or a table, which is quicker. A model that scores them always gets them.",
+    "Recognise and show the chords of recordings that have no sheet. On for songs that are named "
+    "or aligned; otherwise off, which is quicker. A model that scores them always gets them.",
     None,
 )
 
@@ -57,8 +58,11 @@ def predict(values: Values, paths: list[str]) -> int:
         elif "error" not in record:
             print(timeline.text(record), flush=True)
 
-    predictor = _load(values).showing_chords(values.chords, map(Path, paths))
-    return _score(values, paths, predictor.aligning(values.align, values.aligner), show)
+    songs: Sequence[Path | Song] = list(map(Path, paths))
+    predictor = _load(values).showing_chords(values.chords, songs)
+    if values.align:
+        songs = discovery.with_lyrics(songs)
+    return _score(values, songs, predictor.aligning(values.align, values.aligner), show)
 
 
 @command(
@@ -87,7 +91,8 @@ def embed(values: Values, paths: list[str]) -> int:
         result = space.result(record, lines=values.lines)
         print(json.dumps(result, default=lambda v: v.astype(float).round(6).tolist()), flush=True)
 
-    return _score(values, paths, predictor, show, "lines" if values.lines else "song", inputs)
+    songs = list(map(Path, paths))
+    return _score(values, songs, predictor, show, "lines" if values.lines else "song", inputs)
 
 
 @command(
@@ -128,10 +133,6 @@ def _load(values: Values) -> Predictor:
         if values[name].value and not values.out:
             raise JaxmerError(f"--{name} needs --out, the folder to write into")
     flags.shard(values.shard)
-    for name in getattr(values, "import"):
-        from jaxmer.experiments import own_models  # It imports the training code.
-
-        own_models.import_module(name)
     backend.keep_freed_memory()
     backend.cache_compiled_code()
     return Predictor.load(values.model, transcription.choose(values.transcribe, values.whisper))
@@ -139,7 +140,7 @@ def _load(values: Values) -> Predictor:
 
 def _score(
     values: Values,
-    paths: Sequence[str],
+    songs: Sequence[Path | Song],
     predictor: Predictor,
     show: Callable[[Record], None],
     embed: Embed = False,
@@ -149,14 +150,13 @@ def _score(
 
     Args:
         values: The flags.
-        paths: The songs.
+        songs: Their files, folders and tables.
         predictor: The model.
         show: Prints a record. With --out, it is called only under --json.
         embed: The vectors that the records are to have.
         inputs: The inputs of those vectors.
     """
-    songs, shard = list(map(Path, paths)), Shard(*flags.shard(values.shard))
-    status = 0
+    shard, status = Shard(*flags.shard(values.shard)), 0
 
     def report(record: Record) -> None:
         nonlocal status

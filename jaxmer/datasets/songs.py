@@ -201,10 +201,16 @@ def _decoded(song: Song, recognise: bool) -> Song:
             raise FileError(name, "silent audio")
         return dataclasses.replace(song, audio=None, warnings=(*warnings, f"{name} is silent"))
     song = dataclasses.replace(song, waveform=waveform, warnings=warnings)
-    if recognise and not song.chords and (found := _recognised(waveform)):
-        chords = (tuple(each.chord for each in found),)
-        song = dataclasses.replace(song, chords=chords, recognised=tuple(found), heard=("chords",))
+    song = with_recognised(song) if recognise else song
     return _over_recognised(song) if song.lines else with_lines(song, [])
+
+
+def with_recognised(song: Song) -> Song:
+    """A loaded recording with no sheet gets the chords that are recognised in it."""
+    if song.chords or not (song.waveform and (found := _recognised(song.waveform))):
+        return song
+    chords = (tuple(each.chord for each in found),)
+    return dataclasses.replace(song, chords=chords, recognised=tuple(found), heard=("chords",))
 
 
 def _over_recognised(song: Song) -> Song:

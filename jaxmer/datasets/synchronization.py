@@ -24,7 +24,10 @@ def align(aligner: alignment.Aligner, song: Song) -> alignment.Alignment:
     """As `aligner.align`, with a progress bar on a terminal."""
     total = round(song.seconds or 0)
     with tqdm.tqdm(None, "Aligning", total, leave=False, unit="s", disable=None, delay=1) as bar:
-        return aligner.align(song, lambda done, _: bar.update(round(done) - bar.n))
+        try:
+            return aligner.align(song, lambda done, _: bar.update(round(done) - bar.n))
+        except FileError as error:  # It is the model's, and would else be counted as a song's.
+            raise JaxmerError(str(error)) from error
 
 
 class Synchronizer:
@@ -36,11 +39,7 @@ class Synchronizer:
     def load(self, song: Song, *, recognise: bool = False) -> Iterator[Song]:
         """As `songs.load`, but keeps no waveform."""
         for loaded in song_loader.load(song, recognise=recognise):
-            try:
-                timed = self._timed(loaded)
-            except FileError as error:  # It is the model's, and would else be counted as a song's.
-                raise JaxmerError(str(error)) from error
-            yield dataclasses.replace(timed, waveform=None)
+            yield dataclasses.replace(self._timed(loaded), waveform=None)
 
     def _timed(self, song: Song) -> Song:
         """A loaded song with its sung lines. One with times, or no recording, is left as it is.

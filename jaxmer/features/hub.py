@@ -151,8 +151,9 @@ def locate(
         except Exception as error:  # The Hub's client and its HTTP library have no common error.
             listed = ", ".join(" or ".join(choices) for choices in needs)
             raise JaxmerError(
-                f"{name} is no folder, and Hugging Face did not supply it "
-                f"({type(error).__name__}). Name a folder with its {WEIGHTS}, {listed}"
+                f"{name} must be downloaded, and Hugging Face did not supply it "
+                f"({type(error).__name__}). Check the network and the name, and try again; or "
+                f"name a folder with its {WEIGHTS}, {listed}"
             ) from error
 
     with contextlib.suppress(huggingface_hub.errors.HFValidationError):  # As for "a--b".

@@ -43,13 +43,14 @@ _GROUP = 32  # Songs without audio that are scored together.
 class Predictor:
     """Reads songs, and scores them with a model.
 
-    With `chords`, the records show recognised chords even if the model does not score them.
+    With `chords`, the records show recognised chords even if the model does not score them. If it
+    is None, only those of aligned songs do.
     `aligner` is called only once a song needs one, and gives None if lyrics are not to be aligned.
     """
 
     model: SongModel
     transcriber: transcription.Transcriber | None = None
-    chords: bool = False
+    chords: bool | None = None
     aligner: Callable[[], "Aligner | None"] = lambda: None
     aligns_by_default: bool = False
 
@@ -67,10 +68,9 @@ class Predictor:
 
     def showing_chords(self, wanted: bool | None, songs: Iterable[Song | Path]) -> "Predictor":
         """Sets `chords`. By default it is on for songs that are named, not a folder or a table."""
-        if wanted is None:
-            wanted = not any(
-                isinstance(x, Path) and (os.path.isdir(x) or files.is_table(x)) for x in songs
-            )
+        paths = (song for song in songs if isinstance(song, Path))
+        if wanted is None and not any(os.path.isdir(x) or files.is_table(x) for x in paths):
+            wanted = True
         return dataclasses.replace(self, chords=wanted)
 
     def aligning(self, wanted: bool | None, name: str | None = None) -> "Predictor":
@@ -130,10 +130,7 @@ class Predictor:
     def score(self, songs: Sequence[Song], embed: Embed = False) -> list[Record]:
         """Returns a record for each song that has been read. Lyrics are aligned first."""
         alignments = list(map(self._alignment, songs))
-        timed = [
-            song_loader.performed(song, found) if found and found.status == "ok" else song
-            for song, found in zip(songs, alignments, strict=True)
-        ]
+        timed = list(map(self._performed, songs, alignments))
         return [
             self.record(song, mood, embed) | {"alignment": self._notice(song, found)}
             for song, mood, found in zip(timed, self.model.score(timed), alignments, strict=True)
@@ -145,6 +142,13 @@ class Predictor:
         from jaxmer.datasets import synchronization
 
         return synchronization.align(aligner, song)
+
+    def _performed(self, song: Song, found: "Alignment | None") -> Song:
+        if not found or found.status != "ok":
+            return song
+        if self.chords is None and not self.recognises:  # That costs little beside aligning.
+            song = song_loader.with_recognised(song)
+        return song_loader.performed(song, found)
 
     def _notice(self, song: Song, found: "Alignment | None") -> Record | None:
         """A record's `alignment`: what its lines were scored from, and why."""

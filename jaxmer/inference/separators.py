@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import functools
 import itertools
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,8 +26,6 @@ from jaxmer.storage import OutputFiles, identity
 
 _WINDOW = 1 << 17  # Output samples a call, at the least.
 _WAV_LIMIT = 0.9 * 2**32  # Bytes. A longer file is written as RF64.
-# What Windows forbids in a name: these characters, and a device's name such as AUX.
-_UNPORTABLE = re.compile(r'[\0-\x1f<>:"/\\|?*]|^(?=(?i:con|prn|aux|nul|com\d|lpt\d) *(?:\.|$))')
 
 Separate = Callable[[audio.Blocks, int], Iterator[tuple[np.ndarray, np.ndarray]]]
 """From blocks of a mixture and their rate, to blocks of each stem."""
@@ -145,8 +142,7 @@ def write_stems(
     Raises:
         FileError: Before anything is written, if a stem would replace one of the inputs.
     """
-    if out.parts[:1] == ("gs:",) or out.is_file():
-        raise FileError(out, "not a local folder")
+    storage.require_local_folder(out)
     planned = [task for number, song in enumerate(songs, 1) for task in _plan(song, number, out)]
     tasks = [task for task in planned if isinstance(task, _Task)]
     outputs = OutputFiles(stem for task in tasks for stem in task.stems)
@@ -171,7 +167,7 @@ def write_stems(
 def _plan(song: Path | Song, number: int, out: Path) -> list[_Task] | list[FileError]:
     """A folder's subfolders are kept."""
     if isinstance(song, Song):
-        name = _UNPORTABLE.sub("_", (song.title or "")[:60].strip(". ")) or f"song {number}"
+        name = storage.portable_name(song.title or "") or f"song {number}"
         if song.audio is None:
             return [FileError(name, "no audio to separate")]
         return [_Task(song, name, out / name)]

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from jaxmer import storage
 from jaxmer.datasets import songs as song_loader
 from jaxmer.datasets import synchronization
 from jaxmer.errors import FileError, JaxmerError
@@ -40,7 +41,7 @@ def align(
     """Yields a record for each song. One that cannot be read or written has the status `error`.
 
     Args:
-        songs: As `discovery.find` takes them; or one recording and its lyrics, by any names.
+        songs: As `discovery.with_lyrics` takes them.
         format: "lrc" or "chordpro". With no file to go into, the result is the record's `text`.
         out: The folder to write into; or for one song, a file with a suffix of either format.
         beside: Whether, with no `out`, to write beside each recording that lacks such a file.
@@ -51,12 +52,13 @@ def align(
     """
     if format not in (None, *_SUFFIXES):
         raise JaxmerError(f"--format must be {' or '.join(_SUFFIXES)}, not {format!r}")
+    named = _format_of(out) if out else None
     if out or beside:
-        format = format or (out and _format_of(out)) or "lrc"
+        format = format or named or "lrc"
     tasks = _plan(songs, out, _SUFFIXES[format][0] if format and (out or beside) else "")
-    if out and _format_of(out) and (tasks[1:] or _format_of(out) != format):
+    if out and named and (tasks[1:] or named != format):
         raise FileError(out, "names one file", "give one song in that file's format, or a folder")
-    model = synchronization.load_aligner(aligner, now=any(map(_has_audio, tasks)))
+    model = synchronization.load_aligner(aligner, now=False)
     with progress(len(tasks), "song") as bar:
         for task in tasks:
             try:
@@ -68,22 +70,20 @@ def align(
                 yield record
 
 
-def _has_audio(task: _Task) -> bool:
-    return isinstance(task.entry, Song) and discovery.has_audio(task.entry)
-
-
 def _format_of(out: Path) -> str | None:
-    """The format that a file's name asks for, or None for a folder."""
-    named = (name for name, suffixes in _SUFFIXES.items() if out.suffix.lower() in suffixes)
-    return None if out.is_dir() else next(named, None)
+    """The format that the name of a file to write asks for, or None for a folder."""
+    suffix = "" if out.is_dir() else out.suffix.lower()
+    format = next((name for name, suffixes in _SUFFIXES.items() if suffix in suffixes), None)
+    if not format and suffix in (*files.SONG_SUFFIXES, *files.TABLE_SUFFIXES):
+        raise FileError(out, "not a format that is written", "name an .lrc, a .cho or a folder")
+    storage.require_local_folder(out.parent if format else out)
+    return format
 
 
 def _plan(songs: Sequence[Path | Song], out: Path | None, suffix: str) -> list[_Task]:
     """Finds the songs. With a `suffix`, each has a file; under `out`, subfolders are kept."""
-    if out and (out.parts[:1] == ("gs:",) or (out.is_file() and not _format_of(out))):
-        raise FileError(out, "not a local folder")
     roots, tasks = [song for song in songs if isinstance(song, Path) and song.is_dir()], []
-    for entry in _find(songs):
+    for entry in discovery.find(discovery.with_lyrics(songs)):
         if isinstance(entry, FileError) or not suffix:
             tasks.append(_Task(entry))
             continue
@@ -91,6 +91,7 @@ def _plan(songs: Sequence[Path | Song], out: Path | None, suffix: str) -> list[_
         if out and not source and any(_is_under(file, out) for file in entry.own_files):
             continue  # An earlier run wrote it.
         name = source.stem if source and not entry.span else Path(entry.id).name
+        name = storage.portable_name(entry.id) if entry.in_memory else name
         folder = source.parent if source else Path()
         if out:
             root = next((root for root in roots if folder.is_relative_to(root)), folder)
@@ -103,18 +104,6 @@ def _is_under(file: Path, folder: Path) -> bool:
     return folder.is_dir() and file.resolve().is_relative_to(folder.resolve())
 
 
-def _find(songs: Sequence[Path | Song]) -> Iterator[Song | FileError]:
-    """A recording that is named with no lyrics has those that lie beside it."""
-    named = [song for song in songs if isinstance(song, Path) and not song.is_dir()]
-    sounds = list(filter(audio.is_audio, named))
-    if len(songs) == len(named) == 2 and len(sounds) == 1:
-        (sound,), (text,) = sounds, {*named} - {*sounds}
-        yield Song(str(sound.with_suffix("")), files=(sound, text), source=str(sound))
-        return
-    alone = discovery.beside(sounds if sounds == named else ())
-    yield from discovery.find([*songs, *(text for texts in alone.values() for text in texts)])
-
-
 def _do(task: _Task, aligner: Aligner, format: str | None, *, is_optional: bool) -> Record:
     """If its file `is_optional`, a song that has times already, or a sheet, is left alone."""
     if isinstance(entry := task.entry, FileError):
@@ -122,7 +111,7 @@ def _do(task: _Task, aligner: Aligner, format: str | None, *, is_optional: bool)
     song = song_loader.load(entry, decode=False)[0]
     record: Record = {"path": str(song.recording or song.path), "status": "ok", "reason": None}
     has_result = song.has_chords if format == "chordpro" else song.is_timed and song.has_words
-    if task.file and is_optional and has_result:
+    if task.file and is_optional and has_result and song.audio is not None:
         reason = "it has a sheet" if format == "chordpro" else "its lyrics have times"
         return record | {"status": "kept", "reason": reason, "lines": [], "warnings": []}
     if song.unread and not song.has_words:

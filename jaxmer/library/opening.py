@@ -71,8 +71,7 @@ def warn_of_other_models(store: Store) -> None:
 
 def locked(folder: Path, shard: Shard) -> contextlib.AbstractContextManager[None]:
     """Makes this process the shard's one writer."""
-    if folder.parts[:1] == ("gs:",) or folder.is_file():
-        raise FileError(folder, "not a local folder")
+    storage.require_local_folder(folder)
     return storage.locked(folder / f".lock{shard.suffix}", wait=False)
 
 

@@ -72,13 +72,14 @@ class Scan(Ledger):
     store: Store
     scoring: Scoring
 
-    def __init__(self, paths: Sequence[Path], folder: Path) -> None:
+    def __init__(self, songs: Sequence[Path | Song], folder: Path) -> None:
         super().__init__()
+        paths = [path for x in songs for path in (x.files if isinstance(x, Song) else [x])]
         self.paths = set(map(os.path.abspath, paths))
         self.reached: set[str] = set()
         self.count, self.first, self.pending, self.unchanged = 0, "", 0, 0
         self.open: dict[str, tuple[Song | FileError, list[Song]]] = {}
-        self._given, self._home = paths, os.path.abspath(folder)
+        self._given, self._home = songs, os.path.abspath(folder)
         self._folders = set(filter(os.path.isdir, self.paths))
         self._real = set(map(os.path.realpath, self.paths))
         self._unlisted: set[str] = set()
@@ -93,7 +94,7 @@ class Scan(Ledger):
         Raises:
             FileError: If a song's file is one of `outputs`.
         """
-        outputs.refuse(self._given)
+        outputs.refuse(path for path in self._given if isinstance(path, Path))
         for entry in discovery.find(self._given):
             source = self._source(entry)
             self.count, self.first = self.count + 1, self.first or source.key

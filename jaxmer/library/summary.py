@@ -1,6 +1,7 @@
 """What the terminal shows of a run with `--out`: its progress, and what it did."""
 
 import collections
+import contextlib
 import dataclasses
 import sys
 from pathlib import Path
@@ -17,10 +18,16 @@ _NAMED = 3
 _LOG_SECONDS = 60
 
 
+class _LogBar(tqdm.tqdm):
+    """A bar that is not drawn again after each message, since a log cannot erase it."""
+
+    external_write_mode = contextlib.nullcontext
+
+
 def progress(total: int, unit: str) -> tqdm.tqdm:
     """A bar with the time left. In a log file, it appears once a minute."""
     on_screen = sys.stderr.isatty()
-    return tqdm.tqdm(
+    return (tqdm.tqdm if on_screen else _LogBar)(
         total=total,
         unit=unit,
         disable=total < 2,

@@ -55,7 +55,7 @@ class UpdateRequest:
         prune: Whether to drop every song whose files are not there, wherever they were.
     """
 
-    paths: Sequence[Path]
+    paths: Sequence[Path | Song]
     folder: Path
     model: str | None = None
     shard: Shard = dataclasses.field(default_factory=Shard)

@@ -57,7 +57,8 @@ def find(paths: Sequence[Path | Song]) -> Iterator[Song | FileError]:
         name = song.id or title or f"song {number}"
         if song.id and song.in_memory:  # Its id has kept it from being checked.
             Song(audio=song.audio, rate=song.rate)
-        yield dataclasses.replace(song, id=name, title=title, artist=song.artist or "", source=name)
+        artist, source = song.artist or "", song.source or name
+        yield dataclasses.replace(song, id=name, title=title, artist=artist, source=source)
     yield from _find(given)
 
 
@@ -80,6 +81,26 @@ def beside(recordings: Iterable[Path]) -> dict[Path, list[Path]]:
                     t for t in texts if not ancillary.is_ancillary(t, by_name=False)
                 ]
     return found
+
+
+def with_lyrics(songs: Sequence[Path | Song]) -> list[Path | Song]:
+    """What to `find` for alignment, which has no use for a recording alone.
+
+    One recording and one text are a song, whatever their names. Any other recording that is named
+    without its lyrics has those that lie beside it.
+    """
+    named = [song for song in songs if isinstance(song, Path) and not song.is_dir()]
+    sounds = list(filter(audio.is_audio, named))
+    if len(songs) == 2 and len(sounds) == 1:
+        (sound,), (text,) = sounds, [song for song in songs if song not in sounds]
+        song = Song(str(sound.with_suffix("")), files=(sound,), source=str(sound))
+        if isinstance(text, Song):
+            if not has_audio(text):
+                return [dataclasses.replace(text, id=song.id, files=song.files, source=song.source)]
+        elif text in named and not cues.is_sheet(text) and str(text.with_suffix("")) != song.id:
+            return [dataclasses.replace(song, files=(sound, text))]
+    unnamed = filter(set(named).isdisjoint, beside(sounds).values())
+    return [*songs, *itertools.chain.from_iterable(unnamed)]
 
 
 def _find(paths: Sequence[Path]) -> Iterator[Song | FileError]:

@@ -10,7 +10,7 @@ from jaxmer.datasets import songs as song_loader
 from jaxmer.datasets import tokens
 from jaxmer.features.alignment import Alignment, Line
 from jaxmer.music.chords import TimedChord
-from jaxmer.music.songs import Segment, Song
+from jaxmer.music.songs import LEAST_GAP, Segment, Song
 from jaxmer.readers import sheets
 from jaxmer.readers.sheets import chord_lines
 from jaxmer.readers.sheets.lexer import Kind, read_rows
@@ -53,7 +53,11 @@ def chordpro(song: Song, alignment: Alignment) -> str:
     shown, starts = {chord for chords in under for chord in chords}, [x.start or 0 for x in lines]
     between = collections.defaultdict(list)  # By the number of the line that follows.
     for chord in itertools.filterfalse(shown.__contains__, song.recognised):
-        between[bisect.bisect(starts, (chord.start + chord.end) / 2)].append(chord)
+        number = bisect.bisect(starts, (chord.start + chord.end) / 2)
+        if 0 < number < len(lines) and starts[number] - (lines[number - 1].end or 0) < LEAST_GAP:
+            bisect.insort(under[number - 1], chord)  # A passing chord needs no row of its own.
+        else:
+            between[number].append(chord)
     for number, line in enumerate(lines):
         rows += _instrumental(between[number])
         if number and (line.start or 0) - (lines[number - 1].end or 0) >= _STANZA_GAP:
@@ -85,20 +89,35 @@ def _with_chords(line: Line, chords: Sequence[TimedChord]) -> str:
 
 def _times(lines: Sequence[Line]) -> str:
     """ChordPro's programs pass over a directive whose name starts with `x_`."""
-    return f"{{x_start: {' '.join(_stamp(line.start) for line in lines)}}}"
+    return f"{{x_start: {' '.join(map(_stamp, sorted(line.start or 0 for line in lines)))}}}"
 
 
 def timed_sheet(sheet: str, alignment: Alignment) -> str:
     """The text of a user's sheet as ChordPro, with its own chords, and a time above each line."""
-    timed = collections.defaultdict[tuple[str, ...], collections.deque[Line]](collections.deque)
-    for line in alignment.lines:
-        timed[tuple(tokens.words(line.text))].append(line)
-    rows = []
-    for row, words in _chordpro_rows(sheet):
-        if (same := timed[tuple(tokens.words(words))]) and (line := same.popleft()).end is not None:
-            rows.append(_times([line, *line.repeats]))
+    typed, rows = list(_chordpro_rows(sheet)), []
+    sung = _by_row(alignment.lines, [words for _, words in typed if tokens.words(words)])
+    for row, words in typed:
+        if tokens.words(words) and (lines := sung.popleft()):
+            rows.append(_times(lines))
         rows.append(row)
     return "\n".join(rows).rstrip() + "\n"
+
+
+def _by_row(lines: Sequence[Line], rows: Sequence[str]) -> collections.deque[list[Line]]:
+    """For the words of each row of a sheet, each time that they are sung.
+
+    Lines follow the rows in order. One that a repeat mark adds goes back to a row with its words.
+    """
+    places = collections.defaultdict(list)
+    for number, row in enumerate(rows):
+        places[tuple(tokens.words(row))].append(number)
+    found, reached = [list[Line]() for _ in rows], -1
+    for line in lines:
+        if own := places[tuple(tokens.words(line.text))]:
+            row = own[max(0, bisect.bisect(own, reached + 1) - 1)]
+            found[row] += [] if line.start is None else [line, *line.repeats]
+            reached = max(reached, row)
+    return collections.deque(found)
 
 
 def inline(lines: Sequence[Segment]) -> str:

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 import jaxmer
 from jaxmer.datasets import songs
+from jaxmer.errors import FileError
 from jaxmer.features import alignment
 from jaxmer.inference.predictor import Predictor
 from jaxmer.library import updates
@@ -82,7 +83,7 @@ def test_json_has_every_written_line_in_order(folder, cli):
 def test_the_lrc_reads_back_to_the_same_times(folder, cli):
     status, out, err = cli("align", "music/a.wav")
     assert status == 0
-    assert "2 of its 5 lines were not heard" in err
+    assert "not heard have no times: 2 of 5" in err
     assert "[00:05.00]<00:05.00>The <00:05.32>harbour <00:05.96>lights " in out
     lines = jaxmer.align("music/a.wav")[0]["lines"]
     sung = [lines[0], lines[1], lines[4], *lines[1]["repeats"]]
@@ -151,6 +152,65 @@ def test_a_users_sheet_keeps_its_chords_in_their_places(folder):
     assert jaxmer.read(Song(sheet=text))[0].lines == jaxmer.read("music/a.txt")[0].lines
 
 
+def test_a_sheets_repeat_marks_give_their_times_to_the_row_that_is_repeated(folder):
+    samples, starts = singing.sing(1, CHORUS, VERSE, CHORUS, LAST, LAST, CHORUS, 1)
+    rows = ["{soc}", f"[F]{CHORUS}", "{eoc}", f"[C]{VERSE}", "{chorus}", f"[G]{LAST} x2"]
+    song = Song(sheet="\n".join([*rows, f"[Am]{CHORUS}"]), audio=samples, rate=singing.RATE)
+    text = jaxmer.align(song, format="chordpro")[0]["text"]
+    assert [
+        (chord, [float(stamp[3:]) for stamp in stamps.split()])
+        for stamps, chord in re.findall(r"{x_start: (.*)}\n\[(\w+)", text)
+    ] == [("F", starts[:3:2]), ("C", starts[1:2]), ("G", starts[3:5]), ("Am", starts[5:])]
+
+
+def test_a_chord_that_passes_between_two_lines_stays_with_the_first():
+    spans = {"one": (0.0, 2.0), "two": (2.2, 4.0)}
+    lines = [alignment.Line(x, *span, 1, (alignment.Word(x, *span),)) for x, span in spans.items()]
+    played = [(0, 1.8, "C"), (1.8, 2.4, "G"), (2.4, 4, "F")]
+    song = Song("a", recognised=tuple(TimedChord(a, b, chords.cast(x)) for a, b, x in played))
+    text = aligned_lyrics.chordpro(song, alignment.Alignment("ok", "", tuple(lines)))
+    assert text.endswith("[C]one [G]\n{x_start: 00:02.20}\n[F]two\n")
+
+
+def test_a_recording_finds_its_lyrics_however_they_are_given(folder, cli):
+    Path("words.txt").write_text(LYRICS)
+    add("music/b", LYRICS)
+    Path("music/b.cho").write_text(f"[C]{VERSE}")
+    (expected,) = jaxmer.align("music/a.wav", format="lrc")
+    assert cli("align", *folder.glob("b.*"))[:2] == (0, expected["text"])
+    several = jaxmer.align(["music/a.wav", "music/b.wav", "music/b.txt"])
+    for found in (*several, *jaxmer.align("music/b.wav", Song(lyrics=LYRICS))):
+        assert found["lines"] == expected["lines"]
+    with pytest.raises(jaxmer.JaxmerError, match="one recording"):
+        jaxmer.align(folder, "words.txt")
+    for paths in (["music/a.wav"], ["words.txt", "music/a.wav"]):
+        for out in ([], [f"--out=out{len(paths)}"]) * 2:
+            printed = cli("predict", *paths, *out, "--align", "--model=open", "--json")[1]
+            assert [line["start"] for line in json.loads(printed)["timeline"]] == STARTS
+
+
+def test_outputs_go_where_their_names_say(folder, cli, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(Path("home").absolute()))
+    cli("align", "music/a.wav", "--out=~/words")
+    song = Song(lyrics=LYRICS, audio=SAMPLES, rate=singing.RATE, title="AC/DC: live?")
+    jaxmer.align(song, out="~/words")
+    assert sorted(contents("home")) == ["home/words/AC_DC_ live_.lrc", "home/words/a.lrc"]
+
+
+def test_a_model_is_needed_only_for_lyrics_to_align_and_its_damage_is_one_error(
+    folder, cli, monkeypatch
+):
+    def damaged(*args):
+        raise FileError("model.safetensors", "damaged")
+
+    add("music/b", LYRICS)
+    with monkeypatch.context() as patch:
+        patch.setattr(alignment.Aligner, "align", damaged)
+        assert cli("align", folder) == (1, "", "error: model.safetensors: damaged\n")
+    assert cli("align", folder)[0] == cli("align", folder, "--aligner=./absent")[0] == 0
+
+
 def test_a_folder_goes_on_past_songs_that_get_no_times_and_a_rerun_changes_nothing(folder, cli):
     add("music/b", "\n".join(UNSUNG))
     add("music/c", "")
@@ -164,6 +224,7 @@ def test_a_folder_goes_on_past_songs_that_get_no_times_and_a_rerun_changes_nothi
     assert after["music/a.lrc"] == after["music/e.lrc"]
     assert re.search(r"b.wav: no times: .*not heard.*c.wav: no times: .*no lyrics", err, re.DOTALL)
     assert "d.wav: left as it is" in err
+    assert "song/s" not in err  # A log gets no progress bar in its first minute.
     assert cli("align", folder)[:2] == (0, "")
     assert contents(folder) == after
     assert len(jaxmer.align("music/a.wav")[0]["lines"]) == 5
@@ -192,6 +253,8 @@ def test_no_file_is_replaced(folder, cli):
         ["music/live/a.wav", "--out=alias"],
         ["music", "--out=all.lrc"],
         ["music/a.wav", "--format=srt"],
+        ["music/a.wav", "--out=new.srt"],
+        ["music/a.wav", "--out=gs://bucket/a.lrc"],
     ):
         status, _, err = cli("align", *arguments)
         assert (status, err.count("error: "), contents(".")) == (1, 1, before)
@@ -236,6 +299,14 @@ def test_predict_gives_lines_their_times_and_chords_and_the_song_the_same_score(
     assert [(x["text"], x["start"]) for x in wrong["timeline"]] == [(x, None) for x in UNSUNG]
     assert wrong["alignment"]["status"] == "no_match"
     assert "not heard" in timeline.text(wrong)
+
+
+def test_the_aligned_songs_of_a_folder_get_their_chords_unless_those_are_refused(folder):
+    def first_chords(wanted):
+        predictor = Predictor(catalogues.WordModel()).showing_chords(wanted, [folder])
+        return scored(predictor.aligning(True))["timeline"][0]["chords"]
+
+    assert (first_chords(None), first_chords(False)) == (["C:maj", "A:min"], [])
 
 
 @pytest.mark.parametrize("name", ["open", STORED / "3/lyrics-export", STORED / "3/joint-export"])
