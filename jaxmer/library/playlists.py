@@ -98,9 +98,9 @@ def finish(
 
     A playlist's suffix keeps it from taking the place of a song or of a table.
     """
-    listed = songs if relative_to is None else _relative(songs, Path(relative_to).expanduser())
+    listed = songs if relative_to is None else _relative(songs, os.path.expanduser(relative_to))
     if out:
-        path = Path(out).expanduser()  # No shell expands `--flag=~`.
+        path = Path(os.path.expanduser(out))  # No shell expands `--flag=~`.
         if path.suffix.lower() not in (".m3u8", ".m3u"):
             raise FileError(path, "not a playlist's name", "it must end in .m3u8 or .m3u")
         storage.OutputFiles([path]).refuse(s[name] for s in songs for name in _PATHS if s[name])
@@ -111,8 +111,9 @@ def finish(
     return listed
 
 
-def _relative(songs: list[dict[str, Any]], folder: Path) -> list[dict[str, Any]]:
+def _relative(songs: list[dict[str, Any]], folder: str) -> list[dict[str, Any]]:
     """Gives each path from a folder. Links are resolved only where that climbs fewer folders."""
+    folder = folder or os.curdir
 
     def shortened(path: str) -> str:
         real = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
@@ -122,7 +123,7 @@ def _relative(songs: list[dict[str, Any]], folder: Path) -> list[dict[str, Any]]
     songs = [
         song | {name: shortened(song[name]) for name in _PATHS if song[name]} for song in songs
     ]
-    if not folder.is_dir() and all(song["path"].startswith("../") for song in songs):
+    if not os.path.isdir(folder) and all(song["path"].startswith("../") for song in songs):
         message = "Warning: %s is no folder on this machine yet. The paths start from there."
         logger.warning(message, folder)
     return songs

@@ -65,7 +65,7 @@ def similar(
         JaxmerError: If the catalogue has no vectors, or a song has none to compare with them.
     """
     inputs = embeddings.inputs_of(by)
-    with open_catalogue(Path(catalogue).expanduser()) as opened:
+    with open_catalogue(Path(os.path.expanduser(catalogue))) as opened:
         if not all(store.state.model.spaces for store in opened.stores):
             detail = f"`jaxmer embed MUSIC --out={catalogue}`, with the same --model, adds them"
             raise FileError(catalogue, "the catalogue has no vectors", detail)
@@ -198,7 +198,7 @@ def playlist(
     Raises:
         JaxmerError: If the mood is unknown, or no song has it.
     """
-    with open_catalogue(Path(catalogue).expanduser()) as opened:
+    with open_catalogue(Path(os.path.expanduser(catalogue))) as opened:
         if not opened.has_audio:
             logger.warning("Warning: the catalogue has no recordings, so its texts are listed.")
         names = _names(mood) if to is None else []

@@ -253,6 +253,7 @@ def test_a_path_leads_from_one_mood_to_another_by_small_steps(large):
         (["--near=nan,0"], "a valence and an arousal"),
         (["--near=sad"], "a valence and an arousal"),
         (["--from=sad"], "give one of"),
+        (["--mood=sad", "--out=~nobody at all.txt"], "must end in .m3u8"),
         (["--mood=sad", "--count=0"], "at least 1"),
         (
             ["--mood=sad", "--out=CATALOGUE/catalogue-0-of-2.sqlite", "--overwrite"],
