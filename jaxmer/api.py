@@ -414,6 +414,7 @@ playlist = _public()(search.playlist)
 
 
 def _raising(results: Iterable[Any]) -> Iterator[Any]:
+    """Raises the first error among results, where a command would report it and go on."""
     for result in results:
         if isinstance(result, JaxmerError):
             raise result

@@ -81,7 +81,7 @@ class Command:
         for name, flag in self.flags.items():
             if flag.required and not values[name].value:
                 raise JaxmerError(f"--{name} is required; see --help")
-        for name in values["import"].value if "import" in values else ():
+        for name in getattr(values, "import", ()):
             from jaxmer.experiments import own_models  # It imports the training code.
 
             own_models.import_module(name)

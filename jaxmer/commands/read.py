@@ -19,7 +19,6 @@ from jaxmer.reports.tables import Table
 
 if TYPE_CHECKING:
     from jaxmer.features.transcription import Transcriber
-    from jaxmer.music.songs import Song
 
 Record = dict[str, Any]
 """One song, as `--json` prints it."""
@@ -65,7 +64,7 @@ def read(values: Values, paths: list[str]) -> int:
     return status
 
 
-def _read_audio(entry: Song | FileError, transcriber: "Transcriber | None") -> "Song":
+def _read_audio(entry: Song | FileError, transcriber: "Transcriber | None") -> Song:
     from jaxmer import backend  # Reading text alone must start quickly.
     from jaxmer.datasets import songs as song_loader
 
@@ -79,7 +78,7 @@ def _read_audio(entry: Song | FileError, transcriber: "Transcriber | None") -> "
     return dataclasses.replace(song, warnings=warnings)
 
 
-def _audio_record(song: "Song") -> Record:
+def _audio_record(song: Song) -> Record:
     return {
         "path": song.path,
         "kind": "audio",

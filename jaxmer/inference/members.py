@@ -74,7 +74,6 @@ def save_chords(
     about: Mapping[str, Any],
     card: str,
     *,
-    written_only: bool = False,
     valence: bool = False,
 ) -> None:
     """Writes the export of a linear model of chords.
@@ -85,64 +84,59 @@ def save_chords(
         weights: `[features + 1, outputs]`, of which the last row is the bias.
         about: What else model.json is to hold.
         card: Its README.md.
-        written_only: Whether to pass over chords that were recognised in audio.
         valence: Whether the classes are negative and positive, and are to be given as a valence,
-            by `moods.from_log_odds`.
+            by `moods.from_log_odds`. Such a model passes over chords that were recognised in audio.
     """
     exports.begin(folder)
     record = {"model": "chords", "target": target.kind, "labels": target.names}
-    options = {"written_only": written_only, "valence": valence}
+    options = {"written_only": valence, "valence": valence}
     exports.finish(folder, {**about, **record, **options, "weights": weights.tolist()}, card)
 
 
-class EmotionMember(SongModel):
-    """A lyrics model with the heads of `lyrics_heads`, or an audio model with `sound_network`'s.
+class LyricsMember(SongModel):
+    """A `LyricsModel`, on its pool's scale. Its weights are read when a song first has words."""
 
-    Its weights are read when a song first has its input.
-    """
+    reads = embeds = ("lyrics",)
 
     def __init__(self, folder: Path, record: Mapping[str, Any]) -> None:
         super().__init__(folder, record)
-        self.reads = self.embeds = ("lyrics",) if record["model"] == "lyrics" else ("audio",)
         self.languages = record.get("languages")
         self._calibration = Calibration(**record.get("calibration", {}))
 
-    @classmethod
-    def of(cls, network: Any) -> "EmotionMember":
-        """The member of an audio model that is already open."""
-        member = cls(Path(), {"model": "sound"})
-        member._network = network
-        return member
-
     @property
     def labels(self) -> Sequence[str]:
-        return EMOTIONS if "lyrics" in self.reads else ()
+        return EMOTIONS
 
     @functools.cached_property
-    def _network(self) -> Any:
-        if "audio" in self.reads:
-            return exports.load_network(self.folder)
+    def network(self) -> Any:
         return exports.load_network(self.folder, dtype=backend.product_dtype())
 
     def score(self, songs: Sequence[Song]) -> list[Mood]:
-        if not any(map(self._has_input, songs)):
+        if not any(song.has_words for song in songs):
             return [Mood()] * len(songs)
-        found = self._network.score(songs)
-        if "lyrics" in self.reads:
-            return list(map(self._calibration.apply, found))
-        return list(map(_without_silence, found, songs))
+        return list(map(self._calibration.apply, self.network.score(songs)))
+
+
+class SoundMember(SongModel):
+    """A `SoundModel`. Its weights are read when a song first has a recording."""
+
+    reads = embeds = ("audio",)
+
+    @functools.cached_property
+    def network(self) -> Any:
+        return exports.load_network(self.folder)
 
     def prepare(self, song: Song) -> None:
-        if "audio" in self.reads and song.waveform:
-            self._network.prepare(song.waveform)
+        if song.waveform:
+            self.network.prepare(song.waveform)
 
     def is_music(self, song: Song) -> bool:
-        return "audio" not in self.reads or bool(self._network.is_music(song))
+        return bool(self.network.is_music(song))
 
-    def _has_input(self, song: Song) -> bool:
-        if "audio" in self.reads:
-            return song.waveform is not None
-        return song.has_words
+    def score(self, songs: Sequence[Song]) -> list[Mood]:
+        if not any(song.waveform for song in songs):
+            return [Mood()] * len(songs)
+        return list(map(_without_silence, self.network.score(songs), songs))
 
 
 class TextMember(SongModel):
@@ -282,7 +276,7 @@ class AudioMember(SongModel):
         if network.form != "mixture":
             parts = self._separator.separate([samples[:, None]], network.rate)
             samples = np.concatenate([voice[:, 0] for voice, _ in parts])
-        windows = network.logits_over_time(samples, embedding=True)
+        windows = network.embed_over_time(samples)
         edges = windows.starts, windows.ends
         # A network that ignores loudness would take a fading hiss for music.
         bounds = np.rint(network.rate * np.stack(edges, 1)).astype(int).clip(0, len(samples) - 1)
@@ -304,14 +298,13 @@ class AudioMember(SongModel):
 
     def _width(self, name: str) -> int:
         tone = np.sin(np.arange(self._network.window, dtype=np.float32))
-        found = self._network.logits_over_time(tone, embedding=True)
-        return found.values.shape[1] - len(self.target.names)
+        return self._network.embed_over_time(tone).values.shape[1] - len(self.target.names)
 
 
 KINDS: dict[str, type[SongModel]] = {
     "chords": ChordMember,
-    "lyrics": EmotionMember,
-    "sound": EmotionMember,
+    "lyrics": LyricsMember,
+    "sound": SoundMember,
     "text": TextMember,
     "vectors": JointMember,
     "audio": AudioMember,

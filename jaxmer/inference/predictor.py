@@ -5,7 +5,6 @@ import concurrent.futures
 import dataclasses
 import functools
 import itertools
-import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -43,9 +42,13 @@ _GROUP = 32  # Songs without audio that are scored together.
 class Predictor:
     """Reads songs, and scores them with a model.
 
-    With `chords`, the records show recognised chords even if the model does not score them. If it
-    is None, only those of aligned songs do.
-    `aligner` is called only once a song needs one, and gives None if lyrics are not to be aligned.
+    Attributes:
+        model: What scores them.
+        transcriber: What gives words to a recording that has none.
+        chords: Whether to show recognised chords even if the model does not score them. With None,
+            only aligned songs get them.
+        aligner: Is called once a song needs one, and gives None if lyrics are not to be aligned.
+        aligns_by_default: Whether `aligning` sets an aligner unless it is told not to.
     """
 
     model: SongModel
@@ -63,7 +66,7 @@ class Predictor:
         backend.warn_of_idle_gpu()
         if transcriber:  # It then spends no time on a language that the model will not score.
             transcriber = dataclasses.replace(transcriber, languages=loaded.languages)
-        is_large = model == "large" and loaded.folder.is_relative_to(exports.SHIPPED)
+        is_large = loaded.folder == exports.SHIPPED / pools.SIZES["large"]
         return cls(loaded, transcriber, aligns_by_default=is_large)
 
     def showing_chords(self, wanted: bool | None, songs: Iterable[Song | Path]) -> "Predictor":
@@ -109,7 +112,7 @@ class Predictor:
     def predict(
         self, entries: Iterable[Song | FileError], embed: Embed = False, read: Reader | None = None
     ) -> Iterator[tuple[Song | FileError, list[Record]]]:
-        """Yields each entry, in order, with its songs' records. A bad entry gets a `failure`.
+        """Yields each entry, in order, with its songs' records. A bad entry's has an `error`.
 
         Args:
             entries: The songs.
@@ -123,7 +126,7 @@ class Predictor:
                 records = iter(self.score(list(map(self._transcribed, songs)), embed))
                 for entry, found in group:
                     if isinstance(found, FileError):
-                        yield entry, [failure(entry, found)]
+                        yield entry, [_failure(entry, found)]
                     else:
                         yield entry, list(itertools.islice(records, len(found)))
 
@@ -258,17 +261,11 @@ def rows(
 
     def named(names: Sequence[str], array: np.ndarray | None) -> list[Record | None]:
         """A row of NaN is None."""
-        if array is None:
-            return [None] * count
-        return [
-            None
-            if all(map(math.isnan, row))
-            else {
-                name: None if math.isnan(value) else value
-                for name, value in zip(names, row, strict=True)
-            }
-            for row in array.astype(float).round(PLACES).reshape(count, -1).tolist()
-        ]
+        table = np.full((count, len(names)), np.nan) if array is None else array.astype(float)
+        table = table.round(PLACES).reshape(count, len(names))
+        cells = np.where(np.isnan(table), None, table).tolist()  # type: ignore[call-overload]
+        pairs = zip(cells, np.isnan(table).all(1), strict=True)
+        return [None if is_nan else dict(zip(names, row, strict=True)) for row, is_nan in pairs]
 
     mood = mood.rounded()
     views = {name: named(DIMENSIONS, view.rounded().valence_arousal) for name, view in by.items()}
@@ -323,7 +320,7 @@ def names(song: Song) -> Record:
     }
 
 
-def failure(entry: Song | FileError, error: FileError) -> Record:
+def _failure(entry: Song | FileError, error: FileError) -> Record:
     """The record of a song that could not be read."""
     name = entry.id if isinstance(entry, Song) else error.path
     return {"id": name, "path": error.path, "status": "error", "error": str(error)}

@@ -132,7 +132,9 @@ class SoundModel:
     ) -> dict[str, np.ndarray]:
         """Follows one clip, as `jaxmer.predict_over_time` does with the model `audio`."""
         song = Song("the clip", waveform=waveform(clip, rate, self.rate))
-        return curves.over_time(members.EmotionMember.of(self), song, step)
+        member = members.SoundMember(Path(), {})
+        member.network = self
+        return curves.over_time(member, song, step)
 
     def encode(self, clip: Clip, rate: int | None = None) -> np.ndarray:
         """Returns a clip's patches as a batch of one for `apply`, `[1, patches, samples]`."""

@@ -5,7 +5,7 @@ import dataclasses
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from jaxmer import storage
 from jaxmer.datasets import songs as song_loader
@@ -23,11 +23,6 @@ Record = dict[str, Any]
 """One song's result, as `jaxmer align --json` prints it."""
 
 _SUFFIXES = {"lrc": (".lrc", ".elrc"), "chordpro": files.SHEET_SUFFIXES}
-
-
-class _Task(NamedTuple):
-    entry: Song | FileError
-    file: Path | None = None  # Where its result goes.
 
 
 def align(
@@ -53,16 +48,20 @@ def align(
     if format not in (None, *_SUFFIXES):
         raise JaxmerError(f"--format must be {' or '.join(_SUFFIXES)}, not {format!r}")
     named = _format_of(out) if out else None
-    if out or beside:
-        format = format or named or "lrc"
-    tasks = _plan(songs, out, _SUFFIXES[format][0] if format and (out or beside) else "")
-    if out and named and (tasks[1:] or named != format):
-        raise FileError(out, "names one file", "give one song in that file's format, or a folder")
+    entries = list(discovery.find(discovery.with_lyrics(songs)))
+    targets: list[Path | None] = [None] * len(entries)
+    if out and named:
+        if entries[1:] or format not in (None, named):
+            raise FileError(out, "names one file", "give one song in that format, or a folder")
+        format, targets = named, [out] * len(entries)
+    elif out or beside:
+        format, entries = format or "lrc", [x for x in entries if not (out and _is_output(x, out))]
+        targets = list(_targets(entries, songs, out, _SUFFIXES[format][0]))
     model = synchronization.load_aligner(aligner, now=False)
-    with progress(len(tasks), "song") as bar:
-        for task in tasks:
+    with progress(len(entries), "song") as bar:
+        for entry, target in zip(entries, targets, strict=True):
             try:
-                record = _do(task, model, format, is_optional=not out)
+                record = _align_entry(entry, model, format, target, keep=beside and not out)
             except FileError as error:
                 record = {"path": error.path, "status": "error", "error": str(error)}
             bar.update()
@@ -80,38 +79,49 @@ def _format_of(out: Path) -> str | None:
     return format
 
 
-def _plan(songs: Sequence[Path | Song], out: Path | None, suffix: str) -> list[_Task]:
-    """Finds the songs. With a `suffix`, each has a file; under `out`, subfolders are kept."""
-    roots, tasks = [song for song in songs if isinstance(song, Path) and song.is_dir()], []
-    for entry in discovery.find(discovery.with_lyrics(songs)):
-        if isinstance(entry, FileError) or not suffix:
-            tasks.append(_Task(entry))
-            continue
-        source = next(filter(audio.is_audio, entry.own_files), None)
-        if out and not source and any(_is_under(file, out) for file in entry.own_files):
-            continue  # An earlier run wrote it.
-        name = source.stem if source and not entry.span else Path(entry.id).name
-        name = storage.portable_name(entry.id) if entry.in_memory else name
-        folder = source.parent if source else Path()
-        if out:
-            root = next((root for root in roots if folder.is_relative_to(root)), folder)
-            folder = out / folder.relative_to(root)
-        tasks.append(_Task(entry, out if out and _format_of(out) else folder / (name + suffix)))
-    return tasks
+def _recording(entry: Song | FileError) -> Path | None:
+    return next(filter(audio.is_audio, entry.own_files), None) if isinstance(entry, Song) else None
 
 
-def _is_under(file: Path, folder: Path) -> bool:
-    return folder.is_dir() and file.resolve().is_relative_to(folder.resolve())
+def _is_output(entry: Song | FileError, out: Path) -> bool:
+    """Whether it is a file that an earlier run wrote into a folder that is now searched."""
+    if isinstance(entry, FileError) or _recording(entry):
+        return False
+    return any(file.resolve().is_relative_to(out.resolve()) for file in entry.own_files)
 
 
-def _do(task: _Task, aligner: Aligner, format: str | None, *, is_optional: bool) -> Record:
-    """If its file `is_optional`, a song that has times already, or a sheet, is left alone."""
-    if isinstance(entry := task.entry, FileError):
+def _targets(
+    entries: Sequence[Song | FileError], songs: Sequence[Path | Song], out: Path | None, suffix: str
+) -> Iterator[Path | None]:
+    """Each song's file: beside its recording, or under `out`, less the folders that all share."""
+
+    def parts(folder: Path) -> tuple[str, ...]:
+        return Path(os.path.abspath(folder)).parts[1:]
+
+    recordings = list(map(_recording, entries))
+    folders = [song for song in songs if isinstance(song, Path) and song.is_dir()]
+    folders += [recording.parent for recording in recordings if recording]
+    shared = len(os.path.commonprefix(list(map(parts, folders))))  # noqa: RUF071  (Of names.)
+    for entry, recording in zip(entries, recordings, strict=True):
+        if isinstance(entry, FileError):
+            yield None
+        elif recording:
+            folder = out.joinpath(*parts(recording.parent)[shared:]) if out else recording.parent
+            yield folder / ((Path(entry.id).name if entry.span else recording.stem) + suffix)
+        else:
+            yield Path(out or "", storage.portable_name(entry.id) + suffix)
+
+
+def _align_entry(
+    entry: Song | FileError, aligner: Aligner, format: str | None, target: Path | None, keep: bool
+) -> Record:
+    """With `keep`, a recording that has timed lyrics already, or a sheet, is left alone."""
+    if isinstance(entry, FileError):
         raise entry
     song = song_loader.load(entry, decode=False)[0]
-    record: Record = {"path": str(song.recording or song.path), "status": "ok", "reason": None}
+    record: Record = {"path": str(song.recording or song.path)}
     has_result = song.has_chords if format == "chordpro" else song.is_timed and song.has_words
-    if task.file and is_optional and has_result and song.audio is not None:
+    if keep and has_result and song.recording:
         reason = "it has a sheet" if format == "chordpro" else "its lyrics have times"
         return record | {"status": "kept", "reason": reason, "lines": [], "warnings": []}
     if song.unread and not song.has_words:
@@ -127,10 +137,10 @@ def _do(task: _Task, aligner: Aligner, format: str | None, *, is_optional: bool)
     if found.status != "ok" or not format:
         return record
     text = aligned_lyrics.lrc(song, found) if format == "lrc" else _chordpro(song, found)
-    if not task.file:
+    if not target:
         return record | {"text": text}
-    _create(task.file, text.encode(errors="replace"))
-    return record | {"file": str(task.file)}
+    _create(target, text.encode(errors="replace"))
+    return record | {"file": str(target)}
 
 
 def _as_written(entry: Song) -> Song:

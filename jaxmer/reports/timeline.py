@@ -157,11 +157,12 @@ def text(record: Record) -> str:
         *(f"Warning: {warning}" for warning in record["warnings"]),
     ]
     rows = list(map(_cells, record["timeline"]))
-    shown = [name for name in max(rows, key=len) if any(row.get(name) for row in rows)]
-    cells = [[row.get(name, "") for name in shown] for row in rows]
+    names = list(max(rows, key=len))
+    cells = [[row.get(name, "") for name in names] for row in rows]
     if "chords" in record["heard"]:
-        shown = ["Recognised chords" if name == "Chords" else name for name in shown]
-    return Table("\n".join(map(printable, heading)), shown, cells, len(shown)).text() + "\n"
+        names[names.index("Chords")] = "Recognised chords"
+    table = Table("\n".join(map(printable, heading)), names, cells, len(names))
+    return table.without_empty_columns().text() + "\n"
 
 
 class _Shape(NamedTuple):

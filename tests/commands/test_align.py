@@ -258,10 +258,10 @@ def test_no_file_is_replaced(folder, cli):
     ):
         status, _, err = cli("align", *arguments)
         assert (status, err.count("error: "), contents(".")) == (1, 1, before)
-    status, _, err = cli("align", "music/a.wav", "music/live/a.wav", "--out=both")
-    assert status == 1
-    assert "exists" in err
-    assert contents("both") == {"both/a.lrc": before["music/out/a.lrc"]}
+    assert cli("align", "music/a.wav", "music/live/a.wav", "--out=both")[0] == 0
+    assert contents("both") == {
+        f"both/{name}": before[f"music/out/{name}"] for name in ("a.lrc", "live/a.lrc")
+    }
 
 
 def scored(predictor):

@@ -60,8 +60,7 @@ class ChordValence(ChordModel):
         weights, target = self.affine(fold), self.dataset.target
         towards = dict(zip(harmony.NAMES, weights[:, 1] - weights[:, 0], strict=False))
         card = report.card("chord_valence.md", results, self.dataset.summary, weights=towards)
-        options = {"written_only": True, "valence": True}
-        members.save_chords(out, target, weights, self.context.about, card, **options)
+        members.save_chords(out, target, weights, self.context.about, card, valence=True)
 
 
 def sign_pool(context: Context) -> list[Learner]:
