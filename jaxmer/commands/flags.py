@@ -81,10 +81,6 @@ class Command:
         for name, flag in self.flags.items():
             if flag.required and not values[name].value:
                 raise JaxmerError(f"--{name} is required; see --help")
-        for name in getattr(values, "import", ()):
-            from jaxmer.experiments import own_models  # It imports the training code.
-
-            own_models.import_module(name)
         return self.run(values, paths or overrides) or 0
 
     def _help(self, config: str | None, overrides: Sequence[str]) -> str:

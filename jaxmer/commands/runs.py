@@ -15,7 +15,7 @@ from jaxmer import api, backend, settings
 from jaxmer.commands import console, flags
 from jaxmer.commands.flags import Flag, Values, command, switch
 from jaxmer.errors import JaxmerError
-from jaxmer.experiments import following, sweeps
+from jaxmer.experiments import following, own_models, sweeps
 from jaxmer.log import logger
 from jaxmer.training import devices, hosts
 from jaxmer.training.workdir import Workdir
@@ -109,6 +109,8 @@ def evaluate(values: Values, overrides: list[str]) -> None:
         if values.follow and values[name].value is not None:
             raise JaxmerError(f"give --follow or --{name}, not both")
     backend.cache_compiled_code()
+    for name in getattr(values, "import"):
+        own_models.import_module(name)
     workdir = Workdir(values.workdir)
     if values.follow:
         following.wait_for_start(workdir)
@@ -159,6 +161,8 @@ def export(values: Values, _: list[str]) -> None:
 
     Writes a run's model, with its card, into a folder that needs nothing else.
     """
+    for name in getattr(values, "import"):
+        own_models.import_module(name)
     api.export(values.workdir, values.out, stage=values.stage)
     print(f"Wrote {values.out}; its README.md describes the files.")
 

@@ -133,6 +133,10 @@ def _load(values: Values) -> Predictor:
         if values[name].value and not values.out:
             raise JaxmerError(f"--{name} needs --out, the folder to write into")
     flags.shard(values.shard)
+    for name in getattr(values, "import"):
+        from jaxmer.experiments import own_models  # It imports the training code.
+
+        own_models.import_module(name)
     backend.keep_freed_memory()
     backend.cache_compiled_code()
     return Predictor.load(values.model, transcription.choose(values.transcribe, values.whisper))

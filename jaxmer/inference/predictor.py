@@ -66,7 +66,7 @@ class Predictor:
         backend.warn_of_idle_gpu()
         if transcriber:  # It then spends no time on a language that the model will not score.
             transcriber = dataclasses.replace(transcriber, languages=loaded.languages)
-        is_large = loaded.folder == exports.SHIPPED / pools.SIZES["large"]
+        is_large = model == "large" and loaded.folder.is_relative_to(exports.SHIPPED)
         return cls(loaded, transcriber, aligns_by_default=is_large)
 
     def showing_chords(self, wanted: bool | None, songs: Iterable[Song | Path]) -> "Predictor":
