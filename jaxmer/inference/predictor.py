@@ -22,6 +22,7 @@ from jaxmer.log import logger
 from jaxmer.music.emotions import DIMENSIONS, QUADRANTS, mood_at
 from jaxmer.music.songs import Song
 from jaxmer.readers import files
+from jaxmer.readers.audio import workers
 
 if TYPE_CHECKING:
     from jaxmer.features.alignment import Aligner, Alignment
@@ -36,6 +37,7 @@ Reader = Callable[[Song], list[Song]]
 
 _Read = tuple[Song | FileError, list[Song] | FileError]
 _GROUP = 32  # Songs without audio that are scored together.
+_SPARE = 2  # Entries that may be read while an earlier, longer one is waited for.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -331,11 +333,11 @@ def _read_ahead(
 ) -> Iterator[_Read]:
     """Reads in order, one entry on each core. `entries` is consumed by the calling thread."""
     cores = backend.cores()
-    with concurrent.futures.ThreadPoolExecutor(cores) as readers:
+    with workers.pool(cores) as readers:
         pending: collections.deque[concurrent.futures.Future[_Read]] = collections.deque()
         for entry in entries:
             pending.append(readers.submit(read, entry))
-            if len(pending) > cores:
+            if len(pending) > cores + _SPARE:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

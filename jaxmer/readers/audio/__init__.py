@@ -17,7 +17,7 @@ from jaxmer.log import logger
 from jaxmer.music import samples
 from jaxmer.music.songs import Song
 from jaxmer.readers import files
-from jaxmer.readers.audio import decoding, tags
+from jaxmer.readers.audio import decoding, tags, workers
 
 SILENCE = 1e-4  # Audio whose peak is lower, -80 dB, is silent.
 _OPUS_RATES = (8_000, 12_000, 16_000, 24_000)
@@ -159,7 +159,7 @@ def mix_down(block: np.ndarray) -> np.ndarray:
     channels = block.shape[1]
     if channels == 1:
         return block
-    products, signs = block.T @ block, np.ones(channels, np.float32)
+    products, signs = np.vecdot(block.T[:, None], block.T), np.ones(channels, np.float32)
     if products.sum() < 0.5 * products.trace():  # For two, a correlation below -0.5.
         signs[products[products.diagonal().argmax()] < 0] = -1
     return (block @ (signs * signs[0] / channels))[:, None]
@@ -204,7 +204,7 @@ class Waveform:
     def __init__(self, source: Path | Song, span: tuple[float, float | None] | None = None) -> None:
         self._span = span
         self._source = open_sound(source) if isinstance(source, Path) else source
-        self._name = str(source) if isinstance(source, Path) else source.title or "a Song"
+        self.warnings: list[str] = []
         self.bit_rate = self._source.bit_rate if isinstance(self._source, Sound) else 0
         self._own_rate = self._source.rate or 0
         self._held_rate = min(self._own_rate, _HELD_RATE)
@@ -238,21 +238,38 @@ class Waveform:
         return bool(max(held.max(initial=0), -held.min(initial=0)) < SILENCE)
 
     def _decode(self, rate: int) -> np.ndarray:
-        return joined(resampled(self._mono(), self._own_rate, rate))
-
-    def _mono(self) -> Blocks:
-        self.warnings: list[str] = []
-        detail = f"the limit is {MAX_SECONDS // 60} minutes"
-        too_long = FileError(self._name, "recording too long", detail)
-        if isinstance(self._source, Song):
-            blocks: Blocks = map(mix_down, samples.blocks(self._source.audio, decoding.BLOCK))
-        elif not self._span and self._source.stated_seconds > MAX_SECONDS < self._source.seconds:
-            raise too_long
+        if isinstance(source := self._source, Song):
+            blocks = map(mix_down, samples.blocks(source.audio, decoding.BLOCK))
+            found, self.seconds = _whole(blocks, self._own_rate, rate, source.title or "a Song")
         else:
-            blocks = self._source.blocks(channels=1, warn=self.warnings.append, span=self._span)
-        length = 0
+            found, facts = workers.call(_decode_file, str(source.path), rate, self._span)
+            self.seconds, self.warnings = facts
+        return found
+
+
+def _decode_file(name: str, rate: int, span: tuple[float, float | None] | None) -> workers.Decoded:
+    """One channel of a file, with its seconds and warnings."""
+    sound, warnings = open_sound(Path(name)), list[str]()
+    if not span and sound.stated_seconds > MAX_SECONDS < sound.seconds:
+        raise _too_long(name)
+    blocks = sound.blocks(channels=1, warn=warnings.append, span=span)
+    found, seconds = _whole(blocks, sound.rate, rate, name)
+    return found, (seconds, warnings)
+
+
+def _whole(blocks: Blocks, before: int, after: int, name: str) -> tuple[np.ndarray, float]:
+    """Resamples and joins blocks of one channel. Also returns their seconds."""
+    length = 0
+
+    def counted() -> Blocks:
+        nonlocal length
         for block in blocks:
-            if (length := length + len(block)) > (MAX_SECONDS + 1) * self._own_rate:
-                raise too_long
+            if (length := length + len(block)) > (MAX_SECONDS + 1) * before:
+                raise _too_long(name)
             yield block
-        self.seconds = length / self._own_rate
+
+    return joined(resampled(counted(), before, after)), length / before
+
+
+def _too_long(name: str) -> FileError:
+    return FileError(name, "recording too long", f"the limit is {MAX_SECONDS // 60} minutes")
