@@ -18,6 +18,7 @@ from jaxtyping import Array, Float
 from jaxmer.models.rnn import Mask, Sequences
 
 Params = Mapping[str, Any]
+Heads = Float[Array, "batch time heads head_width"]
 AttentionBias = Float[Array, "batch #heads #time time"]
 
 _FARTHEST = 128
@@ -36,6 +37,14 @@ class Options:
     dropout: float = 0.1
     dtype: str = "float32"  # Of the dense layers' products.
     relative_buckets: int = 0  # MPNet's classes of distance.
+
+
+def attention(query: Heads, key: Heads, value: Heads, bias: AttentionBias) -> Heads:
+    """Scaled dot-product attention. The softmax's division is made last, on a smaller array."""
+    query, key, value = (x.swapaxes(1, 2) for x in (query, key, value))
+    scores = query / query.shape[-1] ** 0.5 @ key.mT + bias
+    weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(-1, keepdims=True)))
+    return (weights @ value / weights.sum(-1, keepdims=True)).swapaxes(1, 2)
 
 
 class Layer(nn.Module):
@@ -73,8 +82,7 @@ class Layer(nn.Module):
                 dense(name, options.width, x).reshape(*x.shape[:2], options.heads, -1)
                 for name in ("query", "key", "value")
             )
-            scores = jnp.einsum("bqhd,bkhd->bhqk", query, key) / query.shape[-1] ** 0.5
-            attended = jnp.einsum("bhqk,bkhd->bqhd", nn.softmax(scores + attention_bias), value)
+            attended = attention(query, key, value, attention_bias)
             return dense("attended", options.width, attended.reshape(x.shape))
 
         def feed_forward(x: Sequences) -> Sequences:
