@@ -16,6 +16,7 @@ import resource
 import tempfile
 from collections.abc import Iterator, Sequence
 
+import joblib
 import numpy as np
 from absl import app, flags
 
@@ -190,7 +191,7 @@ def speed() -> Table:
         np.array(emissions.window_starts(model.options.frames(len(samples)))) * model.options.hop
     )
     windows = torch.tensor(np.stack([samples[start : start + size] for start in starts]))
-    torch.set_num_threads(rounds.cores())
+    torch.set_num_threads(joblib.cpu_count())
     torch.set_float32_matmul_precision("high" if device == "cuda" else "highest")  # As JAX does.
     for name in sorted({"float32", dtype}):
         peer = (

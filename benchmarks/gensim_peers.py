@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import joblib
 from gensim.models import FastText, Word2Vec
 
-from benchmarks.rounds import Round, cores, held_out_loss, measured
+from benchmarks.rounds import Round, held_out_loss, measured
 
 _SAME = {"sg": 1, "window": 5, "min_count": 1, "sample": 0, "shrink_windows": False, "epochs": 1}
 
@@ -41,7 +42,7 @@ def _train(model: Word2Vec, source: dict[str, Any], share: float = 1.0) -> Word2
 
 def _passes(folder: Path, kind: Any, rate: float, **options: Any) -> Iterator[Round]:
     record, source = json.loads((folder / "lines.json").read_text()), _source(folder, False)
-    model = kind(workers=cores(), alpha=rate, min_alpha=rate, **_SAME, **options)
+    model = kind(workers=joblib.cpu_count(), alpha=rate, min_alpha=rate, **_SAME, **options)
     model.build_vocab(**source)
     while True:
         span, _ = measured(functools.partial(_train, model, source))
@@ -70,7 +71,9 @@ def skipgram_to_loss(folder: Path, from_file: bool = False) -> Iterator[Round]:
     record, source = json.loads((folder / "lines.json").read_text()), _source(folder, from_file)
 
     def run() -> Word2Vec:
-        model = Word2Vec(workers=cores(), vector_size=200, negative=1, alpha=0.12, **_SAME)
+        model = Word2Vec(
+            workers=joblib.cpu_count(), vector_size=200, negative=1, alpha=0.12, **_SAME
+        )
         model.build_vocab(**source)
         return _train(model, source, share=0.6)
 

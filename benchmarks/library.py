@@ -16,9 +16,10 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+import joblib
 from absl import app, flags
 
-from benchmarks.rounds import Time, cores, measured, run_python
+from benchmarks.rounds import Time, measured, run_python
 from jaxmer.datasets import corpora
 from jaxmer.readers import audio
 from jaxmer.reports.tables import Table
@@ -34,7 +35,7 @@ def _ffmpeg(jobs: Iterable[Sequence[object]]) -> None:
     def run(arguments: Sequence[object]) -> None:
         subprocess.run(["ffmpeg", "-nostdin", "-v", "error", *map(str, arguments)], check=True)
 
-    with concurrent.futures.ThreadPoolExecutor(cores()) as pool:
+    with concurrent.futures.ThreadPoolExecutor(joblib.cpu_count()) as pool:
         list(pool.map(run, jobs))
 
 
@@ -57,7 +58,7 @@ def write_mp3s(folder: Path, songs: int) -> list[Path]:
 def measure(folder: Path, songs: int) -> Table:
     paths = write_mp3s(folder / "music", songs)
     sound = sum(audio.open_sound(path).stated_seconds for path in paths)
-    lists = [folder / f"{core}.txt" for core in range(min(cores(), songs))]
+    lists = [folder / f"{core}.txt" for core in range(min(joblib.cpu_count(), songs))]
     for core, file in enumerate(lists):
         file.write_text("".join(f"file music/{x.name}\n" for x in paths[core :: len(lists)]))
 
@@ -79,7 +80,7 @@ def measure(folder: Path, songs: int) -> Table:
         [name, f"{wall:.1f}", f"{cpu:.1f}", f"{sound / wall:,.0f}", f"{wall / ours.wall:.0%}"]
         for name, (wall, cpu) in times.items()
     ]
-    title = f"{songs} MP3s, {sound / 60:.0f} minutes, {cores()} cores; {ours.megabytes:.0f} MB"
+    title = f"{songs} MP3s, {sound / 60:.0f} minutes, {len(lists)} cores; {ours.megabytes:.0f} MB"
     return Table(title, ["Work", "Seconds", "CPU seconds", "Times real time", "Our share"], rows)
 
 

@@ -60,11 +60,6 @@ def timed(work: Callable[[], _T]) -> tuple[float, _T]:
     return span.ended.since(span.began).wall, result
 
 
-def cores() -> int:
-    """The number of cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def held_out_loss(probe: list, centres: np.ndarray, contexts: np.ndarray, noise: float) -> float:
     """The paper's loss, with 64 negatives, of vectors that were trained against `noise` of them.
 

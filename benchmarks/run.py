@@ -22,10 +22,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import joblib
 import numpy as np
 from absl import app, flags
 
-from benchmarks.rounds import Round, Span, Time, cores, measured
+from benchmarks.rounds import Round, Span, Time, measured
 
 _ROUNDS = flags.DEFINE_integer("rounds", 5, "Timed rounds of each side.", lower_bound=1)
 _CORES = flags.DEFINE_integer("cores", None, "Use only this many cores.", lower_bound=1)
@@ -234,7 +235,7 @@ def _table(comparisons: Mapping[str, Comparison]) -> str:
                 ]
             )
     header = ["Work", "Side", "Our ratio", "A second", "From cold, s", "Loss", "Peak MB"]
-    title = f"By {_CLOCK.value} time, on {cores()} of {os.cpu_count()} cores"
+    title = f"By {_CLOCK.value} time, on {joblib.cpu_count()} of {os.cpu_count()} cores"
     return Table(title, [*header, "GFLOPS", "Reading"], rows, names=2).text()
 
 
@@ -253,7 +254,7 @@ def main(argv: list[str]) -> int:
         raise app.UsageError(f"unknown benchmark {min(unknown)}; known: {', '.join(known)}")
     if _CORES.value:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-_CORES.value :])
-    os.environ.update(_ENVIRONMENT | {"TORCHINDUCTOR_COMPILE_THREADS": str(cores())})
+    os.environ.update(_ENVIRONMENT | {"TORCHINDUCTOR_COMPILE_THREADS": str(joblib.cpu_count())})
     with _process() as pool:
         on_gpu = pool.submit(_on_gpu).result()
     os.environ.update({} if on_gpu else _ON_CPU)

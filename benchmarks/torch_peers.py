@@ -11,18 +11,19 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import joblib
 import numpy as np
 import safetensors.torch
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from benchmarks.rounds import Round, cores, measured
+from benchmarks.rounds import Round, measured
 
 Tensors = dict[str, Tensor]
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 _POOLS = ((2, 4), (3, 4), (2, 5), (2, 4), (4, 4))
-torch.set_num_threads(cores())
+torch.set_num_threads(joblib.cpu_count())
 torch.backends.cudnn.benchmark = True
 torch.set_float32_matmul_precision("high" if DEVICE == "cuda" else "highest")  # As we train.
 

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import jax
+import joblib
 import numpy as np
 import threadpoolctl
 
@@ -22,6 +23,7 @@ from jaxmer.log import warn_once
 
 # The driver's files: on Linux, in a container, and under WSL.
 _NVIDIA_FILES = ("/dev/nvidia0", "/dev/nvidiactl", "/usr/lib/wsl/lib/nvidia-smi")
+_MOST_READERS = 12  # Reading takes 5 to 13 times as long as a GPU's step, or as storing a song.
 _DETERMINISTIC = "--xla_gpu_deterministic_ops"
 _CACHE_FAULT = re.compile(r"Error (reading|writing) persistent compilation cache entry for '(.*?)'")
 
@@ -50,9 +52,9 @@ def product_dtype() -> str:
     )
 
 
-def cores() -> int:
-    """The cores that this process may use, which under Slurm are fewer than the machine's."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def readers() -> int:
+    """How many threads should read audio: one for each core that Slurm or a container allows."""
+    return min(int(joblib.cpu_count()), _MOST_READERS)
 
 
 def one_blas_thread() -> contextlib.AbstractContextManager[Any]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from jaxmer import backend, storage
 from jaxmer.errors import FileError
-from jaxmer.features import caches, hub, wav2vec2_checkpoints
+from jaxmer.features import caches, hub, wav2vec2_checkpoints, weight_files
 from jaxmer.models import wav2vec2
 from jaxmer.readers import audio
 
@@ -60,13 +60,7 @@ class AcousticModel:
     @functools.cached_property
     def params(self) -> Any:
         params = wav2vec2_checkpoints.read_weights(self.folder, self.options)
-        dtype = self.options.transformer.dtype
-        for name in params:  # A layer at a time, so that the weights are never held twice.
-            params[name] = {  # The transformer's kernels are rounded once, and not in each call.
-                key: jax.device_put(array.astype(dtype) if key.endswith("_kernel") else array)
-                for key, array in params[name].items()
-            }
-        return params
+        return weight_files.move_to_device(params, self.options.transformer.dtype)
 
     def emissions(self, samples: np.ndarray, progress: Progress | None = None) -> np.ndarray:
         """Returns log-probabilities, `[frames, tokens]`, of one channel at `wav2vec2.RATE`.

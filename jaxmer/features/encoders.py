@@ -137,15 +137,8 @@ class TextEncoder:
     @functools.cached_property
     def weights(self) -> dict[str, Any]:
         """`params` and `table` on the device, with the kernels in `dtype`."""
-        params, table = self.read_weights()
-        leaves, tree = jax.tree.flatten_with_path({"params": params, "table": table})
-        del params, table
-        moved = []
-        while leaves:  # One at a time, so that the weights are never held twice.
-            path, array = leaves.pop(0)
-            dtype = self.dtype if "kernel" in jax.tree_util.keystr(path) else array.dtype
-            moved.append(jax.device_put(array.astype(dtype, copy=False)).block_until_ready())
-        return dict(jax.tree.unflatten(tree, moved))
+        weights = dict(zip(("params", "table"), self.read_weights(), strict=True))
+        return weight_files.move_to_device(weights, self.dtype)
 
     def tokenize(self, texts: Sequence[str]) -> list[np.ndarray]:
         """Returns each text's token ids: its windows end to end, each between special tokens."""

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import flax.traverse_util
+import jax
 import numpy as np
 import safetensors.numpy
 
@@ -47,6 +48,21 @@ def read_weights(folder: Path) -> dict[str, Any]:
     except (OSError, safetensors.SafetensorError) as error:
         raise FileError(folder / WEIGHTS, "missing or damaged") from error
     return dequantise(stored)
+
+
+def move_to_device(tree: dict[str, Any], dtype: str) -> dict[str, Any]:
+    """Replaces each array of a tree by its copy on the device, and returns the tree.
+
+    They move one at a time, so that the weights are never held twice. The kernels of `bert.Layer`
+    are rounded to `dtype` here, and not in each call.
+    """
+    for name, value in tree.items():
+        if isinstance(value, dict):
+            move_to_device(value, dtype)
+        else:
+            rounded = value.astype(dtype, copy=False) if name.endswith("_kernel") else value
+            tree[name] = jax.device_put(rounded).block_until_ready()
+    return tree
 
 
 def dequantise(tree: Mapping[str, Any]) -> dict[str, Any]:

@@ -332,7 +332,7 @@ def _read_ahead(
     entries: Iterable[Song | FileError], read: Callable[[Song | FileError], _Read]
 ) -> Iterator[_Read]:
     """Reads in order, one entry on each core. `entries` is consumed by the calling thread."""
-    cores = backend.cores()
+    cores = backend.readers()
     with workers.pool(cores) as readers:
         pending: collections.deque[concurrent.futures.Future[_Read]] = collections.deque()
         for entry in entries:

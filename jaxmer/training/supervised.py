@@ -15,7 +15,7 @@ import optax
 from jax.sharding import Mesh
 from jaxtyping import Array
 
-from jaxmer.backend import cores, full_precision
+from jaxmer.backend import full_precision, readers
 from jaxmer.errors import JaxmerError
 from jaxmer.features.batches import Arrays, Feed, LazyRows, Sweep
 from jaxmer.migrations import workdirs as migrations
@@ -28,8 +28,6 @@ Variables = dict[str, Any]
 State = dict[str, Any]
 """`live` has the variables and the optimiser's state, `best` the variables that scored best on
 validation, and `progress` the counts of early stopping."""
-
-_MOST_READERS = 12  # A batch of audio takes 5 to 13 times as long to read as a GPU's step on it.
 
 
 def _look_up(variables: Variables, batch: Mapping[str, Array]) -> tuple[Variables, Arrays]:
@@ -174,7 +172,7 @@ class Trainer:
         everywhere = devices.everywhere(self._mesh)
         self._step = jax.jit(self._update, donate_argnums=0, out_shardings=everywhere)
         self._statistics = jax.jit(self._batch_statistics, out_shardings=everywhere)
-        self._readers = 1 if jax.default_backend() == "cpu" else min(cores(), _MOST_READERS)
+        self._readers = 1 if jax.default_backend() == "cpu" else readers()
         self._reader = concurrent.futures.ThreadPoolExecutor(self._readers)
         self._ahead: dict[int, concurrent.futures.Future[dict[str, Array]]] = {}
 
