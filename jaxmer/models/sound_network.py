@@ -33,6 +33,7 @@ Variables = Mapping[str, Any]
 AnyArray = TypeVar("AnyArray", np.ndarray, jax.Array)
 _DFT, _HOP = 4_096, 1_024
 _BINS = 700  # Of the spectrum, up to 2.7 kHz.
+_AROUND = 19  # The bins, centred on a peak, whose mean it must pass.
 _CLASSES = 36  # Pitch classes, three a semitone, so that the tuning does not matter.
 _PITCHES = np.arange(3 * 40, 3 * 100) / 3  # MIDI numbers.
 _CHORDS = (
@@ -148,8 +149,9 @@ def _unit(x: Array) -> Array:
 def chroma(audio: Float[Array, "batch samples"]) -> Float[Array, "batch frames 36"]:
     """The strength of each pitch class from C, in the spectrum's peaks above their surroundings."""
     spectrum = jnp.abs(spectral.stft(audio, _DFT, _HOP, window=np.hanning(_DFT))[..., :_BINS])
-    bins = jnp.arange(_BINS)
-    peaks = jnp.maximum(spectrum - spectrum @ (jnp.abs(bins[:, None] - bins) <= 9) / 19, 0)
+    padded = jnp.pad(spectrum, ((0, 0), (0, 0), (_AROUND // 2, _AROUND // 2)))
+    mean = sum(padded[..., n : n + _BINS] for n in range(_AROUND)) / _AROUND
+    peaks = jnp.maximum(spectrum - mean, 0)
 
     pitches = peaks @ spectral.pitch_filters(musicnn.RATE, _DFT, _BINS, _PITCHES)
     pitches = jnp.sqrt(pitches / (jnp.linalg.norm(pitches, axis=2, keepdims=True) + 1e-3) + 1e-9)
