@@ -80,6 +80,12 @@ class Summary:
             said = f"{self.groups:,} singers; songs: {', '.join(sizes)}"
         return printable(f"Data: {self.name}; {said}.{skipped_sentence(self.skipped)}")
 
+    @property
+    def about(self) -> dict[str, Any]:
+        """What every export's model.json says of the data that it learned from."""
+        terms = {"demonstration": self.demonstration, "research_only": self.research_only}
+        return {"data": self.name, **terms} | ({"scale": self.scale} if self.scale else {})
+
     def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
 

@@ -47,15 +47,6 @@ class Run(Generic[D]):
     workdir: Workdir
     data: D
 
-    def about(self) -> dict[str, Any]:
-        """What every export's model.json says of the data that it learned from."""
-        summary = self.data.summary
-        return {
-            "data": summary.name,
-            "demonstration": summary.demonstration,
-            "research_only": summary.research_only,
-        } | ({"scale": summary.scale} if summary.scale else {})
-
 
 @dataclasses.dataclass(frozen=True)
 class Request:
@@ -161,7 +152,7 @@ def evaluate(
         corpora.credits(sources, used | workdir.used()),
     )
     results = dataclasses.replace(results, provenance=made_with)
-    return write(
+    return _write(
         results, results.title or job.title, run.config, workdir.results(stage, step, other)
     )
 
@@ -179,7 +170,7 @@ def export(workdir: Workdir, out: storage.Place, stage: str | None = None) -> No
         )
 
 
-def write(results: Results, title: str, config: ConfigDict, out: storage.Place) -> dict[str, Any]:
+def _write(results: Results, title: str, config: ConfigDict, out: storage.Place) -> dict[str, Any]:
     """Writes the predictions, metrics.json and report.html into `out`. Returns the metrics."""
     metrics = rendering.metrics(results, config.experiment)
     if changed := _keep_earlier_scores(metrics, out):

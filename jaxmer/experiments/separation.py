@@ -6,22 +6,26 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.signal
+import tqdm
 from jaxtyping import Array
 from ml_collections import ConfigDict
 
 from jaxmer import storage
-from jaxmer.datasets import remixes, stem_data
+from jaxmer.datasets import crops, remixes, stem_data
 from jaxmer.datasets.audio_store import AudioStore
 from jaxmer.datasets.dataset import Dataset
 from jaxmer.datasets.stem_data import FORM
 from jaxmer.datasets.summary import Summary
 from jaxmer.errors import JaxmerError
-from jaxmer.experiments import folds, runner, separation_scores
+from jaxmer.experiments import folds, runner
 from jaxmer.experiments.learners.networks import trainer_stage
 from jaxmer.features.batches import Arrays
 from jaxmer.inference import separators
-from jaxmer.metrics import scores
+from jaxmer.inference.separators import Separator
+from jaxmer.metrics import scores, separation
 from jaxmer.models import cpu, wave_u_net
+from jaxmer.readers import audio
 from jaxmer.reports import separation as separation_report
 from jaxmer.reports.results import Results
 from jaxmer.training import optimisers, supervised
@@ -51,6 +55,8 @@ _LIMITS = {
         (1, 10**9),
     ),
 }
+_TAPS = 1_024
+_FIT_SAMPLES = 1 << 18  # From the middle of each song.
 
 
 class Stems(NamedTuple):
@@ -79,7 +85,7 @@ def _check(config: ConfigDict) -> None:
 
 def _load(config: ConfigDict, _workdir: Workdir, stored: runner.Record | None) -> Stems:
     songs = stem_data.load(config.data, stored)
-    gains = separation_scores.fit_filter(songs.forms[FORM], songs.rows("train"))
+    gains = _fit_filter(songs.forms[FORM], songs.rows("train"))
     return Stems(songs, gains)
 
 
@@ -114,9 +120,7 @@ def _stage(run: Run, name: str, batch_size: int, learning_rate: float) -> Stage:
     held_out = remixes.validation_windows(
         songs.forms[FORM], songs.rows("validation"), *shape, options.validation_windows
     )
-    filter_gain = functools.cache(
-        lambda: separation_scores.filter_gain(held_out, train.margin, run.data.gains)
-    )
+    baseline = functools.cache(lambda: filter_gain(held_out, train.margin, run.data.gains))
 
     def start(key: Array) -> supervised.Variables:
         if name == STAGES[0]:
@@ -126,7 +130,7 @@ def _stage(run: Run, name: str, batch_size: int, learning_rate: float) -> Stage:
     def measure(errors: Arrays, _examples: np.ndarray) -> dict[str, float]:
         loss = float(errors[options.loss].mean())
         gain = 10 * math.log10((errors["unseparated"].sum() + 1e-12) / errors["squared"].sum())
-        return {"score": -loss, "loss": loss, "gain_db": gain, "filter_gain_db": filter_gain()}
+        return {"score": -loss, "loss": loss, "gain_db": gain, "filter_gain_db": baseline()}
 
     every = min(options.validate_every, options.steps)
     rate = ConfigDict(options.to_dict() | {"learning_rate": learning_rate})
@@ -147,20 +151,76 @@ def _stage(run: Run, name: str, batch_size: int, learning_rate: float) -> Stage:
     )
 
 
-def _best(
-    run: Run, request: runner.Request
-) -> tuple[separators.Separator, dict[str, Any], dict[str, float]]:
+def _fit_filter(stems: AudioStore, songs: np.ndarray) -> np.ndarray:
+    """The baseline, a fixed Wiener filter: the voice's share of the power at each frequency."""
+    power = np.zeros((_TAPS // 2 + 1, 2))
+    for song in songs:
+        middle = stems.padded(song, (stems.lengths[song] - _FIT_SAMPLES) // 2, _FIT_SAMPLES)
+        both = middle.reshape(len(middle), 2, -1).mean(2)
+        power += scipy.signal.welch(both, nperseg=_TAPS, noverlap=0, axis=0)[1]
+    return np.asarray(power[:, 0] / (power.sum(1) + 1e-30))
+
+
+def _filtered(mixture: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    taps = np.roll(np.fft.irfft(gains), _TAPS // 2)[1:, None]
+    return np.asarray(scipy.signal.oaconvolve(mixture, taps, "same", axes=0))
+
+
+def filter_gain(windows: crops.Windows, margin: int, gains: np.ndarray) -> float:
+    """By how many dB the filter lowers the voice's squared error, in what a separator predicts."""
+    before = after = 1e-12
+    middle = slice(margin, windows.length - margin)
+    for batch in windows:
+        for stems in batch["stems"][batch["real"]]:
+            voice, rest = np.hsplit(stems, 2)
+            before += np.mean(rest[middle] ** 2)
+            after += np.mean((_filtered(voice + rest, gains) - voice)[middle] ** 2)
+    return 10 * math.log10(before / after)
+
+
+def _segments(stems: AudioStore, song: int, separator: Separator) -> Iterator[np.ndarray]:
+    """The true voice and accompaniment, and the voice that was found: `[3, samples, channels]`."""
+    rate, length = separator.architecture.rate, stems.lengths[song]
+    size = math.ceil(length / math.ceil(length / (separation.SEGMENT_SECONDS * rate)))
+    blocks = functools.partial(stems.stream, song)
+    found = separator.separate((np.add(*np.hsplit(block, 2)) for block in blocks()), rate)
+    voices = audio.windows((voice for voice, _ in found), size)
+    for truth, voice in zip(audio.windows(blocks(), size), voices, strict=True):
+        yield np.stack([*np.hsplit(truth, 2), voice])
+
+
+def _score(
+    data: Dataset, separator: Separator, gains: np.ndarray
+) -> tuple[separation.SegmentScores, dict[str, np.ndarray]]:
+    """Returns each segment's SDRs, and the sounds of the first. `gains` are `_fit_filter`'s."""
+    rows, example = [], dict[str, np.ndarray]()
+    for song in tqdm.tqdm(data.rows("test"), "Scoring", leave=False, disable=None):
+        for voice, rest, found in _segments(data.forms[FORM], song, separator):
+            if min(np.abs(stem.mean(1)).max() for stem in (voice, rest)) < audio.SILENCE:
+                continue  # BSS Eval is not defined for a silent source.
+            mixture, track = voice + rest, data.examples[song]
+            voices = _filtered(mixture, gains), found
+            estimates = [(mixture, mixture), *((each, mixture - each) for each in voices)]
+            sdrs = [list(map(separation.sdr, (voice, rest), pair)) for pair in estimates]
+            rows.append((track.id, track.artist, len(voice) / separator.architecture.rate, sdrs))
+            example = example or {"Mixture": mixture, "Separated voice": found, "True voice": voice}
+    if not rows:
+        raise JaxmerError("no test song has both voice and accompaniment to score")
+    return separation.SegmentScores(*map(np.array, zip(*rows, strict=True))), example
+
+
+def _best(run: Run, request: runner.Request) -> tuple[Separator, dict[str, Any], dict[str, float]]:
     """The weights that did best on validation, each stage's history, and each row's gain there."""
     names = run.workdir.trained(STAGES, request.stage)
     stages = {name: run.workdir.best(name, request.step) for name in names}
     best = stages[scores.ranked({name: stage.best_score for name, stage in stages.items()})[0]]
     singers = run.data.songs.column("artist")[run.data.songs.folds[0] != "test"]
-    about = run.about() | {"singers_heard": sorted(set(singers.tolist()))}
+    about = run.data.summary.about | {"singers_heard": sorted(set(singers.tolist()))}
     params = best.variables["params"]["separator"]
     logged = {"filter": "filter_gain_db", "model": "gain_db"}
     gains = {row: folds.validation_score(best, key) for row, key in logged.items()}
     return (
-        separators.Separator(_architecture(run.config), params, about),
+        Separator(_architecture(run.config), params, about),
         {name: stage.summary() for name, stage in stages.items()},
         {"mixture": 0.0} | {row: gain for row, gain in gains.items() if gain is not None},
     )
@@ -170,7 +230,7 @@ def _evaluate(run: Run, request: runner.Request) -> Results:
     (separator, stages, validation), songs = _best(run, request), run.data.songs
     if request.other is not None:
         songs = stem_data.load(request.other, split=False).with_leaks_from(songs)
-    scored, example = separation_scores.score(songs, separator, run.data.gains)
+    scored, example = _score(songs, separator, run.data.gains)
     out = run.workdir.results(request.stage, request.step, request.other)
     with storage.replacing(out / "pieces.csv") as file:
         print(separation_report.segment_table(scored).csv(), file=file)

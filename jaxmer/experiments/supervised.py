@@ -252,9 +252,7 @@ def _predictions(
         return _predictions(learner.for_songs, whole, levels.unit, songs)
     tested, outputs = levels.dataset, folds.spread(levels.dataset, np.zeros(0), None)
     named = np.empty(len(outputs), object)
-    for fold, test in reversed(
-        list(tests.items())
-    ):  # Of those that share a given split, the first.
+    for fold, test in reversed([*tests.items()]):  # Of those that share a given split, the first.
         found = learner.predict_for_all(fold, tested, test)[test]
         outputs[test] = folds.filled(learner.context.dataset, fold, found)
         named[test] = learner.tested_in(fold, tested, test)

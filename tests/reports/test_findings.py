@@ -11,7 +11,8 @@ import jaxmer
 from jaxmer.datasets import corpora, remixes
 from jaxmer.datasets.audio_store import AudioStore
 from jaxmer.datasets.dataset import Dataset
-from jaxmer.experiments import other_data, separation_scores
+from jaxmer.experiments import other_data
+from jaxmer.experiments.separation import filter_gain
 from jaxmer.metrics.predictions import Predictions, Target
 from jaxmer.reports import findings
 from jaxmer.reports.results import Results, Row, Scoreboard
@@ -88,7 +89,7 @@ def test_the_fixed_filter_gets_a_validation_gain():
     noises = AudioStore.of([np.random.default_rng(0).normal(size=(40_000, 2)).astype(np.float32)])
     windows = remixes.validation_windows(noises, np.array([0]), 12_000, 1_000, 3, 4)
     # Half of two equal noises has half the error of their sum.
-    found = separation_scores.filter_gain(windows, 1_000, np.full(513, 0.5))
+    found = filter_gain(windows, 1_000, np.full(513, 0.5))
     assert found == pytest.approx(10 * np.log10(2), abs=0.1)
 
 

@@ -85,9 +85,9 @@ class Context:
 
     @property
     def about(self) -> dict[str, Any]:
-        """What every export's model.json says of the data that it learned from."""
-        about = runner.Run(self.config, self.workdir, self.whole).about()
-        return about | ({"research_only": True} if self.record.get("teacher_research_only") else {})
+        """`Summary.about`, with the terms of any teacher."""
+        inherited = {"research_only": True} if self.record.get("teacher_research_only") else {}
+        return self.summary.about | inherited
 
 
 class Learner(abc.ABC):
