@@ -8,6 +8,7 @@
     jaxmer --config=configs/fusion.py:mirex_like,paper,five_folds
         The same with the paper's BiLSTM and CNN, which have 39.5. It is meant for a GPU.
 
+Its other settings, and the presets of the audio model, are those of configs/audio.py.
 docs/fusion.md lists the presets, and docs/results/fusion.md has the scores.
 """
 
@@ -22,51 +23,25 @@ _OF_AUDIO = (*_CNNS, "musicnn", "finetune", "bfloat16", "pod")
 
 
 def get_config(presets: str = "") -> ConfigDict:
-    config = ConfigDict()
-    config.experiment = "fusion"  # The job that this config runs.
-    config.seed = 0  # The seed of the weights, batches and any dropout, but not of the split.
-    config.cpu_threads = 0  # The threads that JAX may use on a CPU. 0 uses all.
-    # The rows of the scoreboard, as `jaxmer.experiments.learners` names them, separated by commas.
+    chosen = settings.split_names(presets)
+    if "mirex_like" in chosen and not set(chosen) & set(_CNNS):
+        chosen += ["musicnn", "passages"]
+    shared = ",".join(name for name in chosen if name in _OF_AUDIO)
+    config = settings.load_config(f"{Path(__file__).with_name('audio.py')}:{shared}").unlock()
+    del config.kernel, config.data.drop, config.data.accompaniment
+    config.experiment = "fusion"
     config.learners = "constant,tfidf,fusion"
-    # What is scored: "clips", with "song" before or after it to pool the clips of each song.
-    config.levels = "clips"
-    config.refit = False  # Whether to train once more, with the test part too, and export that.
 
-    config.data = data = ConfigDict()
-    data.corpus = ""  # The public corpora to read, separated by commas. Presets set this.
-    data.path = ""  # Your own manifests, or folders of class folders, separated by commas.
-    data.labels = ""  # A table that labels the files of that folder.
-    # Features made elsewhere, separated by commas: .npz files by song id, or registered functions.
-    data.features = ""
+    # Your own manifests, or folders of class folders, separated by commas.
+    config.data.path = ""
     # What to learn: "emotion" (one class), "regression" or "regression_over_time".
-    data.target = "emotion"
+    config.data.target = "emotion"
     # The inputs that get a model. Any data.features always do, and "features" asks for no other.
-    data.modalities = "chords,lyrics,audio"
-    data.complete = False  # Whether to leave out the songs that lack one of those inputs.
-    data.forms = "mixture"  # The forms of the audio that get a model: "mixture", "vocals" or both.
-    data.separator = ""  # An export of configs/separation.py, in place of the one that ships.
-    data.stems = ""  # A folder of another separator's <name>/vocals.wav, in place of separating.
-    data.classes = ""  # The labels that may occur, separated by commas. By default any may.
-    # The label column, if its name is unusual; or columns of ratings or of soft labels, separated
-    # by commas. A regression's are by default valence and arousal.
-    data.label_column = ""
-    # The ends of your tables' ratings, as "1:9", or by table as "a=1:9,b=-1:1". By default, their
-    # extremes.
-    data.scale = ""
-    # Whether to train also without each corpus in turn, and within it alone, and score each there.
-    data.cross_corpus = False
-    # Lines of synced lyrics, and ratings over time, are cut into clips about this long.
-    data.segment_seconds = 30.0
-    data.align = False  # Whether to time plain lyrics by aligning them with their recordings.
-    # The wav2vec 2.0 CTC model that aligns: its name on the Hugging Face Hub, or its folder.
-    data.aligner = "facebook/wav2vec2-base-960h"
-    data.lag_seconds = 2.5  # A rating over time belongs to the sound this many seconds before it.
-    data.whisper = ""  # A Whisper model that transcribes recordings which have no lyrics.
-    # "given" keeps the data's own split if it has one. "grouped" splits by artist and song. A
-    # corpus's other official splits go by name, as "split-1" or "40_30_30".
-    data.split = "given"
-    data.folds = 1  # How many of five splits by artist to run. Five test every clip once.
-    data.split_seed = 0  # The seed of the split.
+    config.data.modalities = "chords,lyrics,audio"
+    config.data.complete = False  # Whether to leave out the songs that lack one of those inputs.
+    # The forms of the audio that get a model: "mixture", "vocals" or both.
+    config.data.forms = "mixture"
+    config.data.whisper = ""  # A Whisper model that transcribes recordings which have no lyrics.
 
     config.lyrics = lyrics = ConfigDict()
     # The model of lyrics: the paper's "bilstm", or "passages" for a frozen sentence encoder.
@@ -79,14 +54,6 @@ def get_config(presets: str = "") -> ConfigDict:
     # The sentence encoder: its name on the Hugging Face Hub, or its folder.
     lyrics.encoder = "sentence-transformers/all-mpnet-base-v2"
     lyrics.dtype = "float32"  # The type that the encoder computes in: "float32" or "bfloat16".
-
-    # The audio model and its training, with their presets, are those of configs/audio.py.
-    chosen = settings.split_names(presets)
-    if "mirex_like" in chosen and not set(chosen) & set(_CNNS):
-        chosen += ["musicnn", "passages"]
-    shared = ",".join(name for name in chosen if name in _OF_AUDIO)
-    audio = settings.load_config(f"{Path(__file__).with_name('audio.py')}:{shared}")
-    config.model, config.train = audio.model, audio.train
 
     return settings.apply_presets(config, ",".join(chosen), _PRESETS)
 

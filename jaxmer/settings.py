@@ -186,6 +186,13 @@ def split_names(names: str) -> list[str]:
     return list(dict.fromkeys(filter(None, map(str.strip, names.split(",")))))
 
 
+def chosen_names(key: str, names: str, known: Collection[str]) -> list[str]:
+    """`split_names` of the setting `key`, which must list one or more of those that are `known`."""
+    if not (chosen := split_names(names)) or not set(chosen) <= set(known):
+        raise JaxmerError(f"--config.{key} must list some of {', '.join(known)}, not {names!r}")
+    return chosen
+
+
 @dataclasses.dataclass(frozen=True)
 class Preset:
     """Named changes to a config, as in `configs/lyrics.py:moody4q,bilstm`.
@@ -300,14 +307,12 @@ def describe(name: str, flags: Sequence[str] = ()) -> dict[str, tuple[Any, str]]
     config = load_config(name, flags=flags)
     values = flatten(config)
     meanings: dict[str, str] = {}
-    for path in (CONFIGS / f"{config.get('experiment')}.py", _locate(name)[0]):
+    bases = ("audio", "fusion") if (job := config.get("experiment")) == "fusion" else (job,)
+    for path in (*(CONFIGS / f"{base}.py" for base in bases), _locate(name)[0]):
         if path.is_file():
             meanings |= {
                 key: text or meanings.get(key, "") for key, text in _comments(path).items()
             }
-    if config.get("experiment") == "fusion":  # It takes two sections from the audio job.
-        for key, text in _comments(CONFIGS / "audio.py").items():
-            meanings.setdefault(key, text)
     order = dict.fromkeys([*(key for key in meanings if key in values), *values])
     return {key: (values[key], meanings.get(key, "")) for key in order}
 
