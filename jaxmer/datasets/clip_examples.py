@@ -150,11 +150,9 @@ class ClipExamples(Examples):
             is_last = clip.end == self._sounds.seconds[each.number]
             at_any_rate.append([key, start, None if is_last else end, label])
         digest = f"{len(content)}, {storage.digest([content, found.folds.tolist(), found.keys])}"
-        about = dataclasses.replace(found.summary, examples_fingerprint=storage.digest(at_any_rate))
+        found = found.with_summary(examples_fingerprint=storage.digest(at_any_rate))
         step = _frame_seconds(list(dict.fromkeys(owners)))
-        return dataclasses.replace(
-            found, summary=about, frame_seconds=step, fingerprints={"clips": digest}
-        )
+        return dataclasses.replace(found, frame_seconds=step, fingerprints={"clips": digest})
 
     def restore(self, found: Dataset, songs: LabelledSongs) -> Dataset:
         by_name = {each.name: each for each in songs}

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -39,11 +39,16 @@ class Example:
     corpus: str = ""
 
 
+def to_nullable(values: np.ndarray) -> list[Any]:
+    """An array as JSON's nested lists, with None for NaN."""
+    return np.where(np.isnan(values), None, values).tolist()  # type: ignore[call-overload]
+
+
 def to_plain(target: Target, labels: np.ndarray) -> list[Any]:
     """Each example's label as a JSON value: its class's name, or lists. What is unknown is None."""
     if target.kind == "classes":
         return [target.names[label] if label >= 0 else None for label in labels]
-    return np.where(np.isnan(labels), None, labels).tolist()  # type: ignore[call-overload]
+    return to_nullable(labels)
 
 
 def from_plain(target: Target, plain: Sequence[Any]) -> np.ndarray:
@@ -155,12 +160,11 @@ class Dataset:
         rows = np.flatnonzero(is_labelled(target, labels))
         own = [self.examples[row] for row in rows.tolist()]
         counted = measure(own, target, labels[rows], self.folds[:, rows])
-        summary = dataclasses.replace(self.summary, name=name.replace("+", ","), **counted)
+        counted["name"] = name.replace("+", ",")
         return dataclasses.replace(
-            self.only(is_labelled(target, labels)),
+            self.only(is_labelled(target, labels)).with_summary(**counted),
             target=target,
             labels=labels,
-            summary=summary,
             frame_seconds=self.frame_seconds if target.kind == "frame_regression" else 0.0,
             several_heads={},
             shares={"": self.shares[name]} if name in self.shares else {},
@@ -178,7 +182,7 @@ class Dataset:
     def plain_heads(self) -> list[Any]:
         """As `plain`; but with several heads or soft labels, each example has a list of all."""
         plain = [to_plain(*head) for head in self.heads.values()]
-        plain += [to_plain(Target("regression"), self.shares[name]) for name in sorted(self.shares)]
+        plain += [to_nullable(self.shares[name]) for name in sorted(self.shares)]
         return list(zip(*plain, strict=True)) if plain[1:] else plain[0]
 
     @functools.cached_property
@@ -196,13 +200,14 @@ class Dataset:
             "audio": self.column("path") != "" if self.has_audio is None else self.has_audio,
         }
 
-    def having(self, name: str) -> "Dataset":
-        """The same examples, with those that lack one of `INPUTS` in no part of any fold."""
-        return self.only(self.present[name])
+    @functools.cached_property
+    def used(self) -> np.ndarray:
+        """`[examples]`: which are in some part of some fold."""
+        return np.asarray((self.folds != "").any(0))
 
-    def rows(self, part: str, fold: int = 0) -> np.ndarray:
-        """The numbers of the examples in one part of a fold."""
-        return np.flatnonzero(self.folds[fold] == part)
+    def rows(self, part: str | Sequence[str], fold: int = 0) -> np.ndarray:
+        """The numbers of the examples in one part of a fold, or in any of several."""
+        return np.flatnonzero(np.isin(self.folds[fold], part))
 
     def column(self, field: str) -> np.ndarray:
         """One field of `Example`, for all of them."""
@@ -225,6 +230,14 @@ class Dataset:
         """The same examples, with those outside the mask in no part of any fold."""
         return dataclasses.replace(self, folds=np.where(mask, self.folds, ""))
 
+    def with_summary(self, **changes: Any) -> Self:
+        """The same data, with some fields of its summary changed."""
+        return dataclasses.replace(self, summary=dataclasses.replace(self.summary, **changes))
+
+    def with_notes(self, *notes: str) -> Self:
+        """The same data, with more sentences for the report. Empty ones are left out."""
+        return self.with_summary(notes=[*self.summary.notes, *filter(None, notes)])
+
     def with_leaks_from(self, learned: "Dataset") -> "Dataset":
         """Counts in the summary the artists and files that a model of `learned` has met."""
         met = [learned.examples[row] for row in np.flatnonzero(learned.folds[0] != "test").tolist()]
@@ -232,8 +245,7 @@ class Dataset:
             {artist_key(example.artist) or example.path for example in examples} - {""}
             for examples in ([self.examples[row] for row in self.rows("test")], met)
         )
-        summary = dataclasses.replace(self.summary, leaking_groups=len(ours & theirs))
-        return dataclasses.replace(self, summary=summary)
+        return self.with_summary(leaking_groups=len(ours & theirs))
 
     def to_json(self) -> dict[str, Any]:
         """What a workdir keeps of it: all but the audio, features, songs and unlabelled text."""
@@ -250,13 +262,11 @@ class Dataset:
                 for name, (target, labels) in self.heads.items()
             }
         if self.shares:
-            record["shares"] = {
-                n: to_plain(Target("regression"), x) for n, x in self.shares.items()
-            }
+            record["shares"] = {name: to_nullable(each) for name, each in self.shares.items()}
         if self.feature_files:
             record["feature_files"] = self.feature_files
         if self.chords is not None:
-            record["chords"] = to_plain(Target("regression"), self.chords)
+            record["chords"] = to_nullable(self.chords)
             record["has_audio"] = self.present["audio"].tolist()
         return record
 

@@ -156,10 +156,9 @@ class GivenFeatures:
                     features[name], about[name] = _stacked(rows, len(owners), name), {}
             digests.append(f"{name} {digest}")
         return dataclasses.replace(
-            found,
+            found.with_notes(*notes),
             features=features,
             feature_files=about,
-            summary=dataclasses.replace(found.summary, notes=[*found.summary.notes, *notes]),
             fingerprints={**found.fingerprints, "features": ", ".join(digests)},
         )
 
@@ -313,9 +312,8 @@ def _stacked(rows: Iterator[tuple[int, np.ndarray]], count: int, name: str) -> n
     """An array for all examples, with NaN for those that have no row."""
     stacked = None
     for row, values in rows:
-        stacked = (
-            np.full((count, *values.shape), np.nan, np.float32) if stacked is None else stacked
-        )
+        if stacked is None:
+            stacked = np.full((count, *values.shape), np.nan, np.float32)
         stacked[row] = values
     if stacked is None:
         raise JaxmerError(f"no example has the audio or lyrics that the function {name} takes")

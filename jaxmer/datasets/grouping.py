@@ -24,10 +24,8 @@ _QUOTED_WORDS = 6  # A shorter line may be in two songs by chance.
 
 def name_key(name: str | None) -> str:
     """A title or name without its case, punctuation and leading article."""
-    return (
-        " ".join(tokens.words(name or "")).replace("'", "").removeprefix("the ")
-        or (name or "").strip()
-    )
+    name = name or ""
+    return tokens.plain(name).replace("'", "").removeprefix("the ") or name.strip()
 
 
 class SongIndex:
@@ -44,15 +42,8 @@ class SongIndex:
 
     def find_or_add(self, words: Sequence[str], title: str | None = None) -> tuple[int, bool]:
         """Returns the song's number among the distinct songs, and whether it is new."""
-        phrases = np.unique(
-            np.array(
-                [
-                    zlib.crc32(" ".join(words[i : i + 3]).encode())
-                    for i in range(max(1, len(words) - 2))
-                ],
-                np.uint32,
-            )
-        )
+        runs = (" ".join(words[i : i + 3]) for i in range(max(1, len(words) - 2)))
+        phrases = np.unique(np.array([zlib.crc32(run.encode()) for run in runs], np.uint32))
         name = name_key(title)
         namesakes = self._songs_with[name][:_MAX_CANDIDATES] if name else []
         sketch = phrases[:_SKETCH_SIZE].tolist()
@@ -75,7 +66,7 @@ def conflicts(rated: Iterable[tuple[str, Hashable, str]]) -> list[str]:
     """A note on the texts that occur under two labels, from each text, its label and its place."""
     places: dict[str, dict[Hashable, str]] = collections.defaultdict(dict)
     for text, label, place in rated:
-        if words := " ".join(tokens.words(text)):
+        if words := tokens.plain(text):
             places[words].setdefault(label, place)
     found = [list(each.values()) for each in places.values() if len(each) > 1]
     return note("The same text occurs under different labels", found)

@@ -71,7 +71,7 @@ class Linker:
             name_key(c.title): [] for c in self._clips if c.title
         }
         self._quoted: dict[str, list[tuple[_Sheet, tuple[Chord, ...]]]] = {
-            words: [] for clip in self._clips if (words := _words(clip.lines[0].text))
+            words: [] for clip in self._clips if (words := tokens.plain(clip.lines[0].text))
         }
         self._names: dict[int, str] = {}
         self._spellings = {"": ""}
@@ -87,7 +87,7 @@ class Linker:
         for title in titles & self._titled.keys():
             self._titled[title].append(sheet)
         for line in dict.fromkeys(song.lines):
-            if (words := _words(line.text)) in self._quoted:
+            if (words := tokens.plain(line.text)) in self._quoted:
                 self._quoted[words].append((sheet, line.cast))
 
     def finish(self) -> tuple[list[Clip], dict[str, Any]]:
@@ -138,7 +138,7 @@ class Linker:
         return [sheet for sheet in sheets if not artist or sheet.artist in (artist, "")]
 
     def _quotes(self, clip: Song) -> list[tuple[_Sheet, tuple[Chord, ...]]]:
-        return self._quoted.get(_words(clip.lines[0].text), [])
+        return self._quoted.get(tokens.plain(clip.lines[0].text), [])
 
     def _same_line(self, clip: Song) -> list[tuple[_Sheet, int]]:
         """The sheets with the clip's words and chords at any pitch, each with the clip's shift."""
@@ -160,7 +160,9 @@ class Linker:
         if not clip.title:
             sheets = [sheet for sheet, _ in self._same_line(clip) or self._quotes(clip)]
             if not sheets:
-                return f"line: {_words(clip.lines[0].text) or clip.id}", self._artist(clip.artist)
+                return f"line: {tokens.plain(clip.lines[0].text) or clip.id}", self._artist(
+                    clip.artist
+                )
             return sheets[0].name, self._artist(clip.artist) or sheets[0].artist
         artist = self._artist(clip.artist) or min(artists, default="")
         if sheets := self._named(dataclasses.replace(clip, artist=artist)):
@@ -177,10 +179,6 @@ class Linker:
             if sheet.chords.issuperset(clip.lines[0].cast):
                 return sheet.key, "the song's sheet"
         return keys.signature(played), "the song's labelled clips"
-
-
-def _words(text: str) -> str:
-    return " ".join(tokens.words(text))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -270,8 +270,8 @@ def sounding(line: Segment, chords: Sequence[TimedChord]) -> list[TimedChord]:
 
 def with_sheet(lines: Sequence[Segment], sheet: Song) -> list[Segment]:
     """Each line with the chords of the sheet's line that has nearly the same words, if any has."""
-    played = {_plain(line.text): line for line in reversed(sheet.lines) if line.is_clip}
-    wanted = [_plain(line.text) for line in lines]
+    played = {tokens.plain(line.text): line for line in reversed(sheet.lines) if line.is_clip}
+    wanted = [tokens.plain(line.text) for line in lines]
     if unmatched := set(wanted) - played.keys():
         index = collections.defaultdict(list)
         for text in played:
@@ -287,10 +287,6 @@ def with_sheet(lines: Sequence[Segment], sheet: Song) -> list[Segment]:
                 played[text] = played[close[0]]
     pairs = zip(lines, (played.get(text, Segment()) for text in wanted), strict=True)
     return [dataclasses.replace(line, chords=x.chords, cast=x.cast) for line, x in pairs]
-
-
-def _plain(text: str) -> str:
-    return " ".join(tokens.words(text))
 
 
 def _fragments(text: str) -> list[str]:

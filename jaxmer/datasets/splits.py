@@ -10,7 +10,10 @@ from sklearn import model_selection
 from jaxmer.errors import JaxmerError
 
 PARTS = ("train", "validation", "test")
-_INNER_FOLDS = 3
+FITTED = PARTS[:2]
+"""The parts that a fit may use if it validates by folds of its own."""
+
+_INNER_FOLDS, _CYCLIC_FOLDS = 3, 5
 
 
 def shuffled_folds(size: int, folds: int, seed: int) -> np.ndarray:
@@ -47,9 +50,9 @@ def grouped_folds(labels: np.ndarray, groups: np.ndarray, folds: int, seed: int)
     return placed[members].astype(str)
 
 
-def cyclic_folds(groups: np.ndarray, folds: int = 5) -> np.ndarray:
+def cyclic_folds(groups: np.ndarray) -> np.ndarray:
     """Deals the groups, in sorted order, to numbered folds. It needs no labels and no seed."""
-    return np.unique(groups, return_inverse=True)[1] % folds
+    return np.unique(groups, return_inverse=True)[1] % _CYCLIC_FOLDS
 
 
 def leave_each_out(folds: np.ndarray, rows: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:

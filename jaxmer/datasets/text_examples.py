@@ -101,12 +101,11 @@ class TextExamples(Examples):
         tested = [(row["text"].lower(), row["target"]) for row in rows if "test" in row["parts"]]
         parts = {"segments": rows, "unlabelled texts": found.unlabelled}
         digests = {name: f"{len(items)}, {storage.digest(items)}" for name, items in parts.items()}
-        about = dataclasses.replace(
-            found.summary,
+        found = found.with_summary(
             durations=summary.durations([each.song for each in dict.fromkeys(owners)], cut),
             examples_fingerprint=storage.digest(tested),
         )
-        return dataclasses.replace(found, summary=about, fingerprints=digests)
+        return dataclasses.replace(found, fingerprints=digests)
 
     def restore(self, found: Dataset, songs: LabelledSongs) -> Dataset:
         return self._with_unlabelled(found, songs)

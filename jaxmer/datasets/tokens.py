@@ -44,6 +44,11 @@ def words(text: str) -> list[str]:
     return _WORD.findall(_CANNOT.sub("can not", text))
 
 
+def plain(text: str) -> str:
+    """Its `words` with a space between them, by which two spellings of a line are compared."""
+    return " ".join(words(text))
+
+
 def tidy(text: str) -> str:
     """Unicode-normalised, on one line, and without section tags, which can name the artist."""
     text = " ".join(unicodedata.normalize("NFKC", text.translate(_APOSTROPHES)).split())

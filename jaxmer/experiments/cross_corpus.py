@@ -1,7 +1,7 @@
 """`data.cross_corpus`: the folds that leave each corpus out or keep within it, and their scores."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -15,8 +15,6 @@ from jaxmer.metrics.predictions import Predictions, Target
 from jaxmer.reports.results import Row, Scoreboard
 
 _VALIDATION = 1 / 8  # Of what lies outside the test part, as in a split of 70, 10 and 20.
-
-Predict = Callable[[Learner, folds.Levels, str, Mapping[int, np.ndarray]], Predictions]
 
 
 def extra_folds(dataset: Dataset) -> dict[str, np.ndarray]:
@@ -57,8 +55,7 @@ def described_by(dataset: Dataset, fold: int) -> Dataset:
     """The dataset, summarised for an export by the corpora and sizes of one of `extra_folds`."""
     name = ",".join(dict.fromkeys(dataset.column("corpus")[dataset.rows("train", fold)].tolist()))
     counted = measure(dataset.examples, dataset.target, dataset.labels, dataset.folds[[fold]])
-    summary = dataclasses.replace(dataset.summary, name=name, split_sizes=counted["split_sizes"])
-    return dataclasses.replace(dataset, summary=summary)
+    return dataset.with_summary(name=name, split_sizes=counted["split_sizes"])
 
 
 def _tested_corpora(dataset: Dataset) -> list[str]:
@@ -76,12 +73,10 @@ def _own_tests(dataset: Dataset, corpus: str) -> dict[int, np.ndarray]:
     return {fold: tests[fold] for fold in sorted(first.tolist()) if tests[fold].any()}
 
 
-def boards(rows: Sequence[Learner], predict: Predict) -> dict[str, dict[str, Scoreboard]]:
+def boards(rows: Sequence[Learner]) -> dict[str, dict[str, Scoreboard]]:
     """For each corpus, its scoreboards "within", "all" and "left_out", of those that are trained.
 
-    Args:
-        rows: The learners, of the run's one head.
-        predict: Gives a learner's predictions at a level, for the test examples of some folds.
+    `rows` are the learners of the run's one head.
     """
     context = rows[0].context
     dataset, found = context.dataset, {}
@@ -98,17 +93,13 @@ def boards(rows: Sequence[Learner], predict: Predict) -> dict[str, dict[str, Sco
             condition: board
             for condition, tests in conditions.items()
             if tests and all(row.is_trained(fold) for row in rows for fold in tests)
-            for board in _board(name, condition, rows, tests, predict)
+            for board in _board(name, condition, rows, tests)
         }
     return found
 
 
 def _board(
-    corpus: str,
-    condition: str,
-    rows: Sequence[Learner],
-    tests: Mapping[int, np.ndarray],
-    predict: Predict,
+    corpus: str, condition: str, rows: Sequence[Learner], tests: Mapping[int, np.ndarray]
 ) -> Iterator[Scoreboard]:
     """Scores the ratings that were both learned and tested. It yields nothing if none were."""
     dataset, levels = rows[0].context.dataset, rows[0].context.levels
@@ -122,7 +113,7 @@ def _board(
         return
 
     def row(learner: Learner) -> Row:
-        found = predict(learner, levels, level, tests)
+        found = learner.predictions(levels, level, tests)
         is_signs = corpus in dataset.summary.categorical
         return Row(learner.title, _scored(found, columns, is_signs=is_signs))
 

@@ -11,7 +11,6 @@ from jaxmer.metrics import scores
 from jaxmer.metrics.predictions import Predictions
 from jaxmer.models import linear
 from jaxmer.training import objectives, probes
-from jaxmer.training.workdir import Best
 
 SONG, SEGMENT = "song", "segment"
 
@@ -82,12 +81,6 @@ def measure(
     return {"score": -loss, "loss": loss, scores.selection_metric(objective.target): score}
 
 
-def validation_score(best: Best, metric: str) -> float | None:
-    """The validation score that was logged for the weights that a stage kept."""
-    entries = (entry for entry in best.history if entry["step"] == best.best_step)
-    return next(entries, {}).get(f"validation/{metric}")
-
-
 @dataclasses.dataclass(frozen=True)
 class Levels:
     """Scores a dataset's examples one by one, and pooled by song.
@@ -107,7 +100,7 @@ class Levels:
     @functools.cached_property
     def names(self) -> list[str]:
         """What is scored, the headline first. Songs lead only if each has one label throughout."""
-        used = (self.dataset.folds != "").any(0)
+        used = self.dataset.used
         songs = self.dataset.column("song")[used].tolist()
         if len(set(songs)) == len(songs) or self.dataset.frame_seconds or len(self.wanted) == 1:
             return [self.unit]

@@ -250,8 +250,7 @@ def _with_other_labels(own: JointData, section: ConfigDict) -> JointData:
         raise JaxmerError("the other data has no labels; give --config.data.labels")
     known = joint_data.coverage(other.examples, own.vocabulary)
     sheets = {"corpus": own.summary.corpus, "skipped": own.summary.skipped, "known_words": known}
-    summary = dataclasses.replace(other.summary, **sheets)  # type: ignore[arg-type]
-    return dataclasses.replace(other, summary=summary, vocabulary=own.vocabulary)
+    return dataclasses.replace(other.with_summary(**sheets), vocabulary=own.vocabulary)
 
 
 def _models(data: JointData, spaces: dict[str, Vectors], select: str) -> Models:

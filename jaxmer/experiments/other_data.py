@@ -36,13 +36,10 @@ def for_testing(other: Dataset, learned: Dataset, *, is_text: bool) -> Dataset:
     summary, met = other.summary, len(tested) - len(fresh)
     songs = len(set(other.column("song")[fresh]))
     size = dataclasses.replace(summary.split_sizes["test"], songs=songs, examples=len(fresh))
-    summary = dataclasses.replace(
-        summary,
+    return other.only(np.isin(np.arange(len(other.examples)), fresh)).with_summary(
         split_sizes=learned.summary.split_sizes | {"test": size},
         skipped=summary.skipped | ({"segment that the run learned from": met} if met else {}),
     )
-    is_fresh = np.isin(np.arange(len(other.examples)), fresh)
-    return dataclasses.replace(other.only(is_fresh), summary=summary)
 
 
 def stated(corpus: str, values: np.ndarray) -> Scale | None:
@@ -66,17 +63,17 @@ def ratings_for(learned: Dataset, other: Dataset) -> Dataset:
     Raises:
         JaxmerError: If the scales are not both stated, and the ratings plainly differ in theirs.
     """
-    if other.target.kind not in ("regression", "frame_regression"):
+    if not other.target.is_regression:
         return other
     source, target = of_dataset(other), of_dataset(learned)
     values, known = other.labels, learned.labels
     if source and target:
-        mapped = _convert(values, source, target)
-        return _noted(dataclasses.replace(other, labels=mapped), _mapped("ratings", source, target))
+        other = dataclasses.replace(other, labels=_convert(values, source, target))
+        return other.with_notes(_mapped("ratings", source, target))
     if _plainly_differ(known, values):
         raise JaxmerError(findings.say("other_scale", _ends(known), _ends(values)))
     whose = "The ratings that the run learned"
-    return _noted(other, findings.say("unmapped", whose, _ends(known), _ends(values)))
+    return other.with_notes(findings.say("unmapped", whose, _ends(known), _ends(values)))
 
 
 def outputs_for(
@@ -95,11 +92,6 @@ def _convert(values: np.ndarray, source: Scale, target: Scale) -> np.ndarray:
 
 def _mapped(what: str, source: Scale, target: Scale) -> str:
     return "" if source == target else findings.say("mapped", what, source, target)
-
-
-def _noted(dataset: Dataset, note: str) -> Dataset:
-    notes = [*dataset.summary.notes, *filter(None, [note])]
-    return dataclasses.replace(dataset, summary=dataclasses.replace(dataset.summary, notes=notes))
 
 
 def _ends(values: np.ndarray) -> Scale:

@@ -18,7 +18,7 @@ from jaxmer.datasets.dataset import Dataset
 from jaxmer.datasets.stem_data import FORM
 from jaxmer.datasets.summary import Summary
 from jaxmer.errors import JaxmerError
-from jaxmer.experiments import folds, runner
+from jaxmer.experiments import runner
 from jaxmer.experiments.learners.networks import trainer_stage
 from jaxmer.features.batches import Arrays
 from jaxmer.inference import separators
@@ -171,7 +171,7 @@ def filter_gain(windows: crops.Windows, margin: int, gains: np.ndarray) -> float
     before = after = 1e-12
     middle = slice(margin, windows.length - margin)
     for batch in windows:
-        for stems in batch["stems"][batch["real"]]:
+        for stems in batch["stems"][:, :][batch["real"]]:  # The slice reads the `LazyRows`.
             voice, rest = np.hsplit(stems, 2)
             before += np.mean(rest[middle] ** 2)
             after += np.mean((_filtered(voice + rest, gains) - voice)[middle] ** 2)
@@ -218,7 +218,7 @@ def _best(run: Run, request: runner.Request) -> tuple[Separator, dict[str, Any],
     about = run.data.summary.about | {"singers_heard": sorted(set(singers.tolist()))}
     params = best.variables["params"]["separator"]
     logged = {"filter": "filter_gain_db", "model": "gain_db"}
-    gains = {row: folds.validation_score(best, key) for row, key in logged.items()}
+    gains = {row: best.validation(key) for row, key in logged.items()}
     return (
         Separator(_architecture(run.config), params, about),
         {name: stage.summary() for name, stage in stages.items()},

@@ -21,11 +21,10 @@ from jaxmer.experiments import audio_forms, cross_corpus, folds, learners, other
 from jaxmer.experiments.learners.base import Context, Learner
 from jaxmer.log import logger
 from jaxmer.metrics import scores
-from jaxmer.metrics.predictions import Predictions
 from jaxmer.readers import tables
 from jaxmer.reports import prediction_files
 from jaxmer.reports import supervised as report
-from jaxmer.reports.results import Results, Row
+from jaxmer.reports.results import Results, Row, Scoreboard
 from jaxmer.training import optimisers
 from jaxmer.training.workdir import Stage, Workdir
 
@@ -184,7 +183,7 @@ def _evaluate(run: Run, request: runner.Request) -> Results:
         if tests := {fold: test for fold in done if len(test := head.dataset.rows("test", fold))}:
             by_head[name] = _results(rows, head.dataset, tests)
             if context.config.data.get("cross_corpus") and not request.stage:
-                boards = cross_corpus.boards(rows, _predictions)
+                boards = cross_corpus.boards(rows)
                 by_head[name] = report.across_corpora(by_head[name], boards)
     if not by_head:
         raise FileError(run.workdir.path, "has no trained model with test examples")
@@ -220,13 +219,13 @@ def _trained_rows(context: Context, fold: int) -> list[Learner]:
 def _results(rows: Sequence[Learner], tested: Dataset, tests: Mapping[int, np.ndarray]) -> Results:
     """One head's results. `tests` has, for each fold, the examples that its models score."""
     levels = folds.Levels(tested, rows[0].context.levels.wanted)
-    boards: dict[str, dict[str, Row]] = {level: {} for level in levels.names}
+    by_level: dict[str, dict[str, Row]] = {level: {} for level in levels.names}
     for learner in rows:
         logger.info("Evaluating %s.", learner.name)
-        found = {level: _predictions(learner, levels, level, tests) for level in boards}
+        found = {level: learner.predictions(levels, level, tests) for level in by_level}
         known = [score for fold in tests if (score := learner.validation_score(fold)) is not None]
         validation = float(np.mean(known)) if known else None
-        for level, board in boards.items():
+        for level, board in by_level.items():
             board[learner.name] = Row(learner.title, found[level], validation)
     stages = {
         name: history
@@ -235,29 +234,36 @@ def _results(rows: Sequence[Learner], tested: Dataset, tests: Mapping[int, np.nd
         if part.is_trained(fold)
         for name, history in part.histories(fold).items()
     }
-    inputs = [name for part in _with_parts(rows) for name in part.inputs]
-    results = report.results(tested.summary, inputs, boards, rows, stages)
+    boards = [_board(level, found, rows, tested) for level, found in by_level.items()]
+    boards[1:] = [dataclasses.replace(board, highlights=[]) for board in boards[1:]]
+    inputs = {name for part in _with_parts(rows) for name in part.inputs}
+    results = Results(
+        title=report.say("title", [name for name in INPUTS if name in inputs]),
+        data=tested.summary,
+        boards=boards,
+        stages=stages,
+        method=" ".join(dict.fromkeys(each.method for each in rows if each.method)),
+        extra={"levels": {board.name: board.to_json() for board in boards}},
+    )
     for learner in rows:
         results = learner.describe(results, tested, list(tests))
     return results
 
 
-def _predictions(
-    learner: Learner, levels: folds.Levels, level: str, tests: Mapping[int, np.ndarray]
-) -> Predictions:
-    """Every fold's test outputs. An example that lacks the learner's inputs gets the constant."""
-    if level == folds.SONG and learner.for_songs:
-        songs = {fold: np.unique(levels.song_numbers[test]) for fold, test in tests.items()}
-        whole = folds.Levels(levels.songs, levels.wanted)
-        return _predictions(learner.for_songs, whole, levels.unit, songs)
-    tested, outputs = levels.dataset, folds.spread(levels.dataset, np.zeros(0), None)
-    named = np.empty(len(outputs), object)
-    for fold, test in reversed([*tests.items()]):  # Of those that share a given split, the first.
-        found = learner.predict_for_all(fold, tested, test)[test]
-        outputs[test] = folds.filled(learner.context.dataset, fold, found)
-        named[test] = learner.tested_in(fold, tested, test)
-    rows = np.unique(np.concatenate(list(tests.values())))
-    return levels.at(level, rows, outputs[rows], named[rows].astype(str))
+def _board(
+    level: str, found: Mapping[str, Row], rows: Sequence[Learner], tested: Dataset
+) -> Scoreboard:
+    """One level's scoreboard, with the tests that its learners ask for."""
+    is_clip = level == "clips" or (tested.summary.seconds and level == folds.SEGMENT)
+    count = len(set(found[rows[0].name].predictions.ids))
+    return Scoreboard(
+        level,
+        f"{count:,} test {'clip' if is_clip else level}s",
+        found,
+        [(each.name, other) for each in rows for other in each.against],
+        baselines=[each.name for each in rows if each.is_baseline],
+        highlights=[(each.name, other) for each in rows for other in each.highlights],
+    )
 
 
 # Exporting.
@@ -284,9 +290,10 @@ def _export(run: Run, out: storage.Place, stage: str | None) -> None:
     alone = first.has_stages and not first.parts and fold in tested
     request = runner.Request(first.stage_name(fold) if alone and not others else None)
     request = runner.Request(stage) if is_across else request
-    first.export(fold, out, lambda: _evaluate(run, request))
+    results = functools.cache(lambda: _evaluate(run, request))
+    first.export(fold, out, results)
     for model in () if first.exports_all_heads else others:
-        model.export(fold, out / "heads" / model.context.head, lambda: _evaluate(run, request))
+        model.export(fold, out / "heads" / model.context.head, results)
 
 
 def _exported(context: Context, fold: int, stage: str | None) -> Learner | None:

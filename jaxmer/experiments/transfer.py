@@ -6,12 +6,11 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import safetensors.numpy
 import scipy.special
 from ml_collections import ConfigDict
 from sklearn.preprocessing import StandardScaler
 
-from jaxmer import settings, storage
+from jaxmer import settings
 from jaxmer.datasets import corpora, tokens
 from jaxmer.datasets.corpora import texts as text_corpora
 from jaxmer.datasets.joint_data import JointData
@@ -39,7 +38,7 @@ ROWS = {
     "transfer_song": ("taught", "clip", "context"),
 }
 _AVERAGED = ("contextual", "transfer_song")
-_FEATURES = "transfer.safetensors"
+_FEATURES = "transfer"  # The workdir's arrays.
 _BALANCES = (0, 0.25, 0.5, 0.75, 1)
 _LINE_WORDS = 14  # A lyric line is short, so longer ones do not transfer.
 _POLARITIES = ("negative", "neutral", "positive")
@@ -127,7 +126,7 @@ def _features(config: ConfigDict, data: JointData, space: Vectors) -> dict[str, 
 
 
 def _open(workdir: Workdir, classes: int) -> tuple[dict[str, np.ndarray], HeadOnVectors]:
-    stored = safetensors.numpy.load((workdir.path / _FEATURES).read_bytes())
+    stored = workdir.read_arrays(_FEATURES)
     inputs = VectorInputs(stored["vectors"], np.split(stored["tokens"], stored["ends"][:-1]))
     return stored, HeadOnVectors(text.AttentionHead(classes, "lstm", True, 32, 0.5), inputs)
 
@@ -137,9 +136,8 @@ def stages(workdir: Workdir, data: JointData, space: Vectors) -> Iterator[Stage]
     config, labels = workdir.config(), data.labels
 
     def prepare() -> None:
-        if not (workdir.path / _FEATURES).exists():
-            found = _features(config, data, space)
-            storage.write_bytes(workdir.path / _FEATURES, safetensors.numpy.save(found))
+        if not (workdir.path / f"{_FEATURES}.safetensors").exists():
+            workdir.write_arrays(_FEATURES, _features(config, data, space))
 
     hosts.on_leader(prepare)
     _, head = _open(workdir, len(data.target.names))

@@ -411,13 +411,6 @@ def summarise(predictions: Predictions) -> dict[str, Any]:
     return summary
 
 
-def auc(values: np.ndarray, truth: np.ndarray, folds: np.ndarray) -> dict[str, Any]:
-    """`auc` and `auc_ci95` of one score against one yes-or-no label, resampling examples."""
-    rows, labels = np.arange(len(values)), np.asarray(truth, float)[:, None]
-    found = Predictions(rows, rows, folds, labels, values[:, None], Target("multi_label"))
-    return {name: value for name, value in summarise(found).items() if name.startswith("auc")}
-
-
 def by_class(predictions: Predictions, names: Sequence[str]) -> dict[str, dict[str, float]]:
     """Each class's precision, recall, F1 and count."""
     found = metrics.precision_recall_fscore_support(

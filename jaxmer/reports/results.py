@@ -99,6 +99,11 @@ class Scoreboard:
         return next(iter(self.rows.values())).predictions.target
 
     @property
+    def size(self) -> int:
+        """The number of examples."""
+        return len(set(next(iter(self.rows.values())).predictions.ids))
+
+    @property
     def titles(self) -> dict[str, str]:
         return {name: row.title for name, row in self.rows.items()}
 
@@ -137,7 +142,7 @@ class Scoreboard:
     def to_json(self) -> dict[str, Any]:
         return {
             "title": self.title,
-            "examples": len(set(next(iter(self.rows.values())).predictions.ids)),
+            "examples": self.size,
             "results": self.scores,
             "comparisons": self.comparisons,
         }

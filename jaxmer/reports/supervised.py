@@ -1,28 +1,25 @@
-"""What the supervised job shows besides its scores, and its models' cards."""
+"""What the supervised job shows besides its scores."""
 
 import collections
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
-from ml_collections import ConfigDict
 
 from jaxmer.datasets import tokens
 from jaxmer.datasets.audio_store import AudioStore
-from jaxmer.datasets.dataset import INPUTS, Dataset
+from jaxmer.datasets.dataset import Dataset
 from jaxmer.datasets.summary import Summary
-from jaxmer.inference.text_models import TrainedTextModel
 from jaxmer.metrics import scores
-from jaxmer.reports import pages, plots, rendering, tables
+from jaxmer.reports import pages, plots, tables
 from jaxmer.reports.results import Figure, Results, Row, Scoreboard, Section, ShadedText
 from jaxmer.reports.tables import Table
 
 say = functools.partial(pages.say, "supervised")
 
-PART_CARD = "# Part of a fusion model\n\nThe folder above has the card.\n"
 
 _PICTURED_SECONDS = 10
 _ATTENTION_SAMPLES = 8
@@ -47,60 +44,6 @@ _SEGMENT_KINDS = {
     "outro": "Outro",
     "segment": "Segments",
 }
-
-
-class Entrant(Protocol):
-    """What the report needs of a learner. `experiments.learners.base.Learner` describes each."""
-
-    name: str
-    is_baseline: bool
-    against: Sequence[str]
-    highlights: Sequence[str]
-    method: str
-
-
-def results(
-    data: Summary,
-    inputs: Sequence[str],
-    levels: Mapping[str, Mapping[str, Row]],
-    learners: Sequence[Entrant],
-    stages: Mapping[str, Any],
-) -> Results:
-    """One head's results.
-
-    Args:
-        data: The summary of what was tested.
-        inputs: Those that the learners take.
-        levels: The rows of each level, the headline first.
-        learners: The learner of each row.
-        stages: Each stage's history.
-    """
-    boards: list[Scoreboard] = []
-    for level, rows in levels.items():
-        unit = "clip" if level == "clips" or (data.seconds and level == "segment") else level
-        highlights = [(each.name, other) for each in learners for other in each.highlights]
-        boards.append(
-            Scoreboard(
-                level,
-                f"{_count(rows):,} test {unit}s",
-                rows,
-                [(each.name, other) for each in learners for other in each.against],
-                baselines=[each.name for each in learners if each.is_baseline],
-                highlights=[] if boards else highlights,
-            )
-        )
-    return Results(
-        title=say("title", [name for name in INPUTS if name in inputs]),
-        data=data,
-        boards=boards,
-        stages=stages,
-        method=" ".join(dict.fromkeys(each.method for each in learners if each.method)),
-        extra={"levels": {board.name: board.to_json() for board in boards}},
-    )
-
-
-def _count(rows: Mapping[str, Row]) -> int:
-    return len(set(next(iter(rows.values())).predictions.ids))
 
 
 def of_heads(heads: Mapping[str, Results]) -> Results:
@@ -162,7 +105,7 @@ def by_input(found: Results, having: Mapping[str, np.ndarray]) -> Results:
     It adds a board of those with both words and sound, on which lyrics and audio compare.
     """
     board, *others = found.boards
-    tested, counts = _count(board.rows), {member: len(ids) for member, ids in having.items()}
+    tested, counts = board.size, {member: len(ids) for member, ids in having.items()}
     if partial := ", ".join(f"{n:,} have {member}" for member, n in counts.items() if n < tested):
         board = dataclasses.replace(board, title=f"{board.title}, of which {partial}")
     worded = None
@@ -273,32 +216,3 @@ def segments(data: Summary) -> Section:
             say("durations"),
         ]
     return Section("Data", blocks)
-
-
-def card(
-    template: str,
-    results: Callable[[], Results] | None,
-    data: Summary,
-    every_board: bool = False,
-    **values: Any,
-) -> str:
-    """A model card with the test scores of `data`'s head, or of `every_board` of the run.
-
-    With no `results`, it is the card of a pool's member.
-    """
-    if results is None:
-        return PART_CARD
-    boards = results().boards
-    if not every_board:
-        boards = [board for board in boards if board.target.names == tuple(data.labels)][:1]
-    texts = (table.text() for board in boards for table in rendering.score_tables(board))
-    return pages.render(template, data=data, scores="\n\n".join(texts), **values)
-
-
-def text_card(
-    title: str, model: TrainedTextModel, config: ConfigDict, data: Summary, score: float
-) -> str:
-    """A text model's card, with its validation score."""
-    metric = scores.columns(model.target)[scores.selection_metric(model.target)].title
-    values = {"title": title, "model": model, "data": data, "config": config, "metric": metric}
-    return pages.render("text_model.md", score=tables.percent(score), **values)

@@ -47,6 +47,10 @@ class Objective(abc.ABC):
     def interpret(self, logits: np.ndarray) -> np.ndarray:
         """Probabilities, or values on the labels' own scale."""
 
+    def exported_layer(self, kernel: np.ndarray, bias: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A dense layer to logits as it is exported, where ratings are on their own scale."""
+        return kernel, bias
+
     def loss(self, labels: np.ndarray) -> Loss:
         """The trainer's loss, for batches whose `examples` are rows of `labels`."""
 
@@ -137,6 +141,9 @@ class Regression(Objective):
 
     def interpret(self, logits: np.ndarray) -> np.ndarray:
         return np.asarray(self.mean + logits.astype(np.float64) * self.deviation)
+
+    def exported_layer(self, kernel: np.ndarray, bias: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return kernel * self.deviation, self.interpret(bias)
 
 
 def columns(targets: Sequence[Target]) -> list[slice]:

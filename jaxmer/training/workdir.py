@@ -45,6 +45,11 @@ class Best:
     best_step: float
     history: History
 
+    def validation(self, metric: str) -> float | None:
+        """The validation score that was logged for these variables."""
+        entries = (entry for entry in self.history if entry["step"] == self.best_step)
+        return next(entries, {}).get(f"validation/{metric}")
+
     def summary(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "variables"}
 

@@ -49,7 +49,7 @@ _borrowed = _register(**NO_TERMS, citation=f"Model-labelled, of {', '.join(SOURC
 
 def key(text: str) -> str:
     """Returns a checksum of a text's words, whatever their case, punctuation and line breaks."""
-    return hashlib.sha256(" ".join(tokens.words(text)).encode()).hexdigest()[:12]
+    return hashlib.sha256(tokens.plain(text).encode()).hexdigest()[:12]
 
 
 def _rows(path: Path) -> list[dict[str, str]]:

@@ -45,12 +45,7 @@ def register_learner(name: str, factory: Factory) -> None:
 
 def build(context: Context) -> list[Learner]:
     """Fills `context.learners` in the config's order, so that each can use those before it."""
-    names = settings.split_names(context.config.learners)
-    if not names or not set(names) <= set(_FACTORIES):
-        raise JaxmerError(
-            f"--config.learners must list some of {', '.join(_FACTORIES)}, "
-            f"not {context.config.learners!r}"
-        )
+    names = settings.chosen_names("learners", context.config.learners, _FACTORIES)
     for name in _with_features(names, context.config):
         entry = _FACTORIES[name]
         factory = pkgutil.resolve_name(f"{__name__}.{entry}") if isinstance(entry, str) else entry

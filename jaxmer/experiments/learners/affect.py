@@ -7,7 +7,7 @@ Its settings are in configs/affect.py. One head serves all of a run's corpora, w
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import flax.linen as nn
@@ -32,9 +32,8 @@ from jaxmer.inference.calibration import Calibration
 from jaxmer.inference.lyrics_model import LyricsModel, Text
 from jaxmer.models import bert, lyrics_heads
 from jaxmer.music.songs import Song
-from jaxmer.reports import affect as report
+from jaxmer.reports import cards
 from jaxmer.reports.results import Results
-from jaxmer.reports.supervised import PART_CARD
 from jaxmer.training import affect, loop, optimisers, probes, supervised
 from jaxmer.training.workdir import Stage
 
@@ -218,11 +217,16 @@ class AffectModel(Learner):
         logits = lyrics_heads.logits(teacher.weights["english"], features, song)
         return _Texts(texts, sources, affect.distillation_targets(logits))
 
+    def _adapter_stages(self, fold: int) -> dict[str, str]:
+        """For each encoder that gets adapters, the name of the stage that tunes them."""
+        tuned = self._tunings if self.config.model.lora_rank else ()
+        return {name: f"{self.stage_name(fold)}_{name}" for name in tuned}
+
     def stages(self, fold: int) -> Iterator[Stage]:
         train, validation = self._labelled(fold, "train"), self._labelled(fold, "validation")
         if not (len(train.english.texts) and len(self._sample(validation).english.texts)):
             raise JaxmerError("the affect model needs English texts to train and to validate on")
-        for name in self._tunings if self.config.model.lora_rank else ():
+        for name in self._adapter_stages(fold):
             learned = train + self._distilled(fold, train, by_passage=True)
             yield self._adapter_stage(fold, name, learned, self._sample(validation))
         fit = functools.partial(self._fit, fold, train, self._sample(validation))
@@ -283,7 +287,7 @@ class AffectModel(Learner):
         shape = dataclasses.replace(encoder.options, window=affect.ROW)
         lora = bert.Lora(shape, options.lora_rank, options.lora_layers)
         return self._stage(
-            f"{self.stage_name(fold)}_{name}",
+            self._adapter_stages(fold)[name],
             options,
             affect.AdaptedEncoder(lora, self.config.affect.song_dropout),
             (batches(train, order), batches(validation, np.arange(len(validation.texts)))),
@@ -297,10 +301,8 @@ class AffectModel(Learner):
     def _fit(self, fold: int, train: _Texts, validation: _Texts) -> tuple[Any, dict[str, float]]:
         """All the weights of the export, rounded as it stores them, and their validation loss."""
         own, adapters = self.config.affect, {}
-        for name in self._tunings if self.config.model.lora_rank else ():
-            params = self.context.workdir.best(f"{self.stage_name(fold)}_{name}").variables[
-                "params"
-            ]
+        for name, stage in self._adapter_stages(fold).items():
+            params = self.context.workdir.best(stage).variables["params"]
             stored = lyrics_model.quantised_adapters(params["encoder"]["adapters"])
             adapters[name] = weight_files.dequantise(stored)
         encoders, train = self._tuned(adapters), self._sample(train)
@@ -349,22 +351,17 @@ class AffectModel(Learner):
     # Predicting and exporting.
 
     def histories(self, fold: int) -> dict[str, Any]:
-        names = [
-            f"{self.stage_name(fold)}_{n}" for n in self._tunings if self.config.model.lora_rank
-        ]
-        return {
-            name: self.context.workdir.best(name).summary() for name in names
-        } | super().histories(fold)
+        best, names = self.context.workdir.best, self._adapter_stages(fold).values()
+        return {name: best(name).summary() for name in names} | super().histories(fold)
 
     def _model(self, fold: int) -> LyricsModel:
         """All heads share it, and with it the loaded encoders."""
-        context, key = self.context, (self.name, fold)
-        if key not in context.cache:
-            variables = self.best(fold).variables
-            restricted = context.about["research_only"]
-            context.cache[key] = LyricsModel(self._tuned(variables), variables["heads"], restricted)
-        model: LyricsModel = context.cache[key]
-        return model
+
+        def load() -> LyricsModel:
+            variables, restricted = self.best(fold).variables, self.context.about["research_only"]
+            return LyricsModel(self._tuned(variables), variables["heads"], restricted)
+
+        return self.context.shared((self.name, fold), load)
 
     def predict(self, fold: int, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
         scores = self._model(fold).score_texts(_read(dataset, rows)[0].tolist())
@@ -376,11 +373,11 @@ class AffectModel(Learner):
         read = {
             row: s for row, s in sources.items() if s != _FOREIGN or self.config.affect.multilingual
         }
-        return results.extended(sections=[report.by_source(results.boards[0], tested, read)])
+        return results.extended(sections=[cards.by_source(results.boards[0], tested, read)])
 
-    def export(self, fold: int, out: storage.Place, results: Callable[[], Results] | None) -> None:
+    def export(self, fold: int, out: storage.Place, results: cards.Scorer) -> None:
         model, names = self._model(fold), [each.encoder for each in self._tunings.values()]
-        card = report.card(model, names, self.config, results()) if results else PART_CARD
+        card = cards.of_affect_model(model, names, self.config, results)
         fitted = line_arousal(model) if self.config.affect.scale_line_arousal else Calibration()
         lyrics_model.save(model, out, card, calibration=dataclasses.asdict(fitted))
 

@@ -19,13 +19,14 @@ from jaxmer.datasets.audio_store import AudioStore
 from jaxmer.datasets.dataset import Dataset
 from jaxmer.errors import JaxmerError
 from jaxmer.experiments import audio_forms, folds
-from jaxmer.experiments.learners.base import Context, Learner
+from jaxmer.experiments.learners.base import Context, Learner, memoized
 from jaxmer.experiments.learners.baselines import LinearProbe
 from jaxmer.experiments.learners.networks import Network, trainer_stage
 from jaxmer.features import caches
 from jaxmer.inference.audio_models import AudioModel, AudioNetwork
 from jaxmer.metrics import scores
 from jaxmer.models import audio, cnn, cpu, linear, registry
+from jaxmer.reports import cards
 from jaxmer.reports import supervised as report
 from jaxmer.reports.results import Results
 from jaxmer.training import optimisers, supervised
@@ -85,7 +86,7 @@ def _check(context: Context) -> None:
 
 def _by_clip(dataset: Dataset, encode: Callable[[np.ndarray], Iterator[np.ndarray]]) -> np.ndarray:
     """The features that `encode` yields for the clips with audio, and zeros for the others."""
-    clips = np.flatnonzero(dataset.present["audio"] & (dataset.folds != "").any(0))
+    clips = np.flatnonzero(dataset.present["audio"] & dataset.used)
     rows = np.array(list(encode(clips)))
     features = np.zeros((len(dataset.examples), *rows.shape[1:]), rows.dtype)
     features[clips] = rows
@@ -167,9 +168,9 @@ class AudioLearner(Learner):
             sections += report.spectrograms(tested, sounds, rows[self.name], self.sample_rate)
         return results.extended(sections=sections)
 
-    def export(self, fold: int, out: storage.Place, results: Callable[[], Results] | None) -> None:
+    def export(self, fold: int, out: storage.Place, results: cards.Scorer) -> None:
         model = self.model(fold)
-        card = report.card(
+        card = cards.render(
             "audio_model.md", results, self.dataset.summary, title=self.title, model=model
         )
         model.save(out, self.context.about, card)
@@ -288,7 +289,7 @@ class CropNetwork(AudioLearner, Network):
     def validation_score(self, fold: int) -> float | None:
         """As it was logged, since the workdir may not keep the validation clips."""
         head, metric = self.context.head, scores.selection_metric(self.dataset.target)
-        return folds.validation_score(self.best(fold), f"{head}/{metric}" if head else metric)
+        return self.best(fold).validation(f"{head}/{metric}" if head else metric)
 
     def variables(self, fold: int) -> supervised.Variables:
         batch = {"audio": np.zeros((1, self.window), np.float32)}
@@ -329,8 +330,14 @@ class _Mfcc(Learner):
                 ]
                 yield windows.over_time(np.array(rows), rate)[0].pooled(dataset, _MFCC_SMOOTHING)
 
-        used = (dataset.folds != "").any(0).tolist()
-        key = ["mfcc", _MFCC_VERSION, rate, grid, list(dataset.keys[self.form]), used]
+        key = [
+            "mfcc",
+            _MFCC_VERSION,
+            rate,
+            grid,
+            list(dataset.keys[self.form]),
+            dataset.used.tolist(),
+        ]
         with threadpoolctl.threadpool_limits(1):  # The products are small.
             return caches.cached(key, lambda: _by_clip(dataset, summaries))
 
@@ -342,15 +349,12 @@ class _MfccProbe(_Mfcc, LinearProbe):
 class _MfccSvm(_Mfcc):
     title = "SVM"
 
-    @functools.cached_property
-    def _fitted(self) -> Callable[[int], linear.FittedProbe]:
-        def fit(fold: int) -> linear.FittedProbe:
-            dataset = self.dataset
-            split = dataset.rows("train", fold), dataset.rows("validation", fold)
-            svm = linear.Svm(len(dataset.target.names))
-            return svm.fit(self.features(dataset), dataset.labels, split[0], [split])
-
-        return functools.cache(fit)
+    @memoized
+    def _fitted(self, fold: int) -> linear.FittedProbe:
+        dataset = self.dataset
+        split = dataset.rows("train", fold), dataset.rows("validation", fold)
+        svm = linear.Svm(len(dataset.target.names))
+        return svm.fit(self.features(dataset), dataset.labels, split[0], [split])
 
     def predict(self, fold: int, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
         return self._fitted(fold).predict(self.features(dataset)[rows])

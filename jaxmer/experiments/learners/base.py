@@ -4,22 +4,32 @@ import abc
 import collections
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 from ml_collections import ConfigDict
 
 from jaxmer import settings, storage
+from jaxmer.datasets import splits
 from jaxmer.datasets.dataset import Dataset
 from jaxmer.datasets.summary import Summary
 from jaxmer.errors import FileError
 from jaxmer.experiments import folds, runner
+from jaxmer.metrics.predictions import Predictions
+from jaxmer.reports import cards
 from jaxmer.reports.results import Results
 from jaxmer.training import objectives
 from jaxmer.training.workdir import Best, Stage, Workdir
 
 L = TypeVar("L", bound="Learner")
+K = TypeVar("K")
+V = TypeVar("V")
+
+
+def memoized(method: Callable[[L, K], V]) -> "functools.cached_property[Callable[[K], V]]":
+    """Caches a method of one argument, such as a fold, for as long as its learner lives."""
+    return functools.cached_property(lambda self: functools.cache(functools.partial(method, self)))
 
 
 @dataclasses.dataclass(eq=False)
@@ -57,9 +67,7 @@ class Context:
     @functools.cached_property
     def dataset(self) -> Dataset:
         """The dataset of this head, with the `extra_folds`. A refit has no test part."""
-        dataset = self.whole.head(self.head)
-        summary = dataclasses.replace(dataset.summary, folds=self.summary.folds)
-        return dataclasses.replace(dataset, summary=summary)
+        return self.whole.head(self.head).with_summary(folds=self.summary.folds)
 
     @functools.cached_property
     def levels(self) -> folds.Levels:
@@ -89,6 +97,13 @@ class Context:
         inherited = {"research_only": True} if self.record.get("teacher_research_only") else {}
         return self.summary.about | inherited
 
+    def shared(self, key: Hashable, compute: Callable[[], V]) -> V:
+        """What is the same for every head is computed once."""
+        if key not in self.cache:
+            self.cache[key] = compute()
+        value: V = self.cache[key]
+        return value
+
 
 class Learner(abc.ABC):
     """A model or a baseline, which learns in each fold. Only `predict` must be written.
@@ -103,6 +118,7 @@ class Learner(abc.ABC):
         is_baseline: Whether the report sets it against the models.
         has_stages: False if it is fitted whenever it is needed, and so has no checkpoint.
         multi_task: Whether its stages serve all heads. Only the first head's are then trained.
+        refits_on_songs: Whether songs are scored by a fit to whole songs, not by their segments.
         exports_all_heads: Whether one export holds all heads. Else the job exports each.
         features_file: The workdir's file that keeps its `features`, without the suffix.
         against: The rows that it is tested against.
@@ -119,6 +135,7 @@ class Learner(abc.ABC):
     is_baseline: bool = False
     has_stages: bool = False
     multi_task: bool = False
+    refits_on_songs: bool = False
     exports_all_heads: bool = False
     features_file: str = ""
     against: Sequence[str] = ()
@@ -147,7 +164,7 @@ class Learner(abc.ABC):
         """Whether each fold has examples with its inputs to train on and to validate with."""
         if self.context.whole is None or self.present(self.context.whole).all():
             return True
-        return all((self.dataset.folds == part).any(1).all() for part in ("train", "validation"))
+        return all((self.dataset.folds == part).any(1).all() for part in splits.FITTED)
 
     def encode(self, dataset: Dataset) -> np.ndarray:
         """Computes `[examples, ...]` fixed features, for a learner with a `features_file`."""
@@ -209,11 +226,10 @@ class Learner(abc.ABC):
         own = self.has_stages and self.stage_name(fold) == stage
         return own or (len(self.parts) == 1 and self.parts[0].is_stage(stage, fold))
 
-    @functools.cached_property
-    def best(self) -> Callable[[int], Best]:
-        """Gives, for a fold, the weights that its stage kept."""
-        workdir, step = self.context.workdir, self.context.request.step
-        return functools.cache(lambda fold: workdir.best(self.stage_name(fold), step))
+    @memoized
+    def best(self, fold: int) -> Best:
+        """The weights that its stage kept."""
+        return self.context.workdir.best(self.stage_name(fold), self.context.request.step)
 
     def histories(self, fold: int) -> dict[str, Any]:
         """By stage, the `step` and `history` that the report shows."""
@@ -242,7 +258,7 @@ class Learner(abc.ABC):
     @functools.cached_property
     def for_songs(self) -> "Learner | None":
         """The same learner on whole songs, if that is to replace the mean of their segments."""
-        return None
+        return type(self)(self.context.songs) if self.refits_on_songs else None
 
     def validation_score(self, fold: int) -> float | None:
         """The score by which rows are ranked. An example with no output gets the constant."""
@@ -255,10 +271,10 @@ class Learner(abc.ABC):
             rows, outputs, songs.validation_score(fold) if songs else None
         )
 
-    @functools.cached_property
-    def held_out_for_all(self) -> Callable[[int], np.ndarray]:
-        """Gives, for a fold, `held_out` as an array for all examples, with NaN for the others."""
-        return functools.cache(lambda fold: folds.spread(self.dataset, *self.held_out(fold)))
+    @memoized
+    def held_out_for_all(self, fold: int) -> np.ndarray:
+        """`held_out` as an array for all examples, with NaN for the others."""
+        return folds.spread(self.dataset, *self.held_out(fold))
 
     def predict_for_all(self, fold: int, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
         """`predict` as an array for all examples, with NaN but for `rows` that have its inputs."""
@@ -272,6 +288,24 @@ class Learner(abc.ABC):
         """`[rows]`: names the model that scores each in a fold. A lone split of text has "test"."""
         one_split = self.context.is_text and dataset.summary.folds == 1
         return np.full(len(rows), "test" if one_split else str(fold + 1))
+
+    def predictions(
+        self, levels: folds.Levels, level: str, tests: Mapping[int, np.ndarray]
+    ) -> Predictions:
+        """Every fold's test outputs. An example that lacks its inputs gets the constant."""
+        if level == folds.SONG and self.for_songs:
+            songs = {fold: np.unique(levels.song_numbers[test]) for fold, test in tests.items()}
+            whole = folds.Levels(levels.songs, levels.wanted)
+            return self.for_songs.predictions(whole, levels.unit, songs)
+        tested, outputs = levels.dataset, folds.spread(levels.dataset, np.zeros(0), None)
+        named = np.empty(len(outputs), object)
+        # Of the folds that share a given split, the first scores it.
+        for fold, test in reversed([*tests.items()]):
+            found = self.predict_for_all(fold, tested, test)[test]
+            outputs[test] = folds.filled(self.context.dataset, fold, found)
+            named[test] = self.tested_in(fold, tested, test)
+        rows = np.unique(np.concatenate(list(tests.values())))
+        return levels.at(level, rows, outputs[rows], named[rows].astype(str))
 
     # Reporting and exporting.
 
@@ -288,11 +322,8 @@ class Learner(abc.ABC):
         """Of the models with most parts, the first with the highest is exported. None never is."""
         return 0.0
 
-    def export(self, fold: int, out: storage.Place, results: Callable[[], Results] | None) -> None:
-        """Writes its model into the new or empty folder `out`.
-
-        `results` scores the run, for the card. A member of another's export is given none.
-        """
+    def export(self, fold: int, out: storage.Place, results: cards.Scorer) -> None:
+        """Writes its model into the new or empty folder `out`."""
         raise FileError(self.context.workdir.path, "holds no model", f"{self.title} has no export")
 
     def with_parts(self) -> list["Learner"]:

@@ -1,7 +1,7 @@
 """The learners that need no network: the constant, TF-IDF, and a linear probe of any features."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from jaxmer.datasets import splits, tokens
 from jaxmer.datasets.dataset import Dataset
 from jaxmer.experiments import folds
-from jaxmer.experiments.learners.base import Context, Learner
+from jaxmer.experiments.learners.base import Context, Learner, memoized
 from jaxmer.metrics import scores
 from jaxmer.models import linear
 from jaxmer.music.songs import CURVES, TARGETS
@@ -20,7 +20,7 @@ from jaxmer.training.workdir import Stage
 class Majority(Learner):
     """Gives every example the share of each class or label in training, or the mean rating."""
 
-    name, is_baseline = "majority", True
+    name, is_baseline, refits_on_songs = "majority", True, True
     other_title = "Training mean"
 
     @property
@@ -30,10 +30,6 @@ class Majority(Learner):
     def predict(self, fold: int, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
         constant = folds.constant(self.dataset, self.dataset.rows("train", fold))
         return np.tile(constant, (len(rows), 1))
-
-    @functools.cached_property
-    def for_songs(self) -> Learner:
-        return type(self)(self.context.songs)
 
 
 def constant(context: Context) -> Learner:
@@ -58,7 +54,7 @@ def tfidf_outputs(
 class Tfidf(Learner):
     """A linear model of words and word pairs, tuned on the validation part."""
 
-    name, inputs, is_baseline = "tfidf", ("lyrics",), True
+    name, inputs, is_baseline, refits_on_songs = "tfidf", ("lyrics",), True, True
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
@@ -76,10 +72,6 @@ class Tfidf(Learner):
             return super().held_out(fold)
         return self.dataset.rows("validation", fold), self._validated[fold]
 
-    @functools.cached_property
-    def for_songs(self) -> Learner:
-        return Tfidf(self.context.songs)
-
 
 def tfidf(context: Context) -> list[Learner]:
     """`Tfidf`, unless the run reads no lyrics, or its ratings vary within an example."""
@@ -93,16 +85,13 @@ class LinearProbe(Learner):
 
     has_stages = True
 
-    def _rows(self, fold: int) -> np.ndarray:
-        return np.flatnonzero(np.isin(self.dataset.folds[fold], ("train", "validation")))
-
     def fit(self, fold: int) -> probes.ProbeWeights:
-        rows, dataset = self._rows(fold), self.dataset
+        rows, dataset = self.dataset.rows(splits.FITTED, fold), self.dataset
         labels, groups = dataset.training_labels[rows], dataset.column("group")[rows]
         return probes.fit(self.features(dataset)[rows], labels, groups, self.objective(fold))
 
     def _measure(self, fold: int, probe: probes.ProbeWeights) -> dict[str, float]:
-        rows = self._rows(fold)
+        rows = self.dataset.rows(splits.FITTED, fold)
         inner = splits.cyclic_folds(self.dataset.column("group")[rows])
         return folds.measure(self.dataset, rows, probe.held_out, self.objective(fold), inner)
 
@@ -114,12 +103,12 @@ class LinearProbe(Learner):
         task = probes.ClosedForm(functools.partial(self._validated, fold))
         yield Stage(self.stage_name(fold), task, loop.Schedule(1, 1))
 
-    @functools.cached_property
-    def weights(self) -> Callable[[int], probes.ProbeWeights]:
-        """Gives a fold's weights: those of its stage, if it has one."""
-        if self.has_stages:
-            return lambda fold: probes.ProbeWeights(**self.best(fold).variables)
-        return functools.cache(self.fit)
+    @memoized
+    def weights(self, fold: int) -> probes.ProbeWeights:
+        """Those of its stage, if it has one."""
+        return (
+            probes.ProbeWeights(**self.best(fold).variables) if self.has_stages else self.fit(fold)
+        )
 
     def dense_layer(self, fold: int) -> dict[str, np.ndarray]:
         """The weights as the parameters of a Flax `Dense`."""
@@ -130,7 +119,8 @@ class LinearProbe(Learner):
         return self.objective(fold).interpret(logits)
 
     def held_out(self, fold: int) -> tuple[np.ndarray, np.ndarray]:
-        return self._rows(fold), self.objective(fold).interpret(self.weights(fold).held_out)
+        outputs = self.objective(fold).interpret(self.weights(fold).held_out)
+        return self.dataset.rows(splits.FITTED, fold), outputs
 
     def validation_score(self, fold: int) -> float:
         metric = scores.selection_metric(self.dataset.target)

@@ -12,6 +12,7 @@ from jaxmer.datasets.dataset import Dataset
 from jaxmer.errors import FileError
 from jaxmer.experiments.learners.base import Context
 from jaxmer.inference import exports, lyrics_model, text_models
+from jaxmer.training import objectives
 from jaxmer.training.objectives import Loss, Objective
 
 
@@ -38,26 +39,25 @@ def targets(teacher: str, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
     raise FileError(teacher, "not a text model that has these labels", ", ".join(target.names))
 
 
-def loss(
-    context: Context, fold: int, by_labels: Loss, heads: Mapping[str, tuple[Objective, slice]]
-) -> Loss:
+def loss(context: Context, fold: int, by_labels: Loss, heads: Mapping[str, Objective]) -> Loss:
     """Mixes a network's loss with its loss against any teacher's outputs for the training texts.
 
     Args:
         context: Its config has the section `distillation`.
         fold: The fold to learn in.
         by_labels: The usual loss.
-        heads: Each head's objective, and its columns among the network's logits.
+        heads: Each head's objective, in the order of the network's logits.
     """
     options, whole = context.config.distillation, context.whole
     if not options.teacher:
         return by_labels
     rows = whole.rows("train", fold)
     soft = {name: targets(options.teacher, whole.head(name), rows) for name in heads}
+    places = objectives.columns([objective.target for objective in heads.values()])
 
     def mixed(outputs: Mapping[str, Array], batch: Mapping[str, Array]) -> Array:
         losses = jnp.zeros(len(batch["examples"]))
-        for name, (objective, columns) in heads.items():
+        for (name, objective), columns in zip(heads.items(), places, strict=True):
             logits = outputs["logits"][:, columns]
             wanted = jnp.asarray(soft[name])[jnp.searchsorted(rows, batch["examples"])]
             if objective.target.kind == "classes":

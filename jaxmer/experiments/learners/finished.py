@@ -14,7 +14,7 @@ from sklearn import linear_model
 from jaxmer import settings, storage
 from jaxmer.datasets import corpora, loader, sources, splits
 from jaxmer.datasets import songs as song_loader
-from jaxmer.datasets.dataset import Dataset, to_plain
+from jaxmer.datasets.dataset import Dataset, to_nullable
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.experiments import folds, other_data
 from jaxmer.experiments.learners import baselines
@@ -186,7 +186,7 @@ class Finished(Learner):
             raise JaxmerError("these corpora differ in their labels; score on one at a time")
         dataset = _with_the_models_names(dataset, model)
         by_song = folds.SONG in folds.Levels(dataset, self.config.levels.split(",")).names
-        outputs, notes = _outputs(model, dataset, by_song=by_song), [*dataset.summary.notes]
+        outputs = _outputs(model, dataset, by_song=by_song)
         if dataset.target.is_regression:
             source = model.export.get("data", "")
             scale = other_data.stated(source, outputs["outputs"]) if model.export else (-1, 1)
@@ -195,12 +195,11 @@ class Finished(Learner):
                 k: other_data.outputs_for(dataset, each, scale) for k, each in outputs.items()
             }
             outputs = {key: each for key, (each, _) in scaled.items()}
-            notes.append(scaled["outputs"][1])
-        notes += pages.paragraphs("supervised", "score_notes", model.export, dataset)
-        plain = {key: to_plain(Target("regression"), each) for key, each in outputs.items()}
+            dataset = dataset.with_notes(scaled["outputs"][1])
+        notes = pages.paragraphs("supervised", "score_notes", model.export, dataset)
+        plain = {key: to_nullable(each) for key, each in outputs.items()}
         self.context.record.update({"model": model.predictor.model.name, "songs": None} | plain)
-        summary = dataclasses.replace(dataset.summary, notes=list(filter(None, notes)))
-        return dataclasses.replace(dataset, summary=summary, fingerprints={})
+        return dataclasses.replace(dataset.with_notes(*notes), fingerprints={})
 
     def fingerprints(self) -> dict[str, str]:
         return {"weights": self.title, "examples": self.dataset.summary.examples_fingerprint}
@@ -267,17 +266,13 @@ class _CrossValidated(Learner):
 
 
 class _Tfidf(_CrossValidated):
-    name, title, is_baseline = "tfidf", "TF-IDF, cross-validated", True
+    name, title, is_baseline, refits_on_songs = "tfidf", "TF-IDF, cross-validated", True, True
 
     def fit_predict(self, rows: np.ndarray, fifth: int) -> np.ndarray:
         tuning = np.flatnonzero(self.inner == (fifth + 1) % _FOLDS)
         train = np.setdiff1d(np.arange(len(self.inner)), [*rows, *tuning])
         texts = self.dataset.column("text")[rows].tolist()
         return baselines.tfidf_outputs(self.dataset, train, tuning, texts)[1]
-
-    @functools.cached_property
-    def for_songs(self) -> Learner:
-        return _Tfidf(self.context.songs)
 
 
 class _Rescaled(_CrossValidated):
@@ -306,7 +301,7 @@ class _Rescaled(_CrossValidated):
 
 def _outputs(model: FinishedModel, dataset: Dataset, *, by_song: bool) -> dict[str, np.ndarray]:
     """The `outputs` of the examples that are scored, and any of their whole `songs`."""
-    rows = np.flatnonzero(np.isin(dataset.folds[0], ("validation", "test")))
+    rows = dataset.rows(("validation", "test"))
     target, texts = dataset.target, dataset.column("text")[rows]
     if dataset.songs:
         clips = (_of_clip(dataset, row) for row in rows.tolist())
@@ -382,9 +377,5 @@ def _with_the_models_names(dataset: Dataset, model: FinishedModel) -> Dataset:
             names = [name for name in names if name != "neutral"]
         values = np.array([names.index(name) for name in dataset.plain()])
     counts = {name: dataset.summary.label_counts[name] for name in names}
-    return dataclasses.replace(
-        dataset,
-        target=Target(target.kind, names),
-        labels=values,
-        summary=dataclasses.replace(dataset.summary, labels=names, label_counts=counts),
-    )
+    dataset = dataset.with_summary(labels=names, label_counts=counts)
+    return dataclasses.replace(dataset, target=Target(target.kind, names), labels=values)

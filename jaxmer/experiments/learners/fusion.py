@@ -1,27 +1,26 @@
 """Late fusion: a model of each input, and weights that pool each set of them."""
 
-import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from sklearn.preprocessing import StandardScaler
 
 from jaxmer import settings, storage
+from jaxmer.datasets import splits
 from jaxmer.datasets.dataset import INPUTS, Dataset
 from jaxmer.errors import JaxmerError
 from jaxmer.experiments import folds
 from jaxmer.experiments.learners import audio, given, text
-from jaxmer.experiments.learners.base import Context, Learner
+from jaxmer.experiments.learners.base import Context, Learner, memoized
 from jaxmer.inference import pools
 from jaxmer.inference.members import save_chords
 from jaxmer.log import logger
 from jaxmer.models import linear
 from jaxmer.music.songs import MULTI_LABEL, TARGETS
+from jaxmer.reports import cards
 from jaxmer.reports import supervised as report
 from jaxmer.reports.results import Results
 from jaxmer.training import probes
-from jaxmer.training.objectives import Regression
 
 _MEMBER_OF_FORM = {"mixture": "audio", "vocals": "vocals"}
 _MOST_MEMBERS = 6  # Each set of them is a row.
@@ -37,36 +36,29 @@ class ChordModel(Learner):
         assert dataset.chords is not None
         return dataset.chords
 
-    @functools.cached_property
-    def affine(self) -> Callable[[int], np.ndarray]:
-        """Gives a fold's `[features + 1, names]` map to logits or values. The last row is bias."""
-
-        def fit(fold: int) -> np.ndarray:
-            dataset, objective = self.dataset, self.objective(fold)
-            rows = dataset.rows("train", fold)
-            features, labels = self.features(dataset)[rows], dataset.labels[rows]
-            if dataset.target.kind != "classes":
-                groups = dataset.column("group")[rows]
-                kernel, bias, *_ = probes.fit(features, labels, groups, objective)
-                if isinstance(objective, Regression):
-                    kernel, bias = kernel * objective.deviation, objective.interpret(bias)
-                return np.vstack([kernel, bias])
-            # Shares are not scaled: a rare one would get a vast weight.
-            scaler, balances = StandardScaler(with_std=False), [self.config.train.class_weights]
-            logistic = linear.Logistic(
-                len(objective.target.names), [1], balances, scaler, tolerance=self.tolerance
-            )
-            return logistic.fit(features, labels).affine()
-
-        return functools.cache(lambda fold: fit(fold).round(5))
+    @memoized
+    def affine(self, fold: int) -> np.ndarray:
+        """The `[features + 1, names]` map to logits or values. The last row is the bias."""
+        dataset, objective = self.dataset, self.objective(fold)
+        rows = dataset.rows("train", fold)
+        features, labels = self.features(dataset)[rows], dataset.labels[rows]
+        if dataset.target.kind != "classes":
+            probe = probes.fit(features, labels, dataset.column("group")[rows], objective)
+            return np.vstack(objective.exported_layer(probe.kernel, probe.bias)).round(5)
+        # Shares are not scaled: a rare one would get a vast weight.
+        scaler, balances = StandardScaler(with_std=False), [self.config.train.class_weights]
+        logistic = linear.Logistic(
+            len(objective.target.names), [1], balances, scaler, tolerance=self.tolerance
+        )
+        return logistic.fit(features, labels).affine().round(5)
 
     def predict(self, fold: int, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
         found = self.features(dataset)[rows] @ self.affine(fold)[:-1] + self.affine(fold)[-1]
         return found if dataset.target.is_regression else self.objective(fold).interpret(found)
 
-    def export(self, fold: int, out: storage.Place, results: Callable[[], Results] | None) -> None:
+    def export(self, fold: int, out: storage.Place, results: cards.Scorer) -> None:
         weights = self.affine(fold)
-        save_chords(out, self.dataset.target, weights, self.context.about, report.PART_CARD)
+        save_chords(out, self.dataset.target, weights, self.context.about, cards.PART_CARD)
 
 
 def models(context: Context) -> list["Fusion"]:
@@ -75,16 +67,12 @@ def models(context: Context) -> list["Fusion"]:
     # `predict` cannot run a pool of several labels, which matters only if there could be an export.
     targets = tuple(name for name in TARGETS if name != MULTI_LABEL or data.features)
     settings.require(context.config, {"data.target": targets})
-    for name, known in (("modalities", (*INPUTS, "features")), ("forms", tuple(_MEMBER_OF_FORM))):
-        if not (named := settings.split_names(data[name])) or not set(named) <= set(known):
-            raise JaxmerError(
-                f"--config.data.{name} must list some of {', '.join(known)}, not {data[name]!r}"
-            )
+    wanted = settings.chosen_names("data.modalities", data.modalities, (*INPUTS, "features"))
+    settings.chosen_names("data.forms", data.forms, _MEMBER_OF_FORM)
     found: dict[str, Learner] = {"chords": ChordModel(context), "lyrics": text.song_model(context)}
     for model in audio.models(context):
         model.folder = _MEMBER_OF_FORM[model.form]
         found[model.folder] = model
-    wanted = settings.split_names(data.modalities)
     found = {name: each for name, each in found.items() if each.inputs[0] in wanted}
     members = {name: each for name, each in found.items() if each.has_enough}
     if not context.restored:
@@ -135,18 +123,14 @@ class Fusion(Learner):
             return found
         return {name: np.log(each.clip(np.finfo(float).tiny)) for name, each in found.items()}
 
-    @functools.cached_property
-    def rule(self) -> Callable[[int], pools.Rule]:
-        """Gives a fold's weights, for each set of its members."""
-
-        def fit(fold: int) -> pools.Rule:
-            opinions, dataset = self._opinions(lambda m: m.held_out_for_all(fold)), self.dataset
-            if dataset.target.kind == "classes":
-                return pools.LogOpinionPool.fit(opinions, dataset.labels)
-            mean = folds.constant(dataset, dataset.rows("train", fold))
-            return pools.LinearPool.fit(opinions, dataset.labels, mean.tolist())
-
-        return functools.cache(fit)
+    @memoized
+    def rule(self, fold: int) -> pools.Rule:
+        """The weights of each set of its members."""
+        opinions, dataset = self._opinions(lambda m: m.held_out_for_all(fold)), self.dataset
+        if dataset.target.kind == "classes":
+            return pools.LogOpinionPool.fit(opinions, dataset.labels)
+        mean = folds.constant(dataset, dataset.rows("train", fold))
+        return pools.LinearPool.fit(opinions, dataset.labels, mean.tolist())
 
     def _pooled(self, fold: int, outputs: Callable[[Learner], np.ndarray]) -> np.ndarray:
         pooled = self.rule(fold).pool(self._opinions(outputs))
@@ -160,7 +144,7 @@ class Fusion(Learner):
     def validation_score(self, fold: int) -> float:
         """On the clips that every member of the run has held out, so that all sets compare."""
         dataset = self.dataset
-        usable = np.isin(dataset.folds[fold], ("train", "validation"))
+        usable = np.isin(dataset.folds[fold], splits.FITTED)
         for member in self.parts if self.context.request.stage else self._everyone.values():
             if member.is_trained(fold):
                 held_out = member.held_out_for_all(fold).reshape(len(usable), -1)[:, 0]
@@ -196,18 +180,13 @@ class Fusion(Learner):
         is_alone = not self.parts[1:] and self.is_trained(fold)
         return self.parts[0].precedence(fold) if is_alone else None
 
-    def export(self, fold: int, out: storage.Place, results: Callable[[], Results] | None) -> None:
+    def export(self, fold: int, out: storage.Place, results: cards.Scorer) -> None:
         if self._given:
             self.parts[0].export(fold, out, results)
             return
-        networks = (getattr(part, "network", None) for part in self.parts)
-        about: dict[str, Any] = {
-            "members": list(self.members),
-            "network": next(filter(None, networks), None),
-        }
-        card = report.card(
-            "fusion_model.md", results, self.dataset.summary, config=self.config, **about
-        )
+        network = next(filter(None, (getattr(part, "network", None) for part in self.parts)), None)
+        shown = {"members": list(self.members), "network": network, "config": self.config}
+        card = cards.render("fusion_model.md", results, self.dataset.summary, **shown)
         for name, member in self.members.items():
             member.export(fold, out / name, None)
         folders = {name: name for name in self.members}
@@ -245,7 +224,7 @@ class Calibrated(Fusion):
     def describe(self, results: Results, tested: Dataset, scored: Sequence[int]) -> Results:
         return results
 
-    def export(self, fold: int, out: storage.Place, results: Callable[[], Results] | None) -> None:
+    def export(self, fold: int, out: storage.Place, results: cards.Scorer) -> None:
         (model,), rule = self.parts, self.rule(fold)
         model.export(fold, out / model.name, results)
         card = f"# {self.title}\n\nThe folder `{model.name}` has the model, and its card.\n"

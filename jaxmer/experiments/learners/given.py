@@ -1,7 +1,7 @@
 """The learners of features that were made elsewhere: a linear probe of each of `data.features`."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +16,9 @@ from jaxmer.experiments.learners.base import Context
 from jaxmer.experiments.learners.baselines import LinearProbe
 from jaxmer.inference import exports
 from jaxmer.models import registry
+from jaxmer.reports import cards
 from jaxmer.reports import supervised as report
 from jaxmer.reports.results import Results
-from jaxmer.training import objectives
 
 _OTHER_ROWS = (
     *(*INPUTS, *audio_forms.FORMS, "majority", "mean", "tfidf", "ensemble", "kernel", "affect"),
@@ -72,16 +72,14 @@ class GivenProbe(LinearProbe):
             )
         return others[self._input]
 
-    def _changed_files(self) -> Iterator[str]:
-        """Those that the run read, if they are still there and are no longer the same."""
-        for name, digest in self.context.whole.feature_files[self._input].items():
-            if os.path.isfile(name) and storage.file_digest(Path(name)) != digest:
-                yield name
-
     @property
     def warnings(self) -> list[str]:
-        """Findings for the report of any row that takes these features."""
-        return [report.say("changed_features", name) for name in self._changed_files()]
+        """For any row that takes these features: the files that differ from those the run read."""
+        return [
+            report.say("changed_features", name)
+            for name, digest in self.context.whole.feature_files[self._input].items()
+            if os.path.isfile(name) and storage.file_digest(Path(name)) != digest
+        ]
 
     def describe(self, results: Results, tested: Dataset, scored: Sequence[int]) -> Results:
         rows = results.boards[0].rows
@@ -92,19 +90,14 @@ class GivenProbe(LinearProbe):
         """Below every model that `predict` can run, and else by its loss."""
         return self.best(fold).best_score - 1e6
 
-    def export(self, fold: int, out: storage.Place, results: Callable[[], Results] | None) -> None:
+    def export(self, fold: int, out: storage.Place, results: cards.Scorer) -> None:
         """Writes the dense layer, with ratings on their own scale. `predict` cannot run it."""
-        layer, objective = self.dense_layer(fold), self.objective(fold)
-        if isinstance(objective, objectives.Regression):
-            kernel, bias = layer["kernel"] * objective.deviation, objective.interpret(layer["bias"])
-            layer = {"kernel": kernel, "bias": bias}
-        arrays = {name: np.ascontiguousarray(array, np.float32) for name, array in layer.items()}
-        storage.write_bytes(out / exports.WEIGHTS, safetensors.numpy.save(arrays))
+        probe = self.weights(fold)
+        layer = self.objective(fold).exported_layer(probe.kernel, probe.bias)
+        kernel, bias = (np.ascontiguousarray(array, np.float32) for array in layer)
+        weights = safetensors.numpy.save({"kernel": kernel, "bias": bias})
+        storage.write_bytes(out / exports.WEIGHTS, weights)
         about = {"model": "probe", "features": self._input, "target": vars(self.dataset.target)}
-        values: dict[str, Any] = {
-            "width": len(layer["kernel"]),
-            "weights": exports.WEIGHTS,
-            **about,
-        }
-        card = report.card("probe.md", results, self.dataset.summary, title=self.title, **values)
+        shown: dict[str, Any] = {"width": len(kernel), "weights": exports.WEIGHTS, **about}
+        card = cards.render("probe.md", results, self.dataset.summary, title=self.title, **shown)
         exports.finish(out, self.context.about | about, card)

@@ -1,8 +1,8 @@
 """Kernel ridge heads on a frozen audio encoder."""
 
 import functools
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -43,6 +43,12 @@ class Ridge(NamedTuple):
     bias: np.ndarray
     held_out: np.ndarray
     penalty: float
+
+    @classmethod
+    def joined(cls, ridges: Sequence["Ridge"]) -> "Ridge":
+        """Their outputs side by side, with the penalty of the first."""
+        kernel, bias, held_out = map(np.hstack, list(zip(*ridges, strict=True))[:3])
+        return cls(kernel, bias, held_out, ridges[0].penalty)
 
 
 class KernelWeights(NamedTuple):
@@ -122,7 +128,7 @@ class KernelHead(AudioProbe):
     def _targets(self, objective: objectives.Objective) -> tuple[np.ndarray, np.ndarray]:
         """Every example's `[examples, names]` regression targets, or NaN, and its weight."""
         dataset, target = self.dataset, self.dataset.target
-        own, weights = (dataset.folds != "").any(0), self.corpus_weights("kernel.corpus_weights")
+        own, weights = dataset.used, self.corpus_weights("kernel.corpus_weights")
         targets = dataset.labels.astype(float)
         if isinstance(objective, objectives.Classes):
             one_hot = np.eye(len(target.names))[dataset.labels]
@@ -155,16 +161,11 @@ class KernelHead(AudioProbe):
         if blocks and sum(width for width, _ in blocks) != features.shape[1]:
             raise JaxmerError(f"--config.kernel.blocks must have {features.shape[1]} features")
         if options.codec_shrinkage:
-            clips, shifts = self._shared("shifts", self._codec_shifts)
+            clips, shifts = self.context.shared((self.name, "shifts"), self._codec_shifts)
             shifts = shifts[np.isin(clips, rows)]
         return kernel_ridge.fit_projection(
             features, options.components, options.gamma, blocks, shifts, options.codec_shrinkage
         )
-
-    def _shared(self, key: object, compute: Callable[[], Any]) -> Any:
-        """What is the same for every head is computed once."""
-        cache, key = self.context.cache, (self.name, key)
-        return cache[key] if key in cache else cache.setdefault(key, compute())
 
     # Learning.
 
@@ -175,9 +176,9 @@ class KernelHead(AudioProbe):
         """
         whole = self.context.whole
         if rows is None:
-            usable = np.isin(whole.folds[fold], ("train", "validation")) & whole.present["audio"]
-            rows = np.flatnonzero(usable)
-        layer = self._shared((rows.tobytes(), str(self.options)), lambda: self._projection(rows))
+            rows = whole.only(whole.present["audio"]).rows(splits.FITTED, fold)
+        key = self.name, rows.tobytes(), str(self.options)
+        layer = self.context.shared(key, lambda: self._projection(rows))
         return rows, layer, self.features(self.dataset)[rows] @ layer["kernel"] + layer["bias"]
 
     def regress(
@@ -206,8 +207,7 @@ class KernelHead(AudioProbe):
             self.regress(rows, support, column[:, None], own)
             for column, own in zip(targets.T, weights.T, strict=True)
         ]
-        kernel, bias, held_out = map(np.hstack, list(zip(*ridges, strict=True))[:3])
-        return Ridge(kernel, bias, held_out, ridges[0].penalty)
+        return Ridge.joined(ridges)
 
     def _ridge(
         self, rows: np.ndarray, support: np.ndarray, targets: np.ndarray, weights: np.ndarray
@@ -224,7 +224,10 @@ class KernelHead(AudioProbe):
         rows, projection, support = self.projected(fold, rows)
         targets, weights = (each[rows] for each in self._targets(objective))
         targets = np.where(np.isnan(targets).all(0), 0, targets)  # What no row has is its mean.
-        ridge, own = self._ridge(rows, support, targets, weights), np.isin(rows, self._rows(fold))
+        ridge, own = (
+            self._ridge(rows, support, targets, weights),
+            np.isin(rows, self.dataset.rows(splits.FITTED, fold)),
+        )
         known = np.where(np.isnan(targets), np.nanmean(targets, 0), targets)[own]
         scale, shift = _calibration(objective.target, ridge.held_out[own], known, weights[own])
         found = KernelWeights(

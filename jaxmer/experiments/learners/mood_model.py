@@ -6,7 +6,7 @@ ratings and that of clusters also get a plain `KernelHead` each.
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -15,9 +15,9 @@ import scipy.special
 from sklearn import linear_model
 
 from jaxmer import settings, storage
-from jaxmer.datasets import circumplex, corpora
+from jaxmer.datasets import circumplex, corpora, splits
 from jaxmer.datasets.corpora import polarity
-from jaxmer.datasets.dataset import Dataset, to_plain
+from jaxmer.datasets.dataset import Dataset, to_nullable
 from jaxmer.errors import JaxmerError
 from jaxmer.experiments.learners.base import Context
 from jaxmer.experiments.learners.kernel import KernelHead, KernelWeights, Ridge
@@ -25,9 +25,8 @@ from jaxmer.inference import exports
 from jaxmer.metrics.predictions import Predictions, Target
 from jaxmer.models import audio, musicnn, sound_network
 from jaxmer.music.emotions import DIMENSIONS, QUADRANTS
-from jaxmer.reports import mood_model as card
+from jaxmer.reports import cards
 from jaxmer.reports.results import Results, Row, Scoreboard
-from jaxmer.training import objectives
 from jaxmer.zoo.musicnn import published
 
 _LIMITS = {
@@ -62,15 +61,20 @@ def heads(context: Context) -> KernelHead:
 
 
 class MoodAxes(KernelHead):
-    """The mood model's two regressions, `MoodModel.axes`, before they are calibrated."""
+    """`MoodModel`'s regressions of valence and arousal, before they are calibrated."""
 
     def _ridge(
         self, rows: np.ndarray, support: np.ndarray, targets: np.ndarray, weights: np.ndarray
     ) -> Ridge:
         """A corpus of weight 0 counts if a fold has no other."""
-        each = np.column_stack([self.corpus_weights(f"mood.{x}_weights") for x in DIMENSIONS])[rows]
+        each = _axis_weights(self)[rows]
         each = np.where((each * ~np.isnan(targets)).any(0), each, 1)
         return self.regress_each(rows, support, targets, each)
+
+
+def _axis_weights(head: KernelHead) -> np.ndarray:
+    """`[examples, 2]`: each one's weight in the regression of valence, and in that of arousal."""
+    return np.column_stack([head.corpus_weights(f"mood.{name}_weights") for name in DIMENSIONS])
 
 
 class MoodHead(KernelHead):
@@ -95,7 +99,7 @@ class MoodHead(KernelHead):
         known = polarity.adjectives_by_path() if "mirex_like" in whole.column("corpus") else {}
         found = np.array([known.get(path, (np.nan, np.nan)) for path in whole.column("path")])
         for head in map(whole.head, whole.heads):
-            rows = np.flatnonzero((head.folds != "").any(0))
+            rows = np.flatnonzero(head.used)
             if _role(head.target) == "ratings":
                 found[rows] = circumplex.rescaled(head.labels[rows], _scale(head), circumplex.SCALE)
             elif _role(head.target) == "quadrants":
@@ -126,7 +130,7 @@ class MoodHead(KernelHead):
 
     def store(self) -> None:
         super().store()
-        self.context.record["valence_arousal"] = to_plain(Target("regression"), self.values)
+        self.context.record["valence_arousal"] = to_nullable(self.values)
         self.context.record["mood_words"] = self.mood_words
 
     # The whole model.
@@ -138,7 +142,7 @@ class MoodHead(KernelHead):
         weights = weights or {role: head.weights(fold) for role, head in self.heads.items()}
         main, ratings, clusters = (weights[role] for role in ("quadrants", "ratings", "clusters"))
         objective = self.heads["ratings"].objective(fold)
-        assert isinstance(objective, objectives.Regression)
+        kernel, bias = objective.exported_layer(ratings.kernel, ratings.bias)
         low, high = _scale(self.heads["ratings"].dataset)
         layers = {
             "projection": main.projection,
@@ -147,8 +151,8 @@ class MoodHead(KernelHead):
             "tags": {"kernel": main.kernel[:, 2:], "bias": main.bias[2:]},
             "clusters": {"kernel": clusters.kernel, "bias": clusters.bias},
             "ratings": {
-                "kernel": ratings.kernel * objective.deviation * 2 / (high - low),
-                "bias": (objective.interpret(ratings.bias) - low) * 2 / (high - low) - 1,
+                "kernel": kernel * 2 / (high - low),
+                "bias": (bias - low) * 2 / (high - low) - 1,
             },
         }
         return jax.tree.map(lambda array: np.asarray(array, np.float32), layers)
@@ -223,10 +227,10 @@ class MoodHead(KernelHead):
         options = {name: self.config.mood[name] for name in ("least_music", "stride")}
         return {"tags": list(self.tags), "ratings": self.heads["ratings"].context.head, **options}
 
-    def export(self, fold: int, out: storage.Place, results: Callable[[], Results] | None) -> None:
+    def export(self, fold: int, out: storage.Place, results: cards.Scorer) -> None:
         variables = self.frozen_variables() | self.joined(fold)
         notice, summary = self.spec.notice(self.network.setup), self.context.whole.summary
-        text = card.render(results, summary, self.config.mood, list(self.tags), notice)
+        text = cards.of_mood_model(results, summary, self.config.mood, list(self.tags), notice)
         found = self.outputs(variables, np.arange(len(self.mood_words)))
         record = {"model": "sound", "width": found.embedding.shape[1], **self.export_record}
         record["tag_slopes"] = self.tag_slopes(found).round(3).tolist()
@@ -241,16 +245,6 @@ class MoodModel(MoodHead):
     Each is a logistic regression of ridge regressions' held-out outputs, and so is itself linear in
     the kernel.
     """
-
-    def axes(self, rows: np.ndarray, support: np.ndarray) -> list[Ridge]:
-        """The regressions of valence and of arousal, each with its own weights of the corpora."""
-        return [
-            self.regress(rows, support, self.values[rows, at, None], self._weights_of(name)[rows])
-            for at, name in enumerate(DIMENSIONS)
-        ]
-
-    def _weights_of(self, name: str) -> np.ndarray:
-        return self.corpus_weights(f"mood.{name}_weights")
 
     def _tag_targets(self, rows: np.ndarray) -> np.ndarray:
         """`[rows, tags]`: the labels less their corpus's rate, and a share of musicnn's logits."""
@@ -279,31 +273,31 @@ class MoodModel(MoodHead):
 
     def fit(self, fold: int, rows: np.ndarray | None = None) -> KernelWeights:  # type: ignore[override]
         rows, projection, support = self.projected(fold, rows)
-        ridges = self.axes(rows, support)
-        ridges += [
-            self.regress(rows, support, self._tag_targets(rows), self._weights_of("tag")[rows])
-        ]
-        kernel, bias, held_out = (np.hstack(each) for each in list(zip(*ridges, strict=True))[:3])
+        values, by_axis = self.values[rows], _axis_weights(self)[rows]
+        by_tag = self.corpus_weights("mood.tag_weights")[rows]
+        axes = self.regress_each(rows, support, values, by_axis)
+        tags = self.regress(rows, support, self._tag_targets(rows), by_tag)
+        kernel, bias, held_out, penalty = Ridge.joined([axes, tags])
 
         # Platt scaling of the signs. A tag's own regression is stacked with valence and arousal.
         mixing, shift = np.zeros((len(bias), len(bias))), np.zeros(len(bias))
-        for at, (name, values) in enumerate(zip(DIMENSIONS, self.values[rows].T, strict=True)):
-            weights = self._weights_of(name)[rows] * (np.abs(values) > 0)
-            mixing[[at], at], shift[at] = _logistic(held_out[:, [at]], values > 0, weights)
+        for at, axis in enumerate(values.T):
+            weights = by_axis[:, at] * (np.abs(axis) > 0)
+            mixing[[at], at], shift[at] = _logistic(held_out[:, [at]], axis > 0, weights)
         for at, labels in enumerate(self.tags.values(), 2):
             inputs, weights = [0, 1, at], self._at_prior(labels[rows], rows)
             mixing[inputs, at], shift[at] = _logistic(
                 held_out[:, inputs], labels[rows] == 1, weights
             )
 
-        own = np.isin(rows, self._rows(fold))
+        own = np.isin(rows, self.dataset.rows(splits.FITTED, fold))
         found = KernelWeights(
             projection,
             support,
             kernel @ mixing,
             bias @ mixing + shift,
             self._quadrant_logits(held_out[own] @ mixing + shift),
-            np.array(ridges[0].penalty),
+            np.array(penalty),
         )
         return jax.tree.map(lambda array: np.asarray(array, np.float32), found)
 
@@ -334,5 +328,5 @@ def _role(target: Target) -> str:
 
 def _scale(head: Dataset) -> tuple[float, float]:
     """The ends of a head's ratings: those that its corpus states, or else those that occur."""
-    corpus = corpora.CORPORA.get(head.column("corpus")[(head.folds != "").any(0)][0])
+    corpus = corpora.CORPORA.get(head.column("corpus")[head.used][0])
     return (corpus and corpus.scale) or (np.nanmin(head.labels), np.nanmax(head.labels))

@@ -9,7 +9,6 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-import safetensors.numpy
 from ml_collections import ConfigDict
 
 from jaxmer import provenance, storage
@@ -27,7 +26,7 @@ from jaxmer.training.workdir import Stage
 from jaxmer.zoo import elmo_models
 from jaxmer.zoo.subword_models import LEXICON
 
-_START = "subwords.safetensors"
+_START = "subwords"  # The workdir's arrays with the table to start from.
 Texts = Sequence[Sequence[str]]
 
 
@@ -130,12 +129,11 @@ class Pretraining:
             lexicon, table = subwords.read_fasttext(
                 downloads.locate(options.start), wanted, options.buckets
             )
-        start = safetensors.numpy.save({"table": table.astype(np.float32)})
-        storage.write_bytes(self.workdir.path / _START, start)
+        self.workdir.write_arrays(_START, {"table": table.astype(np.float32)})
         storage.write_json(self.workdir.path / LEXICON, dataclasses.asdict(lexicon))
 
     def _start_table(self) -> np.ndarray:
-        return safetensors.numpy.load((self.workdir.path / _START).read_bytes())["table"]
+        return self.workdir.read_arrays(_START)["table"]
 
     def _lyrics2vec(self) -> Stage:
         """The lyrics step: the skip-gram's MONO_W term, with each word a bag of subwords."""

@@ -17,7 +17,7 @@ from jaxmer.datasets import sampling, tokens
 from jaxmer.datasets.dataset import Dataset
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.experiments.learners import distillation
-from jaxmer.experiments.learners.base import Context, Learner
+from jaxmer.experiments.learners.base import Context, Learner, memoized
 from jaxmer.experiments.learners.baselines import LinearProbe
 from jaxmer.experiments.learners.networks import HeadOnVectors, Network, trainer_stage
 from jaxmer.experiments.learners.pretraining import Pretraining
@@ -27,6 +27,7 @@ from jaxmer.inference import exports, text_models
 from jaxmer.inference.text_models import TrainedTextModel
 from jaxmer.metrics import scores
 from jaxmer.models import registry, text
+from jaxmer.reports import cards
 from jaxmer.reports import supervised as report
 from jaxmer.reports.results import Results
 from jaxmer.training import hosts, optimisers, supervised
@@ -118,9 +119,8 @@ class TextNetwork(Network):
         self._attention: dict[bytes, np.ndarray] = {}
         # The `train` section, with `finetune` laid over it for a model that trains its encoder.
         own = self.config.finetune.to_dict() if spec.fine_tunes else {}
-        own |= (
-            {"pretrained_rate": self.config.elmo.tuning_rate} if spec.pretraining == "bilm" else {}
-        )
+        if spec.pretraining == "bilm":
+            own["pretrained_rate"] = self.config.elmo.tuning_rate
         self._options = ConfigDict(self.config.train.to_dict() | own)
         optimisers.check(self._options)
         corpora = settings.split_names(self.config.data.corpus)
@@ -186,19 +186,10 @@ class TextNetwork(Network):
             rows = rows[sampling.draw(corpora[rows], self._shares, len(rows), self.config.seed)]
         train = self._batches(inputs, rows, math.inf)
         (objective, labels), measure = self.training_objective(fold), self.measure(fold, _measure)
-        heads = dict(
-            zip(
-                self.columns,
-                zip(self._objectives(fold, ""), self.columns.values(), strict=True),
-                strict=True,
-            )
-        )
+        heads = dict(zip(self.columns, self._objectives(fold, ""), strict=True))
 
         def start(key: Array) -> supervised.Variables:
-            first = (
-                pretraining.first_weights(spec.pretraining),
-                spec.first_weights(self.setup),
-            )
+            first = pretraining.first_weights(spec.pretraining), spec.first_weights(self.setup)
             return supervised.initialise(module, key, train[0], *first)
 
         # Long epochs are validated several times, and the patience is counted in epochs.
@@ -228,8 +219,7 @@ class TextNetwork(Network):
         outputs, _ = supervised.predict(module, self.best(fold).variables, batches)
         if "attention" in outputs and not self.spec.encoder:  # That has WordPieces, not words.
             self._attention.setdefault(rows.tobytes(), outputs["attention"])
-        logits = np.asarray(outputs["logits"][..., self.columns[self.context.head]])
-        return self.objective(fold).interpret(logits)
+        return self.interpret(fold, np.asarray(outputs["logits"]))
 
     def held_out(self, fold: int) -> tuple[np.ndarray, np.ndarray]:
         rows = self.dataset.rows("validation", fold)
@@ -253,7 +243,7 @@ class TextNetwork(Network):
             )
         return results.extended(sections=[*sections, report.segments(tested.summary)])
 
-    def export(self, fold: int, out: storage.Place, results: Callable[[], Results] | None) -> None:
+    def export(self, fold: int, out: storage.Place, results: cards.Scorer) -> None:
         setup = dataclasses.replace(self.setup, outputs=self.dataset.target.names, cache=False)
         variables = self.best(fold).variables
         if len(self.columns) > 1:
@@ -262,7 +252,7 @@ class TextNetwork(Network):
         model = TrainedTextModel(self.spec, setup, self.objective(fold), variables, self._cased)
         data, score = self.dataset.summary, self.precedence(fold)
         card = functools.partial(
-            report.text_card, self.title, config=self.config, data=data, score=score
+            cards.of_text_model, self.title, config=self.config, data=data, score=score
         )
         _save(self, model, out, card)
 
@@ -300,12 +290,10 @@ class TransferredRnn(Network):
         setup = dataclasses.replace(self._start.setup, outputs=outputs, options=options)
         return dataclasses.replace(self._start, setup=setup)
 
-    @functools.cached_property
-    def _vectors(self) -> Callable[[Dataset], Inputs]:
+    @memoized
+    def _vectors(self, dataset: Dataset) -> Inputs:
         lexicon, table = subword_models.lexicon(self._start.setup), self._start.variables["table"]
-        return functools.cache(
-            lambda data: subwords.looked_up(lexicon, table, [w[:_MAX_WORDS] for w in data.words])
-        )
+        return subwords.looked_up(lexicon, table, [words[:_MAX_WORDS] for words in dataset.words])
 
     def _head(self, dataset: Dataset, outputs: Sequence[str] = ()) -> HeadOnVectors:
         dataset = self.dataset if dataset.examples is self.dataset.examples else dataset
@@ -335,13 +323,13 @@ class TransferredRnn(Network):
     def predict(self, fold: int, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
         return self.interpret(fold, self._head(dataset).logits(self.best(fold).variables, rows))
 
-    def export(self, fold: int, out: storage.Place, results: Callable[[], Results] | None) -> None:
+    def export(self, fold: int, out: storage.Place, results: cards.Scorer) -> None:
         names = self.dataset.target.names
         start, head = self._model(names), self._head(self.dataset, names)
         batch = head.batches(self.dataset.rows("train")[:1])[0]
         variables = start.variables | self.head_variables(fold, head.module, batch)
         model = TrainedTextModel(start.spec, start.setup, self.objective(fold), variables, False)
-        _save(self, model, out, lambda _: report.PART_CARD)
+        _save(self, model, out, lambda _: cards.PART_CARD)
 
 
 class PassageProbe(LinearProbe):
@@ -363,9 +351,9 @@ class PassageProbe(LinearProbe):
         setup = dataclasses.replace(self._setup, cache=True)
         return encoder_models.passage_features(setup, dataset.column("text").tolist())
 
-    def export(self, fold: int, out: storage.Place, results: Callable[[], Results] | None) -> None:
+    def export(self, fold: int, out: storage.Place, results: cards.Scorer) -> None:
         spec, head = registry.get("passages", "text"), {"Dense_0": self.dense_layer(fold)}
         variables = {"params": {"head": head}}
         model = TrainedTextModel(spec, self._setup, self.objective(fold), variables, True)
         # It cuts a whole song into passages by itself.
-        _save(self, model, out, lambda _: report.PART_CARD, words=10_000)
+        _save(self, model, out, lambda _: cards.PART_CARD, words=10_000)

@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import scipy.special
 from jaxmer import storage
 from jaxmer.datasets.corpora.polarity import POLARITIES
 from jaxmer.datasets.dataset import Dataset, Example
+from jaxmer.datasets.splits import FITTED
 from jaxmer.errors import JaxmerError
 from jaxmer.experiments.learners.base import Context, Learner
 from jaxmer.experiments.learners.fusion import ChordModel
@@ -20,11 +21,8 @@ from jaxmer.inference import calibration, exports, members, moods, pools
 from jaxmer.inference.calibration import Calibration
 from jaxmer.music.emotions import DIMENSIONS, NEUTRAL_RADIUS
 from jaxmer.music.songs import Segment, Song
-from jaxmer.reports import prediction_files
-from jaxmer.reports import supervised as report
-from jaxmer.reports.results import Results
+from jaxmer.reports import cards, prediction_files
 
-_FITTED = ("train", "validation")
 _MARGIN = 0.05  # How far outside the range of its lines a song's value must lie to count.
 
 
@@ -51,15 +49,15 @@ class ChordValence(ChordModel):
     @functools.cached_property
     def dataset(self) -> Dataset:
         """Nothing is tuned, so a refit also learns from the validation part."""
-        dataset = self.context.dataset.having("chords")
+        dataset = self.context.dataset.only(self.present(self.context.dataset))
         folds, refit = dataset.folds.copy(), ~(self.context.whole.folds == "test").any(1)
         folds[refit] = np.where(folds[refit] == "", "", "train")
         return dataclasses.replace(dataset, folds=folds)
 
-    def export(self, fold: int, out: storage.Place, results: Callable[[], Results] | None) -> None:
+    def export(self, fold: int, out: storage.Place, results: cards.Scorer) -> None:
         weights, target = self.affine(fold), self.dataset.target
         towards = dict(zip(harmony.NAMES, weights[:, 1] - weights[:, 0], strict=False))
-        card = report.card("chord_valence.md", results, self.dataset.summary, weights=towards)
+        card = cards.render("chord_valence.md", results, self.dataset.summary, weights=towards)
         members.save_chords(out, target, weights, self.context.about, card, valence=True)
 
 
@@ -88,14 +86,13 @@ class _Input(Learner):
     @property
     def has_a_say(self) -> bool:
         """Whether it scores any example of this head."""
-        own = (self.dataset.folds != "").any(0)
-        return not np.isnan(self.features(self.dataset)[own]).all()
+        return not np.isnan(self.features(self.dataset)[self.dataset.used]).all()
 
     def fingerprints(self) -> Mapping[str, str]:
         values = np.nan_to_num(self.features(self.dataset), nan=9).round(2)
         return {f"values of {self.name}": storage.digest(values.tolist())}
 
-    def values(self, fold: int, dataset: Dataset, parts: Sequence[str] = _FITTED) -> np.ndarray:
+    def values(self, fold: int, dataset: Dataset, parts: Sequence[str] = FITTED) -> np.ndarray:
         """`[examples, 2]`, after any calibration on some parts of a fold."""
         return self.features(dataset)
 
@@ -119,13 +116,13 @@ class _Words(_Input):
         rows = [x if len(song.lines) > 1 else x[:1] for song, x in zip(songs, each, strict=True)]
         return calibration.stacked(rows)
 
-    def fitted(self, fold: int, parts: Sequence[str] = _FITTED) -> Calibration:
+    def fitted(self, fold: int, parts: Sequence[str] = FITTED) -> Calibration:
         """The calibration that some parts of a fold give."""
         signs = _signs(self.context.whole, fold, parts)
         known = ~np.isnan(signs).all(1)
         return Calibration.fit(self.features(self.context.whole)[known], signs[known])
 
-    def values(self, fold: int, dataset: Dataset, parts: Sequence[str] = _FITTED) -> np.ndarray:
+    def values(self, fold: int, dataset: Dataset, parts: Sequence[str] = FITTED) -> np.ndarray:
         return self.fitted(fold, parts).values(self.features(dataset)[:, 0])
 
 
@@ -165,7 +162,7 @@ class PooledSigns(Learner):
     def _opinions(self, fold: int, dataset: Dataset, parts: Sequence[str]) -> pools.Opinions:
         return {each.name: each.values(fold, dataset, parts) for each in self._inputs}
 
-    def rule(self, fold: int, parts: Sequence[str] = _FITTED) -> pools.SignPool:
+    def rule(self, fold: int, parts: Sequence[str] = FITTED) -> pools.SignPool:
         """The weights that some parts of a fold give, within `pool.words_of_arousal`."""
         whole, most = self.context.whole, self.config.pool.words_of_arousal
         fitted = pools.SignPool.fit(self._opinions(fold, whole, parts), _signs(whole, fold, parts))
@@ -175,7 +172,7 @@ class PooledSigns(Learner):
         return pools.SignPool(weights)
 
     def predict(
-        self, fold: int, dataset: Dataset, rows: np.ndarray, parts: Sequence[str] = _FITTED
+        self, fold: int, dataset: Dataset, rows: np.ndarray, parts: Sequence[str] = FITTED
     ) -> np.ndarray:
         values = self.rule(fold, parts).pool(self._opinions(fold, dataset, parts))
         return moods.positive(np.nan_to_num(values[rows][:, _columns(dataset)]))
@@ -184,12 +181,12 @@ class PooledSigns(Learner):
         rows = self.dataset.rows("validation", fold)
         return rows, self.predict(fold, self.dataset, rows, ("train",))
 
-    def export(self, fold: int, out: storage.Place, results: Callable[[], Results] | None) -> None:
+    def export(self, fold: int, out: storage.Place, results: cards.Scorer) -> None:
         rule, options, words = self.rule(fold), self.config.pool, self._words.fitted(fold)
         folders = {name: options.exports[name] for name in rule.weights}
         shown = {"rule": rule, "words": words, "most": options.words_of_arousal, "margin": _MARGIN}
         shown |= self._checks()
-        card = report.card("sign_pool.md", results, self.context.whole.summary, True, **shown)
+        card = cards.render("sign_pool.md", results, self.context.whole.summary, True, **shown)
         about = self.context.about | {"calibration": dataclasses.asdict(words)}
         pools.save(out, folders, rule, about, card)
 
@@ -198,7 +195,7 @@ class PooledSigns(Learner):
         whole, tested = self.context.whole, collections.defaultdict(list)
         for fold in range(whole.summary.folds):
             signs = _signs(whole, fold, ("test",))
-            opinions = self._opinions(fold, whole, _FITTED)
+            opinions = self._opinions(fold, whole, FITTED)
             lines = self._words.fitted(fold).values(self._words.features(whole)[:, 1:])
             found = {**opinions, "pooled": self.rule(fold).pool(opinions), "lines": lines}
             for name, values in found.items():
@@ -236,7 +233,7 @@ def _signs(whole: Dataset, fold: int, parts: Sequence[str]) -> np.ndarray:
     """The labels `[examples, 2]` of all heads in some parts of a fold, with NaN elsewhere."""
     signs = np.full((len(whole.examples), len(DIMENSIONS)), np.nan)
     for head in map(whole.head, whole.heads):
-        own = np.flatnonzero(np.isin(head.folds[fold], parts))
+        own = head.rows(parts, fold)
         signs[own[:, None], _columns(head)] = head.labels[own]
     return signs
 
