@@ -52,9 +52,8 @@ _GARBLED = re.compile(
     r"|[a-z][À-ÞŽ]"  # A capital within a word.
     r"|[‚ƒ†‡ˆ‰˜¢¤¦¨¬¯±¶¸÷\x80-\x9f][^\W\d]|[^\W\d][¡-¨¬¯±¶¸¹¼-¿÷\x80-\x9f]"  # A sign glued to one.
 )
-_UTF_8 = re.compile(
-    "â€|Ã[\xa1-\xaa\xb1-\xba¼]|ðŸ"
-)  # Its quotes, accents and emoji, in a damaged file.
+# UTF-8's quotes, accents and emoji, in a damaged file.
+_UTF_8 = re.compile("â€|Ã[\xa1-\xaa\xb1-\xba¼]|ðŸ")
 # The letters beyond ASCII of each language, by the encodings in which it is saved.
 _WESTERN = (
     *("àâçéèêëîïôùûüœ", "äöüßé", "áéíóúüñ¿¡", "áàâãçéêíóôõúü", "àèéìíòóù", "åäöéü", "æøåéèóòô"),

@@ -68,9 +68,8 @@ _HEADING = _any(
     rf"\W*(?:{_SECTION})\s*:(?-i:(?:[\s,&()]+(?:[A-Z\d][^\s,&()]*|and)){{1,4}})\W*",
     r"(?:guitar|piano|sax|instrumental) (?:solo|break)|repeat (?:\d+ times|(?:and|to) fade)",
 )
-_INVISIBLE = re.compile(
-    r"[\u200b\u200e\u200f]|(?<!\\)\\+(?=['\"])"
-)  # And the escapes of a database.
+# Invisible marks, and the escapes of a database.
+_INVISIBLE = re.compile(r"[\u200b\u200e\u200f]|(?<!\\)\\+(?=['\"])")
 _MARKS = _any(
     r"[♪♫♬♩🎵🎶]",
     rf"\[\s*(?:(?:{_SECTION})(?::[^\[\]]*)?|(?:{_DIRECTION}):?|_+)\s*\]",

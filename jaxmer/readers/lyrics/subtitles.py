@@ -94,12 +94,10 @@ def _read_srt(text: str, path: Path) -> list[pysubs2.SSAEvent]:
 
 
 def _read_ass(text: str) -> list[pysubs2.SSAEvent]:
-    rows = re.findall(
-        r"(?m)^[ \t]*(?:Dialogue|Comment):[^,\n]*,\s*-?\d+:.*", text
-    )  # No style counts.
-    events = pysubs2.SSAFile.from_string(
-        "\n".join(rows), "ssa" if "Marked=" in text else "ass"
-    ).events
+    """Only the events are read, since no style counts."""
+    rows = re.findall(r"(?m)^[ \t]*(?:Dialogue|Comment):[^,\n]*,\s*-?\d+:.*", text)
+    kind = "ssa" if "Marked=" in text else "ass"
+    events = pysubs2.SSAFile.from_string("\n".join(rows), kind).events
     # Aegisub turns a karaoke line into a comment, and draws it with an event for each syllable.
     karaoke = [event for event in events if event.is_comment and event.effect == "karaoke"]
     shown = [

@@ -88,9 +88,8 @@ _MARKUP = re.compile(
     r"\[/?(?:tab|ch)\]|</?(?:[biu]|span\b[^<>]*)>|^\s*&#?\w+[:/]"
     r"|(?<=\]) ?(?:[xX][0-5]{3}|[0-5]{3}[xX])\b|[\u200b\u00ad]"
 )
-_MAYBE_MARKUP = re.compile(
-    r"[\[<&\]\u200b\u00ad](?:(?<![\[\]])|[/tc]| ?[xX0-5])"
-)  # Quick to search.
+# Quick to search.
+_MAYBE_MARKUP = re.compile(r"[\[<&\]\u200b\u00ad](?:(?<![\[\]])|[/tc]| ?[xX0-5])")
 _LABEL = re.compile(r"(\[[^\[\]]+\]:?|[^:\[\]]+:|\w+(?: \d)?(?=\s))\s*(.+)")
 _LEADING_COUNT = re.compile(r"\(?(?:[xX×](\d+)|(\d+)[xX×])\)?:?\s+(?=\S)")
 _ESCAPES = re.compile(r"\\u\{([\da-fA-F]{1,6})\}|(?:\\u[\da-fA-F]{4})+")
