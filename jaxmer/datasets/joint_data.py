@@ -160,9 +160,8 @@ class Linker:
         if not clip.title:
             sheets = [sheet for sheet, _ in self._same_line(clip) or self._quotes(clip)]
             if not sheets:
-                return f"line: {tokens.plain(clip.lines[0].text) or clip.id}", self._artist(
-                    clip.artist
-                )
+                words = tokens.plain(clip.lines[0].text)
+                return f"line: {words or clip.id}", self._artist(clip.artist)
             return sheets[0].name, self._artist(clip.artist) or sheets[0].artist
         artist = self._artist(clip.artist) or min(artists, default="")
         if sheets := self._named(dataclasses.replace(clip, artist=artist)):

@@ -109,8 +109,8 @@ def _by_row(lines: Sequence[Line], rows: Sequence[str]) -> collections.deque[lis
     Lines follow the rows in order. One that a repeat mark adds goes back to a row with its words.
     """
     places = collections.defaultdict(list)
-    for number, row in enumerate(rows):
-        places[tuple(tokens.words(row))].append(number)
+    for number, text in enumerate(rows):
+        places[tuple(tokens.words(text))].append(number)
     found, reached = [list[Line]() for _ in rows], -1
     for line in lines:
         if own := places[tuple(tokens.words(line.text))]:

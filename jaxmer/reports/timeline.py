@@ -157,7 +157,7 @@ def text(record: Record) -> str:
         *(f"Warning: {warning}" for warning in record["warnings"]),
     ]
     rows = list(map(_cells, record["timeline"]))
-    names = list(max(rows, key=len))
+    names = max([list(row) for row in rows], key=len)
     cells = [[row.get(name, "") for name in names] for row in rows]
     if "chords" in record["heard"]:
         names[names.index("Chords")] = "Recognised chords"

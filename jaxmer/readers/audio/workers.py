@@ -68,7 +68,9 @@ def call(function: Callable[..., Decoded], *arguments: Any) -> Decoded:
 
 
 def _ask(request: list[Any]) -> Decoded | None:
-    worker = _thread.worker = _thread.worker or _thread.workers.enter_context(_start())
+    if not _thread.worker:
+        _thread.worker = _thread.workers.enter_context(_start())
+    worker: Any = _thread.worker
     os.write(worker.stdin.fileno(), f"{json.dumps(request)}\n".encode())
     if not (answer := json.loads(worker.stdout.readline())):
         return None
