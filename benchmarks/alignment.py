@@ -1,6 +1,7 @@
 """The accuracy, speed and memory of forced alignment.
 
     python -m benchmarks.alignment accuracy [--vocals] [--noexact_excerpts] [--instrumentals=12]
+    python -m benchmarks.alignment clips [--clips=0,150]
     python -m benchmarks.alignment speed
     python -m benchmarks.alignment hour
 
@@ -23,6 +24,7 @@ from absl import app, flags
 from benchmarks import rounds
 from benchmarks.intervals import with_interval
 from jaxmer.datasets import corpora
+from jaxmer.datasets.songs import load
 from jaxmer.features import alignment, emissions
 from jaxmer.inference import separators
 from jaxmer.models.wav2vec2 import RATE
@@ -38,6 +40,7 @@ _EXACT = flags.DEFINE_bool(
     "exact_excerpts", True, "Whether the network hears each excerpt, or its song's output is cut."
 )
 _INSTRUMENTALS = flags.DEFINE_integer("instrumentals", 12, "Of mir1k's accompaniments.")
+_CLIPS = flags.DEFINE_list("clips", ["0", "150"], "The range of mirex_like's clips with lyrics.")
 _EXCERPT = 35  # Seconds.
 
 Timed = Sequence[Segment]
@@ -158,6 +161,23 @@ def accuracy() -> Table:
     return Table(title, ["", *columns], rows)
 
 
+def clips() -> Table:
+    """mirex_like's clips of 30 s have no times, so this counts those whose lyrics are accepted."""
+    corpus, model = corpora.get("mirex_like", "recordings"), emissions.AcousticModel(_MODEL.value)
+    found = [x for x in corpus.read(corpora.locate(corpus)) if isinstance(x, Song) and x.lyrics]
+    heard, lyrics = [], []
+    for song in itertools.chain.from_iterable(map(load, found[slice(*map(int, _CLIPS.value))])):
+        if (samples := song.samples_at(RATE)) is not None:
+            heard.append(model.emissions(samples))
+            lyrics.append([line.text for line in song.lines])
+    rows = []
+    for name, shift in (("Their own", 0), ("Another clip's", len(lyrics) // 2)):
+        pairs = zip(heard, lyrics[shift:] + lyrics[:shift], strict=True)
+        counts = [[alignment.decode(model, *pair).status == "ok", 1] for pair in pairs]
+        rows.append([name, _share(np.array(counts))])
+    return Table(f"{len(heard)} clips", ["Lyrics", "Per cent given times"], rows)
+
+
 def _share(counts: np.ndarray) -> str:
     """From each song's hits and trials."""
     return with_interval(counts[counts[:, 1] > 0]) if counts[:, 1].any() else ""
@@ -226,11 +246,11 @@ def hour() -> Table:
 
 
 def main(argv: list[str]) -> None:
-    studies = {"accuracy": accuracy, "speed": speed, "hour": hour}
+    studies = {"accuracy": accuracy, "clips": clips, "speed": speed, "hour": hour}
     if len(argv) != 2 or argv[1] not in studies:
-        raise app.UsageError("name accuracy, speed or hour")
+        raise app.UsageError("name accuracy, clips, speed or hour")
     with tempfile.TemporaryDirectory() as empty:
-        if argv[1] != "accuracy":
+        if argv[1] in ("speed", "hour"):
             os.environ["JAXMER_CACHE"] = empty
         print(studies[argv[1]]().text())
 

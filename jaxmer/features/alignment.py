@@ -3,18 +3,19 @@
 docs/results/alignment.md gives the method, and says how the constants here were chosen.
 """
 
+import collections
 import dataclasses
 import difflib
 import functools
 import hashlib
 import itertools
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import anyascii
 import numpy as np
-import scipy.special
+import scipy.ndimage
 
 from jaxmer.features import caches
 from jaxmer.features.emissions import AcousticModel, Progress
@@ -24,30 +25,34 @@ from jaxmer.music.songs import Song
 
 MAX_LETTERS = 65_000  # With the spaces between words. An hour of songs has about 30,000.
 
-_CACHE_FORMAT = 3
+_CACHE_FORMAT = 4
 _NO_MATCH = "these lyrics were not heard in the recording"
-# The columns of the scores. The model's own tokens follow.
-_GAP, _BLANK, _PAUSE, _WILDCARD, _SPACE, _OWN = range(6)
+_WILDCARD, _SPACE, _OWN = range(ctc.GAP + 1, ctc.GAP + 4)  # Columns. The model's own come last.
 _DIGIT = [_WILDCARD] * 3  # The language is not known, so a digit is any three letters.
 _LONGEST_WORD = 16  # In tokens. A longer one is a phrase in a script that sets no spaces.
 
-# The weights of the log odds that a letter is sung, of which letter it is, and of a space.
-_VOICING, _IDENTITY, _SPACING = 0.5, 0.4, 0.3
-_PRIOR = 0.6  # The share of a letter's log frequency in the recording that is taken off.
-_BLANK_COST, _PAUSE_COST = 0.09, 0.03  # Of a frame inside a word, and of one between two words.
-_ONSET, _ONSET_COST = 8, 0.05  # A line's first blanks cost more, or it would start too early.
-_BONUS = 1.8  # For each token. It about offsets the cost of a letter where nothing is sung.
-_JUMP, _CLEAR_JUMP = 50.0, 25.0  # The cost of a skip or a repeat; and where the words are clear.
+# Emissions. See `frame_scores`.
+_ALIKE, _ALIKE_SHARE = ("aeou", "iy", "bp", "dt", "cgkq", "sxz", "mn"), 0.35
+_VOICING, _CERTAINTY, _IDENTITY, _SPACING = 0.94, 0.11, 0.8, 0.25  # Powers of probabilities.
+_HEARD, _UNHEARD, _WORD = 1.2, 0.1, 1.7  # Weights of a letter, and of a space.
+_STRAY, _NEARBY, _NEARBY_FRAMES = 0.32, 0.68, 25  # A gap's gain from a letter, and from those near.
+
+# Durations, as the cost of each frame until the next token.
+_AFTER_VOWEL, _AFTER_CONSONANT, _AFTER_SPACE, _AFTER_LINE = 0.046, 0.154, 0.41, 0.045
+_WORD_END = 0.19  # Is added after a word's last letter.
+_ONSET, _ONSET_TOKENS = 0.12, 8  # Is added after a line's first tokens, or it would start early.
+_TEMPOS = 1.0, 0.35  # Rates of singing, as multiples of that. The likelier is taken.
+
+# The costs of a long gap, of a skip or a repeat, and of starting or ending within the lyric.
+_REST, _JUMP, _CUT = 9.0, 22.0, 8.0
+_MARGIN, _MARGIN_POWER = 0.2, 0.7  # The least lead over the reversed lyric, by the letters heard.
+_UNWRITTEN = 0.1  # Once a lyric is accepted, the cost of each letter that is heard in a gap.
+_CLARITY = 0.2  # The share of the lead per letter that is taken off that cost, in clear singing.
+_PATHS = 32
 _FEWEST = 6  # Letters. A line of which an end of the recording leaves fewer is not counted.
-_FASTEST = 18  # Tokens a second. A lyric with more for its recording is taken to outlast it.
-
-# A margin is how much more a path scores than that of the reversed lyric, in the same frames.
-_LEAST_MARGIN = 1.0  # Divided by the root of the number of tokens passed.
-_CLEAR_MARGIN = 0.3  # For each token.
-_EXPECTED, _WRITTEN, _REPEATED, _SWITCH = 0.4, 0.15, -0.05, 15.0  # See `_supported`.
-
-_CONFIDENCE = 2.7, -1.1  # A logistic regression of "starts within 1 s" on the score of a token.
-_LEAST_CONFIDENCE = 0.1  # A short line that is not sung costs less to squeeze in than to skip.
+_NEAR = 3  # Seconds. Paths whose words are further apart on average disagree about the line.
+_LEAST_CONFIDENCE = 0.4
+_SILENT = 0.025  # Letters heard in a frame. Where a band masks the words, there are mostly more.
 
 
 Spelling = list[list[int]]
@@ -68,7 +73,7 @@ class Line:
         text: As written.
         start: In seconds.
         end: In seconds.
-        confidence: An estimate of the probability that `start` is right to a second.
+        confidence: The posterior probability that `start` is right to a second.
         words: Those of `text.split()`. In a sung line, one that has no letters or is cut off by
             an end of the recording has no length.
         repeats: The line again, for each other time that it is sung, in order of time.
@@ -185,57 +190,62 @@ def _length(lines: Iterable[Spelling]) -> int:
 
 
 def frame_scores(model: AcousticModel, emissions: np.ndarray) -> np.ndarray:
-    """Turns log-probabilities of tokens into each state's score, `[frames, columns]`.
+    """Turns log-probabilities of tokens into log likelihood ratios, `[frames, columns]`.
 
-    A model of speech is far too sure of itself on singing. So its odds of any letter against none,
-    and its choice among the letters, are each tempered. A gap between lines scores 0.
+    A model of speech is too sure of itself on singing, and misses many letters. So its choice of a
+    letter is tempered, shared with the letters that sound alike, and divided by its mean over the
+    recording; and any letter may pass unheard. A gap stands for any words, so it gains where
+    letters are heard, and a line must fit better than chance to take its place.
     """
-    letters = [at for sign, at in model.characters.items() if sign.isalpha()]
-    chances = np.exp(emissions, dtype=float) + 1e-12
-    voiced, blank = chances[:, letters].sum(1), chances[:, model.blank]
-    space = chances[:, model.characters.get("|", model.blank)]
-    odds = np.log(voiced / (blank + space))
-    shares = chances / voiced[:, None]
-    prior = shares.mean(0)
-    identity = np.log(shares + 0.01 * prior) - _PRIOR * np.log(prior * len(letters))
+    signs, letters = zip(*(x for x in model.characters.items() if x[0].isalpha()), strict=True)
+    chances = np.exp(emissions) + 1e-12
+    own, blank = chances[:, letters], chances[:, model.blank]
+    space, voiced = chances[:, model.characters.get("|", model.blank)], own.sum(1)
+    kinds = np.array([next((x for x in _ALIKE if _roman(sign) in x), sign) for sign in signs])
+    alike = (kinds == kinds[:, None]).astype(np.float32)
+    shares = own**_IDENTITY
+    shares += _ALIKE_SHARE * (shares @ (alike / alike.sum(0)) - shares)
+    shares /= shares.sum(1, keepdims=True)
+    ratios = shares / shares.mean(0)
+    heard = _HEARD * voiced**_VOICING / (blank + space) ** _CERTAINTY
+    nearby = scipy.ndimage.uniform_filter1d(voiced, _NEARBY_FRAMES)
     scores = np.zeros((len(emissions), _OWN + emissions.shape[1]), np.float32)
-    scores[:, _BLANK], scores[:, _PAUSE] = -_BLANK_COST, -_PAUSE_COST
-    scores[:, _WILDCARD] = _VOICING * odds + _IDENTITY * np.log(0.1)
-    scores[:, _SPACE] = _SPACING * np.log(space / (blank + voiced))
-    scores[:, _OWN:] = _VOICING * odds[:, None] + _IDENTITY * identity
+    scores[:, ctc.GAP] = _STRAY * voiced + _NEARBY * nearby
+    scores[:, _WILDCARD] = np.log(_UNHEARD + heard * ratios.max(1) ** 0.5)
+    scores[:, _SPACE] = np.log(_WORD * (space / (blank + voiced)) ** _SPACING)
+    scores[:, np.add(_OWN, letters)] = np.log(_UNHEARD + heard[:, None] * ratios)
     return scores
 
 
-class _Path(NamedTuple):
-    score: float
-    gains: np.ndarray  # What each frame adds to the score, but for jumps.
-    tokens: np.ndarray  # Whether each frame starts a token.
-    # Each time that it goes through a line: the frames of its letters, and their line and word.
-    passes: list[tuple[np.ndarray, int, np.ndarray]]
+def _at_tempo(scores: np.ndarray, tempo: float) -> np.ndarray:
+    """The scores less a gap's, if tokens come as a Poisson process at `tempo` times the rate."""
+    scaled = scores - tempo * scores[:, [ctc.GAP]]
+    scaled[:, ctc.GAP + 1 :] += np.log(tempo)
+    scaled[:, ctc.GAP] = 0
+    return scaled
 
 
-def _best_path(scores: np.ndarray, lines: Sequence[Spelling], jump: float, cut: float) -> _Path:
-    rows = [  # A space stands before each word but the first.
-        [(at, word, x) for word, own in enumerate(line) if own for x in (_SPACE, *own)][1:]
-        for at, line in enumerate(lines)
-        if any(line)
-    ]
-    columns = [[column for *_, column in row] for row in rows]
-    graph = ctc.line_graph(columns, _BLANK, _GAP, jump=jump, cut=cut, bonus=_BONUS)
-    graph.columns[np.flatnonzero(graph.columns == _SPACE) + 1] = _PAUSE
-    for gap, row in zip(graph.gaps, rows, strict=False):
-        graph.arcs[:2, gap + 2 : gap + 2 * min(_ONSET + 1, len(row)) : 2] -= _ONSET_COST
-    states, score = ctc.viterbi(scores, graph)
+def _roman(sign: str) -> str:
+    """The Latin letter that a model's character sounds most like."""
+    return anyascii.anyascii(sign).lower()[-1:] or sign
 
-    emitted, is_token = graph.columns[states], states % 2 == 1
-    starts = is_token & (np.diff(states, prepend=0) != 0)
-    gains = scores[np.arange(len(states)), emitted] + _BONUS * starts
-    letters, owners, passes = np.flatnonzero(is_token & (emitted != _SPACE)), np.vstack(rows), []
-    for frames in np.split(letters, 1 + np.diff(np.cumsum(emitted == _GAP)[letters]).nonzero()[0]):
-        line, words, _ = owners[states[frames] // 2].T
-        if len(frames) and len(set(states[frames])) >= min(_FEWEST, sum(map(len, lines[line[0]]))):
-            passes.append((frames, int(line[0]), words))
-    return _Path(score, gains, starts, passes)
+
+def _tokens(line: Spelling) -> list[tuple[int, int]]:
+    """The word and the column of each token. A space stands before each word but the first."""
+    return [(at, x) for at, word in enumerate(line) if word for x in (_SPACE, *word)][1:]
+
+
+def _graph(model: AcousticModel, lines: Sequence[Spelling], tempo: float) -> ctc.Graph:
+    """The graph of the lines that have letters. Singers hold vowels, and little else."""
+    vowels = [_OWN + at for sign, at in model.characters.items() if _roman(sign) in set("aeiouy")]
+    rows, holds = [[column for _, column in _tokens(line)] for line in lines if any(line)], []
+    for row in rows:
+        is_space = np.equal(row, _SPACE)
+        costs = np.where(np.isin(row, [_WILDCARD, *vowels]), _AFTER_VOWEL, _AFTER_CONSONANT)
+        costs = np.where(is_space, _AFTER_SPACE, costs + _WORD_END * np.roll(is_space, -1))
+        costs[:_ONSET_TOKENS] += _ONSET
+        holds += [*costs[:-1], _AFTER_LINE]
+    return ctc.line_graph(rows, tempo * np.array(holds), rest=_REST, jump=_JUMP, cut=_CUT)
 
 
 def _reversed(line: Spelling) -> Spelling:
@@ -253,71 +263,83 @@ def decode(model: AcousticModel, emissions: np.ndarray, texts: Sequence[str]) ->
     if not any(map(any, spelled)):
         return _unaligned(texts, "no_words", "the model knows none of the lyrics' letters")
     scores = frame_scores(model, emissions)
-    is_excerpt = _length(spelled) > _FASTEST * len(scores) * model.frame_seconds
-    cut = 0.0 if is_excerpt else 0.9  # As a share of a jump, which it is then preferred to.
+    heard = scores[:, ctc.GAP]  # About the number of letters in each frame.
+
+    def fit(lines: Sequence[Spelling], tempo: float) -> float:
+        return ctc.log_likelihood(_at_tempo(scores, tempo), _graph(model, lines, tempo))
+
+    likelihood, tempo = max((fit(spelled, tempo), tempo) for tempo in _TEMPOS)
     backwards = list(map(_reversed, spelled))  # The mean of two orders of its lines is steadier.
-    lyrics = spelled, backwards[::-1], backwards
-    path, null, other = (_best_path(scores, lyric, _JUMP, cut * _JUMP) for lyric in lyrics)
-    margin, tokens = path.score - (null.score + other.score) / 2, path.tokens.sum()
-    if margin <= _LEAST_MARGIN * tokens**0.5:
+    lead = likelihood - (fit(backwards, tempo) + fit(backwards[::-1], tempo)) / 2
+    if lead <= _MARGIN * heard.sum() ** _MARGIN_POWER:
         return _unaligned(texts, "no_match", _NO_MATCH)
-    if margin > _CLEAR_MARGIN * tokens:
-        path = _best_path(scores, spelled, _CLEAR_JUMP, cut * _CLEAR_JUMP)
-    spans = [slice(frames[0], frames[-1] + 1) for frames, _, _ in path.passes]
-    counts, gains, null_gains = (
-        np.array([each[span].sum() for span in spans])
-        for each in (path.tokens, path.gains, null.gains)
-    )
-    ranks = np.cumsum(list(map(any, spelled))).take([at for _, at, _ in path.passes])
-    confidences = scipy.special.expit(_CONFIDENCE[0] * gains / counts + _CONFIDENCE[1])
+
+    graph, scaled = _graph(model, spelled, tempo), _at_tempo(scores, tempo)
+    scaled[:, ctc.GAP] += (_CLARITY * lead / heard.sum() - _UNWRITTEN) * tempo * heard
+    paths = ctc.sample_paths(scaled, graph, _PATHS)
+    found = list(_consensus(spelled, graph, paths, 1 / model.frame_seconds))
+    # A line that is not heard at all is believed only between two that are.
+    audible = np.flatnonzero([heard[x[0, 0] : x[-1, 1]].mean() >= _SILENT for _, x, _ in found])
+    if not len(audible):
+        return _unaligned(texts, "no_match", _NO_MATCH)
     sung = []
-    for number in _supported(ranks, gains - null_gains, counts):
-        frames, at, words = path.passes[number]
-        timed = _timed(texts[at].split(), words, frames, model.frame_seconds)
-        if (confidence := round(float(confidences[number]), 2)) >= _LEAST_CONFIDENCE:
-            sung.append((at, Line(texts[at], timed[0].start, timed[-1].end, confidence, timed)))
-    if not sung:
-        return _unaligned(texts, "no_match", _NO_MATCH)
+    for at, frames, confidence in found[audible[0] : audible[-1] + 1]:
+        times = np.round(frames * model.frame_seconds, 2).tolist()
+        words = tuple(Word(text, *x) for text, x in zip(texts[at].split(), times, strict=True))
+        sung.append((at, Line(texts[at], words[0].start, words[-1].end, confidence, words)))
     return Alignment("ok", "", _as_written(texts, sung))
 
 
-def _supported(lines: np.ndarray, margins: np.ndarray, tokens: np.ndarray) -> list[int]:
-    """Which passes through lines to believe. A path also fills solos and ad libs with lines.
+def _consensus(
+    lines: Sequence[Spelling], graph: ctc.Graph, paths: np.ndarray, second: float
+) -> Iterator[tuple[int, np.ndarray, float]]:
+    """Yields each sung line, its words' starts and ends in frames, `[words, 2]`, and a confidence.
 
-    Each token must earn the share `_EXPECTED` of the song's mean margin. It is given `_WRITTEN`
-    in a line's best pass, and `_REPEATED` in any other. One line is little evidence, so to keep one
-    and drop the next, or the reverse, costs `_SWITCH` unless a jump lies between them.
-
-    Args:
-        lines: Each pass's line, as its place among the lines that have letters.
-        margins: Each pass's margin.
-        tokens: Each pass's number of tokens.
+    The lines are those of the medoid of `paths`. Their times are medians over the paths that have
+    the same words near by, from whichever copy of a chorus. The confidence is the share of all
+    paths that start those words within a `second`, which is given in frames.
     """
-    best = {lines[number]: number for number in np.argsort(margins)}
-    priors = np.where(np.isin(range(len(lines)), list(best.values())), _WRITTEN, _REPEATED)
-    values = margins + tokens * (priors - _EXPECTED * max(0, margins.sum() / max(1, tokens.sum())))
-    costs = _SWITCH * (np.diff(lines, prepend=-1) == 1)
-    lead, leads = 0.0, []  # Viterbi in two states: the score if a pass is kept, less if dropped.
-    for value, cost in zip(values, costs, strict=True):
-        leads.append(lead := value + np.clip(lead, -cost, cost))
-    kept, threshold = [], 0.0
-    for number in reversed(range(len(lines))):
-        if keep := leads[number] > threshold:
-            kept.append(number)
-        threshold = -costs[number] if keep else costs[number]
-    return kept[::-1]
+    owners = np.full((len(graph.columns), 2), -1, np.int32)  # The line and the word of each token.
+    owners[graph.columns > ctc.GAP] = [
+        (at, word) for at, line in enumerate(lines) for word, _ in _tokens(line)
+    ]
+    places = np.where(graph.columns == ctc.GAP, -1, np.maximum.accumulate(owners[:, 0]))[paths]
+    medoid = np.argmax([(places == path)[:, path >= 0].sum() for path in places])
+    passes = [list(_passes(lines, graph.columns[path], owners[path])) for path in paths]
+    keys, grouped = list(map(str, lines)), collections.defaultdict(list)
+    for number, own in enumerate(passes):
+        for at, frames in own:
+            grouped[keys[at], number].append(frames)
+    by_words = collections.defaultdict(list)  # For each path that has the words, all its passes.
+    for (key, _), group in grouped.items():
+        by_words[key].append(np.array(group))
+    end = 0
+    for at, frames in passes[medoid]:
+        peers = np.array([x[abs(x - frames).sum((1, 2)).argmin()] for x in by_words[keys[at]]])
+        peers = peers[abs(peers - frames).mean((1, 2)) <= _NEAR * second]
+        medians = np.maximum(end, np.median(peers, 0)).astype(int)
+        confidence = np.sum(abs(peers[:, 0, 0] - medians[0, 0]) <= second) / len(paths)
+        if confidence >= _LEAST_CONFIDENCE and medians[-1, 1] > medians[0, 0]:
+            yield at, medians, round(float(confidence), 2)
+            end = medians[-1, 1]
 
 
-def _timed(
-    texts: Sequence[str], words: np.ndarray, frames: np.ndarray, seconds: float
-) -> tuple[Word, ...]:
-    """A line's words, from the word of each frame, `seconds` long, in which a letter is heard."""
-    timed, end = [], frames[0]
-    for at, text in enumerate(texts):
-        own = frames[words == at]
-        start, end = (own[0], own[-1] + 1) if len(own) else (end, end)
-        timed.append(Word(text, round(float(start * seconds), 2), round(float(end * seconds), 2)))
-    return tuple(timed)
+def _passes(
+    lines: Sequence[Spelling], columns: np.ndarray, owners: np.ndarray
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Each line that one path goes through, and its words' starts and ends in frames.
+
+    `columns` and `owners` are those of the path's state in each frame.
+    """
+    letters = np.flatnonzero((columns > ctc.GAP) & (columns != _SPACE))
+    gaps = np.cumsum(columns == ctc.GAP)[letters]
+    for frames in np.split(letters, 1 + np.flatnonzero(np.diff(gaps))):
+        at, words = owners[frames].T
+        if len(frames) and len(frames) >= min(_FEWEST, sum(map(len, lines[at[0]]))):
+            edges = np.searchsorted(words, np.arange(len(lines[at[0]]) + 1))
+            ends = np.append(frames[0], frames + 1)[edges[1:]]
+            starts = np.where(np.diff(edges), frames.take(edges[:-1], mode="clip"), ends)
+            yield int(at[0]), np.stack([starts, ends], 1)
 
 
 def _as_written(texts: Sequence[str], sung: Sequence[tuple[int, Line]]) -> tuple[Line, ...]:

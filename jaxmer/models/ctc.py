@@ -1,10 +1,11 @@
-"""Viterbi decoding of CTC emissions (Graves et al. 2006) against lines of text, for alignment.
+"""The forward algorithm and backward sampling, for aligning CTC emissions with lines of text.
 
-The graph is CTC's chain of tokens and blanks, with a gap state before, between and after the
-lines. A path may jump from any gap to any other, to skip or repeat lines.
+The graph is CTC's chain of tokens and blanks (Graves et al. 2006), in which a token takes one
+frame. A line ends in a short gap, and a long gap may stand before, between and after the lines.
+A path may jump from any line's end to any other's, or to the start, to skip or repeat lines.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import jax
@@ -12,115 +13,146 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+BLANK, GAP = 0, 1  # Columns of the scores. The tokens have the others.
+
 _CHUNK = 512  # Frames between the checkpoints of the forward pass.
 _FEWEST_STATES = 2_048
 
 
 class Graph(NamedTuple):
-    """States in a row, with log weights. A move that is not allowed has minus infinity."""
+    """States in a row, with weights. A move that is not allowed has the weight 0."""
 
     columns: Int[np.ndarray, " states"]  # The column of the scores that each state emits.
     arcs: Float[np.ndarray, "3 states"]  # Of coming from itself, the state before, and two before.
-    gaps: Int[np.ndarray, " gaps"]  # The states from which a path may jump.
+    gaps: Int[np.ndarray, " gaps"]  # The first state and the short gaps, which jumps join.
     jumps: Float[np.ndarray, " states"]  # Of jumping to it.
-    first: Float[np.ndarray, " states"]
+    first: Float[np.ndarray, " states"]  # Of being in it before the first frame.
     last: Float[np.ndarray, " states"]
 
 
 def line_graph(
-    lines: Sequence[Sequence[int]], blank: int, gap: int, *, jump: float, cut: float, bonus: float
+    lines: Sequence[Sequence[int]],
+    holds: Float[np.ndarray, " tokens"],
+    *,
+    rest: float,
+    jump: float,
+    cut: float,
 ) -> Graph:
-    """Builds the graph of some lines. Token `n` among all of theirs has the state `2 * n + 1`.
+    """Builds the graph of some lines. Costs are negative log weights.
 
     Args:
         lines: The tokens of each line, as columns of the scores. No line is empty.
-        blank: The column of the blank, which may stand between two tokens, and must if they match.
-        gap: The column of what lies between lines, for a frame or more.
-        jump: The cost of going on with another line than the next.
+        holds: For each token, the cost of a frame of the blank or the short gap that follows it.
+        rest: The cost of going on from a short gap to a long one, whose frames cost nothing.
+        jump: The cost of going on from another line's end, or from the start.
         cut: The cost of starting after the first state, and of ending before the last.
-        bonus: The reward for each token that is passed.
     """
-    tokens = np.concatenate(lines)
-    columns = np.full(2 * len(tokens) + 1, blank, np.int32)
-    columns[1::2] = tokens
-    gaps = 2 * np.cumsum([0, *map(len, lines)])
-    columns[gaps] = gap
+    chains = [[GAP, *np.insert(line, range(1, len(line)), BLANK), GAP] for line in lines]
+    columns = np.concatenate([*chains, [GAP]], dtype=np.int32)
+    rests, tokens = np.cumsum([0, *map(len, chains)]), np.flatnonzero(columns > GAP)
     arcs = np.zeros((3, len(columns)), np.float32)
-    arcs[2] = -np.inf
-    arcs[2, 3::2] = np.where((tokens[1:] != tokens[:-1]) & (columns[2:-1:2] != gap), 0, -np.inf)
-    arcs[1:, 1::2] += bonus
-    jumps = np.where(columns == gap, -jump, -np.inf).astype(np.float32)
-    first = np.full(len(columns), -cut, np.float32)
-    first[0] = 0
+    arcs[1:, tokens] = 1
+    arcs[:2, tokens + 1] = np.exp(-holds)
+    arcs[0, rests], arcs[1, rests] = 1, np.exp(-rest)
+    gaps = np.maximum(0, rests - 1)
+    jumps, first = np.zeros_like(arcs[0]), np.full_like(arcs[0], np.exp(-cut))
+    jumps[gaps], first[0] = np.exp(-jump), 1
     return Graph(columns, arcs, gaps, jumps, first, first[::-1])
 
 
-def viterbi(scores: Float[np.ndarray, "frames columns"], graph: Graph) -> tuple[np.ndarray, float]:
-    """Finds the best path. `graph.first` weighs the state that it is in before the first frame.
+def log_likelihood(scores: Float[np.ndarray, "frames columns"], graph: Graph) -> float:
+    """The log of the summed weight of all paths. `scores` are the logs of the emissions' weights.
 
-    No backpointers are kept. The forward pass stores its vector once a chunk, and each chunk is
-    computed again to trace the path through it. So the time is that of two forward passes, and an
-    hour takes the memory of 900 vectors. States are padded to a power of two, each compiled once.
-
-    Returns:
-        The state of each frame, `[frames]`, and the path's score.
+    The sums are of probabilities, scaled in each frame, which is far quicker than in logs. So a
+    state that falls 87 nats behind underflows in float32, as in a beam search. A jump regains it.
     """
-    padded = jax.device_put(_padded(graph))
-    chunks = [
-        (np.resize(part, (_CHUNK, scores.shape[1])), np.arange(_CHUNK) < len(part))
-        for part in np.split(scores, range(_CHUNK, len(scores), _CHUNK))
-    ]
+    padded = _padded(graph)
+    alpha, total = padded.first, 0.0
+    for chunk in _chunks(scores):
+        alpha, gain = _forward(padded, alpha, *chunk)
+        total += float(gain)
+    return total + float(np.log(np.dot(np.asarray(alpha), np.asarray(padded.last))))
+
+
+def sample_paths(
+    scores: Float[np.ndarray, "frames columns"], graph: Graph, count: int
+) -> Int[np.ndarray, "count frames"]:
+    """Draws the states of `count` paths from their posterior, with a fixed seed.
+
+    The forward pass stores its vector once a chunk, and each chunk is computed again to trace the
+    paths through it. So the time is that of two passes, and an hour holds 900 vectors in memory.
+    """
+    padded, chunks, rng = _padded(graph), list(_chunks(scores)), np.random.default_rng(0)
     checkpoints = [padded.first]
     for chunk in chunks:
-        checkpoints.append(_forward(padded, checkpoints[-1], *chunk))
-    totals = np.asarray(checkpoints.pop()) + np.asarray(padded.last)
-    state, paths = np.int32(totals.argmax()), []
+        checkpoints.append(_forward(padded, checkpoints[-1], *chunk)[0])
+    ends = np.asarray(checkpoints.pop(), float) * np.asarray(padded.last)
+    states, paths = rng.choice(len(ends), count, p=ends / ends.sum()).astype(np.int32), []
     for chunk in reversed(chunks):
-        state, path = _trace(padded, checkpoints.pop(), *chunk, state)
+        draws = 1 - rng.random((2, _CHUNK, count), np.float32)
+        states, path = _trace(padded, checkpoints.pop(), *chunk, states, draws)
         paths.append(path)
-    return np.concatenate(paths[::-1])[: len(scores)], float(totals.max())
+    return np.concatenate(paths[::-1])[: len(scores)].T
+
+
+def _chunks(scores: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The weights of `_CHUNK` frames at a time, and which of the frames are not padding."""
+    for part in np.split(scores, range(_CHUNK, len(scores), _CHUNK)):
+        yield np.resize(np.exp(part), (_CHUNK, scores.shape[1])), np.arange(_CHUNK) < len(part)
 
 
 def _padded(graph: Graph) -> Graph:
-    """The same graph, with unreachable states and repeated gaps up to powers of two."""
-    states = max(_FEWEST_STATES, 1 << (len(graph.columns) - 1).bit_length())
-    gaps = max(states // 32, 1 << (len(graph.gaps) - 1).bit_length())
+    """The graph on the device. Unreachable states fill it to a power of two, each compiled once."""
+    states = max(_FEWEST_STATES, 1 << len(graph.columns).bit_length())
+    gaps = max(states // 32, 1 << len(graph.gaps).bit_length())
 
-    def pad(x: np.ndarray, value: float = -np.inf) -> np.ndarray:
-        return np.append(x, np.full((*x.shape[:-1], states - x.shape[-1]), value, x.dtype), -1)
+    def pad(x: np.ndarray) -> np.ndarray:
+        return np.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, states - x.shape[-1])])
 
     columns, arcs, sources, *ends = graph
-    return Graph(pad(columns, 0), pad(arcs), np.resize(sources, gaps), *map(pad, ends))
+    sources = np.pad(sources, (0, gaps - len(sources)), constant_values=states - 1)
+    return jax.device_put(Graph(pad(columns), pad(arcs), sources, *map(pad, ends)))
 
 
-def _advance(graph: Graph, best: Array, frame: tuple[Array, Array]) -> tuple[Array, Array]:
-    """The best score of each state after a frame, and before it. Padding changes nothing."""
-    scores, is_real = frame
-    shifted = jnp.pad(best, (2, 0), constant_values=-jnp.inf)
-    entering = best[graph.gaps].max() + graph.jumps
+def _advance(graph: Graph, alpha: Array, weights: Array, is_real: Array) -> tuple[Array, Array]:
+    """The forward vector after a frame, and what it was divided by. Padding changes nothing."""
+    shifted, scale = jnp.pad(alpha, (2, 0)), jnp.where(is_real, alpha.sum(), 1)
+    entering = alpha[graph.gaps].sum() * graph.jumps
     for step in range(3):
-        entering = jnp.maximum(entering, shifted[2 - step :][: len(best)] + graph.arcs[step])
-    emitted = scores.at[graph.columns].get(mode="promise_in_bounds", wrap_negative_indices=False)
-    return jnp.where(is_real, entering + emitted, best), best
+        entering += shifted[2 - step :][: len(alpha)] * graph.arcs[step]
+    scaled = (weights / scale).at[graph.columns]
+    emitted = scaled.get(mode="promise_in_bounds", wrap_negative_indices=False)
+    return jnp.where(is_real, entering * emitted, alpha), scale
 
 
 @jax.jit
-def _forward(graph: Graph, best: Array, scores: Array, real: Array) -> Array:
-    return jax.lax.scan(lambda *x: (_advance(graph, *x)[0], None), best, (scores, real))[0]
+def _forward(graph: Graph, alpha: Array, weights: Array, real: Array) -> tuple[Array, Array]:
+    alpha, scales = jax.lax.scan(
+        lambda x, frame: _advance(graph, x, *frame), alpha, (weights, real)
+    )
+    return alpha, jnp.log(scales).sum()
 
 
 @jax.jit
 def _trace(
-    graph: Graph, best: Array, scores: Array, real: Array, state: Array
+    graph: Graph, alpha: Array, weights: Array, real: Array, states: Array, draws: Array
 ) -> tuple[Array, Array]:
-    """From the state of a chunk's last frame: the state before the chunk, and each frame's."""
-    _, history = jax.lax.scan(lambda *x: _advance(graph, *x), best, (scores, real))
+    """From each path's state in a chunk's last frame: its state before the chunk, and each frame's.
 
-    def back(state: Array, frame: Array) -> tuple[Array, Array]:
-        near, leaving = state - jnp.arange(3), history[frame, graph.gaps]
-        steps = jnp.where(near >= 0, history[frame, near] + graph.arcs[:, state], -jnp.inf)
-        choices = jnp.append(steps, leaving.max() + graph.jumps[state])
-        found = jnp.append(near, graph.gaps[leaving.argmax()])[choices.argmax()]
-        return jnp.where(real[frame], found, state), state
+    `draws`, `[2, frames, paths]` in (0, 1], choose the kind of move, and the source of a jump.
+    """
+    _, history = jax.lax.scan(
+        lambda x, frame: (_advance(graph, x, *frame)[0], x), alpha, (weights, real)
+    )
+    leaving = history[:, graph.gaps].cumsum(1)
+    sources = graph.gaps[jax.vmap(jnp.searchsorted)(leaving, draws[1] * leaving[:, -1:])]
 
-    return jax.lax.scan(back, state, jnp.arange(_CHUNK), reverse=True)
+    def back(states: Array, frame: Array) -> tuple[Array, Array]:
+        near = states - jnp.arange(3)[:, None]
+        steps = jnp.where(near >= 0, history[frame, near], 0) * graph.arcs[:, states]
+        moves = jnp.vstack([steps, leaving[frame, -1] * graph.jumps[states]]).cumsum(0)
+        move = (moves[:-1] / moves[-1] < draws[0, frame]).sum(0)
+        found = jnp.where(move < 3, states - move, sources[frame])
+        return jnp.where(real[frame], found, states), states
+
+    return jax.lax.scan(back, states, jnp.arange(_CHUNK), reverse=True)

@@ -82,22 +82,51 @@ def test_a_verse_that_is_not_written_is_not_filled_with_other_lines(aligner):
     assert [line.start for _, line in found.sung()] == [*starts[:4], *starts[8:]]
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_the_passes_that_are_kept_are_the_best_of_all_subsets(seed):
-    rng = np.random.default_rng(seed)
-    lines, margins = np.array([1, 2, 3, 4, 2, 3, 4, 5]), rng.normal(5, 20, 8)
-    tokens = rng.integers(10, 40, 8)
-    is_best = [
-        margin == margins[lines == line].max() for line, margin in zip(lines, margins, strict=True)
-    ]
-    expected = alignment._EXPECTED * max(0, margins.sum() / tokens.sum())
-    values = margins + tokens * (
-        np.where(is_best, alignment._WRITTEN, alignment._REPEATED) - expected
-    )
-    subsets = np.array(list(itertools.product([0, 1], repeat=8)))
-    switches = abs(np.diff(subsets)) @ [1, 1, 1, 0, 1, 1, 1]
-    best = subsets[np.argmax(subsets @ values - alignment._SWITCH * switches)]
-    assert alignment._supported(lines, margins, tokens) == np.flatnonzero(best).tolist()
+def decoded(aligner, samples, texts, change):
+    """Aligns with the emissions that `change` makes of the song's own."""
+    model = aligner.acoustic_model
+    return alignment.decode(model, change(model.emissions(samples)), texts)
+
+
+def test_slow_singing_whose_letters_last_many_frames_is_timed(aligner):
+    samples, starts = singing.sing(1, *VERSE, 2, *CHORUS, 1)
+    found = decoded(aligner, samples, VERSE + CHORUS, lambda x: np.repeat(x, 4, 0))
+    assert starts_of(found) == pytest.approx(4 * np.array(starts), abs=0.1)
+    assert not any(line.repeats for line in found.lines)
+
+
+def test_a_line_that_is_not_heard_is_timed_between_its_neighbours(aligner):
+    texts = VERSE + CHORUS + BRIDGE
+    samples, starts = singing.sing(1, *texts)
+    samples[round(starts[2] * singing.RATE) : round(starts[3] * singing.RATE)] = singing.sing(
+        round(starts[3] - starts[2], 2)
+    )[0]
+    found = aligner.align(song_of(samples, texts))
+    assert starts_of(found) == pytest.approx(starts, abs=0.3)
+
+
+def test_a_stray_letter_before_a_line_does_not_start_it(aligner):
+    samples, starts = singing.sing(1, VERSE[0], 2, "U", 1.5, "nder a sky full of rain", *CHORUS)
+    found = aligner.align(song_of(samples, VERSE + CHORUS))
+    assert found.lines[1].start == pytest.approx(starts[2], abs=0.2)
+
+
+def test_a_letter_scores_higher_where_one_that_sounds_like_it_is_heard(aligner):
+    model = aligner.acoustic_model
+    scores = alignment.frame_scores(model, model.emissions(singing.sing(string.ascii_lowercase)[0]))
+    t, d, m = (scores[4 * 19, alignment._OWN + model.characters[x]] for x in "tdm")
+    assert t > d > m + 1
+
+
+def test_times_are_the_medians_of_the_paths_and_confidence_is_their_agreement(aligner):
+    """Five paths sing one of two copies of a line. One is 2 s late, and one leaves it out."""
+    lines = [alignment.spell("la la", aligner.acoustic_model.characters)] * 2
+    graph = alignment._graph(aligner.acoustic_model, lines, 1)
+    paths = np.zeros((5, 200), int)
+    for path, start, copy in zip(paths, (10, 12, 16, 112), (0, 1, 0, 0), strict=False):
+        path[start:] = 11 * copy + np.minimum(np.arange(1, 201 - start), 10)
+    ((at, frames, confidence),) = alignment._consensus(lines, graph, paths, 50)
+    assert (at, frames.tolist(), confidence) == (0, [[14, 17], [20, 23]], 0.6)
 
 
 def test_a_clip_gets_its_own_lines_of_the_whole_lyric(aligner):
