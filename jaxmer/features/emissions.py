@@ -55,7 +55,8 @@ class AcousticModel:
         self.characters, self.blank = wav2vec2_checkpoints.read_vocabulary(folder)
         self.frame_seconds = self.options.hop / wav2vec2.RATE
         files = (folder / "config.json", folder / hub.WEIGHTS)
-        self.key = storage.digest([*map(_digest, files), self.options.standardise])
+        settings = self.options.standardise, self.options.transformer.dtype
+        self.key = storage.digest([*map(_digest, files), *settings])
 
     @functools.cached_property
     def params(self) -> Any:
