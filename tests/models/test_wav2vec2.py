@@ -25,8 +25,11 @@ def check_against_pytorch(folder, samples, tolerances):
     inputs = transformers.Wav2Vec2FeatureExtractor()(list(samples), sampling_rate=wav2vec2.RATE)
     with torch.no_grad():
         expected = theirs(torch.tensor(np.array(inputs.input_values))).logits.log_softmax(-1)
+    keys = set()
     for dtype, tolerance in tolerances.items():
         model = emissions.AcousticModel(str(folder), dtype)
+        assert model.key not in keys  # Or the two types would share cached emissions.
+        keys.add(model.key)
         found = emissions._emissions(model.options, model.params, samples)
         assert model.params["layer_0"]["up_kernel"].dtype == dtype
         assert np.abs(found - expected.numpy()).mean() < tolerance
