@@ -3,7 +3,6 @@
 import dataclasses
 import shutil
 import textwrap
-import types
 
 import jax
 import numpy as np
@@ -16,7 +15,7 @@ from jaxmer.features.encoders import BUILT_IN, TextEncoder
 from jaxmer.inference import exports, lyrics_model
 from jaxmer.models import bert, lyrics_heads
 from jaxmer.music.emotions import EMOTIONS, QUADRANTS
-from jaxmer.music.songs import Segment
+from jaxmer.music.songs import Segment, Song
 
 VERSE = """The kettle's cold, your chair is bare, the post lies on the mat
 I wore my grief to church and back, and no one spoke of that
@@ -35,7 +34,7 @@ FEELINGS = {
 
 
 def piece(text):
-    return types.SimpleNamespace(lines=[Segment(line) for line in text.split("\n")])
+    return Song("song", tuple(map(Segment, text.split("\n"))))
 
 
 @pytest.fixture(scope="module")

@@ -75,7 +75,8 @@ def test_tags_tell_fast_music_from_slow(model):
 @pytest.mark.slow
 def test_words_move_the_tags():
     def tags(lyrics):
-        (record,) = jaxmer.predict(jaxmer.Song(audio=FAST, rate=RATE, lyrics=lyrics))
+        song = jaxmer.Song(audio=FAST, rate=RATE, lyrics=lyrics)
+        (record,) = jaxmer.predict(song, transcribe=False)
         return record["song"]["tags"]
 
     (own,) = sound_model.load().score([recording(FAST)])
