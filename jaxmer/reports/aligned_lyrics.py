@@ -4,7 +4,7 @@ import bisect
 import collections
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from jaxmer.datasets import songs as song_loader
 from jaxmer.datasets import tokens
@@ -13,7 +13,7 @@ from jaxmer.music.chords import TimedChord
 from jaxmer.music.songs import LEAST_GAP, Segment, Song
 from jaxmer.readers import sheets
 from jaxmer.readers.sheets import chord_lines
-from jaxmer.readers.sheets.lexer import Kind, read_rows
+from jaxmer.readers.sheets.lexer import Kind, SheetRow, read_rows
 
 # Neither format has an escape that its readers agree on, so these signs become full-width ones.
 _ENTITY_OR_TAG = r"&(?=#?\w+;)|<(?=[/!a-zA-Z]|\d+:)"
@@ -94,30 +94,27 @@ def _times(lines: Sequence[Line]) -> str:
 
 def timed_sheet(sheet: str, alignment: Alignment) -> str:
     """The text of a user's sheet as ChordPro, with its own chords, and a time above each line."""
-    typed, rows = list(_chordpro_rows(sheet)), []
-    sung = _by_row(alignment.lines, [words for _, words in typed if tokens.words(words)])
-    for row, words in typed:
-        if tokens.words(words) and (lines := sung.popleft()):
-            rows.append(_times(lines))
-        rows.append(row)
+    typed = [row for row in sheet.expandtabs().split("\n") if not row.startswith("{x_start:")]
+    read, rows = list(read_rows(typed)), []
+    sung = _by_row(alignment.lines, sheets.performed_rows(read))
+    for number, text in _chordpro_rows(typed, {row.number: row for row in read}):
+        rows += [_times(lines), text] if (lines := sung.get(number)) else [text]
     return "\n".join(rows).rstrip() + "\n"
 
 
-def _by_row(lines: Sequence[Line], rows: Sequence[str]) -> collections.deque[list[Line]]:
-    """For the words of each row of a sheet, each time that they are sung.
+def _by_row(lines: Sequence[Line], performed: Sequence[SheetRow]) -> dict[int, list[Line]]:
+    """Each time that a row is sung, by its number.
 
-    Lines follow the rows in order. One that a repeat mark adds goes back to a row with its words.
+    The nth line with some words belongs to the nth performed row that has them, or to the last.
     """
-    places = collections.defaultdict(list)
-    for number, text in enumerate(rows):
-        places[tuple(tokens.words(text))].append(number)
-    found, reached = [list[Line]() for _ in rows], -1
+    places, found = collections.defaultdict(list), collections.defaultdict(list)
+    for row in reversed(performed):
+        places[tuple(tokens.words(row.text))].append(row.number)
     for line in lines:
-        if own := places[tuple(tokens.words(line.text))]:
-            row = own[max(0, bisect.bisect(own, reached + 1) - 1)]
-            found[row] += [] if line.start is None else [line, *line.repeats]
-            reached = max(reached, row)
-    return collections.deque(found)
+        if (words := tuple(tokens.words(line.text))) and (own := places[words]):
+            number = own.pop() if len(own) > 1 else own[0]
+            found[number] += [] if line.start is None else [line, *line.repeats]
+    return found
 
 
 def inline(lines: Sequence[Segment]) -> str:
@@ -127,30 +124,28 @@ def inline(lines: Sequence[Segment]) -> str:
     return "\n".join(marks + _escaped(line.text, _CHORDPRO_SYNTAX) for marks, line in pairs)
 
 
-def _chordpro_rows(sheet: str) -> Iterator[tuple[str, str]]:
-    """Each row, and its words. Chords above words go into them, and a heading becomes a comment."""
-    typed = [row for row in sheet.expandtabs().split("\n") if not row.startswith("{x_start:")]
-    read = {row.number: row for row in read_rows(typed)}
+def _chordpro_rows(typed: Sequence[str], read: Mapping[int, SheetRow]) -> Iterator[tuple[int, str]]:
+    """Each row's number and text. Chords above words go into them, and headings become comments."""
     above = ""
     for number, text in enumerate(typed, 1):
         row, below = read.get(number), read.get(number + 1)
         if not row or "{" in text:
-            yield text, row.text if row and row.kind in (Kind.LYRIC, Kind.COMPLETE) else ""
+            yield number, text
         elif row.kind in (Kind.HEADING, Kind.RECALL, Kind.FIELD):
-            yield f"{{comment: {_escaped(text.strip(' []'), _CHORDPRO_SYNTAX)}}}", ""
+            yield number, f"{{comment: {_escaped(text.strip(' []'), _CHORDPRO_SYNTAX)}}}"
         elif row.kind is Kind.CHORDS and "[" not in text:
             has_words = below and below.kind is Kind.LYRIC and "{" not in typed[number]
             if has_words and row.times == 1:
                 above = text
             else:
-                yield re.sub(r"\S+", _bracketed, text), ""
+                yield number, re.sub(r"\S+", _bracketed, text)
         else:
             for chord in reversed(list(re.finditer(r"\S+", above))):
                 mark, column = _bracketed(chord), chord.start()
                 mark = mark if mark != chord[0] else f"[*{_escaped(mark, _CHORDPRO_SYNTAX)}]"
                 text = text[:column].ljust(column) + mark + text[column:]
             above = ""
-            yield text, row.text
+            yield number, text
 
 
 def _bracketed(token: re.Match[str]) -> str:

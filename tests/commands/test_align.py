@@ -163,6 +163,19 @@ def test_a_sheets_repeat_marks_give_their_times_to_the_row_that_is_repeated(fold
     ] == [("F", starts[:3:2]), ("C", starts[1:2]), ("G", starts[3:5]), ("Am", starts[5:])]
 
 
+def test_a_row_gets_no_time_from_a_title_or_a_recalled_chorus_with_its_words():
+    rows = ["One", "", "{soc}", "[C]One", "[F]two", "{eoc}", "[G]three", "{chorus}", "[Am]two"]
+    lines = jaxmer.read(Song(sheet="\n".join(rows)))[0].lines
+    timed = tuple(alignment.Line(line.text, at) for at, line in enumerate(lines))
+    text = aligned_lyrics.timed_sheet("\n".join(rows), alignment.Alignment("ok", "", timed))
+    assert re.findall(r"{x_start: (.*)}\n(.*)", text) == [
+        ("00:00.00 00:03.00", "[C]One"),
+        ("00:01.00 00:04.00", "[F]two"),
+        ("00:02.00", "[G]three"),
+        ("00:05.00", "[Am]two"),
+    ]
+
+
 def test_a_chord_that_passes_between_two_lines_stays_with_the_first():
     spans = {"one": (0.0, 2.0), "two": (2.2, 4.0)}
     lines = [alignment.Line(x, *span, 1, (alignment.Word(x, *span),)) for x, span in spans.items()]

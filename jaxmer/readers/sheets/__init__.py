@@ -108,20 +108,26 @@ def _starts_header(rows: list[SheetRow], index: int) -> bool:
     return bare in (1, 2) and any(row.name in ("key", "artist") for row in ahead[bare : bare + 2])
 
 
-def _read_song(rows: list[SheetRow], path: str) -> Song:
+def performed_rows(rows: list[SheetRow]) -> list[SheetRow]:
+    """The rows of one song as they are played: without its header, and with repeats written out."""
+    return repeats.perform(_split_header(rows)[1], "")[0]
+
+
+def _split_header(rows: list[SheetRow]) -> tuple[dict[str, SheetRow], list[SheetRow]]:
+    """The first row of each field, a bare title and subtitle included; and the other rows."""
     fields: dict[str, SheetRow] = {}
     for row in rows:
         if row.kind is Kind.FIELD and row.text:
             fields.setdefault(row.name, row)
+    header = _bare_header(rows, titled="title" in fields)
+    body = [row for row in rows if row.kind is not Kind.FIELD and row not in header]
+    return dict(zip(("title", "subtitle"), header, strict=False)) | fields, body
+
+
+def _read_song(rows: list[SheetRow], path: str) -> Song:
+    fields, body = _split_header(rows)
     named = {name: row.text for name, row in fields.items()}
-    header = _bare_header(rows, titled="title" in named)
-    if header:
-        named.setdefault("title", header[0].text)
-    if len(header) > 1:
-        named.setdefault("subtitle", header[1].text)
-    performed, warnings = repeats.perform(
-        [row for row in rows if row.kind is not Kind.FIELD and row not in header], path
-    )
+    performed, warnings = repeats.perform(body, path)
     key = keys.parse_key(named.get("key", ""))
     if "key" in named and not key:
         warnings.append(f"line {fields['key'].number}: cannot read the key {named['key']!r}")
