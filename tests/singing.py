@@ -4,6 +4,7 @@ import json
 import string
 
 import numpy as np
+import safetensors.numpy
 
 from jaxmer.features import emissions
 
@@ -48,7 +49,8 @@ def install(folder, monkeypatch):
     folder.mkdir(exist_ok=True)
     (folder / "config.json").write_text(json.dumps(CONFIG))
     (folder / "vocab.json").write_text(json.dumps({t: at for at, t in enumerate(TOKENS)}))
-    (folder / "model.safetensors").write_text(str(folder))  # So that it has its own cache.
+    own_cache = {"folder": str(folder)}
+    safetensors.numpy.save_file({"none": np.zeros(1)}, folder / "model.safetensors", own_cache)
     batches = []
 
     def hear(options, params, windows):

@@ -112,20 +112,16 @@ def opened_weights(
         folder: The checkpoint.
         renamed: Patterns to replace in each array's name, in order.
     """
+    path, stored = hub.weights_file(folder), {}
+    # A mapped file would be in memory beside its copy.
+    for name, value in safetensors.numpy.load_file(path, backend="pread").items():
+        for theirs, ours in renamed.items():
+            name = re.sub(theirs, ours, name)
+        stored[name] = value.astype(np.float32, copy=False)
     try:
-        stored = {}
-        # A mapped file would be in memory beside its copy.
-        arrays = safetensors.numpy.load_file(folder / hub.WEIGHTS, backend="pread")
-        for name, value in arrays.items():
-            for theirs, ours in renamed.items():
-                name = re.sub(theirs, ours, name)
-            stored[name] = value.astype(np.float32, copy=False)
         yield stored
-    except (OSError, KeyError, safetensors.SafetensorError) as error:
-        detail = "pickled weights (.bin) are never loaded"
-        raise FileError(
-            folder / hub.WEIGHTS, "missing, or not this encoder's weights", detail
-        ) from error
+    except KeyError as error:
+        raise FileError(path, "not this encoder's weights", f"it lacks {error}") from error
 
 
 def norm_params(stored: Mapping[str, np.ndarray], name: str) -> dict[str, np.ndarray]:

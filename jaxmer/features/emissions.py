@@ -5,14 +5,12 @@ import hashlib
 import itertools
 import math
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
 from jaxmer import backend, storage
-from jaxmer.errors import FileError
 from jaxmer.features import caches, hub, wav2vec2_checkpoints, weight_files
 from jaxmer.models import wav2vec2
 from jaxmer.readers import audio
@@ -54,9 +52,9 @@ class AcousticModel:
         self.options = wav2vec2_checkpoints.read_options(folder, dtype or backend.product_dtype())
         self.characters, self.blank = wav2vec2_checkpoints.read_vocabulary(folder)
         self.frame_seconds = self.options.hop / wav2vec2.RATE
-        files = (folder / "config.json", folder / hub.WEIGHTS)
+        files = (folder / "config.json", hub.weights_file(folder))
         settings = self.options.standardise, self.options.transformer.dtype
-        self.key = storage.digest([*map(_digest, files), *settings])
+        self.key = storage.digest([*map(storage.file_digest, files), *settings])
 
     @functools.cached_property
     def params(self) -> Any:
@@ -98,10 +96,3 @@ class AcousticModel:
         if not silent.all():
             found[~silent] = np.asarray(_emissions(self.options, self.params, batch))[~silent]
         return found[: len(windows)]
-
-
-def _digest(path: Path) -> str:
-    try:
-        return storage.file_digest(path)
-    except OSError as error:
-        raise FileError(path, "missing", "pickled weights (.bin) are never loaded") from error

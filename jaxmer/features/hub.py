@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import safetensors
 import tokenizers
 
 from jaxmer import provenance
@@ -170,6 +171,18 @@ def locate(
         check(download(["config.json"]))
     logger.info("Downloading %s, once, into %s.", model, huggingface_hub.constants.HF_HUB_CACHE)
     return download(files)
+
+
+def weights_file(folder: Path) -> Path:
+    """Returns a model's file of weights, or refuses one that is missing or cut short."""
+    path = folder / WEIGHTS
+    try:
+        with safetensors.safe_open(path, "numpy"):  # It reads the header, and checks the length.
+            return path
+    except OSError as error:
+        raise FileError(path, "missing", "pickled weights (.bin) are never loaded") from error
+    except safetensors.SafetensorError as error:
+        raise FileError(path, "damaged", f"delete {path.resolve()} and get it again") from error
 
 
 def read_tokenizer(path: Path) -> Tokenizer:

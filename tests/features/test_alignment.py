@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from jaxmer.datasets import synchronization
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.features import alignment, emissions
 from jaxmer.music.songs import Segment, Song
@@ -232,6 +233,13 @@ def test_a_failed_download_is_one_error(tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
     with pytest.raises(JaxmerError, match=r"wav2vec2-base-960h .* Hugging Face did not supply"):
         alignment.Aligner().align(song_of(singing.sing(*VERSE)[0], VERSE))
+
+
+def test_weights_that_are_cut_short_are_refused_before_any_song(aligner, tmp_path):
+    path = tmp_path / "model" / "model.safetensors"
+    path.write_bytes(path.read_bytes()[:-1])
+    with pytest.raises(FileError, match=r"model.safetensors: damaged.*delete"):
+        synchronization.load_aligner(aligner.model)
 
 
 @pytest.mark.parametrize(
