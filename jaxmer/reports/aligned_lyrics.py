@@ -107,7 +107,8 @@ def _by_row(lines: Sequence[Line], performed: Sequence[SheetRow]) -> dict[int, l
 
     The nth line with some words belongs to the nth performed row that has them, or to the last.
     """
-    places, found = collections.defaultdict(list), collections.defaultdict(list)
+    places = collections.defaultdict(list)
+    found: dict[int, list[Line]] = collections.defaultdict(list)
     for row in reversed(performed):
         places[tuple(tokens.words(row.text))].append(row.number)
     for line in lines:
