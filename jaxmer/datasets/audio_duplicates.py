@@ -15,10 +15,10 @@ import scipy.fft
 import scipy.ndimage
 import scipy.signal
 import soxr
-import tqdm
 
 from jaxmer.datasets.audio_store import AudioStore
 from jaxmer.models import spectral
+from jaxmer.progress import progress
 
 VERSION = 3  # Of the method, for the cache of its results.
 
@@ -60,7 +60,7 @@ def find(sound: AudioStore, rate: int, numbers: Sequence[int]) -> list[tuple[int
         return []
     prints = [
         _fingerprint(_read(sound, rate, number, 0, _HASHED_SECONDS))
-        for number in tqdm.tqdm(numbers, "Looking for copies", leave=False, disable=None)
+        for number in progress(numbers, "Looking for copies")
     ]
     pairs = set()
     for match in itertools.chain(_shared_landmarks(prints), _like_tones(prints)):

@@ -15,11 +15,11 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import soundfile
-import tqdm
 
 from jaxmer import storage
 from jaxmer.errors import FileError
 from jaxmer.features import caches
+from jaxmer.progress import progress
 from jaxmer.readers import audio
 
 MAX_SECONDS = 4 * 3600
@@ -167,7 +167,7 @@ def decode(signals: Sequence[Signal | None], rate: int, title: str = "Decoding")
     def build(folder: Path) -> None:
         folder.mkdir()
         with (folder / _SAMPLES).open("wb") as file:
-            shown = tqdm.tqdm(signals, title, leave=False, disable=None)
+            shown = progress(signals, title)
             entries = [_append(signal, rate, file) for signal in shown]
         storage.write_bytes(folder / _INDEX, json.dumps(entries).encode())
 

@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-import tqdm
 from ml_collections import ConfigDict
 
 from jaxmer import settings, storage
@@ -18,6 +17,7 @@ from jaxmer.datasets.sources import Examples, LabelledSong, LabelledSongs, Sourc
 from jaxmer.errors import FileError
 from jaxmer.features import harmony, transcription
 from jaxmer.music.songs import CURVES, Segment, Song
+from jaxmer.progress import progress
 from jaxmer.readers import artists, files, labelled
 from jaxmer.readers.lyrics import synced
 from jaxmer.readers.tables import labels, ratings
@@ -263,7 +263,7 @@ def _transcribed(examples: Sequence[Example], model: str) -> list[Example]:
     worded = {example.path for example in examples if example.text}
     paths = list(dict.fromkeys(e.path for e in examples if e.path and e.path not in worded))
     found = transcription.Transcriber(model).transcribe_files(list(map(Path, paths)))
-    bar = tqdm.tqdm(found, "Transcribing", len(paths), leave=False, disable=None)
+    bar = progress(found, "Transcribing", len(paths))
     sung = dict(zip(paths, bar, strict=True))
     return [
         dataclasses.replace(each, text=_words(sung[each.path], each)) if each.path in sung else each

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import tqdm
 from ml_collections import ConfigDict
 
 from jaxmer import settings, storage
@@ -21,6 +20,7 @@ from jaxmer.datasets.dataset import Dataset, Example
 from jaxmer.datasets.sources import LabelledSong, LabelledSongs
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.features import caches, functions
+from jaxmer.progress import progress
 from jaxmer.readers.artists import artist_key
 from jaxmer.readers.feature_files import FeatureFile
 
@@ -74,7 +74,7 @@ class _Vectors:
 
     def __post_init__(self) -> None:
         widths = _Widths()
-        for each in tqdm.tqdm(self.entries, "Features", leave=False, disable=None):
+        for each in progress(self.entries, "Features"):
             file, name = self.entries[each]
             frames = widths.checked(file.read(name), file.path, name)
             self.means[each] = frames[0] if len(frames) == 1 else frames.mean(0)
@@ -297,7 +297,7 @@ def _from_function(
         return frames.mean(0, keepdims=True) if grid is None else frames
 
     rows = np.flatnonzero(found.present[extractor.input]).tolist()
-    for row in tqdm.tqdm(rows, extractor.name, leave=False, disable=None):
+    for row in progress(rows, extractor.name):
         example = found.examples[row]
         start, end = example.start or 0.0, example.end or 0.0
         span = [round(start * rate), round(end * rate) if end < owners[row].seconds else None]

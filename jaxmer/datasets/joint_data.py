@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tqdm
 from ml_collections import ConfigDict
 
 from jaxmer import settings, storage
@@ -32,6 +31,7 @@ from jaxmer.models.pairs import Pairs
 from jaxmer.music import keys
 from jaxmer.music.chords import Chord
 from jaxmer.music.songs import CLASSES, Song
+from jaxmer.progress import progress
 from jaxmer.readers import files, labelled, tables
 from jaxmer.readers.artists import artist_in, artist_key
 from jaxmer.readers.tables import clips as clip_tables
@@ -370,7 +370,7 @@ def _synchronized(
     wanted = labels.Wanted(CLASSES, data.label_column, tuple(settings.split_names(data.classes)))
     found, errors = files.separate(labelled.read(corpora.existing(str(root)), table, wanted))
     synchronizer, songs = Synchronizer(data), []
-    for song in tqdm.tqdm(found, "Aligning", leave=False, disable=None):
+    for song in progress(found, "Aligning"):
         try:
             read = song_loader.load(song, decode=False)
             if not any(each.has_chords for each in read):

@@ -12,7 +12,6 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar
 
-import tqdm
 from ml_collections import ConfigDict
 
 from jaxmer import settings, storage
@@ -23,6 +22,7 @@ from jaxmer.datasets.synchronization import Synchronizer
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.music.emotions import DIMENSIONS
 from jaxmer.music.songs import CLASSES, CURVES, RATINGS, TARGETS, Curve, Segment, Song
+from jaxmer.progress import progress
 from jaxmer.readers import audio, files, labelled, tables
 from jaxmer.readers.tables import labels
 from jaxmer.readers.tables.labels import Wanted
@@ -155,9 +155,7 @@ class Examples(abc.ABC):
         (songs, errors), earlier = files.separate(found), len(self.errors)
         self.errors += errors
         kept: list[LabelledSong] = []
-        for song in tqdm.tqdm(
-            songs, "Aligning" if self.synchronizer else "Reading", leave=False, disable=None
-        ):
+        for song in progress(songs, "Aligning" if self.synchronizer else "Reading"):
             try:
                 kept += self.label(song, source)
             except FileError as error:

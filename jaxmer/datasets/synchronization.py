@@ -3,13 +3,13 @@
 import dataclasses
 from collections.abc import Iterator
 
-import tqdm
 from ml_collections import ConfigDict
 
 from jaxmer.datasets import songs as song_loader
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.features import alignment
 from jaxmer.music.songs import Song
+from jaxmer.progress import progress
 
 
 def load_aligner(name: str | None = None, *, now: bool = True) -> alignment.Aligner:
@@ -21,9 +21,9 @@ def load_aligner(name: str | None = None, *, now: bool = True) -> alignment.Alig
 
 
 def align(aligner: alignment.Aligner, song: Song) -> alignment.Alignment:
-    """As `aligner.align`, with a progress bar on a terminal."""
+    """As `aligner.align`, and shows its progress."""
     total = round(song.seconds or 0)
-    with tqdm.tqdm(None, "Aligning", total, leave=False, unit="s", disable=None, delay=1) as bar:
+    with progress(None, "Aligning", total, unit="s", delay=1) as bar:
         try:
             return aligner.align(song, lambda done, _: bar.update(round(done) - bar.n))
         except FileError as error:  # It is the model's, and would else be counted as a song's.

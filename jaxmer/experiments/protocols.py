@@ -10,7 +10,6 @@ import joblib
 import numpy as np
 import scipy
 import sklearn
-import tqdm
 from ml_collections import ConfigDict
 
 from jaxmer import storage
@@ -20,6 +19,7 @@ from jaxmer.errors import JaxmerError
 from jaxmer.features import caches
 from jaxmer.metrics.predictions import Predictions
 from jaxmer.models import linear
+from jaxmer.progress import progress
 from jaxmer.reports import findings
 from jaxmer.reports.joint import TITLES
 from jaxmer.reports.results import Row
@@ -131,7 +131,7 @@ def cross_validate(protocol: Protocol, models: Models, data: Dataset, seed: int)
         tasks = [joblib.delayed(fold.fit)(*models[n], labels) for n in names for fold in folds]
         most = _MAX_WORKERS if len(labels) >= _PARALLEL_FROM else 1
         pool = joblib.Parallel(min(len(tasks), joblib.cpu_count(), most), return_as="generator")
-        done = list(tqdm.tqdm(pool(tasks), "Evaluating", len(tasks), leave=False, disable=None))
+        done = list(progress(pool(tasks), "Evaluating", len(tasks)))
         return (done[first : first + len(folds)] for first in range(0, len(done), len(folds)))
 
     code = storage.file_digest(Path(linear.__file__)), sklearn.__version__, scipy.__version__

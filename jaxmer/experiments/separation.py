@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.signal
-import tqdm
 from jaxtyping import Array
 from ml_collections import ConfigDict
 
@@ -25,6 +24,7 @@ from jaxmer.inference import separators
 from jaxmer.inference.separators import Separator
 from jaxmer.metrics import scores, separation
 from jaxmer.models import cpu, wave_u_net
+from jaxmer.progress import progress
 from jaxmer.readers import audio
 from jaxmer.reports import separation as separation_report
 from jaxmer.reports.results import Results
@@ -194,7 +194,7 @@ def _score(
 ) -> tuple[separation.SegmentScores, dict[str, np.ndarray]]:
     """Returns each segment's SDRs, and the sounds of the first. `gains` are `_fit_filter`'s."""
     rows, example = [], dict[str, np.ndarray]()
-    for song in tqdm.tqdm(data.rows("test"), "Scoring", leave=False, disable=None):
+    for song in progress(data.rows("test"), "Scoring"):
         for voice, rest, found in _segments(data.forms[FORM], song, separator):
             if min(np.abs(stem.mean(1)).max() for stem in (voice, rest)) < audio.SILENCE:
                 continue  # BSS Eval is not defined for a silent source.

@@ -17,13 +17,13 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import requests
-import tqdm
 import urllib3
 
 from jaxmer import storage
 from jaxmer.errors import JaxmerError
 from jaxmer.features import caches
 from jaxmer.log import logger
+from jaxmer.progress import progress
 
 ATTEMPTS = 7
 ATTEMPTS_TO_CONNECT = 3  # Fewer, so that a machine with no network is told soon.
@@ -89,7 +89,7 @@ def fetch_all(url: str, checksums: Mapping[str, str | None], folder: Path) -> No
     one(first)  # Alone, so that a machine with no network fails once.
     with concurrent.futures.ThreadPoolExecutor(8) as pool:  # A failure cancels what is queued.
         title = f"Downloading {folder.name}"
-        list(tqdm.tqdm(pool.map(one, rest), title, len(rest), disable=None, delay=1))
+        list(progress(pool.map(one, rest), title, len(rest), delay=1))
 
 
 def address(url: str, path: str) -> str:
@@ -145,9 +145,7 @@ def _retry_after(response: requests.Response) -> float:
 
 def _save(response: requests.Response, target: Path, sha256: str | None) -> None:
     size = int(response.headers.get("Content-Length", 0))
-    bar = tqdm.tqdm(
-        desc=target.name, total=size, unit="B", unit_scale=True, delay=2, leave=False, disable=None
-    )
+    bar = progress(None, target.name, size, unit="B", unit_scale=True, delay=2)
     with bar, storage.staging(target) as partial:
         with partial.open("wb") as file:
             for block in response.iter_content(1 << 20):

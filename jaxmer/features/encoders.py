@@ -12,7 +12,6 @@ from typing import Any
 
 import jax
 import numpy as np
-import tqdm
 
 from jaxmer import storage
 from jaxmer.backend import full_precision
@@ -22,6 +21,7 @@ from jaxmer.features.batches import Arrays, pad
 from jaxmer.features.weight_files import WEIGHTS
 from jaxmer.log import logger
 from jaxmer.models import bert
+from jaxmer.progress import progress
 
 BUILT_IN = "built-in"
 """The name of the int8 trunk that comes with jaxmer, which is all-MiniLM-L6-v2's."""
@@ -226,7 +226,7 @@ class TextEncoder:
             return [states[layer - 1] for layer in self.layer_numbers], places
 
         # The device computes the next batch while this one is fetched and pooled.
-        shown = tqdm.tqdm(firsts, desc="Encoding", leave=False, disable=None, delay=5)
+        shown = progress(firsts, "Encoding", delay=5)
         batches = itertools.chain(map(dispatch, shown), [([], {})])
         for (states, places), _ in itertools.pairwise(batches):
             found = np.concatenate(states, axis=-1)

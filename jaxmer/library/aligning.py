@@ -12,8 +12,8 @@ from jaxmer.datasets import songs as song_loader
 from jaxmer.datasets import synchronization
 from jaxmer.errors import FileError, JaxmerError
 from jaxmer.features.alignment import Aligner, Alignment, Line
-from jaxmer.library.summary import progress
 from jaxmer.music.songs import Song
+from jaxmer.progress import progress
 from jaxmer.readers import audio, discovery, files, sheets
 from jaxmer.readers.audio import tags
 from jaxmer.readers.lyrics import cleaning, synced
@@ -58,7 +58,7 @@ def align(
         format, entries = format or "lrc", [x for x in entries if not (out and _is_output(x, out))]
         targets = list(_targets(entries, songs, out, _SUFFIXES[format][0]))
     model = synchronization.load_aligner(aligner, now=False)
-    with progress(len(entries), "song") as bar:
+    with progress(total=len(entries), unit="song", disable=len(entries) < 2) as bar:
         for entry, target in zip(entries, targets, strict=True):
             try:
                 record = _align_entry(entry, model, format, target, keep=beside and not out)

@@ -14,11 +14,12 @@ import numpy as np
 
 from jaxmer import storage
 from jaxmer.errors import FileError
-from jaxmer.library import layout, opening, ownership, search, summary
+from jaxmer.library import layout, opening, ownership, search
 from jaxmer.library.catalogue import Catalogue
 from jaxmer.library.store import INPUTS, Store, StoredSong, compact_json
 from jaxmer.log import logger
 from jaxmer.music.emotions import QUADRANTS, TAG_THRESHOLD
+from jaxmer.progress import progress
 from jaxmer.reports import pages, timeline
 
 VECTOR_BYTES = 16_000_000
@@ -58,7 +59,7 @@ def refresh(store: Store, folder: Path, on_link: Callable[[str], None] | None = 
         store.state.folder = here
         store.mark_stale("index")
     if store.state.pages:
-        with summary.progress(store.count(without_page=True), "page") as bar:
+        with progress(None, "Pages", store.count(without_page=True), unit="page", delay=1) as bar:
             for done, song in enumerate(store.songs(without_page=True)):
                 path = layout.page_path(folder, layout.page_name(song.id, song.path))
                 back, now = f"../index.html#{urllib.parse.quote(path.stem)}", song.seen_from(here)

@@ -1,12 +1,8 @@
-"""What the terminal shows of a run with `--out`: its progress, and what it did."""
+"""The summary that a run with `--out` prints."""
 
 import collections
-import contextlib
 import dataclasses
-import sys
 from pathlib import Path
-
-import tqdm
 
 from jaxmer.inference.predictor import Record
 from jaxmer.library.store import Model
@@ -15,28 +11,6 @@ from jaxmer.reports import timeline
 
 _OUTCOMES = ("added", "changed", "moved", "retagged", "scored again", "dropped", "unchanged")
 _NAMED = 3
-_LOG_SECONDS = 60
-
-
-class _LogBar(tqdm.tqdm):
-    """A bar that is not drawn again after each message, since a log cannot erase it."""
-
-    external_write_mode = contextlib.nullcontext
-
-
-def progress(total: int, unit: str) -> tqdm.tqdm:
-    """A bar with the time left. In a log file, it appears once a minute."""
-    on_screen = sys.stderr.isatty()
-    return (tqdm.tqdm if on_screen else _LogBar)(
-        total=total,
-        unit=unit,
-        disable=total < 2,
-        leave=False,
-        smoothing=0.02,
-        miniters=1,
-        mininterval=0.1 if on_screen else _LOG_SECONDS,
-        delay=0 if on_screen else _LOG_SECONDS,
-    )
 
 
 @dataclasses.dataclass

@@ -19,10 +19,11 @@ from jaxmer.library.layout import Shard, shards_in
 from jaxmer.library.plans import Scoring, Step
 from jaxmer.library.scanning import Scan
 from jaxmer.library.store import Model, SourceFiles, Store, Stored
-from jaxmer.library.summary import UpdateSummary, progress
+from jaxmer.library.summary import UpdateSummary
 from jaxmer.migrations import catalogues as migrations
 from jaxmer.music.emotions import DIMENSIONS
 from jaxmer.music.songs import Song
+from jaxmer.progress import progress
 from jaxmer.readers import audio
 from jaxmer.readers.discovery import has_audio
 
@@ -102,7 +103,7 @@ def update(
             found.store, run = store, _Update(request, predictor, store, found)
             steps = plans.plan(store, found, prune=request.prune, elsewhere=_other_shards(request))
             with (
-                progress(found.pending, "song") as bar,
+                progress(total=found.pending, unit="song", disable=found.pending < 2) as bar,
                 contextlib.closing(run.apply(steps)) as done,
             ):
                 for step, number, failure in done:

@@ -12,11 +12,11 @@ from typing import Any, Protocol
 
 import jax
 import numpy as np
-import tqdm
 
 from jaxmer import storage
 from jaxmer.errors import JaxmerError, Stopped
 from jaxmer.log import logger
+from jaxmer.progress import progress
 from jaxmer.training import events as event_files
 from jaxmer.training import hosts
 from jaxmer.training.checkpoints import Checkpoint, Checkpoints
@@ -89,13 +89,8 @@ def train(
     with (
         _catching_signals() as signals,
         event_files.Log(events if hosts.is_leader() else None, step) as log,
-        tqdm.tqdm(
-            desc=name,
-            initial=step,
-            total=schedule.steps,
-            unit="step",
-            leave=False,
-            disable=None if hosts.is_leader() else True,
+        progress(
+            None, name, schedule.steps, initial=step, unit="step", disable=not hosts.is_leader()
         ) as bar,
     ):
         logger.info("%s: training from step %s to %s.", name, f"{step:,}", f"{schedule.steps:,}")
@@ -112,9 +107,8 @@ def train(
             if last or step % schedule.log_every == 0:
                 metrics = {k: float(v) for k, v in reported.items()} | task.evaluate(state)
                 _stop_unless(all(map(math.isfinite, metrics.values())), name, step)
-                bar.set_postfix(
-                    {k: v for k, v in metrics.items() if k.startswith(("validation", "held_out"))}
-                )
+                shown = [k for k in metrics if k.startswith(("validation", "held_out"))]
+                bar.set_postfix({k: metrics[k] for k in shown}, refresh=False)
                 history.append({"step": step, **metrics})
                 log.add(step, metrics)
             stop, due = hosts.any_host(

@@ -16,7 +16,6 @@ from typing import Any, ClassVar
 import jax
 import numpy as np
 import tensorflow_datasets as tfds
-import tqdm
 
 from jaxmer import storage
 from jaxmer.datasets.corpora.corpus import Corpus, locate
@@ -25,6 +24,7 @@ from jaxmer.features import caches
 from jaxmer.music import chords, keys
 from jaxmer.music.emotions import DIMENSIONS
 from jaxmer.music.songs import OTHER_LABELS, Segment, Song
+from jaxmer.progress import progress
 from jaxmer.readers import audio, files, sheets
 from jaxmer.readers.tables import clips
 
@@ -96,9 +96,7 @@ class CorpusBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  #
 
     def _split_generators(self, dl_manager: tfds.download.DownloadManager) -> dict[str, Any]:
         found = self.corpus.read(self._folder)
-        items, errors = files.separate(
-            tqdm.tqdm(found, f"Reading {self._folder.name}", leave=False, disable=None)
-        )
+        items, errors = files.separate(progress(found, f"Reading {self._folder.name}"))
         if not items:
             raise files.nothing_read(self._folder, errors, "nothing to read")
         self.info.metadata["unreadable"] = [[e.path, e.reason, str(e)] for e in errors]

@@ -17,7 +17,6 @@ import numpy as np
 import scipy.signal
 import soundfile
 import soxr
-import tqdm
 
 from jaxmer.datasets.corpora.registry import read, register_derived
 from jaxmer.errors import JaxmerError
@@ -27,6 +26,7 @@ from jaxmer.models.sound_network import KINDS
 from jaxmer.music import synthesiser
 from jaxmer.music.chords import ALL_CHORDS
 from jaxmer.music.songs import Segment, Song
+from jaxmer.progress import progress
 from jaxmer.readers import audio
 from jaxmer.readers.audio import decoding
 
@@ -73,7 +73,7 @@ def sound_kinds(_: Path) -> Iterator[Song]:
         for song in read(corpus):
             line, name = Segment(label="music"), f"{corpus}/{song.id}"
             yield Song(name, (line,), song.title, song.artist, audio=song.audio)
-    for source, kind, artist, count, make in tqdm.tqdm(made, "Sounds", disable=None):
+    for source, kind, artist, count, make in progress(made, "Sounds"):
         for number in range(count):
             name = f"{source}/{artist} {number}"
             path = caches.entry(["sound_kinds", _VERSION, name]).with_suffix(".flac")

@@ -10,7 +10,6 @@ import jax.numpy as jnp
 import librosa  # Its submodules are imported when they are first used.
 import numpy as np
 import threadpoolctl
-import tqdm
 from jaxtyping import Array
 
 from jaxmer import settings, storage
@@ -26,6 +25,7 @@ from jaxmer.features import caches
 from jaxmer.inference.audio_models import AudioModel, AudioNetwork
 from jaxmer.metrics import scores
 from jaxmer.models import audio, cnn, cpu, linear, registry
+from jaxmer.progress import progress
 from jaxmer.reports import cards
 from jaxmer.reports import supervised as report
 from jaxmer.reports.results import Results
@@ -199,7 +199,7 @@ class AudioProbe(AudioLearner, LinearProbe):
             yield from network.run(variables, windows, "features")
             return
         cached, keys = self.spec.cached_features(network.setup), dataset.keys[self.form]
-        for clip in tqdm.tqdm(clips, f"Encoding ({self.form})", leave=False, disable=None):
+        for clip in progress(clips, f"Encoding ({self.form})"):
             read = functools.partial(sound.mono, clip)
             starts, values = cached(keys[clip], read, network.hop())
             yield crops.TimedValues.of(starts, self.window / network.rate, values)
@@ -319,7 +319,7 @@ class _Mfcc(Learner):
 
         def summaries(clips: np.ndarray) -> Iterator[np.ndarray]:
             length = round(_MFCC_WINDOW * rate)
-            for clip in tqdm.tqdm(clips, "MFCCs", leave=False, disable=None):
+            for clip in progress(clips, "MFCCs"):
                 if not grid:
                     yield mfcc_statistics(sound.stream(clip), rate)
                     continue

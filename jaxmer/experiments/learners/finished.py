@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import tqdm
 from ml_collections import ConfigDict
 from sklearn import linear_model
 
@@ -24,6 +23,7 @@ from jaxmer.inference.predictor import Predictor, Record
 from jaxmer.metrics.predictions import Target
 from jaxmer.music.emotions import DIMENSIONS, QUADRANTS
 from jaxmer.music.songs import CURVES, RATINGS, TARGETS, Segment, Song
+from jaxmer.progress import progress
 from jaxmer.readers import discovery, tables
 from jaxmer.readers.audio import Waveform
 from jaxmer.reports import pages
@@ -86,7 +86,7 @@ class FinishedModel:
 
         If the model has a head for the ratings of `corpus`, valence and arousal are that head's.
         """
-        remaining = iter(tqdm.tqdm(songs, "Scoring", count, leave=False, disable=None))
+        remaining = iter(progress(songs, "Scoring", count))
         found: list[dict[str, float]] = []
         while group := list(itertools.islice(remaining, _AT_ONCE)):
             for song, mood in zip(group, self.predictor.model.score(group), strict=True):

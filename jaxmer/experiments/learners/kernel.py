@@ -7,7 +7,6 @@ from typing import NamedTuple
 import jax
 import numpy as np
 import optax
-import tqdm
 from sklearn.metrics import pairwise
 
 from jaxmer import settings
@@ -20,6 +19,7 @@ from jaxmer.features import degradations
 from jaxmer.metrics.predictions import Target
 from jaxmer.models import audio
 from jaxmer.music.songs import CURVES, TARGETS
+from jaxmer.progress import progress
 from jaxmer.training import calibration, kernel_ridge, objectives, supervised
 from jaxmer.training.kernel_ridge import Layer
 
@@ -145,7 +145,7 @@ class KernelHead(AudioProbe):
         encode, hop = self.spec.cached_features(self.network.setup), self.network.hop()
         clips = rng.permutation(np.flatnonzero(whole.present["audio"]))
         clips, (worst, *others) = clips[: self.options.codec_excerpts], degradations.SEVERE
-        for number, clip in enumerate(tqdm.tqdm(clips, "Codecs", leave=False, disable=None)):
+        for number, clip in enumerate(progress(clips, "Codecs")):
             key = whole.keys[self.form][clip]
             sound = whole.forms[self.form].mono(clip)
             excerpt = degradations.excerpt(sound, np.random.default_rng(list(key.encode())))
