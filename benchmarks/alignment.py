@@ -1,7 +1,7 @@
 """The accuracy, speed and memory of forced alignment.
 
     python -m benchmarks.alignment accuracy [--vocals] [--noexact_excerpts] [--instrumentals=12]
-    python -m benchmarks.alignment clips [--clips=0,150]
+    python -m benchmarks.alignment clips [--vocals] [--clips=0,630]
     python -m benchmarks.alignment speed
     python -m benchmarks.alignment hour
 
@@ -15,7 +15,7 @@ import itertools
 import os
 import resource
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import joblib
 import numpy as np
@@ -40,7 +40,7 @@ _EXACT = flags.DEFINE_bool(
     "exact_excerpts", True, "Whether the network hears each excerpt, or its song's output is cut."
 )
 _INSTRUMENTALS = flags.DEFINE_integer("instrumentals", 12, "Of mir1k's accompaniments.")
-_CLIPS = flags.DEFINE_list("clips", ["0", "150"], "The range of mirex_like's clips with lyrics.")
+_CLIPS = flags.DEFINE_list("clips", ["0", "630"], "The range of mirex_like's clips with lyrics.")
 _EXCERPT = 35  # Seconds.
 
 Timed = Sequence[Segment]
@@ -58,10 +58,14 @@ class Reference:
         return [line.text for line in self.lines]
 
     def samples(self) -> np.ndarray:
-        blocks = self.recording.blocks(RATE, 1)
-        if _VOCALS.value:
-            blocks = (voice for voice, _ in separators.load().separate(blocks, RATE))
-        return audio.joined(blocks)
+        return _heard(self.recording.blocks(RATE, 1))
+
+
+def _heard(blocks: Iterable[np.ndarray]) -> np.ndarray:
+    """The samples that the acoustic model is given."""
+    if _VOCALS.value:
+        blocks = (voice for voice, _ in separators.load().separate(blocks, RATE))
+    return audio.joined(blocks)
 
 
 def references() -> list[Reference]:
@@ -168,7 +172,7 @@ def clips() -> Table:
     heard, lyrics = [], []
     for song in itertools.chain.from_iterable(map(load, found[slice(*map(int, _CLIPS.value))])):
         if (samples := song.samples_at(RATE)) is not None:
-            heard.append(model.emissions(samples))
+            heard.append(model.emissions(_heard([samples[:, None]])))
             lyrics.append([line.text for line in song.lines])
     rows = []
     for name, shift in (("Their own", 0), ("Another clip's", len(lyrics) // 2)):
