@@ -3,8 +3,8 @@
     jaxmer --config=configs/fusion.py
         The starter songbook, offline.
     jaxmer --config=configs/fusion.py:mirex_like,five_folds
-        Lyrics, mixture and vocals: about 12 minutes of one core. Lyrics and the mixture together
-        have a macro-F1 of 55.6.
+        Lyrics, mixture and vocals: about 6 minutes. Lyrics and the mixture together have a
+        macro-F1 of 55.4.
     jaxmer --config=configs/fusion.py:mirex_like,paper,five_folds
         The same with the paper's BiLSTM and CNN, which have 39.5. It is meant for a GPU.
 
