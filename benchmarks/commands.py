@@ -74,7 +74,7 @@ ROWS = {
     "align": Row("align sung.opus sung.txt"),
     "separate": Row("separate song.opus --out=OUT"),
     "joint": Row("--config=configs/joint.py --workdir=OUT", once=True),
-    "eval": Row("eval --workdir=joint", "joint", once=True),
+    "eval": Row("eval --workdir=joint", "joint"),
     "export": Row("export --workdir=joint --out=OUT", "joint"),
     "compare": Row("compare joint", "joint"),
     "py_read": Row('jaxmer.read("300-lyrics")'),

@@ -20,7 +20,7 @@ import soundfile
 
 from benchmarks import networks
 from benchmarks.rounds import Span, measured
-from jaxmer import settings
+from jaxmer import backend, settings
 from jaxmer.datasets import (
     audio_store,
     corpora,
@@ -164,7 +164,7 @@ def wave_u_net(folder: Path) -> Span:
     return _training(folder, "wave_u_net", feed, _size("steps"))
 
 
-def bert(folder: Path) -> None:
+def bert(folder: Path, dtype: str = "float32") -> None:
     """The word pieces of greer's lines. The peer also gets them packed into rows, as ours are."""
     lines = (line.text for song in corpora.read("greer") for line in song.lines)
     texts = list(itertools.islice(filter(None, lines), _size("lines")))
@@ -174,10 +174,16 @@ def bert(folder: Path) -> None:
     length = max(32, *map(len, windows))
     record = {
         "pieces": [window.tolist() for window in windows],
+        "dtype": dtype,
         "length": length,
         "rows": encoders.pack(list(map(len, windows)), length),
     }
     (folder / "pieces.json").write_text(json.dumps(record))
+
+
+def bert_predict(folder: Path) -> None:
+    """In the type that `predict` multiplies in, which is bfloat16 where the CPU has it."""
+    bert(folder, backend.product_dtype())
 
 
 def musicnn(folder: Path) -> None:

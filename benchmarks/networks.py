@@ -129,15 +129,19 @@ def wave_u_net(folder: Path) -> Iterator[Round]:
 
 def bert(folder: Path) -> Iterator[Round]:
     """Each line's mean in the second-to-last layer of BERT-base."""
-    encoder = encoders.TextEncoder(str(folder / "encoder"), layers=(-2,))
+    record = json.loads((folder / "pieces.json").read_text())
+    encoder = encoders.TextEncoder(str(folder / "encoder"), layers=(-2,), dtype=record["dtype"])
     options = encoder.options
     jax.block_until_ready(encoder.weights)
-    windows = list(map(np.array, json.loads((folder / "pieces.json").read_text())["pieces"]))
+    windows = list(map(np.array, record["pieces"]))
     kernels = options.layers * options.width * (4 * options.width + 2 * options.intermediate)
     while True:
         span, found = measured(lambda: encoder.encode_ids(windows))
         cost = 2 * kernels * sum(map(len, windows))
         yield Round(span, len(windows), float(np.abs(found).mean()), cost)
+
+
+bert_predict = bert
 
 
 def musicnn(folder: Path) -> Iterator[Round]:

@@ -77,6 +77,7 @@ _BENCHMARKS = {
     ),
     "wave_u_net": Benchmark(*_TORCH, ["", "compiled"], 0.02),
     "bert": Benchmark(*_TORCH, ["", "onednn", "onednn compiled"], 0.001, learns=False),
+    "bert_predict": Benchmark(*_TORCH, ["", "onednn", "onednn compiled"], 0.01, learns=False),
     "musicnn": Benchmark(*_TORCH, ["", "onednn", "onednn compiled"], 0.01, learns=False),
 }
 _running: list[Iterator[Round]] = []  # In a side's process, its rounds.

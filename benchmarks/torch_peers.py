@@ -243,7 +243,9 @@ def bert(folder: Path, compiled: bool = False, onednn: bool = False) -> Iterator
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     options = {"num_hidden_layers": 11, "add_pooling_layer": False, "attn_implementation": "sdpa"}
-    model = transformers.AutoModel.from_pretrained(folder / "encoder", **options).to(DEVICE)
+    record = json.loads((folder / "pieces.json").read_text())
+    model = transformers.AutoModel.from_pretrained(folder / "encoder", **options)
+    model.to(DEVICE, getattr(torch, record["dtype"]))
     for layer in model.requires_grad_(False).modules():
         if onednn and isinstance(layer, torch.nn.Linear):
             _use_onednn(layer)
@@ -251,7 +253,6 @@ def bert(folder: Path, compiled: bool = False, onednn: bool = False) -> Iterator
         for layer in model.encoder.layer:
             layer.compile(dynamic=False)
 
-    record = json.loads((folder / "pieces.json").read_text())
     count = (512 if DEVICE == "cpu" else 16_384) // record["length"]
     rows = len(record["rows"]) + -len(record["rows"]) % count
     packed = torch.full((3, rows, record["length"]), len(record["pieces"]))
@@ -267,12 +268,15 @@ def bert(folder: Path, compiled: bool = False, onednn: bool = False) -> Iterator
         for pieces, positions, lines in packed.split(count, 1):
             same_line = lines[:, None, :, None] == lines[:, None, None, :]
             states = model(pieces, same_line, position_ids=positions).last_hidden_state
-            sums.index_add_(0, lines.flatten(), states.flatten(0, 1))
+            sums.index_add_(0, lines.flatten(), states.flatten(0, 1).float())
         return (sums / packed[2].flatten().bincount(minlength=len(sums))[:, None])[:-1].cpu()
 
     while True:
         span, found = measured(encode)
         yield Round(span, len(found), float(found.abs().mean()))
+
+
+bert_predict = bert
 
 
 def _toeplitz(kernel: Tensor, frames: int) -> Tensor:
