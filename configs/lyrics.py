@@ -3,7 +3,7 @@
     python -m jaxmer.main --config=configs/lyrics.py               # the starter songbook, offline
     python -m jaxmer.main --config=configs/lyrics.py:moody4q,all   # the paper's seven models
 
-`moody4q,bilstm` takes about 3 CPU minutes, and has a macro-F1 of 55.9 over three seeds.
+`moody4q,bilstm` takes about 3 CPU minutes, and has a macro-F1 of 56.0 over three seeds.
 `moody4q,mpnet,finetune,bfloat16` is the best, at 64.6, and takes about 3 minutes with a GPU.
 docs/lyrics.md lists the presets, and docs/results/lyrics.md has the tables.
 """
