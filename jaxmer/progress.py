@@ -9,7 +9,7 @@ import tqdm
 
 from jaxmer.log import logger
 
-LOG_SECONDS = 60
+_LOG_SECONDS = 60
 
 
 class _Logged(tqdm.tqdm):
@@ -36,5 +36,5 @@ def progress(
     options |= {"leave": False, "miniters": 1, "smoothing": 0.02}
     if sys.stderr.isatty():
         return tqdm.tqdm(items, title, total, **options)
-    options |= {"mininterval": LOG_SECONDS, "delay": LOG_SECONDS, "ncols": 0}
+    options |= {"mininterval": _LOG_SECONDS, "delay": _LOG_SECONDS, "ncols": 0}
     return _Logged(items, title, total, **options)
