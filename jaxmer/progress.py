@@ -19,7 +19,7 @@ class _Logged(tqdm.tqdm):
 
     def display(self, msg: str | None = None, pos: int | None = None) -> bool:
         if msg is None:
-            logger.info("%s", self)
+            logger.info(str(self))  # Formatted now: a handler may keep the record for later.
         return False
 
 
